@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.22)
+project(paddle_opencl LANGUAGES CXX)
+
+option(PADDLE_OPENCL_PLUGIN "Build the Paddle plugin" ON)
+option(PADDLE_OPENCL_DEVELOP "Build the tests and benchmarks, which need no Paddle, and fail on warnings" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${PADDLE_OPENCL_DEVELOP}>:-Werror>)
+
+find_package(OpenCL)
+find_package(fmt QUIET)
+find_package(Threads REQUIRED)
+find_path(OPENCL_HPP_FOLDER CL/opencl.hpp)
+find_path(XXHASH_FOLDER xxhash.h)
+if(NOT (OpenCL_FOUND AND fmt_FOUND AND OPENCL_HPP_FOLDER AND XXHASH_FOLDER))
+  message(FATAL_ERROR "Headers are missing. On Debian or Ubuntu:\n"
+                      "  sudo apt-get install ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev libxxhash-dev")
+endif()
+
+file(GLOB device_sources CONFIGURE_DEPENDS src/device/*.cc)
+add_library(device STATIC ${device_sources})
+target_include_directories(device PUBLIC src)
+target_include_directories(device SYSTEM PUBLIC ${OPENCL_HPP_FOLDER} PRIVATE ${XXHASH_FOLDER})
+target_compile_definitions(device PRIVATE XXH_INLINE_ALL PUBLIC CL_TARGET_OPENCL_VERSION=120
+                           CL_HPP_TARGET_OPENCL_VERSION=120 CL_HPP_MINIMUM_OPENCL_VERSION=120)
+target_link_libraries(device PUBLIC OpenCL::OpenCL fmt::fmt Threads::Threads)
+
+file(GLOB_RECURSE compute_sources CONFIGURE_DEPENDS src/compute/*.cc)
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/compute/*.cl)
+foreach(program ${programs})
+  set(header ${PROJECT_BINARY_DIR}/embedded/${program}.h)
+  add_custom_command(
+    OUTPUT ${header} DEPENDS src/${program} cmake/embed.cmake
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/src/${program} -DOUTPUT=${header}
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
+  list(APPEND compute_sources ${header})
+endforeach()
+add_library(compute STATIC ${compute_sources})
+target_include_directories(compute SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/embedded)
+target_link_libraries(compute PUBLIC device)
+
+if(PADDLE_OPENCL_PLUGIN)
+  include(cmake/plugin.cmake)
+endif()
+if(PADDLE_OPENCL_DEVELOP)
+  include(cmake/develop.cmake)
+endif()

@@ -1,0 +1,27 @@
+# The only targets that see Paddle.
+
+file(STRINGS pyproject.toml pin REGEX "^dependencies.*paddlepaddle==")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" paddle_version "${pin}")
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+# Found without importing it, which would load any plugin that is already installed.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.metadata as m; print(m.distribution('paddlepaddle').locate_file('paddle'))"
+  OUTPUT_VARIABLE paddle_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/plugin/*.cc)
+add_library(paddle_opencl MODULE ${plugin_sources})
+target_include_directories(paddle_opencl SYSTEM PRIVATE
+                           ${paddle_folder}/include ${paddle_folder}/include/third_party/install/onednn/include)
+target_compile_definitions(paddle_opencl PRIVATE PADDLE_WITH_CUSTOM_DEVICE)
+target_link_directories(paddle_opencl PRIVATE ${paddle_folder}/libs)
+target_link_libraries(paddle_opencl PRIVATE compute phi_core common)
+target_link_options(paddle_opencl PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+set_target_properties(paddle_opencl PROPERTIES INSTALL_RPATH "$ORIGIN/../paddle/libs")
+install(TARGETS paddle_opencl DESTINATION paddle_opencl)
+
+add_library(paddle_opencl_loader MODULE src/loader/loader.cc)
+target_compile_definitions(paddle_opencl_loader PRIVATE PADDLE_OPENCL_PADDLE_VERSION="${paddle_version}"
+                           PADDLE_OPENCL_PLUGIN="../paddle_opencl/libpaddle_opencl.so")
+target_link_libraries(paddle_opencl_loader PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS paddle_opencl_loader DESTINATION paddle_custom_device)

@@ -1,0 +1,30 @@
+"""PaddlePaddle on OpenCL devices. Paddle finds the device by itself; this package only reports on it."""
+
+from typing import TypedDict
+
+from paddle_opencl import _native
+
+__all__ = ["Stats", "stats"]
+
+
+class Stats(TypedDict):
+    """Totals over all devices since the process started."""
+
+    launches: dict[str, int]  # by Paddle kernel, for those that have run
+    program_builds: int  # OpenCL programs compiled from source
+    program_loads: int  # and those taken from the cache on disk
+    bytes_to_device: int
+    bytes_to_host: int
+
+
+def stats() -> Stats:
+    """What the plugin has done so far. Subtract two results to measure what lies between them."""
+    totals, *kernels = _native.table("counters")
+    builds, loads, to_device, to_host = map(int, totals)
+    return Stats(
+        launches={name: int(count) for name, count in sorted(kernels)},
+        program_builds=builds,
+        program_loads=loads,
+        bytes_to_device=to_device,
+        bytes_to_host=to_host,
+    )

@@ -1,0 +1,65 @@
+#include "compute/copy/transpose.h"
+
+#include "compute/copy/transpose.cl.h"
+#include "compute/core/axes.h"
+#include "compute/core/dialect.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+constexpr int kFrom = 0;
+constexpr int kTo = 1;
+constexpr int kTile = 32;
+// Thinner matrices would leave most of each tile empty.
+constexpr int64_t kLeastSide = 4;
+
+struct TransposeVariant {
+  Dialect dialect;
+  friend auto operator<=>(const TransposeVariant&, const TransposeVariant&) = default;
+
+  Source source() const {
+    return {.kernel_name = "transpose_tiles",
+            .text = fmt::format("{}#define TILE {}\n#define MAX_RANK {}\n{}", prelude(dialect), kTile, kMaxRank,
+                                source::transpose)};
+  }
+};
+
+// As in transpose.cl.
+struct Layout {
+  struct Loop {
+    int64_t size, from, to;
+  };
+  int64_t from, to, tiles, share, rank;
+  std::array<Loop, kMaxRank> axes;
+};
+
+}  // namespace
+
+bool copy_in_tiles(const Target& target, const View& from, const View& to) {
+  Axes axes;
+  for (int axis = 0; axis < to.rank(); ++axis) {
+    axes.push_back({.size = to.shape[axis], .strides = {from.strides[axis], to.strides[axis]}});
+  }
+  axes = simplified(axes, kTo);
+  auto* read_along = std::ranges::find(axes, 1, [](const Axis& axis) { return axis.strides[kFrom]; });
+  if (read_along == axes.end() || read_along == axes.begin() || axes[0].strides[kTo] != 1 ||
+      std::min(read_along->size, axes[0].size) < kLeastSide || overlap(from, to)) {
+    return false;
+  }
+  std::swap(axes[1], *read_along);
+
+  const Dialect dialect = dialect_for(target.capabilities(), to.dtype, std::max(reach_of(from), reach_of(to)));
+  const int64_t matrices = to.size() / (axes[0].size * axes[1].size);
+  const int64_t tiles = matrices * ceil_div(axes[0].size, kTile) * ceil_div(axes[1].size, kTile);
+  const int64_t share = dialect.cpu_shaped() ? ceil_div(tiles, cpu_groups(target.capabilities(), 2 * to.size())) : 1;
+  Layout layout{
+      .from = from.element_offset(), .to = to.element_offset(), .tiles = tiles, .share = share, .rank = axes.size()};
+  for (int i = 0; i < axes.size(); ++i) {
+    layout.axes[i] = {.size = axes[i].size, .from = axes[i].strides[kFrom], .to = axes[i].strides[kTo]};
+  }
+  target.launch(TransposeVariant{dialect}, {.groups = ceil_div(tiles, share), .group_size = dialect.group},
+                Arguments().add(from.buffer).add(to.buffer).add(layout));
+  return true;
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,88 @@
+#include "compute/core/dialect.h"
+
+#include <bit>
+
+#include "compute/core/convert.cl.h"
+#include "compute/core/prelude.cl.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+constexpr int64_t kGpuGroup = 256;
+// Leaves room for the steps that loops take past their last element.
+constexpr int64_t kIndex32Limit = int64_t{1} << 30;
+// Below this, waking another core costs more than it saves.
+constexpr int64_t kCostPerCpuGroup = 32768;
+// Several groups per core even out cores that other threads are using.
+constexpr int64_t kCpuGroupsPerUnit = 8;
+
+bool is_narrow_float(DType dtype) { return is_float(dtype) && size_of(dtype) < 4; }
+
+}  // namespace
+
+Dialect dialect_for(const Capabilities& device, DType math, int64_t reach) {
+  require_arithmetic(device, math);
+  if (device.cpu_shaped()) {
+    const int64_t width = std::max<int64_t>(device.vector_width * 4 / std::max(size_of(math), 4), 4);
+    return {.shape = KernelShape::kCpu, .math = math, .width = static_cast<int>(width)};
+  }
+  return {.shape = KernelShape::kGpu,
+          .math = math,
+          .group = static_cast<int>(std::bit_floor<uint64_t>(std::min(device.work_group, kGpuGroup))),
+          .index32 = device.index32 && reach < kIndex32Limit};
+}
+
+int64_t reach_of(const View& view) { return std::max(view.size(), view.highest() - view.lowest()); }
+
+void require_arithmetic(const Capabilities& device, DType dtype) {
+  if (math_type(dtype) == DType::kFloat64 && !device.float64) {
+    fail(ErrorKind::kUnsupported,
+         "this OpenCL device has no float64 arithmetic: float64 tensors can only be copied, cast, filled and added");
+  }
+}
+
+int64_t cpu_groups(const Capabilities& device, int64_t cost) {
+  const int64_t groups = std::clamp<int64_t>(cost / kCostPerCpuGroup, 1, device.compute_units * kCpuGroupsPerUnit);
+  return groups < device.compute_units ? groups : groups / device.compute_units * device.compute_units;
+}
+
+std::string prelude(const Dialect& dialect) {
+  return fmt::format("#define CPU_SHAPE {:d}\n#define S {}\n#define W {}\n#define GROUP {}\ntypedef {} Index;\n{}{}",
+                     dialect.cpu_shaped(), info(dialect.math).opencl, dialect.width, dialect.group,
+                     dialect.index32 ? "int" : "long", source::prelude, source::convert);
+}
+
+std::string prelude(const Dialect& dialect, DType input, DType output) {
+  const auto accessors = [&](std::string_view suffix, DType stored) {
+    return fmt::format("DEFINE_STORED({}, {}, {}, {})\n", suffix, info(bits_type(stored)).opencl,
+                       converted(math_type(stored), dialect.math, decoded(stored, "bits")),
+                       encoded(dialect.math, stored, "value"));
+  };
+  return prelude(dialect) + accessors("", input) + accessors("_out", output);
+}
+
+std::string decoded(DType stored, std::string_view bits) {
+  if (is_narrow_float(stored)) return fmt::format("from_{}({})", info(stored).name, bits);
+  return converted(stored, math_type(stored), fmt::format("AS({}, {})", info(stored).opencl, bits));
+}
+
+std::string converted(DType from, DType to, std::string_view value) {
+  if (from == to) return std::string(value);
+  if (is_float(from) && !is_float(to)) {
+    const DType wide = math_type(to);
+    return converted(wide, to, fmt::format("{}_from_{}({})", info(wide).opencl, info(from).opencl, value));
+  }
+  return fmt::format("CONVERT({}, {})", info(to).opencl, value);
+}
+
+std::string encoded(DType from, DType stored, std::string_view value) {
+  if (stored == DType::kBool) return fmt::format("CONVERT(uchar, -(({}) != 0))", value);
+  if (!is_narrow_float(stored)) {
+    return fmt::format("AS({}, {})", info(bits_type(stored)).opencl, converted(from, stored, value));
+  }
+  if (from == DType::kFloat32) return fmt::format("to_{}({})", info(stored).name, value);
+  const DType wide = from == DType::kInt32 || from == DType::kUInt32 ? DType::kInt64 : from;
+  return fmt::format("to_{}(odd_float_from_{}({}))", info(stored).name, info(wide).opencl, converted(from, wide, value));
+}
+
+}  // namespace paddle_opencl::compute

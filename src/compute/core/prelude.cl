@@ -1,0 +1,100 @@
+// The start of every program. The host defines CPU_SHAPE, GROUP, Index, and S and W: the lanes of the vector type T.
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define JOIN_NOW(a, b) a##b
+#define JOIN(a, b) JOIN_NOW(a, b)
+#define INLINE static inline __attribute__((always_inline))
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL PRAGMA(unroll)
+#define UNROLL_BY(n) PRAGMA(unroll n)
+#define ROLLED PRAGMA(unroll 1)
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+#define VEC(type) JOIN(type, W)
+#define T VEC(S)
+#define AS(type, x) JOIN(as_, VEC(type))(x)
+#define CONVERT(type, x) JOIN(convert_, VEC(type))(x)
+#define VLOAD(p) JOIN(vload, W)(0, p)
+#define VSTORE(x, p) JOIN(vstore, W)(x, 0, p)
+
+#define EACH_OF_4(f) f(0), f(1), f(2), f(3)
+#define EACH_OF_8(f) EACH_OF_4(f), f(4), f(5), f(6), f(7)
+#define EACH_OF_16(f) EACH_OF_8(f), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
+// The vector whose lane l is f(l).
+#define LANEWISE(type, f) ((VEC(type))(JOIN(EACH_OF_, W)(f)))
+#define ITSELF(l) l
+#define LANES(type) LANEWISE(type, ITSELF)
+
+// Comparing vectors gives a mask of -1 and 0, as wide as the lanes compared. mask() makes one fit T.
+#define MASK_float int
+#define MASK_int int
+#define MASK_uint int
+#define MASK_double long
+#define MASK_long long
+#define MASK_ulong long
+#define mask(m) CONVERT(JOIN(MASK_, S), m)
+#define where(m, a, b) ((m) ? (T)(a) : (T)(b))
+#define C(literal) ((T)((S)(literal)))
+
+// Unlike fmax and fmin, these keep a NaN.
+#define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
+#define SMALLER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
+
+// A GPU moves a vector in one instruction only if it is told that the address is aligned.
+#define ALIGNED(p) (!CPU_SHAPE && (size_t)(p) % (W * sizeof(*(p))) == 0)
+#define CLAMPED_LANE(l) p[(l < count ? l : count - 1) * step]
+
+// Moves `count` elements that lie `step` apart. Loads repeat the last one, so that spare lanes hold nothing odd.
+#define DEFINE_ACCESS(type)                                                        \
+  INLINE VEC(type) load_##type(global const type* p, Index step, int count) {      \
+    if (step == 0) return (VEC(type))(*p);                                         \
+    if (step != 1 || count < W) return LANEWISE(type, CLAMPED_LANE);               \
+    if (ALIGNED(p)) return *(global const VEC(type)*)p;                            \
+    return VLOAD(p);                                                               \
+  }                                                                                \
+  INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) {   \
+    if (step != 1 || count < W) {                                                  \
+      type lanes[W];                                                               \
+      VSTORE(x, lanes);                                                            \
+      UNROLL for (int l = 0; l < W; ++l) if (l < count) p[l * step] = lanes[l];    \
+    } else if (ALIGNED(p)) {                                                       \
+      *(global VEC(type)*)p = x;                                                   \
+    } else {                                                                       \
+      VSTORE(x, p);                                                                \
+    }                                                                              \
+  }
+DEFINE_ACCESS(uchar)
+DEFINE_ACCESS(ushort)
+DEFINE_ACCESS(uint)
+DEFINE_ACCESS(ulong)
+
+// Stored, load, store, load_one and store_one, each with the suffix, for tensors of one dtype.
+#define DEFINE_STORED(suffix, type, decoded, encoded) \
+  typedef type Stored##suffix; \
+  INLINE T load##suffix(global const type* p, Index step, int count) { \
+    const VEC(type) bits = load_##type(p, step, count); \
+    return decoded; \
+  } \
+  INLINE void store##suffix(global type* p, Index step, int count, T value) { \
+    store_##type(p, step, count, encoded); \
+  } \
+  INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; } \
+  INLINE void store_one##suffix(global type* p, S value) { store##suffix(p, 0, 1, (T)(value)); }
+
+// How many lanes of a vector are in use when `left` elements remain.
+INLINE int lanes_for(Index left) { return left < W ? (int)left : W; }
+
+// Transposes W vectors in registers, by repeated perfect shuffles.
+INLINE void transpose(T rows[W]) {
+  UNROLL for (int round = 1; round < W; round *= 2) {
+    T next[W];
+    UNROLL for (int i = 0; i < W / 2; ++i) {
+      next[i] = (T)(rows[2 * i].even, rows[2 * i + 1].even);
+      next[W / 2 + i] = (T)(rows[2 * i].odd, rows[2 * i + 1].odd);
+    }
+    UNROLL for (int i = 0; i < W; ++i) rows[i] = next[i];
+  }
+}

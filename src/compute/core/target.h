@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "compute/core/view.h"
+#include "device/stream.h"
+
+namespace paddle_opencl::compute {
+
+// A view that may own its memory. It can be dropped while work on it is still queued, because the memory is
+// reused only by later work on the same stream.
+struct Temporary : View {
+  std::shared_ptr<void> owner;
+};
+
+// Where an engine runs, and where its scratch memory comes from.
+class Target {
+ public:
+  explicit Target(Stream& stream) : stream_(stream) {}
+  Target(const Target&) = delete;
+  Target& operator=(const Target&) = delete;
+  virtual ~Target() = default;
+
+  Stream& stream() const { return stream_; }
+  const Capabilities& capabilities() const { return stream_.capabilities(); }
+
+  // Dense and uninitialised.
+  Temporary temporary(DType dtype, const Dims& shape) const;
+  // The same, with its axes in memory in the order of `model`'s.
+  Temporary temporary_like(const View& model, DType dtype, const Dims& shape) const;
+
+  template <class Variant>
+  void launch(const Variant& variant, Grid grid, const Arguments& arguments) const {
+    stream_.launch(kernel_for(stream_.device(), variant), grid, arguments);
+  }
+
+ private:
+  // The pointer is a device address, and frees the memory when it goes.
+  virtual std::shared_ptr<void> allocate(int64_t bytes) const = 0;
+
+  Stream& stream_;
+};
+
+}  // namespace paddle_opencl::compute

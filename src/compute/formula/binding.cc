@@ -1,0 +1,92 @@
+#include "compute/formula/binding.h"
+
+#include <bit>
+
+#include "device/counters.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using Kind = Operand::Kind;
+
+Access access_for(int64_t stride) {
+  if (stride == 0) return Access::kBroadcast;
+  return stride == 1 ? Access::kContiguous : Access::kStrided;
+}
+
+int64_t offset_argument(const Operand& operand) {
+  if (operand.kind == Kind::kFaults) return OperationScope::current_id();
+  return operand.is_tensor() ? operand.view.element_offset() : operand.view.offset;
+}
+
+}  // namespace
+
+Binding::Binding(const Target& target, Formula formula, const Operands& inputs, std::optional<DType> math)
+    : target_(target), formula_(formula), math_(math.value_or(math_type(inputs[0].view.dtype))), inputs_(inputs.size()) {
+  for (const Operand& input : inputs) add(input);
+}
+
+void Binding::add_outputs(const Operands& outputs) {
+  for (const Operand& output : outputs) add(output);
+}
+
+void Binding::add(const Operand& operand) {
+  operands_.push_back(operand);
+  View& view = operands_.back().view;
+  shape_ = broadcast_shapes(shape_, view.shape);
+  if (operand.kind == Kind::kScalar && view.dtype == DType::kFloat64 && math_ != DType::kFloat64) {
+    view.dtype = DType::kFloat32;
+    view.offset = std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(view.offset)));
+  }
+  if (is_complex(view.dtype)) fail(ErrorKind::kUnsupported, "{} is not supported", info(view.dtype).name);
+  require_arithmetic(target_.capabilities(), view.dtype);
+}
+
+Axis Binding::axis(int index) const {
+  Axis result{.size = shape_[index]};
+  for (int i = 0; i < operands_.size(); ++i) {
+    result.strides[i] = broadcast_stride(operands_[i].view, index, shape_.size());
+  }
+  return result;
+}
+
+Signature Binding::signature(const Axis& lanes) const {
+  Signature result{.inputs = inputs_, .formula = formula_};
+  int64_t reach = product(shape_);
+  int widest = 1;
+  for (int i = 0; i < operands_.size(); ++i) {
+    const Operand& operand = operands_[i];
+    // Any access suits a single element, so it takes the usual one and needs no program of its own.
+    const Access access = access_for(lanes.size == 1 && operand.is_tensor() ? 1 : lanes.strides[i]);
+    result.slots.push_back({.kind = operand.kind, .dtype = operand.view.dtype, .access = access});
+    reach = std::max(reach, reach_of(operand.view));
+    if (operand.is_tensor()) widest = std::max(widest, size_of(operand.view.dtype));
+  }
+  result.dialect = dialect_for(target_.capabilities(), math_, reach);
+  // A work-item needs to move 16 bytes at a time to reach the speed of memory.
+  result.dialect.width = std::max(result.dialect.width, 16 / widest);
+  return result;
+}
+
+void Binding::add_arguments(Arguments& arguments, std::initializer_list<std::pair<const Axes&, int>> groups) const {
+  FixedVector<int64_t, 128> geometry;
+  for (const Operand& operand : operands_) {
+    if (operand.is_tensor()) arguments.add(operand.view.buffer);
+    if (operand.kind == Kind::kFaults) arguments.add(target_.stream().fault_record());
+    geometry.push_back(offset_argument(operand));
+  }
+  for (const auto& [axes, rank] : groups) {
+    for (int i = 0; i < rank; ++i) {
+      const Axis axis = i < axes.size() ? axes[i] : Axis{};
+      geometry.push_back(axis.size);
+      std::copy_n(axis.strides.begin(), operands_.size(), std::back_inserter(geometry));
+    }
+  }
+  arguments.add_bytes(std::as_bytes(std::span(geometry.begin(), geometry.end())));
+}
+
+void Binding::launched() const {
+  if (std::ranges::count(operands_, Kind::kFaults, &Operand::kind) > 0) target_.stream().expect_faults();
+}
+
+}  // namespace paddle_opencl::compute

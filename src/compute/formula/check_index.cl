@@ -1,0 +1,30 @@
+// A kernel cannot throw. It records the first bad index, and the stream raises it at the next read-back.
+
+typedef struct {
+  int raised;
+  int operation;
+  long index;
+  long size;
+} Fault;
+
+typedef struct {
+  global Fault* record;
+  long operation;
+} Faults;
+
+// The mask of the lanes that are `used` and whose index lies in [0, size). Other used lanes are reported.
+INLINE VEC(long) check_index(Faults faults, VEC(long) index, VEC(long) size, VEC(long) used) {
+  const VEC(long) inside = (index >= 0) & (index < size);
+  if (any(used & ~inside) && atomic_cmpxchg(&faults.record->raised, 0, 1) == 0) {
+    long indices[W], sizes[W], bad[W];
+    VSTORE(index, indices);
+    VSTORE(size, sizes);
+    VSTORE(used & ~inside, bad);
+    int lane = 0;
+    while (bad[lane] == 0) ++lane;
+    faults.record->operation = faults.operation;
+    faults.record->index = indices[lane];
+    faults.record->size = sizes[lane];
+  }
+  return used & inside;
+}

@@ -1,0 +1,118 @@
+// A square group of work-items computes a TILE x TILE part of c, each keeping QUADS x QUADS blocks of 4x4 sums. Slabs
+// of a and b pass through local memory, the next one being fetched while this one is multiplied.
+
+#define SIDE (GROUP == 256 ? 16 : 8)
+#define QUADS (TILE / SIDE / 4)
+#define SLAB (SIDE / QUADS)     // so that each work-item fetches four elements of a slab
+#define PITCH (TILE / 4 + 1)  // in vectors; the spare one spreads a column over the banks
+
+// A work-item's four elements of each slab: neighbours along k, or else along m or n.
+typedef struct {
+  global const Stored* data;
+  Index lines[4];
+  int line, depth;  // the first one's place in the slab
+} Fetcher;
+
+INLINE Fetcher make_fetcher(global const Stored* data, const Range* range, int operand, Index first, bool along_k) {
+  const int item = get_local_id(0);
+  Fetcher fetcher;
+  fetcher.data = data;
+  fetcher.line = along_k ? item / (SLAB / 4) : item % (TILE / 4) * 4;
+  fetcher.depth = along_k ? item % (SLAB / 4) * 4 : item / (TILE / 4);
+  UNROLL for (int l = 0; l < 4; ++l) {
+    fetcher.lines[l] = offset_in(range, operand, min(first + fetcher.line + (along_k ? 0 : l), (Index)range->count - 1));
+  }
+  return fetcher;
+}
+
+INLINE bool neighbours(const Index at[4]) { return at[1] == at[0] + 1 && at[2] == at[0] + 2 && at[3] == at[0] + 3; }
+
+// `depths` has the slab's offsets along k, of which `left` exist.
+INLINE T fetch(const Fetcher* fetcher, local const Index* depths, Index left, bool along_k) {
+  Index at[4];
+  UNROLL for (int l = 0; l < 4; ++l) at[l] = fetcher->lines[l] + depths[fetcher->depth + (along_k ? l : 0)];
+#define FETCH_LANE(l) load_one(fetcher->data + at[l])
+  const T quad = neighbours(at) ? load(fetcher->data + at[0], 1, 4) : LANEWISE(S, FETCH_LANE);
+  if (left >= SLAB) return quad;
+  return where(mask(fetcher->depth + LANES(int) * (int)along_k < (int)left), quad, 0);
+}
+
+INLINE void stage(const Fetcher* fetcher, T quad, local T slab[SLAB][PITCH], bool along_k) {
+  if (along_k) {
+    const S lanes[4] = {quad.s0, quad.s1, quad.s2, quad.s3};
+    UNROLL for (int l = 0; l < 4; ++l) ((local S*)slab[fetcher->depth + l])[fetcher->line] = lanes[l];
+  } else {
+    slab[fetcher->depth][fetcher->line / 4] = quad;
+  }
+}
+
+// Offsets along k take divisions, so the group works out GROUP of them at a time, into a ring of twice that.
+INLINE void tabulate(const Problem* p, const Share* share, Index done, local Index depths[2][2 * GROUP]) {
+  const Index step = done + get_local_id(0), k = min(share->k + step, share->k_end - 1);
+  depths[OF_A][step % (2 * GROUP)] = offset_in(&p->k, OF_A, k);
+  depths[OF_B][step % (2 * GROUP)] = offset_in(&p->k, OF_B, k);
+}
+
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p) {
+  local T slabs_a[2][SLAB][PITCH], slabs_b[2][SLAB][PITCH];
+  local Index depths[2][2 * GROUP];
+  const Share share = my_share(&p);
+  const Index depth = share.k_end - share.k;
+  const Fetcher from_a =
+      make_fetcher(a + p.offset[OF_A] + offset_in(&p.batch, OF_A, share.batch), &p.m, OF_A, share.m, A_ALONG_K);
+  const Fetcher from_b =
+      make_fetcher(b + p.offset[OF_B] + offset_in(&p.batch, OF_B, share.batch), &p.n, OF_B, share.n, B_ALONG_K);
+  const int x = get_local_id(0) % SIDE, y = get_local_id(0) / SIDE;
+
+  T sums[4 * QUADS][QUADS];
+  UNROLL for (int i = 0; i < 4 * QUADS * QUADS; ++i) sums[i / QUADS][i % QUADS] = 0;
+  tabulate(&p, &share, 0, depths);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  T next_a = fetch(&from_a, depths[OF_A], depth, A_ALONG_K), next_b = fetch(&from_b, depths[OF_B], depth, B_ALONG_K);
+
+  for (Index done = 0; done < depth; done += SLAB) {
+    const int turn = done / SLAB % 2;
+    const Index next = done + SLAB;
+    stage(&from_a, next_a, slabs_a[turn], A_ALONG_K);
+    stage(&from_b, next_b, slabs_b[turn], B_ALONG_K);
+    if (next % GROUP == 0) tabulate(&p, &share, next, depths);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (next < depth) {
+      next_a = fetch(&from_a, depths[OF_A] + next % (2 * GROUP), depth - next, A_ALONG_K);
+      next_b = fetch(&from_b, depths[OF_B] + next % (2 * GROUP), depth - next, B_ALONG_K);
+    }
+    UNROLL for (int k = 0; k < SLAB; ++k) {
+      T across[QUADS];
+      UNROLL for (int j = 0; j < QUADS; ++j) across[j] = slabs_b[turn][k][j * SIDE + x];
+      UNROLL for (int i = 0; i < QUADS; ++i) {
+        const T down = slabs_a[turn][k][i * SIDE + y];
+        UNROLL for (int j = 0; j < QUADS; ++j) {
+          sums[4 * i][j] += down.s0 * across[j];
+          sums[4 * i + 1][j] += down.s1 * across[j];
+          sums[4 * i + 2][j] += down.s2 * across[j];
+          sums[4 * i + 3][j] += down.s3 * across[j];
+        }
+      }
+    }
+  }
+
+  c += p.offset[OF_C] + offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;
+  UNROLL for (int j = 0; j < QUADS; ++j) {
+    const Index column = share.n + (j * SIDE + x) * 4;
+    Index columns[4];
+    UNROLL for (int l = 0; l < 4; ++l) columns[l] = offset_in(&p.n, OF_C, min(column + l, share.n_end - 1));
+    UNROLL for (int i = 0; i < 4 * QUADS; ++i) {
+      const Index row = share.m + (i / 4 * SIDE + y) * 4 + i % 4;
+      if (row >= share.m_end) continue;
+      global Stored_out* out = c + offset_in(&p.m, OF_C, row);
+      const S lanes[4] = {sums[i][j].s0, sums[i][j].s1, sums[i][j].s2, sums[i][j].s3};
+      if (neighbours(columns)) {
+        store_out(out + columns[0], 1, 4, sums[i][j]);
+      } else {
+        UNROLL for (int l = 0; l < 4; ++l) {
+          if (column + l < share.n_end) store_one_out(out + columns[l], lanes[l]);
+        }
+      }
+    }
+  }
+}

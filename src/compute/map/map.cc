@@ -1,0 +1,90 @@
+#include "compute/map/map.h"
+
+#include "compute/copy/copy.h"
+#include "compute/formula/writer.h"
+#include "compute/map/map.cl.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Lower ranks are padded to this, so that a batch of 1 needs no program of its own.
+constexpr int kUsualRank = 3;
+
+struct MapVariant {
+  int rank;
+  Signature signature;
+  friend auto operator<=>(const MapVariant&, const MapVariant&) = default;
+
+  Source source() const {
+    const Writer writer(signature);
+    std::string body;
+    for (const Step& step : writer.syntax().steps) {
+      for (const Definition& value : step) {
+        body += fmt::format("const VEC({}) {} = {}; ", info(writer.type_of(value)).opencl, value.name, value.expression);
+      }
+    }
+    body += writer.stores(0, static_cast<int>(writer.syntax().results.size()));
+    return {.kernel_name = "map",
+            .text = fmt::format("{}#define BODY {}\n{}", writer.preamble(rank, 0), writer.with_loads(body), source::map)};
+  }
+};
+
+// Whether writing `output` can change an element of `input` before it is read.
+bool clobbers(const Operand& output, const Operand& input) {
+  if (!output.is_tensor() || !input.is_tensor() || !overlap(output.view, input.view)) return false;
+  const View& a = output.view;
+  const View& b = input.view;
+  if (a.offset != b.offset || size_of(a.dtype) != size_of(b.dtype)) return true;
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (broadcast_stride(a, axis, a.rank()) != broadcast_stride(b, axis, a.rank())) return true;
+  }
+  return false;
+}
+
+void launch(const Target& target, const Binding& binding, int lead) {
+  Axes axes;
+  for (int axis = 0; axis < binding.shape().size(); ++axis) axes.push_back(binding.axis(axis));
+  axes = simplified(axes, lead);
+  if (axes.empty()) axes.push_back({});
+
+  const MapVariant variant{.rank = std::max(axes.size(), kUsualRank), .signature = binding.signature(axes[0])};
+  const Dialect& dialect = variant.signature.dialect;
+  const int64_t per_line = ceil_div(axes[0].size, dialect.width);
+  const int64_t vectors = count(axes) / axes[0].size * per_line;
+  const int64_t cost = vectors * dialect.width * binding.operands().size();
+  const int64_t share = dialect.cpu_shaped() ? ceil_div(vectors, cpu_groups(target.capabilities(), cost)) : 1;
+
+  Arguments arguments;
+  binding.add_arguments(arguments, {{axes, variant.rank}});
+  arguments.add(per_line).add(vectors).add(share);
+  target.launch(variant, {.groups = ceil_div(vectors, share * dialect.group), .group_size = dialect.group}, arguments);
+  binding.launched();
+}
+
+}  // namespace
+
+void map(const Target& target, Formula formula, const Operands& inputs, const Operands& outputs,
+         std::optional<DType> math) {
+  const auto* lead = std::ranges::find_if(outputs, &Operand::is_tensor);
+  if (lead == outputs.end() || lead->view.empty()) return;
+
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (std::ranges::any_of(outputs, [&](const Operand& output) { return clobbers(output, inputs[i]); })) {
+      const Temporary snapshot = cloned(target, inputs[i].view);
+      Operands safe = inputs;
+      safe[i] = snapshot;
+      map(target, formula, safe, outputs, math);
+      return;
+    }
+  }
+
+  Binding binding(target, formula, inputs, math);
+  binding.add_outputs(outputs);
+  for (const Operand& output : outputs) {
+    require(!output.is_tensor() || output.view.size() == product(binding.shape()),
+            "the result has shape {}, but the output has {}", binding.shape(), output.view.shape);
+  }
+  launch(target, binding, inputs.size() + static_cast<int>(lead - outputs.begin()));
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,36 @@
+// Runs BODY on every vector. Axis 0 is a line of `per_line` vectors, whose last may be partly used.
+// Names end in _ to keep clear of the formula's.
+
+#define AT(k, step) (at_[k] + position_ * (step))
+
+KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share_) {
+#if CPU_SHAPE
+  // A long run of vectors, which steps from line to line without dividing.
+  const long first_ = get_global_id(0) * share_;
+  long left_ = min(share_, vectors_ - first_);
+  long line_ = first_ / per_line_;
+  long position_ = (first_ - line_ * per_line_) * W;
+  while (left_ > 0) {
+    Index at_[OPERANDS] = {0};
+    advance(at_, &geometry_, 1, AXES, line_);
+    for (long next_ = line_ % SIZE(1); next_ < SIZE(1) && left_ > 0; ++next_, ++line_, position_ = 0) {
+      const long end_ = min(SIZE(0), position_ + left_ * W);
+      left_ -= (end_ - position_ + W - 1) / W;
+      for (; position_ < end_; position_ += W) {
+        const int count_ = lanes_for(end_ - position_);
+        BODY
+      }
+      EACH_OPERAND(k) at_[k] += STRIDE(1, k);
+    }
+  }
+#else
+  const Index vector_ = get_global_id(0);
+  if (vector_ >= (Index)vectors_) return;
+  const Index line_ = vector_ < (Index)per_line_ ? 0 : vector_ / (Index)per_line_;
+  const Index position_ = (vector_ - line_ * (Index)per_line_) * W;
+  Index at_[OPERANDS] = {0};
+  advance(at_, &geometry_, 1, AXES, line_);
+  const int count_ = lanes_for(SIZE(0) - position_);
+  BODY
+#endif
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compute/core/target.h"
+#include "compute/formula/operand.h"
+#include "compute/formula/syntax.h"
+
+namespace paddle_opencl::compute {
+
+// Applies a formula to each element. Inputs broadcast to the outputs' shape and may overlap them in any way. T is
+// `math`, or by default the math type of the first input.
+void map(const Target& target, Formula formula, const Operands& inputs, const Operands& outputs,
+         std::optional<DType> math = std::nullopt);
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "compute/core/target.h"
+
+namespace paddle_opencl::compute {
+
+// Picks one stream of random numbers, with a number for each element. Each offset gives another stream.
+struct RandomState {
+  uint64_t seed = 0;
+  uint64_t offset = 0;
+};
+
+// In [low, high), before rounding to a 16-bit dtype.
+void uniform(const Target& target, RandomState state, double low, double high, const View& out);
+void normal(const Target& target, RandomState state, double mean, double deviation, const View& out);
+// In [low, high).
+void uniform_integers(const Target& target, RandomState state, int64_t low, int64_t high, const View& out);
+// Zeroes each element with the given probability and scales the others, which get 1 in `kept`.
+void dropout(const Target& target, RandomState state, double probability, double scale, const View& x, const View& out,
+             const Output& kept);
+
+}  // namespace paddle_opencl::compute

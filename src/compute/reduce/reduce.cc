@@ -1,0 +1,131 @@
+#include "compute/reduce/reduce.h"
+
+#include <bit>
+
+#include "compute/reduce/variant.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Lower ranks are padded to this, so that a batch of 1 needs no program of its own.
+constexpr int kUsualRank = 2;
+// A segment is summed alone before it joins the rest, and so is a split: three levels keep long sums accurate.
+constexpr int64_t kCpuStepsPerSegment = 256;
+constexpr int64_t kCpuStepsPerSplit = 65536;
+constexpr int64_t kGpuStepsPerSplit = 1024;
+constexpr int64_t kMostSplits = 256;
+// A GPU work-item should take this many steps to pay for joining its team's result.
+constexpr int64_t kGpuStepsPerMember = 4;
+constexpr int64_t kGpuGroupsPerUnit = 4;
+constexpr int64_t kGpuAdjacentItems = 32;
+
+// As in reduce.cl. A unit is one row, or a vector of neighbouring rows. A team of work-items takes one split of it.
+struct Plan {
+  int64_t units, units_per_line;
+  int64_t segments, segments_per_line, segment_length;
+  int64_t team = 1, splits = 1, share = 1, phase = 0, partials = 0;
+};
+
+int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(n, 1))); }
+
+Plan make_plan(const Capabilities& device, const ReduceVariant& variant, const Axes& kept, const Axes& reduced) {
+  const Dialect& dialect = variant.signature.dialect;
+  const int64_t step = variant.along ? dialect.width : 1;
+  Plan plan{};
+  plan.units_per_line = ceil_div(kept[0].size, variant.along ? 1 : dialect.width);
+  plan.units = count(kept) / kept[0].size * plan.units_per_line;
+  plan.segment_length = step * (dialect.cpu_shaped() ? kCpuStepsPerSegment : 1);
+  plan.segments_per_line = std::max<int64_t>(ceil_div(reduced[0].size, plan.segment_length), 1);
+  plan.segments = count(reduced) == 0 ? 0 : count(reduced) / reduced[0].size * plan.segments_per_line;
+
+  int64_t wanted_teams = 0;
+  if (dialect.cpu_shaped()) {
+    const int64_t groups = cpu_groups(device, count(kept) * count(reduced) * variant.signature.slots.size());
+    wanted_teams = plan.units < device.compute_units ? groups : 0;
+  } else {
+    // Neighbouring work-items must read neighbouring addresses.
+    const int64_t side_by_side = variant.along ? 1 : std::min(power_of_two_above(plan.units), kGpuAdjacentItems);
+    plan.team = std::min(power_of_two_above(plan.segments / kGpuStepsPerMember), dialect.group / side_by_side);
+    wanted_teams = device.compute_units * kGpuGroupsPerUnit * dialect.group / plan.team;
+  }
+  const int64_t per_member = plan.segments / plan.team;
+  const int64_t for_speed = std::min(wanted_teams / plan.units, per_member / kGpuStepsPerMember);
+  const int64_t steps = count(reduced) / (step * plan.team);
+  const int64_t for_accuracy = steps / (dialect.cpu_shaped() ? kCpuStepsPerSplit : kGpuStepsPerSplit);
+  plan.splits = std::clamp<int64_t>(std::max(for_speed, for_accuracy), 1, kMostSplits);
+  return plan;
+}
+
+}  // namespace
+
+AxisSet axes_from(int first, int rank) { return (1U << rank) - (1U << first); }
+
+AxisSet only_axis(int axis) { return 1U << axis; }
+
+Dims reduced_shape(Dims shape, AxisSet axes) {
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (axes[axis]) shape[axis] = 1;
+  }
+  return shape;
+}
+
+int64_t row_length(const Dims& shape, AxisSet axes) { return product(reduced_shape(shape, ~axes)); }
+
+void reduce(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, const Results& results,
+            std::optional<DType> math) {
+  Binding binding(target, formula, inputs, math);
+  binding.add_outputs(results.per_element);
+  binding.add_outputs(results.per_row);
+  const Dims& shape = binding.shape();
+  for (const Operand& output : results.per_row) {
+    require(!output.is_tensor() || output.view.with_rank(shape.size()).shape == reduced_shape(shape, axes),
+            "the result has shape {}, but the output has {}", reduced_shape(shape, axes), output.view.shape);
+  }
+
+  Axes kept;
+  Axes reduced;
+  for (int axis = 0; axis < shape.size(); ++axis) (axes[axis] ? reduced : kept).push_back(binding.axis(axis));
+  if (count(kept) == 0) return;
+  kept = simplified(kept, 0);
+  reduced = simplified(reduced, 0);
+  if (kept.empty()) kept.push_back({});
+  if (reduced.empty()) reduced.push_back({});
+
+  const bool along = spacing(reduced[0], 0) <= spacing(kept[0], 0);
+  ReduceVariant variant{.along = along,
+                        .kept_rank = std::max(kept.size(), kUsualRank),
+                        .reduced_rank = std::max(reduced.size(), kUsualRank),
+                        .per_element = results.per_element.size(),
+                        .signature = binding.signature(along ? reduced[0] : kept[0])};
+  Dialect& dialect = variant.signature.dialect;
+  // Walking down columns, a CPU should use all of each cache line that it fetches.
+  if (!along && dialect.cpu_shaped()) dialect.width = std::max(dialect.width, 64 / size_of(dialect.math));
+  // Teams meet in local memory, with a vector for each member.
+  if (!dialect.cpu_shaped()) dialect.width = std::min(dialect.width, 8);
+
+  Plan plan = make_plan(target.capabilities(), variant, kept, reduced);
+  const Combining combining = count_combining(formula);
+  const Temporary partials =
+      target.temporary(DType::kUInt64, {plan.splits > 1 ? combining.values : 0, plan.units, plan.splits, dialect.width});
+  plan.partials = partials.element_offset();
+
+  // Split rows take a launch for each pass, and a last one for the results.
+  const bool writes_elements = std::ranges::any_of(results.per_element, &Operand::is_tensor);
+  for (plan.phase = plan.splits > 1 ? 0 : combining.steps; plan.phase <= combining.steps; ++plan.phase) {
+    const bool rows_only = plan.phase == combining.steps && !writes_elements;
+    const int64_t teams = plan.units * (rows_only ? 1 : plan.splits);
+    if (dialect.cpu_shaped()) {
+      const int64_t cost = product(shape) * binding.operands().size();
+      plan.share = ceil_div(teams, cpu_groups(target.capabilities(), cost));
+    }
+    Arguments arguments;
+    binding.add_arguments(arguments, {{kept, variant.kept_rank}, {reduced, variant.reduced_rank}});
+    arguments.add(partials.buffer).add(plan).add(teams);
+    target.launch(variant,
+                  {.groups = ceil_div(teams, plan.share * dialect.group / plan.team), .group_size = dialect.group},
+                  arguments);
+  }
+  binding.launched();
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,143 @@
+// Runs a formula's STEPS on each row. The first KEPT axes pick a row and the others walk it, in segments of its
+// innermost axis. Vectors run ALONG the row, or else across neighbouring rows.
+//
+// With one split, a single launch does everything. Otherwise launch number `phase` walks for that pass alone and leaves
+// partial results, from which later launches finish the pass. Names end in _ to keep clear of the formula's.
+
+typedef struct {
+  long units, units_per_line;
+  long segments, segments_per_line, segment_length;
+  long team, splits, share, phase, partials;
+} Plan;
+
+#define COMBINE_SUM(a, b) ((a) + (b))
+#define COMBINE_PRODUCT(a, b) ((a) * (b))
+#define COMBINE_MAX LARGER
+#define COMBINE_MIN SMALLER
+#define START_SUM(type) 0
+#define START_PRODUCT(type) 1
+#define START_MAX(type) LOWEST_##type
+#define START_MIN(type) HIGHEST_##type
+#define LOWEST_float -INFINITY
+#define LOWEST_double -INFINITY
+#define LOWEST_int INT_MIN
+#define LOWEST_long LONG_MIN
+#define LOWEST_uint 0
+#define LOWEST_ulong 0
+#define HIGHEST_float INFINITY
+#define HIGHEST_double INFINITY
+#define HIGHEST_int INT_MAX
+#define HIGHEST_long LONG_MAX
+#define HIGHEST_uint UINT_MAX
+#define HIGHEST_ulong ULONG_MAX
+#define START(type, op) ((VEC(type))((type)(START_##op(type))))
+
+#define WALKS(pass) (active_ && (plan_.splits == 1 || plan_.phase == pass))
+#define EACH_SEGMENT for (Index segment_ = first_ + member_; segment_ < last_; segment_ += team_)
+#define OPEN_SEGMENT                                                                                  \
+  const Index line_ = plan_.segments_per_line == 1 ? segment_ : segment_ / (Index)plan_.segments_per_line; \
+  const Index begin_ = (segment_ - line_ * (Index)plan_.segments_per_line) * (Index)plan_.segment_length;  \
+  const Index end_ = min(begin_ + (Index)plan_.segment_length, SIZE(KEPT));                           \
+  Index at_[OPERANDS];                                                                                \
+  EACH_OPERAND(k) at_[k] = row_[k];                                                                   \
+  advance(at_, &geometry_, KEPT + 1, AXES, line_);
+#define EACH_STEP for (Index position_ = begin_; position_ < end_; position_ += ALONG ? W : 1)
+
+#if ALONG
+#define AT(k, step) (at_[k] + position_ * (step))
+#define OPEN_STEP const int count_ = lanes_for(end_ - position_);
+#define DROP_SPARE_LANES(type, op, x) \
+  if (count_ < W) x = LANES(MASK_##type) < count_ ? x : START(type, op);
+#define JOIN_LANES(type, op, x)                                                                      \
+  UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                                             \
+    x = COMBINE_##op((VEC(type))(x.even, x.even), (VEC(type))(x.odd, x.odd));                        \
+  }
+#else
+#define AT(k, step) (at_[k] + position_ * STRIDE(KEPT, k))
+#define OPEN_STEP
+#define DROP_SPARE_LANES(type, op, x)
+#define JOIN_LANES(type, op, x)
+#endif
+
+#if CPU_SHAPE
+#define JOIN_TEAM(type, op, x)
+#else
+// Every work-item reaches these barriers, active or not.
+#define JOIN_TEAM(type, op, x)                                                                \
+  {                                                                                           \
+    local VEC(type)* mine_ = (local VEC(type)*)meeting_ + get_local_id(0);                    \
+    *mine_ = x;                                                                               \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
+    for (int reach_ = team_ / 2; reach_ > 0; reach_ /= 2) {                                   \
+      if (member_ < reach_) *mine_ = COMBINE_##op(*mine_, mine_[reach_ * member_pitch_]);     \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                           \
+    }                                                                                         \
+    x = mine_[-member_ * member_pitch_];                                                      \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
+  }
+#endif
+
+#define DECLARE(type, op, x) VEC(type) x = START(type, op);
+#define TAKE(type, op, x, expression)                \
+  {                                                  \
+    VEC(type) term_ = (VEC(type))(expression);       \
+    DROP_SPARE_LANES(type, op, term_)                \
+    x = COMBINE_##op(x, term_);                      \
+  }
+#define PARTIAL(type, value, split) \
+  ((global type*)(partials_ + plan_.partials + (((value) * plan_.units + unit_) * plan_.splits + (split)) * W))
+#define FINISH(type, op, x, pass, value)                                                  \
+  if (plan_.splits > 1 && plan_.phase > pass) {                                           \
+    for (Index other_ = member_; other_ < plan_.splits; other_ += team_) {                \
+      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                        \
+      x = COMBINE_##op(x, term_);                                                         \
+    }                                                                                     \
+  }                                                                                       \
+  JOIN_TEAM(type, op, x)                                                                  \
+  if (plan_.splits > 1 && WALKS(pass) && member_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
+  JOIN_LANES(type, op, x)
+
+KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, long tasks_) {
+#if CPU_SHAPE
+  const int team_ = 1, member_ = 0;
+  const bool active_ = true;
+  const long first_task_ = get_group_id(0) * plan_.share;
+  for (long task_ = first_task_; task_ < min(first_task_ + plan_.share, tasks_); ++task_)
+#else
+  local VEC(ulong) meeting_[GROUP];
+  const int team_ = plan_.team, teams_ = GROUP / team_, item_ = get_local_id(0);
+  const int member_ = ALONG ? item_ % team_ : item_ / teams_, member_pitch_ = ALONG ? 1 : teams_;
+  const Index wanted_ = get_group_id(0) * teams_ + (ALONG ? item_ / team_ : item_ % teams_);
+  const bool active_ = wanted_ < tasks_;
+  const Index task_ = active_ ? wanted_ : 0;
+#endif
+  {
+    const Index split_ = task_ < plan_.units ? 0 : task_ / (Index)plan_.units;
+    const Index unit_ = task_ - split_ * (Index)plan_.units;
+    const Index per_split_ = plan_.splits == 1 ? plan_.segments : (plan_.segments + plan_.splits - 1) / plan_.splits;
+    const Index first_ = split_ * per_split_, last_ = min(first_ + per_split_, (Index)plan_.segments);
+
+    const Index outer_ = unit_ < plan_.units_per_line ? 0 : unit_ / (Index)plan_.units_per_line;
+    const Index inner_ = (unit_ - outer_ * (Index)plan_.units_per_line) * (ALONG ? 1 : W);
+    Index row_[OPERANDS];
+    EACH_OPERAND(k) row_[k] = inner_ * STRIDE(0, k);
+    advance(row_, &geometry_, 1, KEPT, outer_);
+
+    // Outside the loops over a row, operands are read and written at its start.
+    const Index *at_ = row_, position_ = 0;
+    const int count_ = ALONG ? 1 : lanes_for(SIZE(0) - inner_);
+    STEPS
+    if (active_ && plan_.phase == LAST_PHASE) {
+#if WRITES_ELEMENTS
+      EACH_SEGMENT {
+        OPEN_SEGMENT
+        EACH_STEP {
+          OPEN_STEP
+          ELEMENT_RESULTS
+        }
+      }
+#endif
+      if (split_ == 0 && member_ == 0) ROW_RESULTS
+    }
+  }
+}

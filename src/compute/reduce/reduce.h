@@ -1,0 +1,35 @@
+#pragma once
+
+#include <bitset>
+
+#include "compute/core/target.h"
+#include "compute/formula/operand.h"
+#include "compute/formula/syntax.h"
+
+namespace paddle_opencl::compute {
+
+// Axes, counted from the front of the first input.
+using AxisSet = std::bitset<kMaxRank>;
+
+AxisSet axes_from(int first, int rank);
+AxisSet only_axis(int axis);
+// The shape of one value per row: `shape` with size 1 on `axes`.
+Dims reduced_shape(Dims shape, AxisSet axes);
+// The elements in each row.
+int64_t row_length(const Dims& shape, AxisSet axes);
+
+// A formula's results in order: first one for each element, then one for each row.
+struct Results {
+  Operands per_element;
+  Operands per_row;  // with size 1 on the row's axes
+};
+
+// Runs a formula on each row, a row being the elements along `axes`. Each step that combines is one pass over the row,
+// and later steps see its value. The order of a sum depends only on the shapes and the device.
+//
+// The first input has the full rank and decides the order of the walk. An output may be an input, but may not overlap
+// one otherwise. T is `math`, or by default the math type of the first input.
+void reduce(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, const Results& results,
+            std::optional<DType> math = std::nullopt);
+
+}  // namespace paddle_opencl::compute

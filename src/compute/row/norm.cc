@@ -1,0 +1,80 @@
+#include "compute/row/norm.h"
+
+#include "compute/map/map.h"
+
+// Variances take a second pass around the mean: E[x^2] - E[x]^2 cancels when the mean is large.
+
+namespace paddle_opencl::compute {
+namespace {
+
+double length_of(const Norm& norm) { return static_cast<double>(row_length(norm.x.shape, norm.axes)); }
+
+}  // namespace
+
+void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
+  reduce(target,
+         "x, scale, bias, n, epsilon => total = SUM(x); mean = total / n; spread = SUM(square(x - mean));"
+         "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n",
+         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
+         {.per_element = {y}, .per_row = {mean, variance}});
+}
+
+void layer_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
+                     const NormGradients& gradients) {
+  // These go first, since dx may take the place of dy.
+  if (gradients.scale || gradients.bias) {
+    reduce(target,
+           "x, dy, mean, variance, epsilon =>"
+           "dscale = SUM(dy * (x - mean) / sqrt(variance + epsilon)), dbias = SUM(dy); dscale, dbias",
+           {norm.x, dy, moments.mean, moments.variance, norm.epsilon}, ~norm.axes,
+           {.per_row = {gradients.scale, gradients.bias}});
+  }
+  if (!gradients.x) return;
+  reduce(target,
+         "x, dy, scale, mean, variance, n, epsilon => total = SUM(dy * scale), slope = SUM(dy * scale * (x - mean));"
+         "inverse = 1 / sqrt(variance + epsilon), shift = total / n, tilt = slope / (n * (variance + epsilon));"
+         "inverse * (dy * scale - shift - (x - mean) * tilt)",
+         {norm.x, dy, norm.scale, moments.mean, moments.variance, length_of(norm), norm.epsilon}, norm.axes,
+         {.per_element = {gradients.x}});
+}
+
+void batch_norm(const Target& target, const Norm& norm, const Moments& running, double momentum, const View& y,
+                const Moments& updated, const BatchStatistics& batch) {
+  reduce(target,
+         "x, scale, bias, old_mean, old_variance, n, epsilon, keep =>"
+         "total = SUM(x); mean = total / n; spread = SUM(square(x - mean));"
+         "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; (x - mean) * gain + bias,"
+         "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
+         {norm.x, norm.scale, norm.bias, running.mean, running.variance, length_of(norm), norm.epsilon, momentum},
+         norm.axes,
+         {.per_element = {y}, .per_row = {updated.mean, updated.variance, batch.mean, batch.inverse_deviation}});
+}
+
+void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
+                     const NormGradients& gradients) {
+  reduce(target,
+         "x, dy, scale, mean, inverse, n => total = SUM(dy), slope = SUM(dy * (x - mean));"
+         "gain = scale * inverse, shift = total / n, tilt = slope * inverse * inverse / n;"
+         "gain * (dy - shift - (x - mean) * tilt), slope * inverse, total",
+         {norm.x, dy, norm.scale, batch.mean, batch.inverse_deviation, length_of(norm)}, norm.axes,
+         {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
+}
+
+void frozen_batch_norm(const Target& target, const Norm& norm, const Moments& moments, const View& y) {
+  // A square root for each element would cost more than moving it.
+  const Temporary gain = target.temporary(math_type(y.dtype), moments.variance.shape);
+  map(target, "variance, scale, epsilon => scale / sqrt(variance + epsilon)",
+      {moments.variance, norm.scale, norm.epsilon}, {gain}, gain.dtype);
+  map(target, "x, mean, gain, bias => (x - mean) * gain + bias", {norm.x, moments.mean, gain, norm.bias}, {y});
+}
+
+void frozen_batch_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
+                            const NormGradients& gradients) {
+  reduce(target,
+         "x, dy, scale, mean, variance, epsilon => total = SUM(dy), slope = SUM(dy * (x - mean));"
+         "inverse = 1 / sqrt(variance + epsilon); dy * scale * inverse, slope * inverse, total",
+         {norm.x, dy, norm.scale, moments.mean, moments.variance, norm.epsilon}, norm.axes,
+         {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "compute/reduce/reduce.h"
+
+namespace paddle_opencl::compute {
+
+// All operands broadcast against x. An absent scale is Operand(1.0), and an absent bias Operand(0.0).
+struct Norm {
+  View x;
+  AxisSet axes;  // over which the statistics are taken
+  Operand scale;
+  Operand bias;
+  double epsilon;
+};
+
+struct NormGradients {
+  Output x;
+  Output scale;
+  Output bias;
+};
+
+struct Moments {
+  View mean;
+  View variance;
+};
+
+// Scale and bias vary along the axes.
+void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance);
+void layer_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
+                     const NormGradients& gradients);
+
+// In the rest, scale and bias have one value for each row, that is, each channel.
+struct BatchStatistics {
+  View mean;
+  View inverse_deviation;
+};
+
+// Normalises by the batch's own statistics, and moves the running ones towards them.
+void batch_norm(const Target& target, const Norm& norm, const Moments& running, double momentum, const View& y,
+                const Moments& updated, const BatchStatistics& batch);
+void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
+                     const NormGradients& gradients);
+// Normalises by given statistics.
+void frozen_batch_norm(const Target& target, const Norm& norm, const Moments& moments, const View& y);
+void frozen_batch_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
+                            const NormGradients& gradients);
+
+}  // namespace paddle_opencl::compute

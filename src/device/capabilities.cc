@@ -1,0 +1,50 @@
+#include "device/capabilities.h"
+
+#include <algorithm>
+
+#include "device/error.h"
+#include "device/settings.h"
+
+namespace paddle_opencl {
+namespace {
+
+bool apply(Capabilities& capabilities, std::string_view name, std::string_view text) {
+  const int64_t number = to_integer(text).value_or(-1);
+  const auto lower = [&](int64_t& limit, int64_t least) {
+    limit = std::min(limit, number);
+    return number >= least;
+  };
+  const auto switch_off = [&](bool& feature) {
+    feature = feature && number != 0;
+    return number == 0 || number == 1;
+  };
+  if (name == "shape") {
+    capabilities.shape = text == "cpu" ? KernelShape::kCpu : KernelShape::kGpu;
+    return text == "cpu" || text == "gpu";
+  }
+  if (name == "vector_width") {
+    capabilities.vector_width = number;
+    return number == 4 || number == 8 || number == 16;
+  }
+  if (name == "work_group") return lower(capabilities.work_group, 64);
+  if (name == "local_memory") return lower(capabilities.local_memory, 32768);
+  if (name == "buffer") return lower(capabilities.buffer, 1 << 20);
+  if (name == "float64") return switch_off(capabilities.float64);
+  if (name == "index32") return switch_off(capabilities.index32);
+  return false;
+}
+
+}  // namespace
+
+Capabilities with_overrides(Capabilities capabilities, std::string_view settings) {
+  for (const std::string_view entry : split(settings, ",")) {
+    const auto sides = split(entry, "=");
+    require(sides.size() == 2 && apply(capabilities, sides[0], sides[1]),
+            "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "
+            "(from 32768), buffer=BYTES (from 1048576), float64=0 and index32=0",
+            kOverrideVariable, entry);
+  }
+  return capabilities;
+}
+
+}  // namespace paddle_opencl

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace paddle_opencl {
+
+// How an engine lays its work out: long loops in groups of one, or many small cooperating work-items.
+enum class KernelShape : uint8_t { kCpu, kGpu };
+
+// All that an engine may base a choice on.
+struct Capabilities {
+  KernelShape shape = KernelShape::kGpu;
+  int64_t compute_units = 1;
+  int64_t vector_width = 4;  // floats per vector in the CPU shape: 4, 8 or 16
+  int64_t work_group = 1;
+  int64_t local_memory = 0;
+  int64_t buffer = 0;  // bytes in the largest one
+  int64_t memory = 0;
+  bool float64 = false;
+  bool index32 = true;  // whether small tensors may use 32-bit index arithmetic
+
+  bool cpu_shaped() const { return shape == KernelShape::kCpu; }
+};
+
+// Applies settings such as "shape=gpu, work_group=256, float64=0". Limits can only fall and features only go off,
+// so the result always runs on the real device.
+Capabilities with_overrides(Capabilities capabilities, std::string_view settings);
+
+}  // namespace paddle_opencl

@@ -1,0 +1,69 @@
+#include "device/device.h"
+
+#include "device/error.h"
+#include "device/process.h"
+#include "device/settings.h"
+#include "device/stream.h"
+
+namespace paddle_opencl {
+
+const cl::Context& Device::context() {
+  std::call_once(context_made_, [&] {
+    cl_int status = CL_SUCCESS;
+    context_ = cl::Context(cl::Device(info_.id, true), nullptr, nullptr, nullptr, &status);
+    check(status, "create a context");
+  });
+  return context_;
+}
+
+Stream* Device::create_stream() {
+  auto stream = std::make_shared<Stream>(*this);
+  const std::scoped_lock lock(mutex_);
+  return streams_.emplace_back(std::move(stream)).get();
+}
+
+void Device::destroy_stream(const Stream* stream) {
+  stream->drain();
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(streams_, [&](const auto& each) { return each.get() == stream; });
+}
+
+Stream& Device::transfer_stream() {
+  std::call_once(transfer_stream_made_, [&] { transfer_stream_ = create_stream(); });
+  return *transfer_stream_;
+}
+
+std::vector<std::shared_ptr<Stream>> Device::streams() {
+  const std::scoped_lock lock(mutex_);
+  return streams_;
+}
+
+void Device::synchronize() {
+  for (const auto& stream : streams()) stream->synchronize();
+}
+
+void Device::drain() {
+  for (const auto& stream : streams()) stream->drain();
+}
+
+const std::vector<Device*>& visible_devices() {
+  static const auto* devices = [] {
+    const std::vector<DeviceInfo> all = discover_devices();
+    std::vector<Device*> visible;
+    for (const size_t i : select_devices(all, setting(kVisibleDevicesVariable))) {
+      visible.push_back(new Device(static_cast<int>(visible.size()), all[i]));
+    }
+    return new std::vector(std::move(visible));
+  }();
+  return *devices;
+}
+
+Device& device_at(int index) {
+  require_original_process();
+  const auto& devices = visible_devices();
+  require(index >= 0 && std::cmp_less(index, devices.size()), "there is no opencl:{}; {} devices are visible", index,
+          devices.size());
+  return *devices[index];
+}
+
+}  // namespace paddle_opencl

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <CL/opencl.hpp>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "device/discovery.h"
+
+namespace paddle_opencl {
+
+class Stream;
+
+// One visible device. Devices are never destroyed: drivers may be gone before static destructors run.
+class Device {
+ public:
+  Device(int index, DeviceInfo info) : index_(index), info_(std::move(info)) {}
+
+  int index() const { return index_; }
+  const DeviceInfo& info() const { return info_; }
+  const Capabilities& capabilities() const { return info_.capabilities; }
+  const cl::Context& context();  // made on first use, as it costs GPU memory
+
+  Stream* create_stream();
+  void destroy_stream(const Stream* stream);
+  // For copies that belong to no stream.
+  Stream& transfer_stream();
+  // Waits for every stream, and raises their deferred errors.
+  void synchronize();
+  // Waits for every stream and ignores errors, for shutting down.
+  void drain();
+
+ private:
+  std::vector<std::shared_ptr<Stream>> streams();
+
+  int index_;
+  DeviceInfo info_;
+  std::once_flag context_made_;
+  cl::Context context_;
+  std::once_flag transfer_stream_made_;
+  Stream* transfer_stream_ = nullptr;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Stream>> streams_;
+};
+
+// The devices that OPENCL_VISIBLE_DEVICES selects. Throws if a setting is wrong.
+const std::vector<Device*>& visible_devices();
+Device& device_at(int index);
+
+}  // namespace paddle_opencl

@@ -1,0 +1,90 @@
+#include "device/discovery.h"
+
+#include <CL/opencl.hpp>
+#include <algorithm>
+#include <bit>
+
+#include "device/error.h"
+#include "device/settings.h"
+
+namespace paddle_opencl {
+namespace {
+
+bool usable(const cl::Device& device) {
+  const std::string language = device.getInfo<CL_DEVICE_OPENCL_C_VERSION>();
+  return device.getInfo<CL_DEVICE_AVAILABLE>() != 0 && device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() != 0 &&
+         !language.starts_with("OpenCL C 1.0") && !language.starts_with("OpenCL C 1.1");
+}
+
+DeviceKind kind_of(const cl::Device& device) {
+  const cl_device_type type = device.getInfo<CL_DEVICE_TYPE>();
+  if ((type & CL_DEVICE_TYPE_GPU) == 0) {
+    return (type & CL_DEVICE_TYPE_CPU) != 0 ? DeviceKind::kCpu : DeviceKind::kAccelerator;
+  }
+  cl_bool shares_memory = CL_FALSE;
+  device.getInfo(CL_DEVICE_HOST_UNIFIED_MEMORY, &shares_memory);
+  return shares_memory != 0 ? DeviceKind::kIntegratedGpu : DeviceKind::kDiscreteGpu;
+}
+
+DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
+  const DeviceKind kind = kind_of(device);
+  const size_t work_group =
+      std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0));
+  const Capabilities capabilities{
+      .shape = kind == DeviceKind::kCpu ? KernelShape::kCpu : KernelShape::kGpu,
+      .compute_units = std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(), 1U),
+      .vector_width = std::bit_floor(std::clamp(device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>(), 4U, 16U)),
+      .work_group = static_cast<int64_t>(work_group),
+      .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
+      .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
+      .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
+      .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos};
+  return {.id = device(),
+          .kind = kind,
+          .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
+          .platform = platform.getInfo<CL_PLATFORM_NAME>(),
+          .version =
+              fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>()),
+          .capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""))};
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> discover_devices() {
+  // A broken driver must not hide the working ones, so a failed query just gives an empty list.
+  std::vector<cl::Platform> platforms;
+  cl::Platform::get(&platforms);
+  std::vector<DeviceInfo> found;
+  for (const cl::Platform& platform : platforms) {
+    std::vector<cl::Device> devices;
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
+    for (const cl::Device& device : devices) {
+      if (usable(device)) found.push_back(describe(platform, device));
+    }
+  }
+  std::ranges::stable_sort(found, {}, &DeviceInfo::kind);
+  return found;
+}
+
+std::vector<size_t> select_devices(const std::vector<DeviceInfo>& all, std::optional<std::string_view> visible) {
+  std::vector<size_t> chosen;
+  if (!visible) {
+    const bool has_gpu = !all.empty() && all.front().kind <= DeviceKind::kIntegratedGpu;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (!has_gpu || all[i].kind != DeviceKind::kCpu) chosen.push_back(i);
+    }
+    return chosen;
+  }
+  if (*visible == "-1") return chosen;  // CUDA's way to say "none"
+  for (const std::string_view entry : split(*visible, ", ")) {
+    const int64_t number = to_integer(entry).value_or(-1);
+    require(number >= 0 && std::cmp_less(number, all.size()),
+            "{} has '{}', but takes device numbers below {}, as `python -m paddle_opencl` lists them",
+            kVisibleDevicesVariable, entry, all.size());
+    require(std::ranges::count(chosen, number) == 0, "{} names device {} twice", kVisibleDevicesVariable, number);
+    chosen.push_back(number);
+  }
+  return chosen;
+}
+
+}  // namespace paddle_opencl

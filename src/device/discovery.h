@@ -1,0 +1,32 @@
+#pragma once
+
+#include <CL/cl.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "device/capabilities.h"
+
+namespace paddle_opencl {
+
+// In order of preference.
+enum class DeviceKind : uint8_t { kDiscreteGpu, kIntegratedGpu, kAccelerator, kCpu };
+
+struct DeviceInfo {
+  cl_device_id id = nullptr;
+  DeviceKind kind = DeviceKind::kCpu;
+  std::string name;
+  std::string platform;
+  std::string version;  // of OpenCL and of the driver
+  Capabilities capabilities;
+};
+
+// The usable devices of every platform, best kind first, with PADDLE_OPENCL_OVERRIDE applied.
+std::vector<DeviceInfo> discover_devices();
+
+// The positions in `all` that become opencl:0, opencl:1 and so on, given OPENCL_VISIBLE_DEVICES.
+std::vector<size_t> select_devices(const std::vector<DeviceInfo>& all, std::optional<std::string_view> visible);
+
+}  // namespace paddle_opencl

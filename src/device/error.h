@@ -1,0 +1,37 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace paddle_opencl {
+
+enum class ErrorKind : uint8_t { kInvalidArgument, kOutOfRange, kOutOfMemory, kUnavailable, kUnsupported, kDriver };
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+template <class... Args>
+[[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Refuses a bad argument. The message is formatted only on failure.
+template <class... Args>
+void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+  if (!condition) fail(ErrorKind::kInvalidArgument, format, std::forward<Args>(args)...);
+}
+
+// Throws unless an OpenCL status is CL_SUCCESS. `action` completes "could not ...".
+void check(int32_t status, const char* action);
+
+}  // namespace paddle_opencl

@@ -1,0 +1,64 @@
+#include "device/kernel.h"
+
+#include "device/counters.h"
+#include "device/device.h"
+#include "device/program_cache.h"
+
+namespace paddle_opencl {
+namespace {
+
+// Without -w some drivers print warnings to the user's terminal.
+constexpr const char* kOptions = "-cl-std=CL1.2 -w";
+
+std::optional<cl::Program> load(Device& device, const ProgramCache::Binary& binary) {
+  cl_int status = CL_SUCCESS;
+  const cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
+  if (status != CL_SUCCESS || program.build(kOptions) != CL_SUCCESS) return std::nullopt;
+  ++counters().program_loads;
+  return program;
+}
+
+cl::Program compile(Device& device, const Source& source) {
+  cl_int status = CL_SUCCESS;
+  const cl::Program program(device.context(), source.text, false, &status);
+  check(status, "create a program");
+  status = program.build(kOptions);
+  if (status == CL_BUILD_PROGRAM_FAILURE) {
+    fail(ErrorKind::kDriver, "{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
+         program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true)));
+  }
+  check(status, "build a program");
+  ++counters().program_builds;
+  return program;
+}
+
+}  // namespace
+
+Kernel* build_kernel(Device& device, const Source& source) {
+  struct Builder {
+    std::mutex mutex;
+    ProgramCache cache{ProgramCache::default_folder()};
+    // Threads that race for one variant, and variants with equal text, share a build.
+    std::map<std::pair<const Device*, std::string>, Kernel> kernels;
+  };
+  static auto& builder = *new Builder;
+  const DeviceInfo& info = device.info();
+  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", info.platform, info.name, info.version, kOptions, source.text);
+
+  const std::scoped_lock lock(builder.mutex);
+  Kernel& kernel = builder.kernels[{&device, source.text}];
+  if (kernel.handle != nullptr) return &kernel;
+
+  std::optional<cl::Program> program;
+  if (const auto binary = builder.cache.load(key)) program = load(device, *binary);
+  if (!program) {
+    program = compile(device, source);
+    for (const auto& binary : program->getInfo<CL_PROGRAM_BINARIES>()) builder.cache.store(key, binary);
+  }
+  cl_int status = CL_SUCCESS;
+  kernel.handle = clCreateKernel((*program)(), source.kernel_name.c_str(), &status);
+  check(status, "create a kernel");
+  return &kernel;
+}
+
+}  // namespace paddle_opencl

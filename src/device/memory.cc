@@ -1,0 +1,89 @@
+#include "device/memory.h"
+
+#include <sys/mman.h>
+
+#include <map>
+#include <shared_mutex>
+
+#include "device/device.h"
+#include "device/error.h"
+
+namespace paddle_opencl {
+namespace {
+
+// Keeps ranges from touching, so that no allocator merges neighbours and an end address is never another's start.
+constexpr int64_t kGap = 4096;
+
+struct Range {
+  cl::Buffer buffer;
+  int64_t bytes;
+  int device;
+};
+
+struct AddressMap {
+  std::shared_mutex mutex;
+  std::map<const char*, Range, std::greater<>> ranges;
+  std::map<int, int64_t> bytes_by_device;
+};
+
+AddressMap& address_map() {
+  static auto* map = new AddressMap;
+  return *map;
+}
+
+}  // namespace
+
+void* allocate(Device& device, int64_t bytes) {
+  const Capabilities& limits = device.capabilities();
+  if (bytes > limits.buffer) {
+    fail(ErrorKind::kOutOfMemory, "a tensor of {} bytes is above the limit of {} bytes that opencl:{} has for one buffer",
+         bytes, limits.buffer, device.index());
+  }
+  // Drivers allocate lazily, and would otherwise report a full device only at some later launch.
+  if (allocated_bytes(device) + bytes > limits.memory) return nullptr;
+  cl_int status = CL_SUCCESS;
+  cl::Buffer buffer(device.context(), CL_MEM_READ_WRITE, std::max<int64_t>(bytes, 1), nullptr, &status);
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) {
+    return nullptr;
+  }
+  check(status, "allocate a buffer");
+  void* address = mmap(nullptr, bytes + kGap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (address == MAP_FAILED) return nullptr;
+
+  AddressMap& map = address_map();
+  const std::scoped_lock lock(map.mutex);
+  map.ranges.emplace(static_cast<const char*>(address),
+                     Range{.buffer = std::move(buffer), .bytes = bytes, .device = device.index()});
+  map.bytes_by_device[device.index()] += bytes;
+  return address;
+}
+
+void deallocate(void* address) {
+  AddressMap& map = address_map();
+  const std::scoped_lock lock(map.mutex);
+  const auto node = map.ranges.extract(static_cast<const char*>(address));
+  if (node.empty()) return;
+  map.bytes_by_device[node.mapped().device] -= node.mapped().bytes;
+  munmap(address, node.mapped().bytes + kGap);
+}
+
+int64_t allocated_bytes(const Device& device) {
+  AddressMap& map = address_map();
+  const std::scoped_lock lock(map.mutex);
+  return map.bytes_by_device[device.index()];
+}
+
+Location locate(const void* address, int64_t bytes) {
+  AddressMap& map = address_map();
+  const std::shared_lock lock(map.mutex);
+  const auto* start = static_cast<const char*>(address);
+  const auto found = map.ranges.lower_bound(start);
+  require(found != map.ranges.end() && start - found->first <= found->second.bytes,
+          "the memory at {} is not on an OpenCL device", address);
+  const auto& [base, range] = *found;
+  require(start - base + bytes <= range.bytes, "{} bytes at offset {} overrun a buffer of {} bytes", bytes,
+          start - base, range.bytes);
+  return {.buffer = range.buffer(), .offset = start - base, .device = range.device};
+}
+
+}  // namespace paddle_opencl

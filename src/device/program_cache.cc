@@ -1,0 +1,68 @@
+#include "device/program_cache.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "device/settings.h"
+
+// A file is the driver's binary followed by its 64-bit XXH3 hash: drivers crash on damaged binaries.
+
+namespace paddle_opencl {
+
+namespace fs = std::filesystem;
+
+fs::path ProgramCache::default_folder() {
+  const fs::path home = setting("HOME").value_or("");
+  if (const auto folder = setting(kCacheVariable).value_or(""); !folder.empty()) {
+    return folder.starts_with("~/") ? home / folder.substr(2) : fs::path(folder);
+  }
+  if (const fs::path cache = setting("XDG_CACHE_HOME").value_or(""); !cache.empty()) return cache / "paddle-opencl";
+  return home.empty() ? home : home / ".cache" / "paddle-opencl";
+}
+
+fs::path ProgramCache::path_of(std::string_view key) const {
+  const XXH128_hash_t hash = XXH3_128bits(key.data(), key.size());
+  return folder_ / fmt::format("{:016x}{:016x}.program-v1", hash.high64, hash.low64);
+}
+
+std::optional<ProgramCache::Binary> ProgramCache::load(std::string_view key) const {
+  if (folder_.empty()) return std::nullopt;
+  const fs::path path = path_of(key);
+  std::error_code error;
+  const uintmax_t size = fs::file_size(path, error);
+  XXH64_hash_t hash = 0;
+  if (error || size <= sizeof(hash)) return std::nullopt;
+
+  Binary binary(size - sizeof(hash));
+  std::ifstream file(path, std::ios::binary);
+  file.read(reinterpret_cast<char*>(binary.data()), std::ssize(binary));
+  file.read(reinterpret_cast<char*>(&hash), sizeof(hash));
+  if (!file || hash != XXH3_64bits(binary.data(), binary.size())) return std::nullopt;
+  return binary;
+}
+
+void ProgramCache::store(std::string_view key, const Binary& binary) const {
+  if (folder_.empty() || binary.empty()) return;
+  std::error_code error;
+  if (fs::create_directories(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
+
+  // Written aside and renamed, so that other processes see a whole file or none.
+  std::string draft = folder_ / "draft-XXXXXX";
+  const int descriptor = mkstemp(draft.data());
+  if (descriptor < 0) return;
+  close(descriptor);
+  const XXH64_hash_t hash = XXH3_64bits(binary.data(), binary.size());
+  std::ofstream file(draft, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(binary.data()), std::ssize(binary));
+  file.write(reinterpret_cast<const char*>(&hash), sizeof(hash));
+  file.close();
+  if (file) fs::rename(draft, path_of(key), error);
+  fs::remove(draft, error);
+}
+
+}  // namespace paddle_opencl

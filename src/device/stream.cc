@@ -1,0 +1,265 @@
+#include "device/stream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <thread>
+#include <vector>
+
+#include "device/counters.h"
+#include "device/device.h"
+#include "device/process.h"
+
+namespace paddle_opencl {
+namespace {
+
+// Some drivers start nothing, or even deadlock, until they are flushed.
+constexpr int64_t kLaunchesPerFlush = 16;
+// The host runs at most twice this far ahead of the device.
+constexpr int64_t kLaunchesPerCheckpoint = 2048;
+// Uploads are copied aside so that they need no wait, while those copies total less than this.
+constexpr int64_t kStagingBytes = 16 << 20;
+
+// As check_index.cl writes it.
+struct Fault {
+  int32_t raised;
+  int32_t operation;
+  int64_t index;
+  int64_t size;
+};
+
+bool complete(const cl::Event& event) {
+  cl_int status = CL_SUCCESS;
+  const cl_int state = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
+  check(status, "query an event");
+  check(std::min(state, 0), "run queued work");
+  return state == CL_COMPLETE;
+}
+
+}  // namespace
+
+struct Event::State {
+  std::mutex mutex;
+  cl::Event marker;
+  const Device* device = nullptr;
+
+  std::pair<cl::Event, const Device*> latest() {
+    require_original_process();
+    const std::scoped_lock lock(mutex);
+    return {marker, device};
+  }
+};
+
+Event::Event() : state_(std::make_unique<State>()) {}
+Event::~Event() = default;
+
+bool Event::reached() const {
+  const auto [marker, device] = state_->latest();
+  return device == nullptr || complete(marker);
+}
+
+void Event::synchronize() const {
+  if (const auto [marker, device] = state_->latest(); device != nullptr) check(marker.wait(), "wait for an event");
+}
+
+struct Stream::State {
+  struct Staged {
+    std::vector<std::byte> bytes;
+    cl::Event written;
+  };
+
+  Device& device;
+  cl::CommandQueue commands;
+  std::atomic<int64_t> launches;
+
+  std::mutex mutex;  // guards the rest
+  cl::Event checkpoint;
+  std::deque<Staged> staged;
+  int64_t staged_bytes = 0;
+  cl::Buffer fault;
+  bool may_have_fault = false;
+
+  explicit State(Device& owner) : device(owner) {}
+
+  const cl::CommandQueue& queue() const {
+    require_original_process();
+    return commands;
+  }
+
+  cl::Event mark() const {
+    cl::Event marker;
+    check(queue().enqueueMarkerWithWaitList(nullptr, &marker), "record an event");
+    check(queue().flush(), "flush a stream");
+    return marker;
+  }
+
+  void pace() {
+    const int64_t count = ++launches;
+    if (count % kLaunchesPerFlush == 0) check(queue().flush(), "flush a stream");
+    if (count % kLaunchesPerCheckpoint != 0) return;
+    const std::scoped_lock lock(mutex);
+    if (const cl::Event previous = std::exchange(checkpoint, mark()); previous() != nullptr) {
+      check(previous.wait(), "run queued work");
+    }
+  }
+
+  void release_staged() {
+    for (; !staged.empty() && complete(staged.front().written); staged.pop_front()) {
+      staged_bytes -= std::ssize(staged.front().bytes);
+    }
+  }
+
+  void clear_fault() const {
+    const Fault none{};
+    check(queue().enqueueWriteBuffer(fault, CL_TRUE, 0, sizeof(none), &none), "clear the index check");
+  }
+
+  void raise_fault() {
+    if (!std::exchange(may_have_fault, false)) return;
+    Fault found{};
+    check(queue().enqueueReadBuffer(fault, CL_TRUE, 0, sizeof(found), &found), "read the index check");
+    if (found.raised == 0) return;
+    clear_fault();
+    fail(ErrorKind::kOutOfRange, "[{}] index {} is out of range for an axis of size {}",
+         found.operation < 0 ? "opencl" : operations().at(found.operation)->name, found.index, found.size);
+  }
+};
+
+Stream::Stream(Device& device) : state_(std::make_unique<State>(device)) {
+  cl_int status = CL_SUCCESS;
+  state_->commands = cl::CommandQueue(device.context(), cl::Device(device.info().id, true), 0, &status);
+  check(status, "create a stream");
+}
+
+Stream::~Stream() = default;
+
+Device& Stream::device() const { return state_->device; }
+
+const Capabilities& Stream::capabilities() const { return state_->device.capabilities(); }
+
+void Stream::launch(Kernel& kernel, Grid grid, const Arguments& arguments) {
+  const cl::CommandQueue& queue = state_->queue();
+  const size_t group_size = grid.group_size;
+  const size_t items = grid.groups * group_size;
+  {
+    const std::scoped_lock lock(kernel.mutex);
+    cl_uint index = 0;
+    for (const auto& [size, value] : arguments.entries()) {
+      check(clSetKernelArg(kernel.handle, index++, size, value), "set a kernel argument");
+    }
+    check(clEnqueueNDRangeKernel(queue(), kernel.handle, 1, nullptr, &items, &group_size, 0, nullptr, nullptr),
+          "launch a kernel");
+  }
+  state_->pace();
+}
+
+void Stream::upload(Location to, const void* from, int64_t bytes) {
+  const cl::CommandQueue& queue = state_->queue();
+  const cl::Buffer buffer(to.buffer, true);
+  counters().bytes_to_device += bytes;
+  const std::scoped_lock lock(state_->mutex);
+  state_->release_staged();
+  if (state_->staged_bytes + bytes > kStagingBytes) {
+    check(queue.enqueueWriteBuffer(buffer, CL_TRUE, to.offset, bytes, from), "copy to the device");
+    return;
+  }
+  const auto* source = static_cast<const std::byte*>(from);
+  State::Staged copy{.bytes = {source, source + bytes}, .written = {}};
+  check(queue.enqueueWriteBuffer(buffer, CL_FALSE, to.offset, bytes, copy.bytes.data(), nullptr, &copy.written),
+        "copy to the device");
+  state_->staged.push_back(std::move(copy));
+  state_->staged_bytes += bytes;
+}
+
+void Stream::download(void* to, Location from, int64_t bytes) {
+  check(clEnqueueReadBuffer(state_->queue()(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr, nullptr),
+        "copy from the device");
+  counters().bytes_to_host += bytes;
+  const std::scoped_lock lock(state_->mutex);
+  state_->raise_fault();
+}
+
+void Stream::copy(Location to, Location from, int64_t bytes) {
+  const bool same_buffer = to.buffer == from.buffer;
+  if (same_buffer && to.offset == from.offset) return;
+  const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
+    check(clEnqueueCopyBuffer(state_->queue()(), source, target, source_offset, target_offset, bytes, 0, nullptr,
+                              nullptr),
+          "copy on the device");
+  };
+  if (to.device != from.device) {  // devices share no context
+    std::vector<std::byte> host(bytes);
+    device_at(from.device).transfer_stream().download(host.data(), from, bytes);
+    upload(to, host.data(), bytes);
+  } else if (same_buffer && std::abs(to.offset - from.offset) < bytes) {  // OpenCL refuses overlapping copies
+    cl_int status = CL_SUCCESS;
+    const cl::Buffer aside(device().context(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+    check(status, "allocate a buffer");
+    enqueue(aside(), 0, from.buffer, from.offset);
+    enqueue(to.buffer, to.offset, aside(), 0);
+  } else {
+    enqueue(to.buffer, to.offset, from.buffer, from.offset);
+  }
+  state_->pace();
+}
+
+void Stream::fill(Location to, uint8_t value, int64_t bytes) {
+  check(clEnqueueFillBuffer(state_->queue()(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
+        "fill a buffer");
+}
+
+void Stream::record(Event& event) {
+  cl::Event marker = state_->mark();
+  const std::scoped_lock lock(event.state_->mutex);
+  event.state_->marker = std::move(marker);
+  event.state_->device = &device();
+}
+
+void Stream::wait(const Event& event) {
+  const auto [marker, owner] = event.state_->latest();
+  if (owner != &device()) {  // a queue can wait only for events of its own context
+    event.synchronize();
+    return;
+  }
+  const std::vector<cl::Event> markers{marker};
+  check(state_->queue().enqueueBarrierWithWaitList(&markers), "wait for an event");
+}
+
+bool Stream::idle() {
+  // A new marker takes a moment to complete even on an idle queue.
+  const cl::Event marker = state_->mark();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+  while (!complete(marker)) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+void Stream::synchronize() {
+  check(state_->queue().finish(), "run queued work");
+  const std::scoped_lock lock(state_->mutex);
+  state_->release_staged();
+  state_->raise_fault();
+}
+
+void Stream::drain() const { state_->commands.finish(); }
+
+cl_mem Stream::fault_record() {
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->fault() == nullptr) {
+    Fault none{};
+    cl_int status = CL_SUCCESS;
+    state_->fault =
+        cl::Buffer(device().context(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof(none), &none, &status);
+    check(status, "allocate a buffer");
+  }
+  return state_->fault();
+}
+
+void Stream::expect_faults() {
+  const std::scoped_lock lock(state_->mutex);
+  state_->may_have_fault = true;
+}
+
+}  // namespace paddle_opencl

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <CL/cl.h>
+
+#include <cstdint>
+
+#include <memory>
+
+#include "device/capabilities.h"
+#include "device/kernel.h"
+#include "device/memory.h"
+
+namespace paddle_opencl {
+
+class Device;
+class Stream;
+
+// A point in a stream. It can be recorded again; until the first time it counts as reached.
+class Event {
+ public:
+  Event();
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event();
+
+  bool reached() const;
+  void synchronize() const;
+
+ private:
+  friend class Stream;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// An in-order queue that any thread may use. Only download() and synchronize() wait for all of its work.
+class Stream {
+ public:
+  explicit Stream(Device& device);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  Device& device() const;
+  const Capabilities& capabilities() const;
+
+  void launch(Kernel& kernel, Grid grid, const Arguments& arguments);
+  // The source may be freed as soon as this returns.
+  void upload(Location to, const void* from, int64_t bytes);
+  void download(void* to, Location from, int64_t bytes);
+  // `from` may be on another device, if the work that writes it is done.
+  void copy(Location to, Location from, int64_t bytes);
+  void fill(Location to, uint8_t value, int64_t bytes);
+
+  void record(Event& event);
+  void wait(const Event& event);
+  bool idle();
+  // Waits, then raises the first bad index that a kernel has reported since the last time.
+  void synchronize();
+  // Waits and never throws.
+  void drain() const;
+
+  // Where a kernel may report a bad index (check_index.cl). Call expect_faults() once such a kernel is queued.
+  cl_mem fault_record();
+  void expect_faults();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace paddle_opencl

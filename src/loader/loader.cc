@@ -1,0 +1,46 @@
+// The library that `import paddle` opens. If opening a plugin fails, so does that import; so this one needs nothing
+// but the C and C++ runtimes, and opens the real plugin only when that can work.
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <string>
+
+namespace {
+
+// The first line of Paddle's own report is "version: 3.3.1". Its plugin interface changes between releases without
+// saying so.
+std::string paddle_version() {
+  void* paddle = dlopen("libpaddle.so", RTLD_LAZY | RTLD_NOLOAD);
+  auto* report = reinterpret_cast<std::string (*)()>(dlsym(paddle, "_ZN6paddle11get_versionB5cxx11Ev"));
+  if (report == nullptr) return "another version";
+  const std::string text = report();
+  const size_t begin = text.find(' ') + 1;
+  return text.substr(begin, text.find('\n') - begin);
+}
+
+std::filesystem::path plugin_path() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&plugin_path), &self);
+  return std::filesystem::path(self.dli_fname).parent_path() / PADDLE_OPENCL_PLUGIN;
+}
+
+// Returns why it could not, or nothing.
+std::string start(void* parameters) {
+  if (const std::string version = paddle_version(); version != PADDLE_OPENCL_PADDLE_VERSION) {
+    return "it needs paddlepaddle " PADDLE_OPENCL_PADDLE_VERSION ", but found " + version;
+  }
+  void* plugin = dlopen(plugin_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  auto* entry = plugin != nullptr ? dlsym(plugin, "paddle_opencl_internal_start") : nullptr;
+  if (entry == nullptr) return dlerror();
+  return reinterpret_cast<const char* (*)(void*)>(entry)(parameters);
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) void InitPlugin(void* parameters) {
+  if (const std::string reason = start(parameters); !reason.empty()) {
+    std::fprintf(stderr, "paddle-opencl is off: %s. Run `python -m paddle_opencl` for help.\n", reason.c_str());
+  }
+}

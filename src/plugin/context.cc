@@ -1,0 +1,129 @@
+#include "plugin/context.h"
+
+#include <cstring>
+
+#include "device/device.h"
+#include "device/process.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+using compute::DType;
+
+// In the order of DType.
+constexpr auto kPaddleTypes = std::to_array({
+    DataType::BOOL, DataType::UINT8, DataType::INT8, DataType::UINT16, DataType::INT16, DataType::UINT32,
+    DataType::INT32, DataType::UINT64, DataType::INT64, DataType::FLOAT8_E4M3FN, DataType::FLOAT8_E5M2,
+    DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64, DataType::COMPLEX64,
+    DataType::COMPLEX128});
+static_assert(kPaddleTypes.size() == compute::kDTypes.size());
+
+Stream& stream_of(const phi::CustomContext& context) {
+  require_original_process();
+  auto* stream = static_cast<Stream*>(context.stream());
+  return stream != nullptr ? *stream : device_at(context.GetPlace().GetDeviceId()).transfer_stream();
+}
+
+Dims from_paddle(const phi::DDim& dims) { return {dims.Get(), dims.Get() + std::max(dims.size(), 0)}; }
+
+template <class Element>
+std::vector<double> as_doubles(const std::vector<std::byte>& bytes) {
+  std::vector<Element> elements(bytes.size() / sizeof(Element));
+  std::memcpy(elements.data(), bytes.data(), bytes.size());
+  return {elements.begin(), elements.end()};
+}
+
+}  // namespace
+
+DType dtype_of(DataType dtype) {
+  const auto* found = std::ranges::find(kPaddleTypes, dtype);
+  if (found == kPaddleTypes.end()) fail(ErrorKind::kUnsupported, "{} is not supported", phi::DataTypeToString(dtype));
+  return static_cast<DType>(found - kPaddleTypes.begin());
+}
+
+DataType wide_type(DataType dtype) { return kPaddleTypes.at(static_cast<size_t>(math_type(dtype_of(dtype)))); }
+
+Dims shape_of(const DenseTensor& tensor) { return from_paddle(tensor.dims()); }
+
+Operand number(const Scalar& value, DataType dtype) {
+  return is_float(dtype_of(dtype)) ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
+}
+
+Context::Context(const phi::CustomContext& paddle) : Target(stream_of(paddle)), paddle_(paddle) {}
+
+View Context::located(const DenseTensor& tensor, const Dims& strides) const {
+  View result{.dtype = dtype_of(tensor.dtype()), .shape = shape_of(tensor), .strides = strides};
+  if (result.empty()) return result;
+  require(tensor.has_allocation(), "a tensor of shape {} has no data", result.shape);
+  const char* first = static_cast<const char*>(tensor.Holder()->ptr()) + tensor.offset();
+  const int64_t element = size_of(result.dtype);
+  const Location location = locate(first + result.lowest() * element, (result.highest() - result.lowest() + 1) * element);
+  require(location.device == stream().device().index(), "a tensor is on opencl:{}, but the op runs on opencl:{}",
+          location.device, stream().device().index());
+  result.buffer = location.buffer;
+  result.offset = location.offset - result.lowest() * element;
+  return result;
+}
+
+View Context::view(const DenseTensor& tensor) const { return located(tensor, compute::dense_strides(shape_of(tensor))); }
+
+View Context::strided(const DenseTensor& tensor) const {
+  return tensor.strides().size() == tensor.dims().size() ? located(tensor, from_paddle(tensor.strides())) : view(tensor);
+}
+
+Operand Context::view_or(const OptionalTensor& tensor, const Dims& shape, double fallback) const {
+  return tensor ? Operand(view(*tensor).reshaped(shape)) : Operand(fallback);
+}
+
+View Context::output(DenseTensor* out, DataType dtype) const {
+  const Dims shape = shape_of(*out);
+  require(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }), "the output would have shape {}", shape);
+  paddle_.Alloc(out, dtype);
+  return view(*out);
+}
+
+View Context::output(DenseTensor* out, DataType dtype, const Dims& shape) const {
+  out->Resize(phi::DDim(shape.begin(), shape.size()));
+  return output(out, dtype);
+}
+
+Output Context::output_like(DenseTensor* out, const DenseTensor& model) const {
+  return out != nullptr ? Output(output(out, model.dtype(), shape_of(model))) : std::nullopt;
+}
+
+void Context::separate(DenseTensor* out, const DenseTensor& input) const {
+  if (out == nullptr || !out->IsSharedBufferWith(input)) return;
+  retained_.push_back(out->Holder());
+  out->clear();
+}
+
+std::vector<double> Context::read(const DenseTensor& tensor) const {
+  std::vector<std::byte> bytes(tensor.numel() * phi::SizeOf(tensor.dtype()));
+  if (bytes.empty()) return {};
+  if (tensor.place().GetType() == phi::AllocationType::CUSTOM) {
+    stream().download(bytes.data(), locate(tensor.data(), std::ssize(bytes)), std::ssize(bytes));
+  } else {
+    std::memcpy(bytes.data(), tensor.data(), bytes.size());
+  }
+  switch (tensor.dtype()) {
+    case DataType::INT32:
+      return as_doubles<int32_t>(bytes);
+    case DataType::INT64:
+      return as_doubles<int64_t>(bytes);
+    case DataType::FLOAT32:
+      return as_doubles<float>(bytes);
+    case DataType::FLOAT64:
+      return as_doubles<double>(bytes);
+    default:
+      fail(ErrorKind::kInvalidArgument, "a size, scale or seed cannot be {}", phi::DataTypeToString(tensor.dtype()));
+  }
+}
+
+std::shared_ptr<void> Context::allocate(int64_t bytes) const {
+  DenseTensor scratch;
+  scratch.Resize({bytes});
+  void* address = paddle_.Alloc(&scratch, DataType::UINT8);
+  return {scratch.Holder(), address};
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,90 @@
+// What the loader and the Python package call. None of it is public. Tables are lines of tab-separated fields, and
+// last until the thread's next call.
+
+#include "device/counters.h"
+#include "device/device.h"
+#include "device/settings.h"
+#include "paddle/phi/backends/device_ext.h"
+#include "plugin/kernels/groups.h"
+#include "plugin/runtime/callbacks.h"
+
+#define PADDLE_OPENCL_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace paddle_opencl::plugin {
+namespace {
+
+// An exception's message, which ends no line, takes the place of the text.
+template <class Body>
+const char* as_text(Body body) {
+  thread_local std::string text;
+  try {
+    text = body();
+  } catch (const std::exception& error) {
+    text = error.what();
+  }
+  return text.c_str();
+}
+
+Registry& registry() {
+  static auto* kernels = new Registry;
+  return *kernels;
+}
+
+std::string start(CustomRuntimeParams& parameters) {
+  if (visible_devices().empty()) {
+    return discover_devices().empty() ? "no OpenCL driver offers a device"
+                                      : fmt::format("{} hides every device", kVisibleDevicesVariable);
+  }
+  for (const auto add_group : kKernelGroups) add_group(registry());
+  set_callbacks(*parameters.interface);
+  parameters.version = {.major = PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION,
+                        .minor = PADDLE_CUSTOM_RUNTIME_MINOR_VERSION,
+                        .patch = PADDLE_CUSTOM_RUNTIME_PATCH_VERSION};
+  static std::string device_type = kDeviceType;
+  static std::string sub_device_type = "1.2";
+  parameters.device_type = device_type.data();
+  parameters.sub_device_type = sub_device_type.data();
+  return "";
+}
+
+std::string device_table() {
+  constexpr auto kKinds = std::to_array({"discrete GPU", "integrated GPU", "accelerator", "CPU"});
+  const std::vector<DeviceInfo> all = discover_devices();
+  const std::vector<size_t> visible = select_devices(all, setting(kVisibleDevicesVariable));
+  std::string table;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const auto position = std::ranges::find(visible, i);
+    const Capabilities& has = all[i].capabilities;
+    table += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{:d}\n",
+                         position == visible.end() ? -1 : position - visible.begin(), all[i].name,
+                         kKinds.at(static_cast<size_t>(all[i].kind)), all[i].platform, all[i].version,
+                         has.cpu_shaped() ? "cpu" : "gpu", has.compute_units, has.memory, has.buffer, has.local_memory,
+                         has.work_group, has.float64);
+  }
+  return table;
+}
+
+std::string counter_table() {
+  const Counters& totals = counters();
+  std::string table = fmt::format("{}\t{}\t{}\t{}\n", totals.program_builds.load(), totals.program_loads.load(),
+                                  totals.bytes_to_device.load(), totals.bytes_to_host.load());
+  for (const Operation* op : operations()) table += fmt::format("{}\t{}\n", op->name, op->launches.load());
+  return table;
+}
+
+}  // namespace
+
+// Returns why the plugin is off, or an empty string.
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start(CustomRuntimeParams* parameters) {
+  return as_text([&] { return start(*parameters); });
+}
+
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_devices() { return as_text(device_table); }
+
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_counters() { return as_text(counter_table); }
+
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_kernels() {
+  return as_text([] { return registry().table(); });
+}
+
+}  // namespace paddle_opencl::plugin

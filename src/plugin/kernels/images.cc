@@ -1,0 +1,32 @@
+#include "plugin/kernels/images.h"
+
+namespace paddle_opencl::plugin {
+
+View channels_first(const View& view, const std::string& format) {
+  return format.ends_with('C') && view.rank() > 2 ? view.moved(view.rank() - 1, 1) : view;
+}
+
+compute::Window make_window(const Dims& image, const WindowAttributes& attributes) {
+  const auto& [taps, strides, dilations, paddings, algorithm] = attributes;
+  const int rank = image.size() - 2;
+  require(taps.size() == rank && strides.size() == rank && dilations.size() == rank &&
+              (paddings.size() == rank || paddings.size() == 2 * rank),
+          "window {}, strides {}, dilations {} and paddings {} do not fit shape {}", taps, strides, dilations, paddings,
+          image);
+  compute::Window window;
+  for (int i = 0; i < rank; ++i) {
+    require(strides[i] > 0 && dilations[i] > 0, "strides {} and dilations {} must be positive", strides, dilations);
+    compute::Slide slide{.taps = taps[i], .stride = strides[i], .dilation = dilations[i]};
+    if (algorithm == "SAME") {  // Paddle drops the dilation here
+      const int64_t covered = (compute::ceil_div(image[2 + i], strides[i]) - 1) * strides[i] + taps[i];
+      slide.origin = -std::max<int64_t>(covered - image[2 + i], 0) / 2;
+      slide.dilation = 1;
+    } else if (algorithm != "VALID") {
+      slide.origin = -paddings[paddings.size() == rank ? i : 2 * i];
+    }
+    window.push_back(slide);
+  }
+  return window;
+}
+
+}  // namespace paddle_opencl::plugin

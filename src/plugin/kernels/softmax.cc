@@ -1,0 +1,51 @@
+#include "compute/row/softmax.h"
+
+#include "plugin/kernels/groups.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+using In = const DenseTensor&;
+
+int axis_of(In x, int axis) { return compute::normalize_axis(axis, x.dims().size()); }
+
+template <auto Engine>
+void softmax(const Context& ctx, In x, int axis, DenseTensor* out) {
+  const View from = ctx.view(x);
+  Engine(ctx, from, axis_of(x, axis), ctx.output(out, x.dtype(), from.shape));
+}
+
+template <auto Engine>
+void softmax_grad(const Context& ctx, In out, In dout, int axis, DenseTensor* dx) {
+  Engine(ctx, ctx.view(out), ctx.view(dout), axis_of(out, axis), ctx.output(dx, out.dtype(), shape_of(out)));
+}
+
+// The computation is always the stable one.
+void cross_entropy(const Context& ctx, In x, In labels, bool soft_labels, bool use_softmax, bool /*stable*/, int ignored,
+                   int axis, DenseTensor* probabilities, DenseTensor* loss) {
+  const View from = ctx.view(x);
+  compute::cross_entropy(
+      ctx, {.axis = axis_of(x, axis), .from_logits = use_softmax, .soft_labels = soft_labels, .ignored = ignored}, from,
+      ctx.view(labels), ctx.output(probabilities, x.dtype(), from.shape), ctx.output(loss, x.dtype()));
+}
+
+void cross_entropy_grad(const Context& ctx, In labels, In probabilities, In dloss, bool soft_labels, bool use_softmax,
+                        bool /*stable*/, int ignored, int axis, DenseTensor* dx) {
+  compute::cross_entropy_grad(
+      ctx, {.axis = axis_of(probabilities, axis), .from_logits = use_softmax, .soft_labels = soft_labels, .ignored = ignored},
+      ctx.view(probabilities), ctx.view(labels), ctx.view(dloss),
+      ctx.output(dx, probabilities.dtype(), shape_of(probabilities)));
+}
+
+}  // namespace
+
+void add_softmax_kernels(Registry& registry) {
+  registry.add<"softmax", softmax<compute::softmax>>(kFloats);
+  registry.add<"softmax_grad", softmax_grad<compute::softmax_grad>>(kFloats);
+  registry.add<"log_softmax", softmax<compute::log_softmax>>(kFloats);
+  registry.add<"log_softmax_grad", softmax_grad<compute::log_softmax_grad>>(kFloats);
+  registry.add<"cross_entropy_with_softmax", cross_entropy>(kFloats);
+  registry.add<"cross_entropy_with_softmax_grad", cross_entropy_grad>(kFloats);
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "device/counters.h"
+#include "paddle/phi/core/kernel_registry.h"
+#include "plugin/boundary.h"
+#include "plugin/context.h"
+
+namespace paddle_opencl::plugin {
+
+inline constexpr const char* kDeviceType = "opencl";
+
+// A set of dtypes; join them with |.
+using DTypes = uint32_t;
+template <DataType... Members>
+inline constexpr DTypes kTypes = ((1U << static_cast<unsigned>(Members)) | ...);
+
+inline constexpr DTypes kBool = kTypes<DataType::BOOL>;
+inline constexpr DTypes kIntegers =
+    kTypes<DataType::UINT8, DataType::INT8, DataType::INT16, DataType::INT32, DataType::INT64>;
+inline constexpr DTypes kFloats = kTypes<DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64>;
+inline constexpr DTypes kComplex = kTypes<DataType::COMPLEX64, DataType::COMPLEX128>;
+inline constexpr DTypes kReals = kBool | kIntegers | kFloats;
+inline constexpr DTypes kAllTypes =
+    kReals | kComplex |
+    kTypes<DataType::UINT16, DataType::UINT32, DataType::UINT64, DataType::FLOAT8_E4M3FN, DataType::FLOAT8_E5M2>;
+
+// A string as a template argument.
+template <size_t Size>
+struct Name {
+  std::array<char, Size> text{};
+  consteval Name(const char (&literal)[Size]) {  // NOLINT(google-explicit-constructor, modernize-avoid-c-arrays)
+    std::copy_n(literal, Size, text.begin());
+  }
+  constexpr std::string_view view() const { return {text.data(), Size - 1}; }
+};
+
+// What Paddle calls in place of `Function`: it counts the launch and converts exceptions.
+template <Name Op, auto Function>
+struct Entry;
+template <Name Op, class... Args, void (*Function)(const Context&, Args...)>
+struct Entry<Op, Function> {
+  static void run(const phi::CustomContext& paddle, Args... args) {
+    static Operation& counted = operation(Op.view());
+    try {
+      const OperationScope scope(counted);
+      Function(Context(paddle), std::forward<Args>(args)...);
+    } catch (...) {
+      rethrow_for_paddle(Op.view());
+    }
+  }
+};
+
+class Registry {
+ public:
+  // Registers one untemplated function for all of `dtypes`. After the context, it takes exactly what Paddle's CPU
+  // kernel takes: nothing checks that but the tests, through table().
+  template <Name Op, auto Function>
+  void add(DTypes dtypes) {
+    constexpr auto* kRun = &Entry<Op, Function>::run;
+    using Pointer = std::remove_const_t<decltype(kRun)>;
+    using Adapter = phi::KernelImpl<Pointer, kRun>;
+    add(Op.view(), dtypes, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
+        &phi::KernelArgsParseFunctor<Pointer>::Parse);
+  }
+
+  // A line for each kernel: its name, its dtypes, its signature, and that of the CPU kernel.
+  const std::string& table() const { return table_; }
+
+ private:
+  void add(std::string_view op, DTypes dtypes, const phi::Kernel& blank, phi::KernelArgsParseFn parse);
+
+  std::string table_;
+};
+
+}  // namespace paddle_opencl::plugin

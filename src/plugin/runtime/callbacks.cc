@@ -1,0 +1,195 @@
+#include "plugin/runtime/callbacks.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "device/device.h"
+#include "device/process.h"
+#include "device/stream.h"
+#include "paddle/phi/backends/device_ext.h"
+#include "plugin/boundary.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+// The pool's alignment: enough for any vector, and whole cache lines.
+constexpr size_t kAlignment = 256;
+
+thread_local int current_device = 0;
+
+Device& device_of(C_Device device) { return device_at(device->id); }
+Event& event_of(C_Event event) { return *reinterpret_cast<Event*>(event); }
+Stream& stream_of(C_Device device, C_Stream stream) {
+  Device& owner = device_of(device);
+  return stream != nullptr ? *reinterpret_cast<Stream*>(stream) : owner.transfer_stream();
+}
+
+// Runs a callback's body. One that returns false reports "not yet".
+template <class Body>
+C_Status guarded(Body body) {
+  try {
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      return C_SUCCESS;
+    } else {
+      return body() ? C_SUCCESS : C_FAILED;
+    }
+  } catch (...) {
+    rethrow_for_paddle("opencl");
+  }
+}
+
+// Paddle aborts if freeing fails, and a forked child would hang in the driver; there, all is left to the parent.
+template <class Body>
+C_Status releasing(Body body) {
+  if (!in_forked_child()) body();
+  return C_SUCCESS;
+}
+
+template <auto Value, class Result>
+C_Status constant(C_Device /*device*/, Result* result) {
+  *result = Value;
+  return C_SUCCESS;
+}
+
+C_Status upload(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
+  const auto bytes = static_cast<int64_t>(size);
+  return guarded([&] {
+    if (bytes > 0) stream_of(device, stream).upload(locate(to, bytes), from, bytes);
+  });
+}
+
+C_Status download(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
+  const auto bytes = static_cast<int64_t>(size);
+  return guarded([&] {
+    if (bytes > 0) stream_of(device, stream).download(to, locate(from, bytes), bytes);
+  });
+}
+
+C_Status copy(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
+  const auto bytes = static_cast<int64_t>(size);
+  return guarded([&] {
+    if (bytes > 0) stream_of(device, stream).copy(locate(to, bytes), locate(from, bytes), bytes);
+  });
+}
+
+// The stream may be either device's, so this waits for both.
+C_Status copy_between(C_Device to_device, C_Device from_device, void* to, const void* from, size_t size) {
+  return guarded([&] {
+    device_of(from_device).synchronize();
+    device_of(to_device).synchronize();
+    copy(to_device, nullptr, to, from, size);
+    device_of(to_device).transfer_stream().synchronize();
+  });
+}
+
+template <auto Transfer>
+C_Status blocking(C_Device device, void* to, const void* from, size_t size) {
+  Transfer(device, nullptr, to, from, size);
+  return guarded([&] { stream_of(device, nullptr).synchronize(); });
+}
+
+void set_device_callbacks(C_DeviceInterface& table) {
+  table.initialize = [] { return C_SUCCESS; };
+  table.finalize = [] { return releasing([] { std::ranges::for_each(visible_devices(), &Device::drain); }); };
+  table.init_device = table.deinit_device = [](C_Device) { return C_SUCCESS; };
+  table.set_device = [](C_Device device) {
+    current_device = device->id;
+    return C_SUCCESS;
+  };
+  table.get_device = [](C_Device device) {
+    device->id = current_device;
+    return C_SUCCESS;
+  };
+  table.get_device_count = [](size_t* count) { return guarded([&] { *count = visible_devices().size(); }); };
+  table.get_device_list = [](size_t* ids) { return guarded([&] { std::iota(ids, ids + visible_devices().size(), 0); }); };
+  table.synchronize_device = [](C_Device device) { return guarded([&] { device_of(device).synchronize(); }); };
+  table.is_float16_supported = table.is_bfloat16_supported = constant<true>;
+}
+
+void set_stream_callbacks(C_DeviceInterface& table) {
+  table.create_stream = [](C_Device device, C_Stream* stream) {
+    return guarded([&] { *stream = reinterpret_cast<C_Stream>(device_of(device).create_stream()); });
+  };
+  table.destroy_stream = [](C_Device device, C_Stream stream) {
+    return releasing([&] { device_of(device).destroy_stream(reinterpret_cast<Stream*>(stream)); });
+  };
+  table.query_stream = [](C_Device device, C_Stream stream) {
+    return guarded([&] { return stream_of(device, stream).idle(); });
+  };
+  table.synchronize_stream = [](C_Device device, C_Stream stream) {
+    return guarded([&] { stream_of(device, stream).synchronize(); });
+  };
+  // Paddle expects callbacks to have run once the stream is synchronised, which OpenCL's own do not promise.
+  table.stream_add_callback = [](C_Device device, C_Stream stream, C_Callback callback, void* data) {
+    C_Status status = guarded([&] { stream_of(device, stream).synchronize(); });
+    callback(device, stream, data, &status);
+    return status;
+  };
+  table.stream_wait_event = [](C_Device device, C_Stream stream, C_Event event) {
+    return guarded([&] { stream_of(device, stream).wait(event_of(event)); });
+  };
+
+  table.create_event = [](C_Device, C_Event* event) {
+    return guarded([&] { *event = reinterpret_cast<C_Event>(new Event); });
+  };
+  table.destroy_event = [](C_Device, C_Event event) { return releasing([&] { delete &event_of(event); }); };
+  table.record_event = [](C_Device device, C_Stream stream, C_Event event) {
+    return guarded([&] { stream_of(device, stream).record(event_of(event)); });
+  };
+  // The pool asks this while it frees memory.
+  table.query_event = [](C_Device, C_Event event) {
+    return guarded([&] { return in_forked_child() || event_of(event).reached(); });
+  };
+  table.synchronize_event = [](C_Device, C_Event event) { return guarded([&] { event_of(event).synchronize(); }); };
+}
+
+void set_memory_callbacks(C_DeviceInterface& table) {
+  table.device_memory_allocate = [](C_Device device, void** address, size_t size) {
+    return guarded([&] { *address = allocate(device_of(device), static_cast<int64_t>(size)); });
+  };
+  table.device_memory_deallocate = [](C_Device, void* address, size_t) {
+    return releasing([&] { deallocate(address); });
+  };
+  table.device_memory_set = [](C_Device device, void* address, unsigned char value, size_t size) {
+    const auto bytes = static_cast<int64_t>(size);
+    return guarded([&] {
+      if (bytes == 0) return;
+      device_of(device).synchronize();
+      stream_of(device, nullptr).fill(locate(address, bytes), value, bytes);
+      stream_of(device, nullptr).synchronize();
+    });
+  };
+  table.async_memory_copy_h2d = upload;
+  table.async_memory_copy_d2h = download;
+  table.async_memory_copy_d2d = copy;
+  table.memory_copy_h2d = blocking<upload>;
+  table.memory_copy_d2h = blocking<download>;
+  table.memory_copy_d2d = blocking<copy>;
+  table.memory_copy_p2p = copy_between;
+  table.async_memory_copy_p2p = [](C_Device to_device, C_Device from_device, C_Stream, void* to, const void* from,
+                                   size_t size) { return copy_between(to_device, from_device, to, from, size); };
+
+  table.device_memory_stats = [](C_Device device, size_t* total, size_t* available) {
+    return guarded([&] {
+      *total = device_of(device).capabilities().memory;
+      *available = *total - allocated_bytes(device_of(device));
+    });
+  };
+  table.device_max_alloc_size = [](C_Device device, size_t* bytes) {
+    return guarded([&] { *bytes = visible_devices().at(device->id)->capabilities().buffer; });
+  };
+  table.device_min_chunk_size = constant<kAlignment>;
+  table.device_extra_padding_size = constant<0>;
+}
+
+}  // namespace
+
+void set_callbacks(C_DeviceInterface& table) {
+  set_device_callbacks(table);
+  set_stream_callbacks(table);
+  set_memory_callbacks(table);
+}
+
+}  // namespace paddle_opencl::plugin
