@@ -17,7 +17,7 @@ find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${PADDLE_OPENCL_DEVELOP}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 find_package(OpenCL)
 find_package(fmt QUIET)

@@ -3,6 +3,7 @@
 #include <CL/opencl.hpp>
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "device/error.h"
 #include "device/settings.h"
@@ -51,6 +52,8 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
 }  // namespace
 
 std::vector<DeviceInfo> discover_devices() {
+  // PoCL compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
   // A broken driver must not hide the working ones, so a failed query just gives an empty list.
   std::vector<cl::Platform> platforms;
   cl::Platform::get(&platforms);

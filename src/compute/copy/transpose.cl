@@ -40,12 +40,12 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
         global S* out = to + tile.to + j * to_step + i;
         if (count0 == W && count1 == W) {
           T rows[W];
-          UNROLL for (int r = 0; r < W; ++r) rows[r] = VLOAD(in + r * from_step);
+          UNROLL for (int r = 0; r < W; ++r) rows[r] = MOVE_IN(global, S, in + r * from_step);
           transpose(rows);
-          UNROLL for (int r = 0; r < W; ++r) VSTORE(rows[r], out + r * to_step);
+          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(global, S, out + r * to_step, rows[r]);
         } else {
-          for (int r = 0; r < count1; ++r) {
-            for (int l = 0; l < count0; ++l) out[r * to_step + l] = in[l * from_step + r];
+          ROLLED for (int r = 0; r < count1; ++r) {
+            ROLLED for (int l = 0; l < count0; ++l) out[r * to_step + l] = in[l * from_step + r];
           }
         }
       }

@@ -8,6 +8,7 @@
 #define JOIN(a, b) JOIN_NOW(a, b)
 #define INLINE static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
+#define OUTLINE static __attribute__((noinline))
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(n) PRAGMA(unroll n)
 #define ROLLED PRAGMA(unroll 1)
@@ -16,9 +17,23 @@
 #define VEC(type) JOIN(type, W)
 #define T VEC(S)
 #define AS(type, x) JOIN(as_, VEC(type))(x)
-#define CONVERT(type, x) JOIN(convert_, VEC(type))(x)
 #define VLOAD(p) JOIN(vload, W)(0, p)
 #define VSTORE(x, p) JOIN(vstore, W)(x, 0, p)
+
+// MOVE_IN and MOVE_OUT are VLOAD and VSTORE for hot loops. PoCL builds those two from pairs of elements, and its
+// optimiser sees library calls late; the compiler's own forms run and build faster.
+#if CPU_SHAPE && defined(__clang__)
+#define CONVERT(type, x) __builtin_convertvector(x, VEC(type))
+#define DEFINE_UNALIGNED(type) typedef VEC(type) __attribute__((aligned(1), may_alias)) JOIN(unaligned_, type);
+#define MOVE_IN(space, type, p) (*(space const JOIN(unaligned_, type)*)(p))
+#define MOVE_OUT(space, type, p, x) (*(space JOIN(unaligned_, type)*)(p) = (x))
+#else
+#define CONVERT(type, x) JOIN(convert_, VEC(type))(x)
+#define DEFINE_UNALIGNED(type)
+#define MOVE_IN(space, type, p) VLOAD(p)
+#define MOVE_OUT(space, type, p, x) VSTORE(x, p)
+#endif
+DEFINE_UNALIGNED(S)
 
 #define EACH_OF_4(f) f(0), f(1), f(2), f(3)
 #define EACH_OF_8(f) EACH_OF_4(f), f(4), f(5), f(6), f(7)
@@ -48,22 +63,22 @@
 #define CLAMPED_LANE(l) p[(l < count ? l : count - 1) * step]
 
 // Moves `count` elements that lie `step` apart. Loads repeat the last one, so that spare lanes hold nothing odd.
-#define DEFINE_ACCESS(type)                                                        \
+#define DEFINE_ACCESS(type) \
+  DEFINE_UNALIGNED(type)                                                        \
   INLINE VEC(type) load_##type(global const type* p, Index step, int count) {      \
     if (step == 0) return (VEC(type))(*p);                                         \
     if (step != 1 || count < W) return LANEWISE(type, CLAMPED_LANE);               \
     if (ALIGNED(p)) return *(global const VEC(type)*)p;                            \
-    return VLOAD(p);                                                               \
+    return MOVE_IN(global, type, p);                                                               \
   }                                                                                \
   INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) {   \
     if (step != 1 || count < W) {                                                  \
-      type lanes[W];                                                               \
-      VSTORE(x, lanes);                                                            \
+      const type* lanes = (const type*)&x; \
       UNROLL for (int l = 0; l < W; ++l) if (l < count) p[l * step] = lanes[l];    \
     } else if (ALIGNED(p)) {                                                       \
       *(global VEC(type)*)p = x;                                                   \
     } else {                                                                       \
-      VSTORE(x, p);                                                                \
+      MOVE_OUT(global, type, p, x);                                                                \
     }                                                                              \
   }
 DEFINE_ACCESS(uchar)

@@ -9,16 +9,20 @@
 #define MOST_RUNS (TILE > MOST_COLUMNS ? TILE : MOST_COLUMNS)
 
 // The offsets of `count` indices from `first`. The last is repeated, so that whole vectors of them can be used.
-static void tabulate(const Range* range, int operand, long first, int count, long* table) {
+OUTLINE void tabulate(const Range* range, int operand, long first, int count, long* table) {
   const long length = range->rank > 0 ? range->size[0] : 1, step = range->stride[operand][0];
-  for (int i = 0, position = 0; i < count; i += position) {
+  ROLLED for (int i = 0, position = 0; i < count; i += position) {
     const long offset = offset_in(range, operand, first + i);
     position = min((long)(count - i), i == 0 ? length - first % length : length);
-    ROLLED for (int j = 0; j < position; j += 4) {
-      vstore4(offset + ((long4)(0, 1, 2, 3) + j) * step, 0, table + i + j);
-    }
+    ROLLED for (int j = 0; j < position; ++j) table[i + j] = offset + j * step;
   }
-  for (int l = 0; l < W; ++l) table[count + l] = table[count - 1];
+  UNROLL for (int l = 0; l < W; ++l) table[count + l] = table[count - 1];
+}
+
+INLINE bool neighbours(const long* offsets) {
+  long gaps = 0;
+  UNROLL for (int l = 1; l < W; ++l) gaps |= offsets[l] - offsets[0] - l;
+  return gaps == 0;
 }
 
 // A table cut into runs of up to W neighbouring elements.
@@ -30,14 +34,14 @@ typedef struct {
 } Runs;
 
 // Index i goes to i / lanes * pitch + i % lanes * step, and no run crosses a multiple of `lanes`, a power of two.
-static void find_runs(const long* table, int count, int lanes, int pitch, int step, Runs* runs) {
+OUTLINE void find_runs(const long* table, int count, int lanes, int pitch, int step, Runs* runs) {
   int found = 0;
   long highest = table[0];
-  for (int i = 0; i < count; ++found) {
+  ROLLED for (int i = 0; i < count; ++found) {
     const int lane = i & (lanes - 1), most = min(min(W, count - i), lanes - lane);
     int length = 1;
-    if (most == W && all(VLOAD(table + i) == table[i] + LANES(long))) length = W;
-    while (length < most && table[i + length] == table[i] + length) ++length;
+    if (most == W && neighbours(table + i)) length = W;
+    ROLLED while (length < most && table[i + length] == table[i] + length) ++length;
     runs->from[found] = table[i];
     runs->to[found] = (i >> popcount(lanes - 1)) * pitch + lane * step;
     highest = max(highest, table[i]);
@@ -49,22 +53,22 @@ static void find_runs(const long* table, int count, int lanes, int pitch, int st
 
 // Packing moves whole vectors whatever a run's length. The excess lands where a later run or line goes, or in padding.
 // Only the very end of the tensor needs care.
-static void copy_near_end(global const Stored* from, long left, local S* to, int step) {
-  for (int l = 0; l < min(left, (long)W); ++l) to[l * step] = load_one(from + l);
+OUTLINE void copy_near_end(global const Stored* from, long left, local S* to, int step) {
+  ROLLED for (int l = 0; l < min(left, (long)W); ++l) to[l * step] = load_one(from + l);
 }
 
 // For a source whose runs lie along the packed lines.
-static void pack_lines(global const Stored* source, long end, const Runs* runs, const long* lines, int line_count,
+OUTLINE void pack_lines(global const Stored* source, long end, const Runs* runs, const long* lines, int line_count,
                        local S* packed, int pitch) {
   const int run_count = runs->count;
-  for (int line = 0; line < line_count; ++line, packed += pitch) {
+  ROLLED for (int line = 0; line < line_count; ++line, packed += pitch) {
     global const Stored* from = source + lines[line];
     if (lines[line] + runs->highest + W <= end) {
       UNROLL_BY(2) for (int r = 0; r < run_count; ++r) {
-        VSTORE(load(from + runs->from[r], 1, W), packed + runs->to[r]);
+        MOVE_OUT(local, S, packed + runs->to[r], load(from + runs->from[r], 1, W));
       }
     } else {
-      for (int r = 0; r < run_count; ++r) {
+      ROLLED for (int r = 0; r < run_count; ++r) {
         copy_near_end(from + runs->from[r], end - lines[line] - runs->from[r], packed + runs->to[r], 1);
       }
     }
@@ -72,20 +76,20 @@ static void pack_lines(global const Stored* source, long end, const Runs* runs, 
 }
 
 // For a source whose runs lie across them: fills W lanes of every line.
-static void pack_across(global const Stored* source, long end, const Runs* runs, const long* lanes, local S* packed,
+OUTLINE void pack_across(global const Stored* source, long end, const Runs* runs, const long* lanes, local S* packed,
                         int pitch) {
   long highest = lanes[0];
   UNROLL for (int l = 1; l < W; ++l) highest = max(highest, lanes[l]);
-  for (int r = 0; r < runs->count; ++r) {
+  ROLLED for (int r = 0; r < runs->count; ++r) {
     const long from = runs->from[r];
     local S* to = packed + runs->to[r];
     if (highest + from + W <= end) {
       T rows[W];
       UNROLL for (int l = 0; l < W; ++l) rows[l] = load(source + lanes[l] + from, 1, W);
       transpose(rows);
-      UNROLL for (int l = 0; l < W; ++l) VSTORE(rows[l], to + l * pitch);
+      UNROLL for (int l = 0; l < W; ++l) MOVE_OUT(local, S, to + l * pitch, rows[l]);
     } else {
-      for (int l = 0; l < W; ++l) copy_near_end(source + lanes[l] + from, end - lanes[l] - from, to + l, pitch);
+      ROLLED for (int l = 0; l < W; ++l) copy_near_end(source + lanes[l] + from, end - lanes[l] - from, to + l, pitch);
     }
   }
 }
@@ -101,11 +105,11 @@ typedef struct {
   bool accumulate;
 } Destination;
 
-static void scatter(const Destination* to, int column, const T* sums) {
-  for (int v = 0; v < 2; ++v, column += W) {
+OUTLINE void scatter(const Destination* to, int column, const T* sums) {
+  ROLLED for (int v = 0; v < 2; ++v, column += W) {
     const long* columns = to->columns + column;
     const int count = min(W, to->column_count - column);
-    for (int r = 0; r < to->row_count && count > 0; ++r) {
+    ROLLED for (int r = 0; r < to->row_count && count > 0; ++r) {
       global Stored_out* row = to->c + to->rows[r];
       const T sum = sums[2 * r + v];
       if (to->whole[column / W]) {
@@ -120,27 +124,30 @@ static void scatter(const Destination* to, int column, const T* sums) {
   }
 }
 
+// `rows` is a constant once this is inlined, but loops are unrolled before that, so they cannot have it as a bound.
 INLINE void multiply_strip(const int rows, local const S* a, local const S* b, int depth, int panel_pitch,
                            const Destination* to) {
-  for (int column = 0; column < to->column_count; column += PANEL, b += panel_pitch) {
+  ROLLED for (int column = 0; column < to->column_count; column += PANEL, b += panel_pitch) {
     T sums[2 * ROWS];
-    UNROLL for (int i = 0; i < 2 * rows; ++i) sums[i] = 0;
+    UNROLL for (int i = 0; i < 2 * ROWS; ++i) sums[i] = 0;
     UNROLL_BY(4) for (long k = 0; k < depth; ++k) {
       const T left = ((local const T*)b)[2 * k], right = ((local const T*)b)[2 * k + 1];
-      UNROLL for (int r = 0; r < rows; ++r) {
+      UNROLL for (int r = 0; r < ROWS; ++r) {
+        if (r >= rows) continue;
         const T factor = (T)(a[r * A_PITCH + k]);
         sums[2 * r] += factor * left;
         sums[2 * r + 1] += factor * right;
       }
     }
     if (to->row_count == rows && to->whole[column / W] && to->whole[column / W + 1]) {
-      UNROLL for (int i = 0; i < 2 * rows; ++i) {
+      UNROLL for (int i = 0; i < 2 * ROWS; ++i) {
+        if (i >= 2 * rows) continue;
         global Stored_out* out = to->c + to->rows[i / 2] + to->columns[column + i % 2 * W];
         store_out(out, 1, W, to->accumulate ? sums[i] + load_out(out, 1, W) : sums[i]);
       }
     } else {
       T spilled[2 * ROWS];  // a copy, so that `sums` itself can stay in registers
-      UNROLL for (int i = 0; i < 2 * rows; ++i) spilled[i] = sums[i];
+      UNROLL for (int i = 0; i < 2 * ROWS; ++i) spilled[i] = sums[i];
       scatter(to, column, spilled);
     }
   }
@@ -164,29 +171,29 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   Runs a_runs, b_runs;
   tabulate(&p.n, OF_B, share.n, columns, b_columns);
   tabulate(&p.n, OF_C, share.n, columns, c_columns);
-  for (int i = 0; i < columns + W; i += W) {
-    whole[i / W] = i + W <= columns && all(VLOAD(c_columns + i) == c_columns[i] + LANES(long));
+  ROLLED for (int i = 0; i < columns + W; i += W) {
+    whole[i / W] = i + W <= columns && neighbours(c_columns + i);
   }
   if (!p.along_k[OF_B]) find_runs(b_columns, columns, PANEL, panel_pitch, 1, &b_runs);
 
-  for (long k = share.k; k < share.k_end; k += p.block_k) {
+  ROLLED for (long k = share.k; k < share.k_end; k += p.block_k) {
     const int depth = min(p.block_k, share.k_end - k);
     tabulate(&p.k, OF_A, k, depth, a_depths);
     tabulate(&p.k, OF_B, k, depth, b_depths);
     if (p.along_k[OF_A]) find_runs(a_depths, depth, unbroken, 0, 1, &a_runs);
     // Stale numbers in spare lanes reach no result, but subnormal ones would be slow.
     local T* last_panel = (local T*)(packed_b + columns / PANEL * panel_pitch);
-    for (int i = 0; i < 2 * depth && columns % PANEL != 0; ++i) last_panel[i] = 0;
+    ROLLED for (int i = 0; i < 2 * depth && columns % PANEL != 0; ++i) last_panel[i] = 0;
     if (p.along_k[OF_B]) {
       find_runs(b_depths, depth, unbroken, 0, PANEL, &b_runs);
-      for (int i = 0; i < columns; i += W) {
+      ROLLED for (int i = 0; i < columns; i += W) {
         pack_across(b, b_end, &b_runs, b_columns + i, packed_b + i / PANEL * panel_pitch + i % PANEL, PANEL);
       }
     } else {
       pack_lines(b, b_end, &b_runs, b_depths, depth, packed_b, PANEL);
     }
 
-    for (long m = share.m; m < share.m_end; m += p.block_m) {
+    ROLLED for (long m = share.m; m < share.m_end; m += p.block_m) {
       const int rows = min(p.block_m, share.m_end - m), even_rows = rows + rows % 2;
       tabulate(&p.m, OF_A, m, rows, a_rows);
       tabulate(&p.m, OF_C, m, rows, c_rows);
@@ -194,9 +201,9 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
         pack_lines(a, a_end, &a_runs, a_rows, even_rows, packed_a, A_PITCH);
       } else {
         find_runs(a_rows, even_rows, unbroken, 0, A_PITCH, &a_runs);
-        for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
+        ROLLED for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
       }
-      for (int r = 0; r < rows; r += ROWS) {
+      ROLLED for (int r = 0; r < rows; r += ROWS) {
         const Destination to = {c, c_rows + r, min(ROWS, rows - r), c_columns, columns, whole, k > share.k};
         local const S* strip = packed_a + r * A_PITCH;
         if (to.row_count > 4) {
