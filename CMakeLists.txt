@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(paddle_opencl LANGUAGES CXX)
 
 option(PADDLE_OPENCL_PLUGIN "Build the Paddle plugin" ON)
-option(PADDLE_OPENCL_DEVELOP "Build the tests and benchmarks, which need no Paddle, and fail on warnings" OFF)
+option(PADDLE_OPENCL_DEVELOP "Build the tests and benchmarks, which need no Paddle" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -40,8 +40,8 @@ class PooledTarget final : public PlainTarget {
   mutable std::multimap<int64_t, std::shared_ptr<void>> pool_;
 };
 
-constexpr int kRounds = 7;
-constexpr std::chrono::duration<double> kRoundTime(0.1);
+constexpr int kRounds = 21;
+constexpr std::chrono::duration<double> kRoundTime(0.02);
 
 // The seconds per call of one round.
 template <class Work, class Wait>
@@ -63,7 +63,8 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-// Reports the median round, and `amount` per second under the name `rate`.
+// A shared machine changes speed from one moment to the next, so a rival's round follows each of ours at once, and the
+// speed is the median of those pairs. Reports the median round, and `amount` per second under the name `rate`.
 void measure(benchmark::State& state, const Target& target, const char* rate, int64_t amount,
              const std::function<void()>& work, const std::function<void()>& rival = nullptr) {
   const auto wait = [&] { target.stream().synchronize(); };
@@ -75,8 +76,11 @@ void measure(benchmark::State& state, const Target& target, const char* rate, in
     for (int round = 0; round < kRounds; ++round) {
       ours.push_back(round_of(work, wait));
       if (!rival) continue;
+      rival();
       speeds.push_back(round_of(rival, [] {}) / ours.back());
       std::this_thread::sleep_for(std::chrono::milliseconds(150));  // until OpenBLAS's threads stop spinning
+      work();                                                       // wakes the cores and fills the caches
+      wait();
     }
     state.SetIterationTime(median(ours));
     state.counters[rate] = static_cast<double>(amount) / median(ours) / 1e9;
@@ -143,11 +147,14 @@ benchmark::internal::Benchmark* add_case(const char* name, Args... args) {
 }
 
 void add_cases() {
-  add_case("gemm", gemm)->ArgNames({"n", "ta", "tb"})->ArgsProduct({{512, 768, 1000, 1024, 1536, 2048}, {0, 1}, {0, 1}});
+  add_case("gemm", gemm)
+      ->ArgNames({"n", "ta", "tb"})
+      ->ArgsProduct({{512, 768, 1000, 1024, 1536, 2048}, {0, 1}, {0, 1}});
   add_case("gemm", gemm)->ArgNames({"n", "ta", "tb"})->Args({4096, 0, 0});
 
-  for (auto* cases : {add_case("conv", convolution<Pass::kForward>), add_case("conv_input_grad", convolution<Pass::kInputGrad>),
-                      add_case("conv_filter_grad", convolution<Pass::kFilterGrad>)}) {
+  for (auto* cases :
+       {add_case("conv", convolution<Pass::kForward>), add_case("conv_input_grad", convolution<Pass::kInputGrad>),
+        add_case("conv_filter_grad", convolution<Pass::kFilterGrad>)}) {
     cases->ArgNames({"batch", "in", "side", "out", "taps", "stride", "groups"});
     cases->Args({4, 3, 224, 64, 7, 2, 1})->Args({4, 64, 56, 64, 3, 1, 1})->Args({4, 64, 56, 256, 1, 1, 1});
     cases->Args({4, 128, 56, 128, 3, 2, 1})->Args({4, 256, 14, 256, 3, 1, 1})->Args({4, 1024, 14, 256, 1, 1, 1});
@@ -160,10 +167,12 @@ void add_cases() {
   add_case("copy", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { copy(t, x, out); });
   add_case("add", streaming, kFloat, 12, [](const Target& t, V x, V y, V out) { add(t, x, y, out); });
   add_case("cast", streaming, DType::kFloat16, 6, [](const Target& t, V x, V, V out) { cast(t, x, out); });
-  add_case("tril", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { keep_triangle(t, x, out, Triangle::kLower, 0); });
+  add_case("tril", streaming, kFloat, 8,
+           [](const Target& t, V x, V, V out) { keep_triangle(t, x, out, Triangle::kLower, 0); });
   add_case("transpose", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { copy(t, x.swapped(0, 1), out); });
   add_case("sum_rows", streaming, kFloat, 4, [](const Target& t, V x, V, V out) { sum_to(t, x, out.sliced(1, 0, 1)); });
-  add_case("sum_columns", streaming, kFloat, 4, [](const Target& t, V x, V, V out) { sum_to(t, x, out.sliced(0, 0, 1)); });
+  add_case("sum_columns", streaming, kFloat, 4,
+           [](const Target& t, V x, V, V out) { sum_to(t, x, out.sliced(0, 0, 1)); });
   add_case("softmax", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { softmax(t, x, 1, out); });
   add_case("uniform", streaming, kFloat, 4, [](const Target& t, V, V, V out) { uniform(t, {}, 0, 1, out); });
 }

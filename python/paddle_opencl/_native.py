@@ -3,8 +3,24 @@
 import ctypes
 from functools import cache
 from importlib.metadata import distribution
+from typing import NamedTuple
 
 import paddle  # noqa: F401  (loads the libraries that the plugin links)
+
+
+class Device(NamedTuple):
+    name: str
+    kind: str
+    platform: str
+    version: str
+    kernel_shape: str
+    visible_as: int  # the N of opencl:N, or -1
+    compute_units: int
+    memory: int
+    buffer: int
+    local_memory: int
+    work_group: int
+    float64: int
 
 
 @cache
@@ -20,3 +36,8 @@ def table(name: str) -> list[list[str]]:
     if text and not text.endswith("\n"):
         raise ValueError(text)
     return [line.split("\t") for line in text.splitlines()]
+
+
+def devices() -> list[Device]:
+    """Every usable device, hidden or not, in the order that OPENCL_VISIBLE_DEVICES numbers them."""
+    return [Device._make([*row[:5], *map(int, row[5:])]) for row in table("devices")]

@@ -1,5 +1,8 @@
 #include "device/discovery.h"
 
+#include <sched.h>
+#include <unistd.h>
+
 #include <CL/opencl.hpp>
 #include <algorithm>
 #include <bit>
@@ -40,20 +43,36 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
       .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
       .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
       .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos};
-  return {.id = device(),
-          .kind = kind,
-          .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
-          .platform = platform.getInfo<CL_PLATFORM_NAME>(),
-          .version =
-              fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>()),
-          .capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""))};
+  return {
+      .id = device(),
+      .kind = kind,
+      .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
+      .platform = platform.getInfo<CL_PLATFORM_NAME>(),
+      .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>()),
+      .capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""))};
+}
+
+// Whether this process may run on every processor.
+bool has_whole_machine() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_CONF);
+}
+
+// PoCL reads these when it starts. The user's own values win.
+void tune_pocl() {
+  // It compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+  // Its threads sleep between launches and tend to wake on one core. This pins thread i to processor i, whatever the
+  // process is allowed, and would crowd several processes with fewer threads each onto the first cores.
+  if (has_whole_machine() && !setting("POCL_MAX_PTHREAD_COUNT") && !setting("POCL_CPU_MAX_CU_COUNT")) {
+    setenv("POCL_AFFINITY", "1", 0);
+  }
 }
 
 }  // namespace
 
 std::vector<DeviceInfo> discover_devices() {
-  // PoCL compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.
-  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+  tune_pocl();
   // A broken driver must not hide the working ones, so a failed query just gives an empty list.
   std::vector<cl::Platform> platforms;
   cl::Platform::get(&platforms);

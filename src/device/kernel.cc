@@ -43,7 +43,8 @@ Kernel* build_kernel(Device& device, const Source& source) {
   };
   static auto& builder = *new Builder;
   const DeviceInfo& info = device.info();
-  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", info.platform, info.name, info.version, kOptions, source.text);
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}\n{}", info.platform, info.name, info.version, kOptions, source.text);
 
   const std::scoped_lock lock(builder.mutex);
   Kernel& kernel = builder.kernels[{&device, source.text}];

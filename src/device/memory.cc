@@ -36,8 +36,9 @@ AddressMap& address_map() {
 void* allocate(Device& device, int64_t bytes) {
   const Capabilities& limits = device.capabilities();
   if (bytes > limits.buffer) {
-    fail(ErrorKind::kOutOfMemory, "a tensor of {} bytes is above the limit of {} bytes that opencl:{} has for one buffer",
-         bytes, limits.buffer, device.index());
+    fail(ErrorKind::kOutOfMemory,
+         "a tensor of {} bytes is above the limit of {} bytes that opencl:{} has for one buffer", bytes, limits.buffer,
+         device.index());
   }
   // Drivers allocate lazily, and would otherwise report a full device only at some later launch.
   if (allocated_bytes(device) + bytes > limits.memory) return nullptr;

@@ -3,7 +3,6 @@
 #include <CL/cl.h>
 
 #include <cstdint>
-
 #include <memory>
 
 #include "device/capabilities.h"

@@ -11,11 +11,11 @@ namespace {
 using compute::DType;
 
 // In the order of DType.
-constexpr auto kPaddleTypes = std::to_array({
-    DataType::BOOL, DataType::UINT8, DataType::INT8, DataType::UINT16, DataType::INT16, DataType::UINT32,
-    DataType::INT32, DataType::UINT64, DataType::INT64, DataType::FLOAT8_E4M3FN, DataType::FLOAT8_E5M2,
-    DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64, DataType::COMPLEX64,
-    DataType::COMPLEX128});
+constexpr auto kPaddleTypes =
+    std::to_array({DataType::BOOL, DataType::UINT8, DataType::INT8, DataType::UINT16, DataType::INT16, DataType::UINT32,
+                   DataType::INT32, DataType::UINT64, DataType::INT64, DataType::FLOAT8_E4M3FN, DataType::FLOAT8_E5M2,
+                   DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64, DataType::COMPLEX64,
+                   DataType::COMPLEX128});
 static_assert(kPaddleTypes.size() == compute::kDTypes.size());
 
 Stream& stream_of(const phi::CustomContext& context) {
@@ -57,7 +57,8 @@ View Context::located(const DenseTensor& tensor, const Dims& strides) const {
   require(tensor.has_allocation(), "a tensor of shape {} has no data", result.shape);
   const char* first = static_cast<const char*>(tensor.Holder()->ptr()) + tensor.offset();
   const int64_t element = size_of(result.dtype);
-  const Location location = locate(first + result.lowest() * element, (result.highest() - result.lowest() + 1) * element);
+  const Location location =
+      locate(first + result.lowest() * element, (result.highest() - result.lowest() + 1) * element);
   require(location.device == stream().device().index(), "a tensor is on opencl:{}, but the op runs on opencl:{}",
           location.device, stream().device().index());
   result.buffer = location.buffer;
@@ -65,10 +66,13 @@ View Context::located(const DenseTensor& tensor, const Dims& strides) const {
   return result;
 }
 
-View Context::view(const DenseTensor& tensor) const { return located(tensor, compute::dense_strides(shape_of(tensor))); }
+View Context::view(const DenseTensor& tensor) const {
+  return located(tensor, compute::dense_strides(shape_of(tensor)));
+}
 
 View Context::strided(const DenseTensor& tensor) const {
-  return tensor.strides().size() == tensor.dims().size() ? located(tensor, from_paddle(tensor.strides())) : view(tensor);
+  return tensor.strides().size() == tensor.dims().size() ? located(tensor, from_paddle(tensor.strides()))
+                                                         : view(tensor);
 }
 
 Operand Context::view_or(const OptionalTensor& tensor, const Dims& shape, double fallback) const {

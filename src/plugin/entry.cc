@@ -55,11 +55,10 @@ std::string device_table() {
   for (size_t i = 0; i < all.size(); ++i) {
     const auto position = std::ranges::find(visible, i);
     const Capabilities& has = all[i].capabilities;
-    table += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{:d}\n",
-                         position == visible.end() ? -1 : position - visible.begin(), all[i].name,
+    table += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{:d}\n", all[i].name,
                          kKinds.at(static_cast<size_t>(all[i].kind)), all[i].platform, all[i].version,
-                         has.cpu_shaped() ? "cpu" : "gpu", has.compute_units, has.memory, has.buffer, has.local_memory,
-                         has.work_group, has.float64);
+                         has.cpu_shaped() ? "cpu" : "gpu", position == visible.end() ? -1 : position - visible.begin(),
+                         has.compute_units, has.memory, has.buffer, has.local_memory, has.work_group, has.float64);
   }
   return table;
 }

@@ -35,7 +35,8 @@ void copy_exceptions(const Definitions& model, DataType model_dtype, Definitions
 std::string signature(const phi::KernelArgsDef& arguments) {
   std::string text;
   for (const auto& input : arguments.input_defs()) text += fmt::format("{} ", input.type_index.name());
-  for (const auto& attribute : arguments.attribute_defs()) text += fmt::format("{} ", static_cast<int>(attribute.type_index));
+  for (const auto& attribute : arguments.attribute_defs())
+    text += fmt::format("{} ", static_cast<int>(attribute.type_index));
   for (const auto& output : arguments.output_defs()) text += fmt::format("{} ", output.type_index.name());
   return text;
 }

@@ -15,7 +15,8 @@ class PlainTarget : public compute::Target {
 
   // `values` are the elements as the dtype stores them.
   template <class Element>
-  compute::Temporary upload(compute::DType dtype, const compute::Dims& shape, const std::vector<Element>& values) const {
+  compute::Temporary upload(compute::DType dtype, const compute::Dims& shape,
+                            const std::vector<Element>& values) const {
     compute::Temporary result = temporary(dtype, shape);
     if (!result.empty()) stream().upload(locate(result.owner.get()), values.data(), result.size() * size_of(dtype));
     return result;

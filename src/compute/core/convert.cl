@@ -55,18 +55,18 @@ INLINE VEC(float) odd_float_from_long(VEC(long) x) {
 }
 
 // Truncates and saturates, and NaN gives 0. Drivers' own _sat conversions differ at the edges.
-#define DEFINE_TO_INTEGER(to, from, low, high, above)                                \
-  INLINE VEC(to) to##_from_##from(VEC(from) x) {                                     \
-    const VEC(from) inside = (x > (from)(low)) & (x < above) ? x : (VEC(from))(0);   \
-    const VEC(to) result = CONVERT(to, inside);                                      \
-    return CONVERT(MASK_##to, x >= above)         ? (VEC(to))(high)                  \
-           : CONVERT(MASK_##to, x <= (from)(low)) ? (VEC(to))(low)                   \
-                                                  : result;                          \
+#define DEFINE_TO_INTEGER(to, from, low, high, above)                              \
+  INLINE VEC(to) to##_from_##from(VEC(from) x) {                                   \
+    const VEC(from) inside = (x > (from)(low)) & (x < above) ? x : (VEC(from))(0); \
+    const VEC(to) result = CONVERT(to, inside);                                    \
+    return CONVERT(MASK_##to, x >= above)         ? (VEC(to))(high)                \
+           : CONVERT(MASK_##to, x <= (from)(low)) ? (VEC(to))(low)                 \
+                                                  : result;                        \
   }
-#define DEFINE_TO_INTEGERS(from)                              \
-  DEFINE_TO_INTEGER(int, from, INT_MIN, INT_MAX, 0x1p31f)     \
-  DEFINE_TO_INTEGER(uint, from, 0, UINT_MAX, 0x1p32f)         \
-  DEFINE_TO_INTEGER(long, from, LONG_MIN, LONG_MAX, 0x1p63f)  \
+#define DEFINE_TO_INTEGERS(from)                             \
+  DEFINE_TO_INTEGER(int, from, INT_MIN, INT_MAX, 0x1p31f)    \
+  DEFINE_TO_INTEGER(uint, from, 0, UINT_MAX, 0x1p32f)        \
+  DEFINE_TO_INTEGER(long, from, LONG_MIN, LONG_MAX, 0x1p63f) \
   DEFINE_TO_INTEGER(ulong, from, 0, ULONG_MAX, 0x1p64f)
 DEFINE_TO_INTEGERS(float)
 

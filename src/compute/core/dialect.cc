@@ -82,7 +82,8 @@ std::string encoded(DType from, DType stored, std::string_view value) {
   }
   if (from == DType::kFloat32) return fmt::format("to_{}({})", info(stored).name, value);
   const DType wide = from == DType::kInt32 || from == DType::kUInt32 ? DType::kInt64 : from;
-  return fmt::format("to_{}(odd_float_from_{}({}))", info(stored).name, info(wide).opencl, converted(from, wide, value));
+  return fmt::format("to_{}(odd_float_from_{}({}))", info(stored).name, info(wide).opencl,
+                     converted(from, wide, value));
 }
 
 }  // namespace paddle_opencl::compute

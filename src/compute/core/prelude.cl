@@ -22,12 +22,14 @@
 
 // MOVE_IN and MOVE_OUT are VLOAD and VSTORE for hot loops. PoCL builds those two from pairs of elements, and its
 // optimiser sees library calls late; the compiler's own forms run and build faster.
-#if CPU_SHAPE && defined(__clang__)
+#if CPU_SHAPE && defined(__clang__) && !defined(__SPIR__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(p) __builtin_prefetch((const void*)(size_t)(p))
 #define CONVERT(type, x) __builtin_convertvector(x, VEC(type))
 #define DEFINE_UNALIGNED(type) typedef VEC(type) __attribute__((aligned(1), may_alias)) JOIN(unaligned_, type);
 #define MOVE_IN(space, type, p) (*(space const JOIN(unaligned_, type)*)(p))
 #define MOVE_OUT(space, type, p, x) (*(space JOIN(unaligned_, type)*)(p) = (x))
 #else
+#define PREFETCH(p)
 #define CONVERT(type, x) JOIN(convert_, VEC(type))(x)
 #define DEFINE_UNALIGNED(type)
 #define MOVE_IN(space, type, p) VLOAD(p)
@@ -63,23 +65,23 @@ DEFINE_UNALIGNED(S)
 #define CLAMPED_LANE(l) p[(l < count ? l : count - 1) * step]
 
 // Moves `count` elements that lie `step` apart. Loads repeat the last one, so that spare lanes hold nothing odd.
-#define DEFINE_ACCESS(type) \
-  DEFINE_UNALIGNED(type)                                                        \
-  INLINE VEC(type) load_##type(global const type* p, Index step, int count) {      \
-    if (step == 0) return (VEC(type))(*p);                                         \
-    if (step != 1 || count < W) return LANEWISE(type, CLAMPED_LANE);               \
-    if (ALIGNED(p)) return *(global const VEC(type)*)p;                            \
-    return MOVE_IN(global, type, p);                                                               \
-  }                                                                                \
-  INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) {   \
-    if (step != 1 || count < W) {                                                  \
-      const type* lanes = (const type*)&x; \
-      UNROLL for (int l = 0; l < W; ++l) if (l < count) p[l * step] = lanes[l];    \
-    } else if (ALIGNED(p)) {                                                       \
-      *(global VEC(type)*)p = x;                                                   \
-    } else {                                                                       \
-      MOVE_OUT(global, type, p, x);                                                                \
-    }                                                                              \
+#define DEFINE_ACCESS(type)                                                      \
+  DEFINE_UNALIGNED(type)                                                         \
+  INLINE VEC(type) load_##type(global const type* p, Index step, int count) {    \
+    if (step == 0) return (VEC(type))(*p);                                       \
+    if (step != 1 || count < W) return LANEWISE(type, CLAMPED_LANE);             \
+    if (ALIGNED(p)) return *(global const VEC(type)*)p;                          \
+    return MOVE_IN(global, type, p);                                             \
+  }                                                                              \
+  INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) { \
+    if (step != 1 || count < W) {                                                \
+      const type* lanes = (const type*)&x;                                       \
+      UNROLL for (int l = 0; l < W; ++l) if (l < count) p[l * step] = lanes[l];  \
+    } else if (ALIGNED(p)) {                                                     \
+      *(global VEC(type)*)p = x;                                                 \
+    } else {                                                                     \
+      MOVE_OUT(global, type, p, x);                                              \
+    }                                                                            \
   }
 DEFINE_ACCESS(uchar)
 DEFINE_ACCESS(ushort)
@@ -87,16 +89,14 @@ DEFINE_ACCESS(uint)
 DEFINE_ACCESS(ulong)
 
 // Stored, load, store, load_one and store_one, each with the suffix, for tensors of one dtype.
-#define DEFINE_STORED(suffix, type, decoded, encoded) \
-  typedef type Stored##suffix; \
-  INLINE T load##suffix(global const type* p, Index step, int count) { \
-    const VEC(type) bits = load_##type(p, step, count); \
-    return decoded; \
-  } \
-  INLINE void store##suffix(global type* p, Index step, int count, T value) { \
-    store_##type(p, step, count, encoded); \
-  } \
-  INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; } \
+#define DEFINE_STORED(suffix, type, decoded, encoded)                                                                  \
+  typedef type Stored##suffix;                                                                                         \
+  INLINE T load##suffix(global const type* p, Index step, int count) {                                                 \
+    const VEC(type) bits = load_##type(p, step, count);                                                                \
+    return decoded;                                                                                                    \
+  }                                                                                                                    \
+  INLINE void store##suffix(global type* p, Index step, int count, T value) { store_##type(p, step, count, encoded); } \
+  INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; }                                 \
   INLINE void store_one##suffix(global type* p, S value) { store##suffix(p, 0, 1, (T)(value)); }
 
 // How many lanes of a vector are in use when `left` elements remain.

@@ -48,7 +48,7 @@ struct View {
   View sliced(int axis, int64_t start, int64_t count, int64_t step = 1) const;
   View flipped(int axis) const;
   View unsqueezed(int axis) const;
-  View with_rank(int new_rank) const;        // adds leading axes of size 1
+  View with_rank(int new_rank) const;         // adds leading axes of size 1
   View split(int axis, int64_t parts) const;  // [..., n, ...] becomes [..., parts, n / parts, ...]
   View broadcast_to(const Dims& new_shape) const;
   View retyped(DType new_dtype) const;  // of the same size

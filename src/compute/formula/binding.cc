@@ -22,7 +22,10 @@ int64_t offset_argument(const Operand& operand) {
 }  // namespace
 
 Binding::Binding(const Target& target, Formula formula, const Operands& inputs, std::optional<DType> math)
-    : target_(target), formula_(formula), math_(math.value_or(math_type(inputs[0].view.dtype))), inputs_(inputs.size()) {
+    : target_(target),
+      formula_(formula),
+      math_(math.value_or(math_type(inputs[0].view.dtype))),
+      inputs_(inputs.size()) {
   for (const Operand& input : inputs) add(input);
 }
 

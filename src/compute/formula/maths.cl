@@ -15,14 +15,14 @@ INLINE T sigmoid(T x) {
 }
 
 // PoCL 3.1's vector sine and cosine are wrong in every lane once one lane is huge, so huge lanes go alone.
-#define DEFINE_PERIODIC(name, function)                                       \
-  INLINE T name(T x) {                                                        \
-    const T moderate = function(where(fabs(x) < 8192, x, 0));                 \
-    if (all(fabs(x) < 8192)) return moderate;                                 \
-    S lanes[W];                                                               \
-    VSTORE(x, lanes);                                                         \
-    for (int l = 0; l < W; ++l) lanes[l] = function(lanes[l]);                \
-    return where(fabs(x) < 8192, moderate, VLOAD(lanes));                     \
+#define DEFINE_PERIODIC(name, function)                        \
+  INLINE T name(T x) {                                         \
+    const T moderate = function(where(fabs(x) < 8192, x, 0));  \
+    if (all(fabs(x) < 8192)) return moderate;                  \
+    S lanes[W];                                                \
+    VSTORE(x, lanes);                                          \
+    for (int l = 0; l < W; ++l) lanes[l] = function(lanes[l]); \
+    return where(fabs(x) < 8192, moderate, VLOAD(lanes));      \
   }
 DEFINE_PERIODIC(sine, sin)
 DEFINE_PERIODIC(cosine, cos)

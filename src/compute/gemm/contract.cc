@@ -74,8 +74,8 @@ Problem make_problem(const Loops& loops, const View& a, const View& b) {
 
 // Sends the result to the partial sums, keeping the order of the loops.
 void redirect(Problem& problem, const Loops& loops) {
-  for (const auto& [range, axes] : {std::pair(&problem.batch, &loops.batch), std::pair(&problem.m, &loops.m),
-                                    std::pair(&problem.n, &loops.n)}) {
+  for (const auto& [range, axes] :
+       {std::pair(&problem.batch, &loops.batch), std::pair(&problem.m, &loops.m), std::pair(&problem.n, &loops.n)}) {
     const Axes merged = simplified(*axes, kC);
     for (int i = 0; i < merged.size(); ++i) range->stride[kC][i] = merged[i].strides[kPartial];
   }
@@ -85,9 +85,10 @@ void redirect(Problem& problem, const Loops& loops) {
 
 Source Variant::source() const {
   return {.kernel_name = "gemm",
-          .text = fmt::format("{}#define RANGE_RANK {}\n#define TILE {}\n#define A_ALONG_K {:d}\n#define B_ALONG_K {:d}\n{}{}",
-                              prelude(dialect, input, output), kRangeRank, tile, along_k[kA], along_k[kB],
-                              source::problem, dialect.cpu_shaped() ? source::cpu : source::gpu)};
+          .text = fmt::format(
+              "{}#define RANGE_RANK {}\n#define TILE {}\n#define A_ALONG_K {:d}\n#define B_ALONG_K {:d}\n{}{}",
+              prelude(dialect, input, output), kRangeRank, tile, along_k[kA], along_k[kB], source::problem,
+              dialect.cpu_shaped() ? source::cpu : source::gpu)};
 }
 
 }  // namespace gemm

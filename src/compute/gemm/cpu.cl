@@ -5,6 +5,8 @@
 #define PANEL (2 * W)
 #define MOST_COLUMNS 512
 #define MOST_ROWS 48
+#define CACHE_LINE (64 / (int)sizeof(Stored))
+#define SPARE (W > ROWS ? W : ROWS)  // entries at the end of a table
 #define A_PITCH (TILE + 16)
 #define MOST_RUNS (TILE > MOST_COLUMNS ? TILE : MOST_COLUMNS)
 
@@ -16,7 +18,7 @@ OUTLINE void tabulate(const Range* range, int operand, long first, int count, lo
     position = min((long)(count - i), i == 0 ? length - first % length : length);
     ROLLED for (int j = 0; j < position; ++j) table[i + j] = offset + j * step;
   }
-  UNROLL for (int l = 0; l < W; ++l) table[count + l] = table[count - 1];
+  UNROLL for (int l = 0; l < SPARE; ++l) table[count + l] = table[count - 1];
 }
 
 INLINE bool neighbours(const long* offsets) {
@@ -60,11 +62,13 @@ OUTLINE void copy_near_end(global const Stored* from, long left, local S* to, in
 // For a source whose runs lie along the packed lines.
 OUTLINE void pack_lines(global const Stored* source, long end, const Runs* runs, const long* lines, int line_count,
                        local S* packed, int pitch) {
-  const int run_count = runs->count;
+  const int run_count = runs->count, ahead = 4;
   ROLLED for (int line = 0; line < line_count; ++line, packed += pitch) {
     global const Stored* from = source + lines[line];
     if (lines[line] + runs->highest + W <= end) {
+      global const Stored* later = source + lines[min(line + ahead, line_count - 1)];
       UNROLL_BY(2) for (int r = 0; r < run_count; ++r) {
+        PREFETCH(later + runs->from[r]);
         MOVE_OUT(local, S, packed + runs->to[r], load(from + runs->from[r], 1, W));
       }
     } else {
@@ -124,10 +128,27 @@ OUTLINE void scatter(const Destination* to, int column, const T* sums) {
   }
 }
 
+// Asks for the next block of a, a cache line here and there, while this one is multiplied.
+typedef struct {
+  global const Stored* a;
+  const long *rows, *depths;
+  int row_count, row_step, depth, depth_step, per_panel, done;
+} Lookahead;
+
+INLINE void look_ahead(Lookahead* next) {
+  ROLLED for (int i = 0; i < next->per_panel && next->done < next->depth; ++i, next->done += next->depth_step) {
+    ROLLED for (int r = 0; r < next->row_count; r += next->row_step) {
+      PREFETCH(next->a + next->rows[r] + next->depths[next->done]);
+    }
+  }
+}
+
 // `rows` is a constant once this is inlined, but loops are unrolled before that, so they cannot have it as a bound.
 INLINE void multiply_strip(const int rows, local const S* a, local const S* b, int depth, int panel_pitch,
-                           const Destination* to) {
+                           const Destination* to, Lookahead* next) {
   ROLLED for (int column = 0; column < to->column_count; column += PANEL, b += panel_pitch) {
+    look_ahead(next);
+    UNROLL for (int r = 0; r < ROWS; ++r) PREFETCH(to->c + to->rows[r] + to->columns[column + W - 1] + W);
     T sums[2 * ROWS];
     UNROLL for (int i = 0; i < 2 * ROWS; ++i) sums[i] = 0;
     UNROLL_BY(4) for (long k = 0; k < depth; ++k) {
@@ -165,8 +186,8 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   const int panel_pitch = (p.block_k + W) * PANEL, columns = share.n_end - share.n;
   const int unbroken = 1 << 20;
 
-  long b_columns[MOST_COLUMNS + W], c_columns[MOST_COLUMNS + W], a_depths[TILE + W], b_depths[TILE + W];
-  long a_rows[MOST_ROWS + W], c_rows[MOST_ROWS + W];
+  long b_columns[MOST_COLUMNS + SPARE], c_columns[MOST_COLUMNS + SPARE], a_depths[TILE + SPARE], b_depths[TILE + SPARE];
+  long a_rows[2 * MOST_ROWS + SPARE], c_rows[MOST_ROWS + SPARE];
   bool whole[MOST_COLUMNS / W + 1];
   Runs a_runs, b_runs;
   tabulate(&p.n, OF_B, share.n, columns, b_columns);
@@ -174,6 +195,8 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   ROLLED for (int i = 0; i < columns + W; i += W) {
     whole[i / W] = i + W <= columns && neighbours(c_columns + i);
   }
+  const int row_step = p.along_k[OF_A] ? 1 : CACHE_LINE, depth_step = p.along_k[OF_A] ? CACHE_LINE : 1;
+  const int per_panel = p.block_k / (depth_step * (p.block_m / ROWS) * ((columns + PANEL - 1) / PANEL)) + 1;
   if (!p.along_k[OF_B]) find_runs(b_columns, columns, PANEL, panel_pitch, 1, &b_runs);
 
   ROLLED for (long k = share.k; k < share.k_end; k += p.block_k) {
@@ -195,7 +218,8 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
 
     ROLLED for (long m = share.m; m < share.m_end; m += p.block_m) {
       const int rows = min(p.block_m, share.m_end - m), even_rows = rows + rows % 2;
-      tabulate(&p.m, OF_A, m, rows, a_rows);
+      const int next_rows = min(p.block_m, share.m_end - m - rows);
+      tabulate(&p.m, OF_A, m, rows + next_rows, a_rows);
       tabulate(&p.m, OF_C, m, rows, c_rows);
       if (p.along_k[OF_A]) {
         pack_lines(a, a_end, &a_runs, a_rows, even_rows, packed_a, A_PITCH);
@@ -203,15 +227,16 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
         find_runs(a_rows, even_rows, unbroken, 0, A_PITCH, &a_runs);
         ROLLED for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
       }
+      Lookahead next = {a, a_rows + rows, a_depths, next_rows, row_step, depth, depth_step, per_panel, 0};
       ROLLED for (int r = 0; r < rows; r += ROWS) {
         const Destination to = {c, c_rows + r, min(ROWS, rows - r), c_columns, columns, whole, k > share.k};
         local const S* strip = packed_a + r * A_PITCH;
         if (to.row_count > 4) {
-          multiply_strip(6, strip, packed_b, depth, panel_pitch, &to);
+          multiply_strip(6, strip, packed_b, depth, panel_pitch, &to, &next);
         } else if (to.row_count > 2) {
-          multiply_strip(4, strip, packed_b, depth, panel_pitch, &to);
+          multiply_strip(4, strip, packed_b, depth, panel_pitch, &to, &next);
         } else {
-          multiply_strip(2, strip, packed_b, depth, panel_pitch, &to);
+          multiply_strip(2, strip, packed_b, depth, panel_pitch, &to, &next);
         }
       }
     }

@@ -3,7 +3,7 @@
 
 #define SIDE (GROUP == 256 ? 16 : 8)
 #define QUADS (TILE / SIDE / 4)
-#define SLAB (SIDE / QUADS)     // so that each work-item fetches four elements of a slab
+#define SLAB (SIDE / QUADS)   // so that each work-item fetches four elements of a slab
 #define PITCH (TILE / 4 + 1)  // in vectors; the spare one spreads a column over the banks
 
 // A work-item's four elements of each slab: neighbours along k, or else along m or n.

@@ -41,14 +41,16 @@ int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& vari
   const int64_t b_budget = std::min(device.local_memory - a_bytes, kPackedBytes);
 
   // Tries each way to share the work out, and keeps the one whose busiest core finishes first.
-  const double work = static_cast<double>(problem.batch.count * m * n) * static_cast<double>(k) / static_cast<double>(width);
+  const double work =
+      static_cast<double>(problem.batch.count * m * n) * static_cast<double>(k) / static_cast<double>(width);
   const int64_t cores = std::clamp<int64_t>(static_cast<int64_t>(work / kWorthAnotherCore), 1, device.compute_units);
   double best = std::numeric_limits<double>::infinity();
   Problem trial = problem;
   for (int64_t splits = 1; splits < 2 * cores; splits *= 2) {
     trial.share_k = share_of(k, splits, 1);
     trial.block_k = std::min(share_of(trial.share_k, ceil_div(trial.share_k, variant.tile), width), trial.share_k);
-    const int64_t columns = std::min(b_budget / ((trial.block_k + width) * element), kMostColumns) / (2 * width) * 2 * width;
+    const int64_t columns =
+        std::min(b_budget / ((trial.block_k + width) * element), kMostColumns) / (2 * width) * 2 * width;
     for (int64_t parts_m = 1; parts_m * splits < 2 * cores; parts_m *= 2) {
       const int64_t others = problem.batch.count * parts_m * splits;
       trial.share_m = share_of(m, parts_m, kTileRows);
@@ -57,7 +59,8 @@ int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& vari
       const auto across = static_cast<double>(trial.share_n);
       const double each = (rows * across / static_cast<double>(width) + kPackCost * (rows + across)) *
                           static_cast<double>(trial.share_k);
-      const double joining = splits > 1 ? kSecondLaunchCost + static_cast<double>(problem.batch.count * m * n * splits) : 0;
+      const double joining =
+          splits > 1 ? kSecondLaunchCost + static_cast<double>(problem.batch.count * m * n * splits) : 0;
       if (const double cost = each * static_cast<double>(ceil_div(trial.groups(), cores)) + joining; cost < best) {
         best = cost;
         problem = trial;

@@ -40,7 +40,7 @@ struct Variant {
   Dialect dialect;
   DType input;
   DType output;
-  int tile = 0;                    // on a CPU, the most k per block; on a GPU, the side of a group's tile
+  int tile = 0;                   // on a CPU, the most k per block; on a GPU, the side of a group's tile
   std::array<bool, 2> along_k{};  // the CPU shape reads these from the problem instead
 
   Source source() const;

@@ -66,8 +66,8 @@ inline constexpr auto kFormulas = std::to_array<std::pair<std::string_view, Form
 
 // A name that is not in the table does not compile.
 consteval Formula formula_of(std::string_view op) {
-  return kFormulas.at(std::ranges::find(kFormulas, op, [](const auto& entry) { return entry.first; }) -
-                      kFormulas.begin())
+  return kFormulas
+      .at(std::ranges::find(kFormulas, op, [](const auto& entry) { return entry.first; }) - kFormulas.begin())
       .second;
 }
 

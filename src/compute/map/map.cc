@@ -20,12 +20,14 @@ struct MapVariant {
     std::string body;
     for (const Step& step : writer.syntax().steps) {
       for (const Definition& value : step) {
-        body += fmt::format("const VEC({}) {} = {}; ", info(writer.type_of(value)).opencl, value.name, value.expression);
+        body +=
+            fmt::format("const VEC({}) {} = {}; ", info(writer.type_of(value)).opencl, value.name, value.expression);
       }
     }
     body += writer.stores(0, static_cast<int>(writer.syntax().results.size()));
-    return {.kernel_name = "map",
-            .text = fmt::format("{}#define BODY {}\n{}", writer.preamble(rank, 0), writer.with_loads(body), source::map)};
+    return {
+        .kernel_name = "map",
+        .text = fmt::format("{}#define BODY {}\n{}", writer.preamble(rank, 0), writer.with_loads(body), source::map)};
   }
 };
 

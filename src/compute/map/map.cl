@@ -20,7 +20,7 @@ KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share
         const int count_ = lanes_for(end_ - position_);
         BODY
       }
-      EACH_OPERAND(k) at_[k] += STRIDE(1, k);
+      EACH_OPERAND (k) at_[k] += STRIDE(1, k);
     }
   }
 #else

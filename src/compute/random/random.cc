@@ -18,8 +18,7 @@ void uniform(const Target& target, RandomState state, double low, double high, c
 }
 
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out) {
-  map(target,
-      "ulong seed, ulong offset, ulong i, mean, deviation => mean + deviation * random_normal(seed, offset, i)",
+  map(target, "ulong seed, ulong offset, ulong i, mean, deviation => mean + deviation * random_normal(seed, offset, i)",
       {state.seed, state.offset, numbering(out), mean, deviation}, {out}, math_type(out.dtype));
 }
 

@@ -105,8 +105,8 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
 
   Plan plan = make_plan(target.capabilities(), variant, kept, reduced);
   const Combining combining = count_combining(formula);
-  const Temporary partials =
-      target.temporary(DType::kUInt64, {plan.splits > 1 ? combining.values : 0, plan.units, plan.splits, dialect.width});
+  const Temporary partials = target.temporary(
+      DType::kUInt64, {plan.splits > 1 ? combining.values : 0, plan.units, plan.splits, dialect.width});
   plan.partials = partials.element_offset();
 
   // Split rows take a launch for each pass, and a last one for the results.

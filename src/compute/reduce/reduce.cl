@@ -34,12 +34,12 @@ typedef struct {
 
 #define WALKS(pass) (active_ && (plan_.splits == 1 || plan_.phase == pass))
 #define EACH_SEGMENT for (Index segment_ = first_ + member_; segment_ < last_; segment_ += team_)
-#define OPEN_SEGMENT                                                                                  \
+#define OPEN_SEGMENT                                                                                       \
   const Index line_ = plan_.segments_per_line == 1 ? segment_ : segment_ / (Index)plan_.segments_per_line; \
   const Index begin_ = (segment_ - line_ * (Index)plan_.segments_per_line) * (Index)plan_.segment_length;  \
-  const Index end_ = min(begin_ + (Index)plan_.segment_length, SIZE(KEPT));                           \
-  Index at_[OPERANDS];                                                                                \
-  EACH_OPERAND(k) at_[k] = row_[k];                                                                   \
+  const Index end_ = min(begin_ + (Index)plan_.segment_length, SIZE(KEPT));                                \
+  Index at_[OPERANDS];                                                                                     \
+  EACH_OPERAND (k) at_[k] = row_[k];                                                                       \
   advance(at_, &geometry_, KEPT + 1, AXES, line_);
 #define EACH_STEP for (Index position_ = begin_; position_ < end_; position_ += ALONG ? W : 1)
 
@@ -48,9 +48,9 @@ typedef struct {
 #define OPEN_STEP const int count_ = lanes_for(end_ - position_);
 #define DROP_SPARE_LANES(type, op, x) \
   if (count_ < W) x = LANES(MASK_##type) < count_ ? x : START(type, op);
-#define JOIN_LANES(type, op, x)                                                                      \
-  UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                                             \
-    x = COMBINE_##op((VEC(type))(x.even, x.even), (VEC(type))(x.odd, x.odd));                        \
+#define JOIN_LANES(type, op, x)                                               \
+  UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                      \
+    x = COMBINE_##op((VEC(type))(x.even, x.even), (VEC(type))(x.odd, x.odd)); \
   }
 #else
 #define AT(k, step) (at_[k] + position_ * STRIDE(KEPT, k))
@@ -63,37 +63,37 @@ typedef struct {
 #define JOIN_TEAM(type, op, x)
 #else
 // Every work-item reaches these barriers, active or not.
-#define JOIN_TEAM(type, op, x)                                                                \
-  {                                                                                           \
-    local VEC(type)* mine_ = (local VEC(type)*)meeting_ + get_local_id(0);                    \
-    *mine_ = x;                                                                               \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
-    for (int reach_ = team_ / 2; reach_ > 0; reach_ /= 2) {                                   \
-      if (member_ < reach_) *mine_ = COMBINE_##op(*mine_, mine_[reach_ * member_pitch_]);     \
-      barrier(CLK_LOCAL_MEM_FENCE);                                                           \
-    }                                                                                         \
-    x = mine_[-member_ * member_pitch_];                                                      \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
+#define JOIN_TEAM(type, op, x)                                                            \
+  {                                                                                       \
+    local VEC(type)* mine_ = (local VEC(type)*)meeting_ + get_local_id(0);                \
+    *mine_ = x;                                                                           \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
+    for (int reach_ = team_ / 2; reach_ > 0; reach_ /= 2) {                               \
+      if (member_ < reach_) *mine_ = COMBINE_##op(*mine_, mine_[reach_ * member_pitch_]); \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                       \
+    }                                                                                     \
+    x = mine_[-member_ * member_pitch_];                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
   }
 #endif
 
 #define DECLARE(type, op, x) VEC(type) x = START(type, op);
-#define TAKE(type, op, x, expression)                \
-  {                                                  \
-    VEC(type) term_ = (VEC(type))(expression);       \
-    DROP_SPARE_LANES(type, op, term_)                \
-    x = COMBINE_##op(x, term_);                      \
+#define TAKE(type, op, x, expression)          \
+  {                                            \
+    VEC(type) term_ = (VEC(type))(expression); \
+    DROP_SPARE_LANES(type, op, term_)          \
+    x = COMBINE_##op(x, term_);                \
   }
 #define PARTIAL(type, value, split) \
   ((global type*)(partials_ + plan_.partials + (((value) * plan_.units + unit_) * plan_.splits + (split)) * W))
-#define FINISH(type, op, x, pass, value)                                                  \
-  if (plan_.splits > 1 && plan_.phase > pass) {                                           \
-    for (Index other_ = member_; other_ < plan_.splits; other_ += team_) {                \
-      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                        \
-      x = COMBINE_##op(x, term_);                                                         \
-    }                                                                                     \
-  }                                                                                       \
-  JOIN_TEAM(type, op, x)                                                                  \
+#define FINISH(type, op, x, pass, value)                                                        \
+  if (plan_.splits > 1 && plan_.phase > pass) {                                                 \
+    for (Index other_ = member_; other_ < plan_.splits; other_ += team_) {                      \
+      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                              \
+      x = COMBINE_##op(x, term_);                                                               \
+    }                                                                                           \
+  }                                                                                             \
+  JOIN_TEAM(type, op, x)                                                                        \
   if (plan_.splits > 1 && WALKS(pass) && member_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
   JOIN_LANES(type, op, x)
 
@@ -120,7 +120,7 @@ KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, l
     const Index outer_ = unit_ < plan_.units_per_line ? 0 : unit_ / (Index)plan_.units_per_line;
     const Index inner_ = (unit_ - outer_ * (Index)plan_.units_per_line) * (ALONG ? 1 : W);
     Index row_[OPERANDS];
-    EACH_OPERAND(k) row_[k] = inner_ * STRIDE(0, k);
+    EACH_OPERAND (k) row_[k] = inner_ * STRIDE(0, k);
     advance(row_, &geometry_, 1, KEPT, outer_);
 
     // Outside the loops over a row, operands are read and written at its start.

@@ -22,8 +22,8 @@ std::string combining_step(const Writer& writer, const Step& step, int phase, in
     closing += fmt::format("{0} = COMBINE_{1}({0}, {0}_part); ", value.name, value.combiner);
     after += fmt::format("FINISH({}, {}, {}) ", arguments, phase, values++);
   }
-  return fmt::format("{}if (WALKS({})) EACH_SEGMENT {{ OPEN_SEGMENT {}EACH_STEP {{ OPEN_STEP {}}} {}}} {}", before, phase,
-                     opening, writer.with_loads(body), closing, after);
+  return fmt::format("{}if (WALKS({})) EACH_SEGMENT {{ OPEN_SEGMENT {}EACH_STEP {{ OPEN_STEP {}}} {}}} {}", before,
+                     phase, opening, writer.with_loads(body), closing, after);
 }
 
 std::string plain_step(const Writer& writer, const Step& step) {
@@ -50,8 +50,8 @@ Source ReduceVariant::source() const {
   return {.kernel_name = "reduce",
           .text = fmt::format("{}#define ALONG {:d}\n#define KEPT {}\n#define LAST_PHASE {}\n#define STEPS {}\n"
                               "#define WRITES_ELEMENTS {:d}\n#define ELEMENT_RESULTS {}\n#define ROW_RESULTS {}\n{}",
-                              writer.preamble(kept_rank + reduced_rank, along ? kept_rank : 0), along, kept_rank, phases,
-                              steps, !elements.empty(), writer.with_loads(elements), writer.with_loads(rows),
+                              writer.preamble(kept_rank + reduced_rank, along ? kept_rank : 0), along, kept_rank,
+                              phases, steps, !elements.empty(), writer.with_loads(elements), writer.with_loads(rows),
                               source::reduce)};
 }
 

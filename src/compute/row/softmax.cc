@@ -28,8 +28,8 @@ void cross_entropy(const Target& target, const CrossEntropy& form, const View& x
   const AxisSet axes = only_axis(form.axis);
   const Results results{.per_element = {probabilities}, .per_row = {loss}};
   const Dims expected = form.soft_labels ? x.shape : reduced_shape(x.shape, axes);
-  require(labels.shape == expected, "the labels have shape {}, but an input of shape {} needs {}", labels.shape, x.shape,
-          expected);
+  require(labels.shape == expected, "the labels have shape {}, but an input of shape {} needs {}", labels.shape,
+          x.shape, expected);
   if (form.soft_labels) {
     // A class without weight adds nothing, even when its probability is zero.
     reduce(target,
@@ -40,18 +40,18 @@ void cross_entropy(const Target& target, const CrossEntropy& form, const View& x
            {x, labels}, axes, results);
     return;
   }
-  reduce(target,
-         form.from_logits ? "x, long label, long column, long classes, long ignored, faults =>"
-                            "long counts = check_index(faults, label, classes, label != ignored); top = MAX(x);"
-                            "total = SUM(exp(x - top)), picked = SUM(where(mask(column == label), x - top, 0));"
-                            "exp(x - top) / total, where(mask(counts), log(total) - picked, 0)"
-                          : "p, long label, long column, long classes, long ignored, faults =>"
-                            "long counts = check_index(faults, label, classes, label != ignored);"
-                            "picked = SUM(where(mask(column == label), p, 0));"
-                            "p, where(mask(counts), -log(picked), 0)",
-         {x, labels, Operand::index_along(x.shape, form.axis), row_length(x.shape, axes), form.ignored,
-          Operand::faults()},
-         axes, results);
+  reduce(
+      target,
+      form.from_logits ? "x, long label, long column, long classes, long ignored, faults =>"
+                         "long counts = check_index(faults, label, classes, label != ignored); top = MAX(x);"
+                         "total = SUM(exp(x - top)), picked = SUM(where(mask(column == label), x - top, 0));"
+                         "exp(x - top) / total, where(mask(counts), log(total) - picked, 0)"
+                       : "p, long label, long column, long classes, long ignored, faults =>"
+                         "long counts = check_index(faults, label, classes, label != ignored);"
+                         "picked = SUM(where(mask(column == label), p, 0));"
+                         "p, where(mask(counts), -log(picked), 0)",
+      {x, labels, Operand::index_along(x.shape, form.axis), row_length(x.shape, axes), form.ignored, Operand::faults()},
+      axes, results);
 }
 
 void cross_entropy_grad(const Target& target, const CrossEntropy& form, const View& probabilities, const View& labels,

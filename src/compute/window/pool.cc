@@ -109,7 +109,8 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
   }
 }
 
-void pool_grad(const Target& target, const Pooling& form, const View& x, const View& y, const View& dy, const View& dx) {
+void pool_grad(const Target& target, const Pooling& form, const View& x, const View& y, const View& dy,
+               const View& dx) {
   if (dx.empty() || dy.empty()) {
     zero(target, dx);
   } else if (whole_image(form, dy) && form.combine != Combine::kMax) {

@@ -73,15 +73,14 @@ INLINE Index at(const Tensor* tensor, Point p) {
   return p.z * (Index)tensor->spatial[0] + p.y * (Index)tensor->spatial[1] + p.x * (Index)tensor->spatial[2];
 }
 
-#define EACH_POINT(p, box)                                                      \
+#define EACH_POINT(p, box)                                           \
   ROLLED for (Point p = {box.z.begin, 0, 0}; p.z < box.z.end; ++p.z) \
-  ROLLED for (p.y = box.y.begin; p.y < box.y.end; ++p.y)           \
-  ROLLED for (p.x = box.x.begin; p.x < box.x.end; ++p.x)
+      ROLLED for (p.y = box.y.begin; p.y < box.y.end; ++p.y) ROLLED for (p.x = box.x.begin; p.x < box.x.end; ++p.x)
 
 INLINE S combine(const Layout* layout, global const Stored* plane, Box box) {
   if (BOXES >= FLOOR) return load_one(plane + at(&layout->x, (Point){box.z.begin, box.y.begin, box.x.begin}));
   S result = COMBINE == MAXIMUM ? (S)(-INFINITY) : 0;
-  EACH_POINT(p, box) {
+  EACH_POINT (p, box) {
     const S value = load_one(plane + at(&layout->x, p));
     result = COMBINE == MAXIMUM ? LARGER(value, result) : result + value;
   }
@@ -93,7 +92,7 @@ INLINE bool same(S a, S b) { return (a == b) | ((a != a) & (b != b)); }
 // The offset in `tensor` of the first input that equals `top`, or -1 if the box is empty.
 INLINE Index first_attaining(const Layout* layout, global const Stored* plane, Box box, S top, const Tensor* tensor) {
   Index found = -1;
-  EACH_POINT(p, box) {
+  EACH_POINT (p, box) {
     found = (found < 0) & same(load_one(plane + at(&layout->x, p)), top) ? at(tensor, p) : found;
   }
   return found;
@@ -147,7 +146,7 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
 #elif CPU_SHAPE
     // One work-item has the whole channel, so it can add to inputs without a race.
     const Box all = {{0, layout.axis[0].outputs, 0}, {0, layout.axis[1].outputs, 0}, {0, layout.axis[2].outputs, 0}};
-    EACH_POINT(output, all) {
+    EACH_POINT (output, all) {
       const Box box = box_of(&layout, output);
       const S gradient = load_one(dy + at(&layout.dy, output));
       if (COMBINE == MAXIMUM) {
@@ -155,7 +154,7 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
         if (winner >= 0) store_one_out(result + winner, load_one_out(result + winner) + gradient);
         continue;
       }
-      EACH_POINT(input, box) {
+      EACH_POINT (input, box) {
         global Stored_out* sum = result + at(&layout.result, input);
         store_one_out(sum, load_one_out(sum) + gradient / count_of(box));
       }
@@ -164,7 +163,7 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
     const Box holders = {holders_of(&layout.axis[0], here.z), holders_of(&layout.axis[1], here.y),
                          holders_of(&layout.axis[2], here.x)};
     S sum = 0;
-    EACH_POINT(output, holders) {
+    EACH_POINT (output, holders) {
       const Box box = box_of(&layout, output);
       const S gradient = load_one(dy + at(&layout.dy, output));
       if (COMBINE == MAXIMUM) {

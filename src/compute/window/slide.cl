@@ -1,5 +1,5 @@
-// Slides a small window over each channel. A tile is ROWS vectors of outputs, one above the other; a vector runs along a
-// row, or with CHANNEL_LANES along the channels.
+// Slides a small window over each channel. A tile is ROWS vectors of outputs, one above the other; a vector runs along
+// a row, or with CHANNEL_LANES along the channels.
 
 #define FILTER 0
 #define FILTER_GRAD 1
@@ -34,7 +34,8 @@ INLINE T read_guarded(const Layout* layout, const Tile* tile, Index row, Index c
 #else
 #define TAP_LANE(l) load_one(TAP_AT(l))
   const VEC(long) columns = column + LANES(long) * STRIDE_X;
-  const T taps = where(mask((columns >= 0) & (columns < width) & (LANES(long) < tile->lanes)), LANEWISE(S, TAP_LANE), PADDING);
+  const T taps =
+      where(mask((columns >= 0) & (columns < width) & (LANES(long) < tile->lanes)), LANEWISE(S, TAP_LANE), PADDING);
   return row >= 0 && row < height ? taps : PADDING;
 #endif
 }

@@ -25,19 +25,20 @@ compute::Convolution form_of(const View& input, In filter, Ints strides, Ints pa
 void conv(const Context& ctx, In x, In filter, Ints strides, Ints paddings, Text algorithm, Ints dilations, int groups,
           Text format, DenseTensor* out) {
   const View input = channels_first(ctx.view(x), format);
-  compute::convolve(ctx, form_of(input, filter, strides, paddings, algorithm, dilations, groups), input, ctx.view(filter),
-                    channels_first(ctx.output(out, x.dtype()), format));
+  compute::convolve(ctx, form_of(input, filter, strides, paddings, algorithm, dilations, groups), input,
+                    ctx.view(filter), channels_first(ctx.output(out, x.dtype()), format));
 }
 
-void conv_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints paddings, Text algorithm, Ints dilations,
-               int groups, Text format, DenseTensor* dx, DenseTensor* dfilter) {
+void conv_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints paddings, Text algorithm,
+               Ints dilations, int groups, Text format, DenseTensor* dx, DenseTensor* dfilter) {
   const View input = channels_first(ctx.view(x), format);
   const View gradient = channels_first(ctx.view(dout), format);
   const auto form = form_of(input, filter, strides, paddings, algorithm, dilations, groups);
   if (const Output to = ctx.output_like(dx, x)) {
     compute::convolve_transposed(ctx, form, gradient, ctx.view(filter), channels_first(*to, format));
   }
-  if (const Output to = ctx.output_like(dfilter, filter)) compute::convolve_filter_grad(ctx, form, input, gradient, *to);
+  if (const Output to = ctx.output_like(dfilter, filter))
+    compute::convolve_filter_grad(ctx, form, input, gradient, *to);
 }
 
 // The other convolutions take the groups before the dilations.
@@ -71,7 +72,8 @@ void conv_transpose_grad(const Context& ctx, In x, In filter, In dout, Ints stri
   if (const Output to = ctx.output_like(dx, x)) {
     compute::convolve(ctx, form, gradient, ctx.view(filter), channels_first(*to, format));
   }
-  if (const Output to = ctx.output_like(dfilter, filter)) compute::convolve_filter_grad(ctx, form, gradient, input, *to);
+  if (const Output to = ctx.output_like(dfilter, filter))
+    compute::convolve_filter_grad(ctx, form, gradient, input, *to);
 }
 
 }  // namespace

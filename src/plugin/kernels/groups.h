@@ -16,6 +16,10 @@ void add_softmax_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_optimizer_kernels(Registry& registry);
 
-inline constexpr std::array kKernelGroups{add_memory_kernels, add_shape_kernels, add_elementwise_kernels, add_reduction_kernels, add_linear_kernels, add_convolution_kernels, add_pooling_kernels, add_norm_kernels, add_softmax_kernels, add_random_kernels, add_optimizer_kernels, };
+inline constexpr std::array kKernelGroups{
+    add_memory_kernels,  add_shape_kernels,       add_elementwise_kernels, add_reduction_kernels,
+    add_linear_kernels,  add_convolution_kernels, add_pooling_kernels,     add_norm_kernels,
+    add_softmax_kernels, add_random_kernels,      add_optimizer_kernels,
+};
 
 }  // namespace paddle_opencl::plugin

@@ -34,10 +34,12 @@ void matmul_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& y,
                  bool transpose_x, bool transpose_y, DenseTensor* dx, DenseTensor* dy) {
   const View gradient = product_matrices(ctx.view(dout), x, y);
   if (const Output to = ctx.output_like(dx, x)) {
-    compute::matmul(ctx, gradient, transposed(right_matrices(ctx.view(y), transpose_y)), left_matrices(*to, transpose_x));
+    compute::matmul(ctx, gradient, transposed(right_matrices(ctx.view(y), transpose_y)),
+                    left_matrices(*to, transpose_x));
   }
   if (const Output to = ctx.output_like(dy, y)) {
-    compute::matmul(ctx, transposed(left_matrices(ctx.view(x), transpose_x)), gradient, right_matrices(*to, transpose_y));
+    compute::matmul(ctx, transposed(left_matrices(ctx.view(x), transpose_x)), gradient,
+                    right_matrices(*to, transpose_y));
   }
 }
 

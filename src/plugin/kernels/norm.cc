@@ -50,7 +50,8 @@ class Shaped {
 };
 
 Shaped by_layer(const Context& ctx, In x, int first_axis) {
-  const compute::AxisSet axes = compute::axes_from(compute::normalize_axis(first_axis, x.dims().size()), x.dims().size());
+  const compute::AxisSet axes =
+      compute::axes_from(compute::normalize_axis(first_axis, x.dims().size()), x.dims().size());
   return {ctx, ctx.view(x), axes, axes};
 }
 
@@ -60,7 +61,8 @@ void layer_norm(const Context& ctx, In x, Maybe scale, Maybe bias, float epsilon
   const auto wanted = [&](DenseTensor* statistic) {
     return statistic != nullptr ? Output(shaped.new_statistic(statistic, wide_type(x.dtype()))) : std::nullopt;
   };
-  compute::layer_norm(ctx, shaped.norm(scale, bias, epsilon), ctx.output(out, x.dtype()), wanted(mean), wanted(variance));
+  compute::layer_norm(ctx, shaped.norm(scale, bias, epsilon), ctx.output(out, x.dtype()), wanted(mean),
+                      wanted(variance));
 }
 
 void layer_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, In variance, In dout, float epsilon,
@@ -121,12 +123,13 @@ void batch_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, Maybe me
 
   if (use_global_stats || (is_test && !trainable_statistics)) {
     require(mean && variance, "the running mean and variance are missing");
-    compute::frozen_batch_norm_grad(ctx, norm, {.mean = shaped.statistic(*mean), .variance = shaped.statistic(*variance)},
-                                    dy, gradients);
+    compute::frozen_batch_norm_grad(
+        ctx, norm, {.mean = shaped.statistic(*mean), .variance = shaped.statistic(*variance)}, dy, gradients);
   } else if (compute::row_length(dy.shape, norm.axes) > 1) {
     compute::batch_norm_grad(
-        ctx, norm, {.mean = shaped.statistic(saved_mean), .inverse_deviation = shaped.statistic(saved_inverse_deviation)},
-        dy, gradients);
+        ctx, norm,
+        {.mean = shaped.statistic(saved_mean), .inverse_deviation = shaped.statistic(saved_inverse_deviation)}, dy,
+        gradients);
   } else {
     if (gradients.x) compute::copy(ctx, dy, *gradients.x);
     if (gradients.scale) compute::zero(ctx, *gradients.scale);

@@ -31,8 +31,8 @@ void sgd(const Context& ctx, In parameter, In rate, In gradient, Maybe master, b
                {weights.current, ctx.view(gradient), single(ctx, rate)}, {weights.parameter, weights.master});
 }
 
-void momentum(const Context& ctx, In parameter, In gradient, In velocity, In rate, Maybe master, float mu, bool nesterov,
-              const std::string& regularization, float coefficient, bool multi_precision, float rescale,
+void momentum(const Context& ctx, In parameter, In gradient, In velocity, In rate, Maybe master, float mu,
+              bool nesterov, const std::string& regularization, float coefficient, bool multi_precision, float rescale,
               DenseTensor* parameter_out, DenseTensor* velocity_out, DenseTensor* master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(ctx,

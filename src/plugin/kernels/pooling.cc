@@ -15,8 +15,8 @@ using Text = const std::string&;
 Dims taps_of(const IntArray& taps) { return to_dims(taps.GetData()); }
 Dims taps_of(Longs taps) { return to_dims(taps); }
 
-Pooling pooling_of(const View& x, const Dims& taps, Longs strides, Longs paddings, bool exclusive, Text type, bool global,
-                   bool adaptive, Text algorithm) {
+Pooling pooling_of(const View& x, const Dims& taps, Longs strides, Longs paddings, bool exclusive, Text type,
+                   bool global, bool adaptive, Text algorithm) {
   require(type == "max" || type == "avg", "pooling_type must be 'max' or 'avg', not '{}'", type);
   Pooling form{.combine = type == "max" ? Pooling::Combine::kMax : Pooling::Combine::kMean};
   if (global || adaptive) {
@@ -47,7 +47,8 @@ void pool_grad(const Context& ctx, In x, In out, In dout, const Taps& taps, Long
                DenseTensor* dx) {
   const auto image = [&](In tensor) { return channels_first(ctx.view(tensor), format); };
   const View input = image(x);
-  compute::pool_grad(ctx, pooling_of(input, taps_of(taps), strides, paddings, exclusive, type, global, adaptive, algorithm),
+  compute::pool_grad(ctx,
+                     pooling_of(input, taps_of(taps), strides, paddings, exclusive, type, global, adaptive, algorithm),
                      input, image(out), image(dout), channels_first(ctx.output(dx, x.dtype(), shape_of(x)), format));
 }
 
@@ -99,16 +100,16 @@ void nearest(const Context& ctx, In x, const OptionalTensor& size_tensor, const 
              const std::vector<double>& scales, Text /*method*/, bool align_corners, int /*align_mode*/,
              DenseTensor* out) {
   const View input = channels_first(ctx.view(x), format);
-  auto [form, shape] =
-      Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}.plan(ctx, input.shape);
+  auto [form, shape] = Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}.plan(
+      ctx, input.shape);
   if (format.ends_with('C')) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
   compute::pool(ctx, form, input, channels_first(ctx.output(out, x.dtype(), shape), format));
 }
 
-void nearest_grad(const Context& ctx, In x, const OptionalTensor& size_tensor, const paddle::optional<Tensors>& size_list,
-                  const OptionalTensor& scale_tensor, In dout, Text format, int depth, int height, int width,
-                  const std::vector<double>& scales, Text /*method*/, bool align_corners, int /*align_mode*/,
-                  DenseTensor* dx) {
+void nearest_grad(const Context& ctx, In x, const OptionalTensor& size_tensor,
+                  const paddle::optional<Tensors>& size_list, const OptionalTensor& scale_tensor, In dout, Text format,
+                  int depth, int height, int width, const std::vector<double>& scales, Text /*method*/,
+                  bool align_corners, int /*align_mode*/, DenseTensor* dx) {
   const View to = channels_first(ctx.output(dx, dout.dtype(), shape_of(x)), format);
   const View gradient = channels_first(ctx.view(dout), format);
   const Resize resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners};

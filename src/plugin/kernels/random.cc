@@ -50,7 +50,8 @@ void dropout(const Context& ctx, const DenseTensor& x, const OptionalTensor& see
     return;
   }
   if (seed_tensor) seed = static_cast<int>(ctx.read(*seed_tensor).at(0));
-  const RandomState state = seed_tensor || fix_seed ? RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(ctx, 0);
+  const RandomState state =
+      seed_tensor || fix_seed ? RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(ctx, 0);
   compute::dropout(ctx, state, p.to<double>(), scale, from, to,
                    mask != nullptr ? Output(ctx.output(mask, DataType::UINT8, from.shape)) : std::nullopt);
 }

@@ -68,11 +68,13 @@ void extreme(const Context& ctx, const DenseTensor& x, const IntArray& axes, boo
     return;
   }
   require(rows.length() > 0, "an empty axis of shape {} has no largest or smallest element", rows.shape);
-  compute::reduce(ctx, Formula.view(), {ctx.view(x)}, rows.axes, {.per_row = {rows.one_each(ctx.output(out, x.dtype()))}});
+  compute::reduce(ctx, Formula.view(), {ctx.view(x)}, rows.axes,
+                  {.per_row = {rows.one_each(ctx.output(out, x.dtype()))}});
 }
 
 template <Name Formula>
-void truth(const Context& ctx, const DenseTensor& x, const std::vector<int64_t>& axes, bool /*keep*/, DenseTensor* out) {
+void truth(const Context& ctx, const DenseTensor& x, const std::vector<int64_t>& axes, bool /*keep*/,
+           DenseTensor* out) {
   const Rows rows(x, axes);
   compute::reduce(ctx, Formula.view(), {ctx.view(x)}, rows.axes,
                   {.per_row = {rows.one_each(ctx.output(out, DataType::BOOL))}});
@@ -80,8 +82,8 @@ void truth(const Context& ctx, const DenseTensor& x, const std::vector<int64_t>&
 
 // The first extreme element, or the first NaN.
 template <Name Formula>
-void position(const Context& ctx, const DenseTensor& x, const Scalar& along, bool /*keep*/, bool flatten, DataType dtype,
-              DenseTensor* out) {
+void position(const Context& ctx, const DenseTensor& x, const Scalar& along, bool /*keep*/, bool flatten,
+              DataType dtype, DenseTensor* out) {
   const View to = ctx.output(out, dtype == DataType::UNDEFINED ? DataType::INT64 : dtype);
   if (to.empty()) return;
   const View from = flatten || x.dims().size() == 0 ? ctx.view(x).reshaped({x.numel()}) : ctx.view(x);

@@ -107,7 +107,8 @@ std::vector<View> pieces(const View& whole, const Tensors& tensors, int axis) {
 }
 
 void concat(const Context& ctx, const Tensors& tensors, const Scalar& along, DenseTensor* out) {
-  const DenseTensor& model = **std::ranges::max_element(tensors, {}, [](const auto* each) { return each->dims().size(); });
+  const DenseTensor& model =
+      **std::ranges::max_element(tensors, {}, [](const auto* each) { return each->dims().size(); });
   Dims shape = shape_of(model);
   const int axis = normalize_axis(along.to<int64_t>(), shape.size());
   shape[axis] = 0;

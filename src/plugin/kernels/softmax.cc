@@ -21,8 +21,8 @@ void softmax_grad(const Context& ctx, In out, In dout, int axis, DenseTensor* dx
 }
 
 // The computation is always the stable one.
-void cross_entropy(const Context& ctx, In x, In labels, bool soft_labels, bool use_softmax, bool /*stable*/, int ignored,
-                   int axis, DenseTensor* probabilities, DenseTensor* loss) {
+void cross_entropy(const Context& ctx, In x, In labels, bool soft_labels, bool use_softmax, bool /*stable*/,
+                   int ignored, int axis, DenseTensor* probabilities, DenseTensor* loss) {
   const View from = ctx.view(x);
   compute::cross_entropy(
       ctx, {.axis = axis_of(x, axis), .from_logits = use_softmax, .soft_labels = soft_labels, .ignored = ignored}, from,
@@ -31,10 +31,13 @@ void cross_entropy(const Context& ctx, In x, In labels, bool soft_labels, bool u
 
 void cross_entropy_grad(const Context& ctx, In labels, In probabilities, In dloss, bool soft_labels, bool use_softmax,
                         bool /*stable*/, int ignored, int axis, DenseTensor* dx) {
-  compute::cross_entropy_grad(
-      ctx, {.axis = axis_of(probabilities, axis), .from_logits = use_softmax, .soft_labels = soft_labels, .ignored = ignored},
-      ctx.view(probabilities), ctx.view(labels), ctx.view(dloss),
-      ctx.output(dx, probabilities.dtype(), shape_of(probabilities)));
+  compute::cross_entropy_grad(ctx,
+                              {.axis = axis_of(probabilities, axis),
+                               .from_logits = use_softmax,
+                               .soft_labels = soft_labels,
+                               .ignored = ignored},
+                              ctx.view(probabilities), ctx.view(labels), ctx.view(dloss),
+                              ctx.output(dx, probabilities.dtype(), shape_of(probabilities)));
 }
 
 }  // namespace

@@ -103,7 +103,9 @@ void set_device_callbacks(C_DeviceInterface& table) {
     return C_SUCCESS;
   };
   table.get_device_count = [](size_t* count) { return guarded([&] { *count = visible_devices().size(); }); };
-  table.get_device_list = [](size_t* ids) { return guarded([&] { std::iota(ids, ids + visible_devices().size(), 0); }); };
+  table.get_device_list = [](size_t* ids) {
+    return guarded([&] { std::iota(ids, ids + visible_devices().size(), 0); });
+  };
   table.synchronize_device = [](C_Device device) { return guarded([&] { device_of(device).synchronize(); }); };
   table.is_float16_supported = table.is_bfloat16_supported = constant<true>;
 }

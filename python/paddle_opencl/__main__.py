@@ -1,0 +1,85 @@
+"""`python -m paddle_opencl`: lists the devices and checks that each computes correctly, or says what to install."""
+
+import argparse
+import sys
+from importlib.metadata import requires, version
+
+import numpy as np
+import paddle
+
+from paddle_opencl import _native
+
+INSTALL_A_DRIVER = """\
+Install the OpenCL driver for your hardware. On Debian or Ubuntu:
+  Intel GPU    sudo apt-get install intel-opencl-icd
+  AMD GPU      sudo apt-get install mesa-opencl-icd, then set RUSTICL_ENABLE=radeonsi (or use ROCm's OpenCL)
+  NVIDIA GPU   it comes with NVIDIA's driver (Debian: nvidia-opencl-icd)
+  any CPU      sudo apt-get install pocl-opencl-icd
+For a GPU, your user may also have to be in the groups `render` and `video`. `clinfo --list` should then show it."""
+
+
+def describe(number: int, device: _native.Device) -> str:
+    place = (
+        f"opencl:{device.visible_as}" if device.visible_as >= 0 else f"hidden; OPENCL_VISIBLE_DEVICES={number} shows it"
+    )
+    return (
+        f"[{number}] {device.name} ({place})\n"
+        f"    {device.kind} on {device.platform}, {device.version}\n"
+        f"    {device.compute_units} compute units, {device.memory / 2**30:.1f} GiB of memory,"
+        f" tensors up to {device.buffer / 2**30:.2f} GiB, float64: {'yes' if device.float64 else 'no'}\n"
+        f"    work-groups up to {device.work_group}, {device.local_memory // 1024} KiB of local memory,"
+        f" {device.kernel_shape.upper()}-shaped kernels"
+    )
+
+
+def training_step(place: str) -> list[paddle.Tensor]:
+    """The loss and gradients of a tiny network."""
+    paddle.set_device(place)
+    rng = np.random.default_rng(0)
+    shapes = [(4, 3, 12, 12), (8, 3, 3, 3), (200, 10)]
+    x, filters, weights = (paddle.to_tensor(rng.normal(0, 0.5, s), "float32", stop_gradient=False) for s in shapes)
+    functional = paddle.nn.functional
+    features = functional.max_pool2d(functional.relu(functional.conv2d(x, filters)), 2).flatten(1)
+    loss = functional.cross_entropy(features @ weights, paddle.to_tensor([3, 1, 4, 1]))
+    return [loss, *paddle.grad(loss, [x, filters, weights])]
+
+
+def self_check(place: str) -> bool:
+    try:
+        pairs = zip(training_step(place), training_step("cpu"))
+        right = all(np.allclose(ours.numpy(), theirs.numpy(), rtol=1e-3, atol=1e-4) for ours, theirs in pairs)
+        verdict = "passed" if right else "FAILED: a training step differs from the CPU's"
+    except Exception as error:
+        verdict = f"FAILED: {error}"
+    print(f"    self-check {verdict}")
+    return verdict == "passed"
+
+
+def report() -> None:
+    print(f"paddle-opencl {version('paddle-opencl')} on Paddle {paddle.__version__}")
+    (needed,) = (each for each in requires("paddle-opencl") or [] if each.startswith("paddlepaddle"))
+    if needed != f"paddlepaddle=={paddle.__version__}":
+        sys.exit(f"This Paddle cannot load the plugin. Run: pip install {needed}")
+    try:
+        devices = _native.devices()
+    except OSError as error:
+        if "libOpenCL" not in str(error):
+            sys.exit(f"The plugin cannot be opened: {error}")
+        sys.exit(f"The OpenCL library is missing: sudo apt-get install ocl-icd-libopencl1\n{INSTALL_A_DRIVER}")
+    except ValueError as error:
+        sys.exit(str(error))
+    if not devices:
+        sys.exit(f"No OpenCL device was found.\n{INSTALL_A_DRIVER}")
+
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})
+    verdicts = []
+    for number, device in enumerate(devices):
+        print(describe(number, device), flush=True)
+        if device.visible_as >= 0:
+            verdicts.append(self_check(f"opencl:{device.visible_as}"))
+    sys.exit(0 if verdicts and all(verdicts) else 1)
+
+
+if __name__ == "__main__":
+    argparse.ArgumentParser("python -m paddle_opencl", description=__doc__).parse_args()
+    report()

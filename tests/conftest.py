@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+# Oclgrind opens its log when a context is made, and would have workers overwrite each other's.
+if folder := os.environ.get("OCLGRIND_LOG_FOLDER"):
+    os.environ["OCLGRIND_LOG"] = f"{folder}/{os.getpid()}"
+
+pytest.register_assert_rewrite("harness")
+
+import paddle  # noqa: E402
+
+import paddle_opencl  # noqa: E402
+from harness.device import KERNELS  # noqa: E402
+
+launched = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="every op in every dtype, and the slow tests")
+    parser.addoption("--every-kernel", action="store_true", help="fail if a registered kernel never ran")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(autouse=True)
+def on_device():
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})
+    paddle.set_device("opencl")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    launched.update(getattr(node, "workeroutput", {}).get("launched", []))
+
+
+def pytest_sessionfinish(session):
+    launched.update(paddle_opencl.stats()["launches"])
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["launched"] = list(launched)
+    elif session.config.getoption("--every-kernel") and (idle := sorted(KERNELS.keys() - launched)):
+        print("\nThese kernels never ran:", *idle)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

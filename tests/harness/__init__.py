@@ -1,0 +1,32 @@
+"""One record for each op, from which its tests follow. docs/testing.md explains them."""
+
+from harness.arrays import DTYPES, FLOATS, assert_close, assert_same, to_numpy, to_tensor
+from harness.device import KERNELS, has_float64, launching, measuring, needs_float64, run_script, run_static
+from harness.inputs import N, distinct, fixed, indices, mask, positive, values, wide
+from harness.records import Op, suite
+
+__all__ = [
+    "DTYPES",
+    "FLOATS",
+    "KERNELS",
+    "N",
+    "Op",
+    "assert_close",
+    "assert_same",
+    "distinct",
+    "fixed",
+    "has_float64",
+    "indices",
+    "launching",
+    "mask",
+    "measuring",
+    "needs_float64",
+    "positive",
+    "run_script",
+    "run_static",
+    "suite",
+    "to_numpy",
+    "to_tensor",
+    "values",
+    "wide",
+]

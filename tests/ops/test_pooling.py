@@ -1,0 +1,92 @@
+import numpy as np
+import paddle.nn.functional as F
+
+from harness import N, Op, distinct, fixed, suite
+
+
+def over_boxes(x, spans, combine):
+    """`spans` has each output's (begin, end) for each spatial axis; `combine` also gets the box's size with padding."""
+    y = np.empty((*x.shape[:2], *map(len, spans)))
+    for output in np.ndindex(*y.shape[2:]):
+        box = [spans[axis][i] for axis, i in enumerate(output)]
+        inside = x[(..., *(slice(max(begin, 0), end) for begin, end in box))]
+        y[(..., *output)] = combine(inside, tuple(range(2, x.ndim)), np.prod([end - begin for begin, end in box]))
+    return y
+
+
+COMBINE = {
+    "max": lambda box, axes, size: box.max(axes),
+    "avg": lambda box, axes, size: box.mean(axes),
+    "padded": lambda box, axes, size: box.sum(axes) / size,
+}
+
+
+def image_op(name, shape, call, reference, last=False, x=None, **rest):
+    """`shape` and `reference` are channels-first."""
+    spatial = "DHW"[5 - len(shape) :]
+    layout = f"N{spatial}C" if last else f"NC{spatial}"
+    laid_out = (lambda x: np.moveaxis(reference(np.moveaxis(x, -1, 1)), 1, -1)) if last else reference
+    rest.setdefault("dtypes", ["float32"])
+    inputs = [x or distinct((shape[0], *shape[2:], shape[1]) if last else shape)]
+    return Op(name, lambda x: call(x, data_format=layout), laid_out, inputs, **rest)
+
+
+def sliding(case, kind, shape, taps, stride, padding=0, ceil=False, **rest):
+    rank = len(shape) - 2
+    function = getattr(F, f"{'max' if kind == 'max' else 'avg'}_pool{rank}d")
+    options = {"ceil_mode": ceil} | ({"exclusive": False} if kind == "padded" else {})
+    starts = [range(-padding, n + padding - taps + (stride if ceil else 1), stride) for n in shape[2:]]
+    spans = [[(s, min(s + taps, n + padding)) for s in each] for each, n in zip(starts, shape[2:])]
+
+    def call(x, **layout):
+        return function(x, taps, stride, padding, **options, **layout)
+
+    return image_op(f"pool{rank}d/{case}", shape, call, lambda x: over_boxes(x, spans, COMBINE[kind]), **rest)
+
+
+def adaptive(case, shape, size, **rest):
+    function = getattr(F, f"adaptive_avg_pool{len(size)}d")
+    spans = [[(i * n // m, -(-(i + 1) * n // m)) for i in range(m)] for n, m in zip(shape[2:], size)]
+
+    def call(x, **layout):
+        return function(x, size, **layout)
+
+    return image_op(f"pool{len(size)}d/{case}", shape, call, lambda x: over_boxes(x, spans, COMBINE["avg"]), **rest)
+
+
+def nearest(case, shape, picks, last=False, dtypes=("float32",), engine=False, **options):
+    def call(x, **layout):
+        return F.interpolate(x, mode="nearest", **options, **layout)
+
+    def reference(x):
+        return x[(..., *np.ix_(*picks))]
+
+    return image_op(f"nearest_interp/{case}", shape, call, reference, last, dtypes=dtypes, engine=engine)
+
+
+IMAGE = (N, 2, 7, 9)
+TIES = fixed([[[[1, 1, 2, 2], [1, 1, 2, -np.inf], [-np.inf] * 4, [-np.inf] * 4]]])
+
+TestPooling = suite(
+    sliding("max", "max", IMAGE, 3, 2, 1, dtypes=None, engine=True),
+    sliding("max_ceil", "max", IMAGE, 2, 2, ceil=True),
+    sliding("max_channels_last", "max", (N, 5, 4, 5), 3, 2, 1, last=True, engine=True),
+    sliding("max_wide", "max", (N, 1, 10, 11), 8, 2),
+    sliding("max_ties", "max", (1, 1, 4, 4), 2, 2, x=TIES, cpu="the CPU gives the lowest finite number for -inf"),
+    sliding("mean", "avg", IMAGE, 3, 2, 1, dtypes=None, engine=True),
+    sliding("mean_with_padding", "padded", (N, 2, 8, 9), 3, 2, 1, ceil=True),
+    sliding("mean_channels_last", "avg", IMAGE, 2, 1, last=True),
+    sliding("max", "max", (N, 1, 4, 5, 6), 2, 2, 1, dtypes=None),
+    sliding("mean", "avg", (N, 2, 4, 5, 6), 3, 2, 1, last=True),
+    adaptive("adaptive", IMAGE, (3, 4), engine=True),
+    adaptive("enlarging", (N, 2, 2, 3), (5, 4)),
+    adaptive("whole", IMAGE, (1, 1)),
+    adaptive("adaptive", (N, 2, 4, 5, 6), (3, 2, 4)),
+)
+
+TestNearest = suite(
+    nearest("double", (N, 2, 3, 4), [np.arange(6) // 2, np.arange(8) // 2], scale_factor=2, dtypes=None),
+    nearest("size", IMAGE, [np.arange(4) * 7 // 4, np.arange(16) * 9 // 16], size=[4, 16], engine=True),
+    nearest("channels_last", (N, 2, 3, 4), [np.arange(12) // 4, [0, 2]], scale_factor=[4, 0.5], last=True),
+    nearest("volume", (N, 1, 2, 2, 2), [np.arange(4) // 2] * 3, scale_factor=2),
+)

@@ -1,0 +1,80 @@
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from scipy import stats
+
+from harness import FLOATS, assert_close, assert_same, has_float64, to_numpy
+
+COUNT = 20_000
+DTYPES = [dtype for dtype in FLOATS if has_float64 or dtype != "float64"]
+
+
+@pytest.fixture(autouse=True)
+def seeded(on_device):
+    paddle.seed(7)
+
+
+def assert_follows(draws, distribution):
+    draws = to_numpy(draws).astype("float64").ravel()
+    assert stats.kstest(draws, distribution.cdf).pvalue > 1e-3
+    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 4 / len(draws) ** 0.5
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_uniform(dtype):
+    assert_follows(paddle.uniform([COUNT], dtype, -1, 3), stats.uniform(-1, 4))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_gaussian(dtype):
+    assert_follows(paddle.tensor.random.gaussian([COUNT], 0.5, 2, dtype=dtype), stats.norm(0.5, 2))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_randint(dtype):
+    numbers, counts = np.unique(paddle.randint(-3, 4, [COUNT], dtype).numpy(), return_counts=True)
+    assert_same(numbers, np.arange(-3, 4, dtype=dtype))
+    assert stats.chisquare(counts).pvalue > 1e-3
+
+
+def philox(counter, key):
+    for _ in range(10):
+        first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]
+        counter = [second >> 32 ^ counter[1] ^ key[0], second % 2**32, first >> 32 ^ counter[3] ^ key[1], first % 2**32]
+        key = [(key[0] + 0x9E3779B9) % 2**32, (key[1] + 0xBB67AE85) % 2**32]
+    return counter
+
+
+@pytest.mark.engine
+def test_every_device_draws_the_same_numbers():
+    assert philox([0] * 4, [0, 0])[0] == 0x6627E8D5  # Random123's published answer
+    expected = [(philox([i, 0, 0, 0], [5, 0])[0] >> 8) / 2**24 for i in range(37)]
+    assert_same(paddle.uniform([37], "float32", 0, 1, seed=5), np.array(expected, "float32"))
+
+
+def test_seeds_and_saved_states_repeat_the_draws():
+    first, state, second = paddle.rand([9]).tolist(), paddle.get_rng_state(), paddle.randn([9]).tolist()
+    assert paddle.rand([9]).tolist() != first
+    paddle.set_rng_state(state)
+    assert paddle.randn([9]).tolist() == second
+    paddle.seed(7)
+    assert paddle.rand([9]).tolist() == first
+
+
+@pytest.mark.parametrize(("mode", "scale"), [("upscale_in_train", 4 / 3), ("downscale_in_infer", 1)])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_dropout(dtype, mode, scale):
+    x = paddle.full([COUNT], 3, dtype)
+    x.stop_gradient = False
+    y = F.dropout(x, 0.25, mode=mode)
+    y.backward(paddle.full([COUNT], 6, dtype))
+    kept = to_numpy(y) != 0
+    assert stats.binomtest(kept.sum(), COUNT, 0.75).pvalue > 1e-3
+    assert_close(y, 3.0 * scale * kept)
+    assert_close(x.grad, 6.0 * scale * kept)
+    assert_close(F.dropout(x, 0.25, training=False, mode=mode), np.full(COUNT, 3 * 0.75 * scale))
+
+
+def test_dropout_of_everything_selects_zero():
+    assert F.dropout(paddle.full([3], np.inf), 1.0).tolist() == [0, 0, 0]

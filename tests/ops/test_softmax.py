@@ -1,0 +1,62 @@
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import _C_ops
+from scipy import special
+
+from harness import N, Op, fixed, indices, suite, values
+
+MASKED = fixed([[0, -np.inf, 0], [-1e4, 3, -200], [1e30, 1e30, -1e30]])
+CLIPS = "the CPU clips logits at -64"
+
+
+def along(name, axis, x, **rest):
+    call, reference = getattr(F, name.split("/")[0]), getattr(special, name.split("/")[0])
+    return Op(name, lambda x: call(x, axis), lambda x: reference(x, axis) if x.size else x, [x], **rest)
+
+
+def cross_entropy(case, x, labels, axis=-1, logits=True, ignored=-100, **rest):
+    soft = x.shape == labels.shape
+
+    def reference(x, labels):
+        logs = x - np.log(np.exp(x).sum(axis, keepdims=True)) if logits else np.log(x)
+        if soft:
+            return -(labels * logs).sum(axis, keepdims=True)
+        return np.where(labels == ignored, 0, -np.take_along_axis(logs, labels, axis))
+
+    def call(x, labels):
+        return _C_ops.cross_entropy_with_softmax(x, labels, soft, logits, True, ignored, axis)[1]
+
+    return Op(f"cross_entropy_with_softmax/{case}", call, reference, [x, labels], **rest)
+
+
+ONLY32 = {"dtypes": ["float32"]}
+SHARES = values((N, 7), 0.1, 0.9)
+
+TestSoftmax = suite(
+    along("softmax", -1, values(), engine=True),
+    along("softmax/middle_axis", 1, values((N, 5, 19)), engine=True, **ONLY32),
+    along("softmax/split_rows", -1, values((2, 9001)), engine=True, **ONLY32),
+    along("softmax/0-d", 0, values(()), **ONLY32),
+    along("softmax/masked", -1, MASKED, cpu=CLIPS, **ONLY32),
+    along("log_softmax", -1, values()),
+    along("log_softmax/masked", -1, MASKED, cpu=CLIPS, **ONLY32),
+)
+
+TestCrossEntropy = suite(
+    cross_entropy("labels", values(), indices((N, 1), 37), engine=True),
+    cross_entropy("ignored", values((N, 3, 5)), indices((N, 1, 5), 3, dtype="int32"), axis=1, ignored=1, **ONLY32),
+    cross_entropy("soft", values((2, 4)), fixed([[0.25] * 4, [0, 0.5, 0.5, 0]])._replace(shape=(2, 4))),
+    cross_entropy("probabilities", SHARES, indices((N, 1), 7), logits=False, **ONLY32),
+    cross_entropy("soft_probabilities", SHARES, values((N, 7), 0, 1, grad=False), logits=False, **ONLY32),
+)
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("label", [3, -1])
+def test_a_label_out_of_range_raises_at_the_next_read(label):
+    logits = paddle.zeros([2, 3])
+    with pytest.raises(IndexError, match=rf"\[cross_entropy_with_softmax\] index {label} .* size 3"):
+        F.cross_entropy(logits, paddle.to_tensor([0, label])).numpy()
+    assert F.cross_entropy(logits, paddle.to_tensor([0, 2])).item() == pytest.approx(np.log(3))
