@@ -3,11 +3,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet
-PYTEST := $(BIN)/python -m pytest --quiet --numprocesses=auto --maxprocesses=8
+PYTEST := $(BIN)/python -m pytest --quiet --tb=short --numprocesses=auto --maxprocesses=8
 
 BUILD_PACKAGES := g++ cmake ninja-build python3-venv libgomp1 ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev \
                   libxxhash-dev
-DEVELOP_PACKAGES := ccache pkg-config oclgrind libgtest-dev libbenchmark-dev libopenblas-dev
+DEVELOP_PACKAGES := ccache pkg-config oclgrind libgmock-dev libbenchmark-dev libopenblas-dev
 NATIVE_SOURCES = $(shell find src tests bench -name '*.cc' -o -name '*.h' -o -name '*.cl')
 
 SMALL_GPU := PADDLE_OPENCL_OVERRIDE=shape=gpu,work_group=256,local_memory=32768,float64=0,buffer=67108864

@@ -7,7 +7,7 @@ pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/native/*.cc)
 add_executable(native_tests ${test_sources})
-target_link_libraries(native_tests PRIVATE compute GTest::gtest_main)
+target_link_libraries(native_tests PRIVATE compute GTest::gmock_main)
 
 add_executable(engine_benchmarks bench/engines.cc)
 target_include_directories(engine_benchmarks PRIVATE tests/native)

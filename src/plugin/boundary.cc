@@ -27,7 +27,8 @@ common::ErrorCode code_for(ErrorKind kind) {
 
 [[noreturn]] void raise(common::ErrorCode code, std::string_view op, std::string_view message) {
   // A deferred error already names the op that caused it.
-  const std::string text = message.starts_with('[') ? std::string(message) : fmt::format("[{}] {}", op, message);
+  const bool named = code == common::ErrorCode::OUT_OF_RANGE && message.starts_with('[');
+  const std::string text = named ? std::string(message) : fmt::format("[{}] {}", op, message);
   throw common::enforce::EnforceNotMet(common::ErrorSummary(code, text), "paddle-opencl", 0);
 }
 

@@ -1,14 +1,16 @@
 """Arrays of every dtype on their way to and from Paddle, and how they are compared."""
 
+import ctypes
+
 import ml_dtypes
 import numpy as np
 import paddle
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
-INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
+INTEGERS = ["uint8", "int8", "int16", "uint32", "int32", "uint64", "int64"]  # in Python, uint16 means bfloat16
 DTYPES = ["bool", *INTEGERS, "float8_e4m3fn", "float8_e5m2", *FLOATS, "complex64", "complex128"]
-# Paddle exchanges these with NumPy as other types or not at all, so their bits travel as signed integers.
-DISGUISED = {"uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2", "bfloat16"}
+# Paddle does not exchange these with NumPy, so their bytes are copied.
+FOREIGN = {"uint32", "uint64", "float8_e4m3fn", "float8_e5m2"}
 
 # Narrow floats are computed in float32 and rounded once, so theirs is one unit in the last place.
 TOLERANCES = {"float64": 1e-12, "complex128": 1e-12, "float32": 4e-6, "complex64": 4e-6}
@@ -26,22 +28,23 @@ def widened(array):
 def to_tensor(array, dtype=None):
     """Rounds on the host, so that only the op under test can change a value."""
     array = np.array(array, dtype, order="C")
-    if array.dtype.name not in DISGUISED:
-        return paddle.to_tensor(array)
-    if array.dtype == ml_dtypes.bfloat16:
-        return paddle.to_tensor(array.view(np.uint16))
-    bits = paddle.to_tensor(array.view(f"i{array.itemsize}").ravel())
-    return bits.view(getattr(paddle, array.dtype.name)).reshape(array.shape)
+    if array.dtype.name not in FOREIGN:
+        return paddle.to_tensor(array.view(np.uint16) if array.dtype == ml_dtypes.bfloat16 else array)
+    host = paddle._C_ops.full(array.shape, 0, getattr(paddle, array.dtype.name), paddle.CustomPlace("opencl", 0)).cpu()
+    if array.size:
+        ctypes.memmove(host.data_ptr(), array.ctypes.data, array.nbytes)
+    return host.to("opencl")
 
 
 def to_numpy(tensor):
     dtype = np.dtype(str(tensor.dtype).removeprefix("paddle."))
-    if dtype.name not in DISGUISED or dtype == ml_dtypes.bfloat16:
+    if dtype.name not in FOREIGN:
         return tensor.numpy().view(dtype)
-    if tensor.size == 0:
-        return np.empty(tensor.shape, dtype)
-    bits = tensor.detach().contiguous().reshape([-1]).view(f"int{8 * dtype.itemsize}")
-    return bits.numpy().view(dtype).reshape(tensor.shape)
+    array = np.empty(tensor.shape, dtype)
+    if array.size:
+        host = tensor.detach().contiguous().clone().cpu()
+        ctypes.memmove(array.ctypes.data, host.data_ptr(), array.nbytes)
+    return array
 
 
 def assert_close(actual, expected, tolerance=None, floor=None, what=""):

@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 import pytest
 
-from harness.arrays import DISGUISED, TOLERANCES, assert_close, assert_same, inexact, to_numpy, to_tensor, widened
+from harness.arrays import DTYPES, FOREIGN, TOLERANCES, assert_close, assert_same, inexact, to_numpy, to_tensor, widened
 from harness.device import KERNELS, has_float64, launching, run_static
 from harness.inputs import N, values
 from harness.slopes import sampled_slopes
@@ -40,7 +40,7 @@ class Op:
 
     def tested_dtypes(self):
         """Each with whether it is tested always: the first, which is float32 where possible, and one other."""
-        dtypes = self.dtypes or KERNELS[self.kernel].dtypes
+        dtypes = [dtype for dtype in self.dtypes or KERNELS[self.kernel].dtypes if dtype in DTYPES]
         first, *rest = sorted(dtypes, key=lambda dtype: dtype not in ("float32", "int64") or (dtype == "int64") / 2)
         usable = [dtype for dtype in rest if has_float64 or dtype not in ("float64", "complex128")]
         other = usable[zlib.crc32(self.name.encode()) % len(usable)] if usable else None
@@ -106,9 +106,9 @@ def run_on_cpu(op, arrays):
 
 def as_view(array):
     """The same values as a strided view that starts inside its storage."""
-    if array.ndim == 0:
-        return to_tensor(np.stack([array, array]))[1]
-    return to_tensor(np.repeat(array.T, 2, axis=-1))[..., 1::2].transpose(list(range(array.ndim))[::-1]).detach()
+    storage = np.repeat(array.T.ravel(), 2)
+    strides = [2 * int(np.prod(array.shape[:axis])) for axis in range(array.ndim)]
+    return to_tensor(storage).as_strided(array.shape, strides, array.itemsize).detach()
 
 
 def check(op, arrays, results, gradients):
@@ -127,7 +127,7 @@ def check(op, arrays, results, gradients):
 
 
 def check_against_cpu(op, arrays, results, gradients, precision):
-    if op.cpu is not True or any(x.dtype.name in DISGUISED - {"bfloat16"} for x in arrays):
+    if op.cpu is not True or any(x.dtype.name in FOREIGN for x in arrays):
         return
     if (on_cpu := run_on_cpu(op, arrays)) is None:
         return
@@ -137,8 +137,8 @@ def check_against_cpu(op, arrays, results, gradients, precision):
         assert_close(ours, theirs, max(4 * precision, 1e-7), what=f"result or gradient {i} against the CPU")
 
 
-def case(op, *rest, always=True):
-    marks = {"engine": op.engine, "large": op.large, "full": not always}
+def case(op, *rest, always=True, engine=True):
+    marks = {"engine": op.engine and engine, "large": op.large, "full": not always}
     name = "-".join([op.name, *rest])
     return pytest.param(op, *rest, id=name, marks=[getattr(pytest.mark, mark) for mark in marks if marks[mark]])
 
@@ -146,8 +146,8 @@ def case(op, *rest, always=True):
 def suite(*ops):
     """A test class for these records."""
 
-    def each(wanted):
-        cases = [case(op) for op in ops if wanted(op)]
+    def each(wanted, engine=True):
+        cases = [case(op, engine=engine) for op in ops if wanted(op)]
         return pytest.mark.parametrize("op", cases) if cases else lambda test: None
 
     by_dtype = [case(op, dtype, always=always) for op in ops for dtype, always in op.tested_dtypes()]
@@ -160,7 +160,7 @@ def suite(*ops):
                 results, gradients = run_eager(op, arrays)
             check_against_cpu(op, arrays, results, gradients, check(op, arrays, results, gradients))
 
-        @each(lambda op: op.inputs and not op.large)
+        @each(lambda op: op.inputs and not op.large, engine=False)
         def test_views(self, op):
             arrays = op.arrays()
             plain, viewed = run_eager(op, arrays), run_eager(op, arrays, as_view)
@@ -172,7 +172,7 @@ def suite(*ops):
             arrays = op.arrays(batch=0)
             check(op, arrays, *run_eager(op, arrays))
 
-        @each(lambda op: op.static is True and not op.large)
+        @each(lambda op: op.static is True and not op.large, engine=False)
         def test_static(self, op):
             arrays = op.arrays()
             wanted, shapes = op.differentiated(arrays), op.expected(arrays)

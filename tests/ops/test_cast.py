@@ -18,7 +18,7 @@ REAL = [1 + 2.0**-digits * k + d for digits in (3, 4, 8, 11, 24) for k in (1, 3)
 REAL += [2.0**-p * k for p in (10, 17, 25) for k in (1, 1.001, 3)]
 REAL += [0.1, 0.9, 1.9, 3.4028235e38, 3.4028236e38, 1e300, 1e-60, math.inf, math.nan]
 # With all pairs that have float64, these run on every test device.
-HUBS = {("float32", "float16"), ("float32", "int64"), ("float64", "float32"), ("float64", "int64")}
+HUBS = {("float32", "float16"), ("float32", "int32"), ("float64", "float32"), ("float64", "int64")}
 
 
 def edge_values(dtype):

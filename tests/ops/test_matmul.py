@@ -4,6 +4,8 @@ import pytest
 
 from harness import N, Op, suite, values
 
+UNBROADCAST = "Paddle infers a shape without broadcasting the batches"
+
 
 def product(case, left, right, transposed=(False, False), dtypes=("float32",), **rest):
     def reference(*operands):
@@ -18,7 +20,7 @@ TestMatmul = suite(
     product("transposed_x", (19, 13), (19, 37), (True, False), engine=True),
     product("transposed_y", (13, 19), (37, 19), (False, True), engine=True),
     product("transposed_both", (19, 13), (37, 19), (True, True), engine=True),
-    product("batched", (N, 1, 5, 7), (2, 7, 9), engine=True),
+    product("batched", (N, 1, 5, 7), (2, 7, 9), engine=True, static=UNBROADCAST, cpu=UNBROADCAST),
     product("shared_weights", (N, 5, 7), (7, 9)),
     product("dot", (37,), (37,)),
     product("vector_matrix", (7,), (N, 7, 9)),

@@ -52,7 +52,7 @@ DEFINE_UNALIGNED(S)
 #define MASK_double long
 #define MASK_long long
 #define MASK_ulong long
-#define mask(m) CONVERT(JOIN(MASK_, S), m)
+#define mask(m) (CONVERT(JOIN(MASK_, S), m) != 0)  // Oclgrind gives 1 for -1 when both sides were broadcast
 #define where(m, a, b) ((m) ? (T)(a) : (T)(b))
 #define C(literal) ((T)((S)(literal)))
 

@@ -21,6 +21,7 @@ constexpr double kWorthAnotherCore = 20000;
 
 constexpr int64_t kGpuGroupsPerUnit = 2;
 constexpr int64_t kGpuLeastSplit = 256;
+constexpr int64_t kGpuLongSum = 1024;
 
 // The size of the pieces when `total` is cut as evenly as can be into `parts` multiples of `unit`.
 int64_t share_of(int64_t total, int64_t parts, int64_t unit) { return round_up(ceil_div(total, parts), unit); }
@@ -85,7 +86,10 @@ void plan_for_gpu(const Capabilities& device, Problem& problem, Variant& variant
   if (!narrow || !fills_tiles || problem.groups() < device.compute_units) {
     problem.share_m = problem.share_n = variant.tile = 4 * side;
   }
-  problem.share_k = share_of(problem.k.count, std::clamp<int64_t>(wanted / problem.groups(), 1, most_splits), side);
+  // A work-item adds its terms one by one. Splitting a long sum keeps it accurate, and is cheap beside a small result.
+  const int64_t for_accuracy = problem.k.count / std::max(kGpuLongSum, 16 * std::min(problem.m.count, problem.n.count));
+  const int64_t splits = std::clamp<int64_t>(std::max(wanted / problem.groups(), for_accuracy), 1, most_splits);
+  problem.share_k = share_of(problem.k.count, splits, side);
 }
 
 }  // namespace paddle_opencl::compute::gemm

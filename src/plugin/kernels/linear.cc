@@ -27,7 +27,12 @@ void matmul(const Context& ctx, const DenseTensor& x, const DenseTensor& y, bool
             DenseTensor* out) {
   const View left = left_matrices(ctx.view(x), transpose_x);
   const View right = right_matrices(ctx.view(y), transpose_y);
-  compute::matmul(ctx, left, right, product_matrices(ctx.output(out, x.dtype()), x, y));
+  // The shape that Paddle infers does not broadcast the batches.
+  const auto batch = [](const View& view) { return Dims(view.shape.begin(), view.shape.end() - 2); };
+  Dims shape = compute::broadcast_shapes(batch(left), batch(right));
+  if (x.dims().size() > 1) shape.push_back(left.shape[left.rank() - 2]);
+  if (y.dims().size() > 1) shape.push_back(right.shape.back());
+  compute::matmul(ctx, left, right, product_matrices(ctx.output(out, x.dtype(), shape), x, y));
 }
 
 void matmul_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& y, const DenseTensor& dout,

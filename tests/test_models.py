@@ -1,0 +1,73 @@
+"""Whole networks against Paddle's CPU, with no tensor work there."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import nn
+
+from harness import assert_close, measuring
+
+BLOCK = 256  # numpy() downloads the whole block that a small tensor lies in
+IMAGES = np.random.default_rng(0).standard_normal((4, 3, 32, 32), "float32")
+
+
+def small_net():
+    return nn.Sequential(
+        nn.Conv2D(3, 8, 3, padding=1),
+        nn.BatchNorm2D(8),
+        nn.Hardswish(),
+        nn.MaxPool2D(2),
+        nn.Conv2D(8, 8, 3, 2, groups=8),
+        nn.Upsample(scale_factor=2),
+        nn.Conv2DTranspose(8, 4, 2, 2),
+        nn.AdaptiveAvgPool2D(2),
+        nn.Flatten(),
+        nn.Linear(16, 10),
+    )
+
+
+def twins(make):
+    """The same network on the CPU and on the device."""
+    paddle.set_device("cpu")
+    paddle.seed(0)
+    on_cpu = make()
+    paddle.set_device("opencl")
+    on_device = make()
+    on_device.set_state_dict(on_cpu.state_dict())
+    return on_cpu, on_device
+
+
+def losses(model, device):
+    paddle.set_device(device)
+    optimizer = paddle.optimizer.Momentum(0.1, parameters=model.parameters())
+    images, labels, found = paddle.to_tensor(IMAGES), paddle.to_tensor([1, 7, 3, 3]), []
+    for _ in range(4):
+        found.append(F.cross_entropy(model(images), labels))
+        found[-1].backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    return np.array([loss.numpy() for loss in found])
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_training_follows_the_cpu(static):
+    on_cpu, on_device = twins(small_net)
+    with measuring() as moved:
+        ours = losses(paddle.jit.to_static(on_device, full_graph=True) if static else on_device, "opencl")
+    assert_close(ours, losses(on_cpu, "cpu"), 1e-4)
+    assert moved["bytes_to_host"] == len(ours) * BLOCK
+
+
+def test_a_predictor_copies_only_its_input_and_output(tmp_path):
+    on_cpu, on_device = twins(small_net)
+    paddle.jit.save(on_device.eval(), str(tmp_path / "net"), [paddle.static.InputSpec([None, 3, None, None])])
+    config = paddle.inference.Config(str(tmp_path / "net.json"), str(tmp_path / "net.pdiparams"))
+    config.enable_custom_device("opencl")
+    predictor = paddle.inference.create_predictor(config)
+    predictor.run([paddle.ones([1, 3, 16, 16])])
+    with measuring() as moved:
+        scores = predictor.run([paddle.to_tensor(IMAGES)])[0].numpy()
+    assert (moved["bytes_to_device"], moved["bytes_to_host"]) == (IMAGES.nbytes, BLOCK)
+    paddle.set_device("cpu")
+    assert_close(scores, on_cpu.eval()(paddle.to_tensor(IMAGES)).numpy(), 1e-5)
