@@ -45,7 +45,7 @@ constexpr std::chrono::duration<double> kRoundTime(0.02);
 
 // The seconds per call of one round.
 template <class Work, class Wait>
-double round_of(Work work, Wait wait) {
+double round_of(const Work& work, const Wait& wait) {
   const auto start = std::chrono::steady_clock::now();
   std::chrono::duration<double> elapsed{};
   int64_t calls = 0;
@@ -70,7 +70,7 @@ void measure(benchmark::State& state, const Target& target, const char* rate, in
   const auto wait = [&] { target.stream().synchronize(); };
   work();
   wait();
-  for ([[maybe_unused]] auto once : state) {
+  for ([[maybe_unused]] const auto once : state) {
     std::vector<double> ours;
     std::vector<double> speeds;
     for (int round = 0; round < kRounds; ++round) {

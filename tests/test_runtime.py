@@ -42,7 +42,11 @@ def test_a_new_size_builds_no_program():
 
 def test_programs_are_cached_across_processes_and_damage_costs_only_a_build(tmp_path):
     def builds():
-        script = "import paddle_opencl; assert paddle.ones([3]).exp().sum() > 8; print(paddle_opencl.stats()['program_builds'])"
+        script = """
+            import paddle_opencl
+            assert paddle.ones([3]).exp().sum() > 8
+            print(paddle_opencl.stats()["program_builds"])
+        """
         return int(run_script(script, PADDLE_OPENCL_CACHE_DIR=tmp_path / "my cache").stdout)
 
     assert builds() > 1

@@ -81,10 +81,11 @@ std::vector<DeviceInfo> discover_devices() {
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
     for (const cl::Device& device : devices) {
-      if (usable(device)) found.push_back(describe(platform, device));
+      if (!usable(device)) continue;
+      const DeviceInfo info = describe(platform, device);
+      found.insert(std::ranges::upper_bound(found, info.kind, {}, &DeviceInfo::kind), info);
     }
   }
-  std::ranges::stable_sort(found, {}, &DeviceInfo::kind);
   return found;
 }
 

@@ -12,7 +12,7 @@ constexpr const char* kOptions = "-cl-std=CL1.2 -w";
 
 std::optional<cl::Program> load(Device& device, const ProgramCache::Binary& binary) {
   cl_int status = CL_SUCCESS;
-  const cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
+  cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
   if (status != CL_SUCCESS || program.build(kOptions) != CL_SUCCESS) return std::nullopt;
   ++counters().program_loads;
   return program;

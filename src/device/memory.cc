@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
 #include <map>
 #include <shared_mutex>
 
@@ -13,6 +14,7 @@ namespace {
 
 // Keeps ranges from touching, so that no allocator merges neighbours and an end address is never another's start.
 constexpr int64_t kGap = 4096;
+constexpr int64_t kHugePage = 2 << 20;
 
 struct Range {
   cl::Buffer buffer;
@@ -31,6 +33,22 @@ AddressMap& address_map() {
   return *map;
 }
 
+// Huge pages spare a CPU most of its address translations on strided walks, and its driver does not ask for them.
+cl::Buffer make_buffer(Device& device, int64_t bytes, cl_int& status) {
+  if (device.info().kind != DeviceKind::kCpu || bytes < kHugePage) {
+    return {device.context(), CL_MEM_READ_WRITE, static_cast<size_t>(std::max<int64_t>(bytes, 1)), nullptr, &status};
+  }
+  void* memory = nullptr;
+  status = CL_OUT_OF_HOST_MEMORY;
+  if (posix_memalign(&memory, kHugePage, bytes) != 0) return {};
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  cl::Buffer buffer(device.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes, memory, &status);
+  if (status == CL_SUCCESS)
+    status = buffer.setDestructorCallback([](cl_mem, void* owned) { std::free(owned); }, memory);
+  if (status != CL_SUCCESS) std::free(memory);
+  return buffer;
+}
+
 }  // namespace
 
 void* allocate(Device& device, int64_t bytes) {
@@ -43,7 +61,7 @@ void* allocate(Device& device, int64_t bytes) {
   // Drivers allocate lazily, and would otherwise report a full device only at some later launch.
   if (allocated_bytes(device) + bytes > limits.memory) return nullptr;
   cl_int status = CL_SUCCESS;
-  cl::Buffer buffer(device.context(), CL_MEM_READ_WRITE, std::max<int64_t>(bytes, 1), nullptr, &status);
+  cl::Buffer buffer = make_buffer(device, bytes, status);
   if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) {
     return nullptr;
   }

@@ -27,7 +27,8 @@ TEST(Discovery, HidesCpusBesideAGpuUnlessAsked) {
 }
 
 TEST(Capabilities, OverridesOnlyTakeAway) {
-  const Capabilities result = with_overrides({.work_group = 128, .buffer = 1 << 30}, "work_group=512, buffer = 2000000,float64=1");
+  const Capabilities result =
+      with_overrides({.work_group = 128, .buffer = 1 << 30}, "work_group=512, buffer = 2000000,float64=1");
   EXPECT_EQ(result.work_group, 128);
   EXPECT_EQ(result.buffer, 2000000);
   EXPECT_FALSE(result.float64);

@@ -26,7 +26,9 @@ std::vector<float> pattern(int64_t count) {
 
 class Engine : public testing::Test {
  protected:
-  Temporary patterned(const Dims& shape) const { return target.upload(DType::kFloat32, shape, pattern(product(shape))); }
+  Temporary patterned(const Dims& shape) const {
+    return target.upload(DType::kFloat32, shape, pattern(product(shape)));
+  }
 
   PlainTarget target;
 };

@@ -60,5 +60,5 @@ def test_long_sums_keep_their_precision(dtype):
 
 
 def test_an_empty_axis_has_no_largest_element():
-    with pytest.raises(ValueError, match="size of 0|empty axis"):
+    with pytest.raises(ValueError, match=r"size of 0|empty axis"):
         to_tensor(np.empty((3, 0), "float32")).max(1)
