@@ -50,6 +50,9 @@ format: .venv/lint.group
 	$(BIN)/ruff format --quiet
 	@$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
+docs/ops.md: develop
+	$(BIN)/python scripts/list_ops.py > $@
+
 # The plugin, installed into .venv, with the native tests and benchmarks beside it.
 develop: .venv/build.group .venv/test.group
 	@scripts/install-system-packages $(DEVELOP_PACKAGES)

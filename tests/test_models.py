@@ -71,3 +71,47 @@ def test_a_predictor_copies_only_its_input_and_output(tmp_path):
     assert (moved["bytes_to_device"], moved["bytes_to_host"]) == (IMAGES.nbytes, BLOCK)
     paddle.set_device("cpu")
     assert_close(scores, on_cpu.eval()(paddle.to_tensor(IMAGES)).numpy(), 1e-5)
+
+
+SIDES = {"inception_v3": 75, "googlenet": 224, "alexnet": 224}
+ARCHITECTURES = [name for name in paddle.vision.models.__all__ if name.islower()]
+
+
+def training_step(model, side):
+    """The loss, and how the weights moved."""
+    weights = [weight for weight in model.parameters() if weight.ndim > 1]
+    optimizer = paddle.optimizer.Momentum(1.0, parameters=model.parameters())
+    images = paddle.to_tensor(np.random.default_rng(0).standard_normal((2, 3, side, side)), weights[0].dtype)
+    labels, before = paddle.to_tensor([1, 7]), [weight.clone() for weight in weights]
+    with measuring() as moved:
+        scores = model(images)
+        loss = sum(F.cross_entropy(each, labels) for each in (scores if isinstance(scores, (list, tuple)) else [scores]))
+        loss.backward()
+        optimizer.step()
+    assert moved["bytes_to_host"] == 0
+    return loss.item(), np.concatenate([(a - b).numpy().ravel() for a, b in zip(weights, before)])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_a_training_step_of_every_vision_model(name):
+    def make():
+        model = getattr(paddle.vision.models, name)(num_classes=10)
+        for layer in model.sublayers():
+            if isinstance(layer, nn.Dropout):
+                layer.p = 0.0
+            # Statistics of two small images would blow rounding errors up, layer by layer.
+            if hasattr(layer, "_use_global_stats"):
+                layer._use_global_stats = True
+        return model
+
+    on_cpu, eager = twins(make)
+    static = make()
+    static.set_state_dict(on_cpu.state_dict())
+    side = SIDES.get(name, 64)
+    ours = [training_step(model, side) for model in (eager, paddle.jit.to_static(static, full_graph=True))]
+    paddle.set_device("cpu")
+    expected_loss, expected_move = training_step(on_cpu, side)
+    for loss, move in ours:
+        assert loss == pytest.approx(expected_loss, 1e-4)
+        assert np.linalg.norm(move - expected_move) <= 1e-2 * np.linalg.norm(expected_move)

@@ -3,11 +3,13 @@
 import argparse
 import sys
 from importlib.metadata import requires, version
+from pathlib import Path
 
 import numpy as np
 import paddle
 
 from paddle_opencl import _native
+from paddle_opencl._check import check
 
 INSTALL_A_DRIVER = """\
 Install the OpenCL driver for your hardware. On Debian or Ubuntu:
@@ -81,5 +83,10 @@ def report() -> None:
 
 
 if __name__ == "__main__":
-    argparse.ArgumentParser("python -m paddle_opencl", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser("python -m paddle_opencl", description=__doc__)
+    checking = parser.add_subparsers(dest="command").add_parser("check", help="list a model's ops that would run on the CPU")
+    checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
+    options = parser.parse_args()
+    if options.command == "check":
+        sys.exit(0 if check(options.model) else 1)
     report()

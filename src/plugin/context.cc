@@ -1,14 +1,11 @@
 #include "plugin/context.h"
 
-#include <cstring>
-
+#include "compute/copy/copy.h"
 #include "device/device.h"
 #include "device/process.h"
 
 namespace paddle_opencl::plugin {
 namespace {
-
-using compute::DType;
 
 // In the order of DType.
 constexpr auto kPaddleTypes =
@@ -26,13 +23,6 @@ Stream& stream_of(const phi::CustomContext& context) {
 
 Dims from_paddle(const phi::DDim& dims) { return {dims.Get(), dims.Get() + std::max(dims.size(), 0)}; }
 
-template <class Element>
-std::vector<double> as_doubles(const std::vector<std::byte>& bytes) {
-  std::vector<Element> elements(bytes.size() / sizeof(Element));
-  std::memcpy(elements.data(), bytes.data(), bytes.size());
-  return {elements.begin(), elements.end()};
-}
-
 }  // namespace
 
 DType dtype_of(DataType dtype) {
@@ -41,17 +31,21 @@ DType dtype_of(DataType dtype) {
   return static_cast<DType>(found - kPaddleTypes.begin());
 }
 
-DataType wide_type(DataType dtype) { return kPaddleTypes.at(static_cast<size_t>(math_type(dtype_of(dtype)))); }
+DataType paddle_type(DType dtype) { return kPaddleTypes.at(static_cast<size_t>(dtype)); }
 
-Dims shape_of(const DenseTensor& tensor) { return from_paddle(tensor.dims()); }
+DataType wide_type(DataType dtype) { return paddle_type(math_type(dtype_of(dtype))); }
+
+Dims shape_of(In tensor) { return from_paddle(tensor.dims()); }
+
+bool on_device(In tensor) { return tensor.place().GetType() == phi::AllocationType::CUSTOM; }
 
 Operand number(const Scalar& value, DataType dtype) {
-  return is_float(dtype_of(dtype)) ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
+  return dtype_of(dtype) > DType::kInt64 ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
 }
 
 Context::Context(const phi::CustomContext& paddle) : Target(stream_of(paddle)), paddle_(paddle) {}
 
-View Context::located(const DenseTensor& tensor, const Dims& strides) const {
+View Context::located(In tensor, const Dims& strides) const {
   View result{.dtype = dtype_of(tensor.dtype()), .shape = shape_of(tensor), .strides = strides};
   if (result.empty()) return result;
   require(tensor.has_allocation(), "a tensor of shape {} has no data", result.shape);
@@ -66,61 +60,61 @@ View Context::located(const DenseTensor& tensor, const Dims& strides) const {
   return result;
 }
 
-View Context::view(const DenseTensor& tensor) const {
+View Context::view(In tensor) const {
   return located(tensor, compute::dense_strides(shape_of(tensor)));
 }
 
-View Context::strided(const DenseTensor& tensor) const {
+View Context::strided(In tensor) const {
   return tensor.strides().size() == tensor.dims().size() ? located(tensor, from_paddle(tensor.strides()))
                                                          : view(tensor);
 }
 
-Operand Context::view_or(const OptionalTensor& tensor, const Dims& shape, double fallback) const {
+Operand Context::view_or(Maybe tensor, const Dims& shape, double fallback) const {
   return tensor ? Operand(view(*tensor).reshaped(shape)) : Operand(fallback);
 }
 
-View Context::output(DenseTensor* out, DataType dtype) const {
+View Context::output(Out out, DataType dtype) const {
   const Dims shape = shape_of(*out);
   require(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }), "the output would have shape {}", shape);
   paddle_.Alloc(out, dtype);
   return view(*out);
 }
 
-View Context::output(DenseTensor* out, DataType dtype, const Dims& shape) const {
+View Context::output(Out out, DataType dtype, const Dims& shape) const {
   out->Resize(phi::DDim(shape.begin(), shape.size()));
   return output(out, dtype);
 }
 
-Output Context::output_like(DenseTensor* out, const DenseTensor& model) const {
+Output Context::output_like(Out out, In model) const {
   return out != nullptr ? Output(output(out, model.dtype(), shape_of(model))) : std::nullopt;
 }
 
-void Context::separate(DenseTensor* out, const DenseTensor& input) const {
+View Context::output_from(Out out, In source) const {
+  assign(out, source);
+  return view(*out);
+}
+
+View Context::zeros(Out out, DataType dtype, In model) const {
+  const View result = output(out, dtype, shape_of(model));
+  compute::zero(*this, result);
+  return result;
+}
+
+void Context::separate(Out out, In input) const {
   if (out == nullptr || !out->IsSharedBufferWith(input)) return;
   retained_.push_back(out->Holder());
   out->clear();
 }
 
-std::vector<double> Context::read(const DenseTensor& tensor) const {
-  std::vector<std::byte> bytes(tensor.numel() * phi::SizeOf(tensor.dtype()));
-  if (bytes.empty()) return {};
-  if (tensor.place().GetType() == phi::AllocationType::CUSTOM) {
-    stream().download(bytes.data(), locate(tensor.data(), std::ssize(bytes)), std::ssize(bytes));
-  } else {
-    std::memcpy(bytes.data(), tensor.data(), bytes.size());
+void Context::assign(Out out, In source) const {
+  if (source.numel() == 0 || on_device(source)) {
+    const View from = strided(source);
+    compute::copy(*this, from, output(out, source.dtype(), from.shape));
+    return;
   }
-  switch (tensor.dtype()) {
-    case DataType::INT32:
-      return as_doubles<int32_t>(bytes);
-    case DataType::INT64:
-      return as_doubles<int64_t>(bytes);
-    case DataType::FLOAT32:
-      return as_doubles<float>(bytes);
-    case DataType::FLOAT64:
-      return as_doubles<double>(bytes);
-    default:
-      fail(ErrorKind::kInvalidArgument, "a size, scale or seed cannot be {}", phi::DataTypeToString(tensor.dtype()));
-  }
+  const DenseTensor held = source;  // NOLINT(performance-unnecessary-copy-initialization): `out` may be the source
+  const View to = output(out, held.dtype(), shape_of(held));
+  stream().upload(locate(out->data()), held.data(), to.size() * size_of(to.dtype));
 }
 
 std::shared_ptr<void> Context::allocate(int64_t bytes) const {

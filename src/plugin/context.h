@@ -12,24 +12,41 @@
 namespace paddle_opencl::plugin {
 
 using compute::Dims;
+using compute::DType;
+using compute::normalize_axis;
 using compute::Operand;
 using compute::Output;
+using compute::Temporary;
 using compute::View;
 using phi::DataType;
 using phi::DenseTensor;
 using phi::IntArray;
 using phi::Scalar;
-using OptionalTensor = paddle::optional<DenseTensor>;
-using Tensors = std::vector<const DenseTensor*>;
 
-compute::DType dtype_of(DataType dtype);
+// The arguments of Paddle's kernels.
+using In = const DenseTensor&;
+using Out = DenseTensor*;
+using Maybe = const paddle::optional<DenseTensor>&;
+using Ins = const std::vector<const DenseTensor*>&;
+using MaybeIns = const paddle::optional<std::vector<const DenseTensor*>>&;
+using Outs = std::vector<DenseTensor*>;
+using Ints = const std::vector<int>&;
+using Longs = const std::vector<int64_t>&;
+using Floats = const std::vector<float>&;
+using Text = const std::string&;
+
+
+DType dtype_of(DataType dtype);
+DataType paddle_type(DType dtype);
 // The dtype in which a float tensor's statistics and optimizer state are kept.
 DataType wide_type(DataType dtype);
-Dims shape_of(const DenseTensor& tensor);
+Dims shape_of(In tensor);
+bool on_device(In tensor);
 template <class Range>
 Dims to_dims(const Range& values) {
   return {std::begin(values), std::end(values)};
 }
+inline Dims to_dims(const IntArray& values) { return to_dims(values.GetData()); }
 // An attribute as an operand beside tensors of `dtype`: whole for integers, or else real.
 Operand number(const Scalar& value, DataType dtype);
 
@@ -41,29 +58,37 @@ class Context final : public compute::Target {
   const phi::CustomContext& paddle() const { return paddle_; }
 
   // Paddle compacts the inputs of ordinary kernels. The few kernels that it calls directly need strided().
-  View view(const DenseTensor& tensor) const;
-  View strided(const DenseTensor& tensor) const;
+  View view(In tensor) const;
+  View strided(In tensor) const;
   // `fallback` if the tensor is absent.
-  Operand view_or(const OptionalTensor& tensor, const Dims& shape, double fallback) const;
+  Operand view_or(Maybe tensor, const Dims& shape, double fallback) const;
 
   // Gives `out` storage, which it may already share with an input. Its shape is the one Paddle inferred, unless given.
-  View output(DenseTensor* out, DataType dtype) const;
-  View output(DenseTensor* out, DataType dtype, const Dims& shape) const;
+  View output(Out out, DataType dtype) const;
+  View output(Out out, DataType dtype, const Dims& shape) const;
   // With the shape and dtype of `model`. Nothing if `out` is null, as unwanted gradients are.
-  Output output_like(DenseTensor* out, const DenseTensor& model) const;
+  Output output_like(Out out, In model) const;
+  // A copy of `source` to be changed further, which costs nothing if the op runs in place.
+  View output_from(Out out, In source) const;
+  // Zeros, in the shape of `model`, whose data may be gone.
+  View zeros(Out out, DataType dtype, In model) const;
   // Makes `out` let go of storage that it shares with `input`, for results that cannot be written in its place.
-  void separate(DenseTensor* out, const DenseTensor& input) const;
+  void separate(Out out, In input) const;
 
-  // The values of a small tensor that holds sizes or seeds. Waits, if the tensor is on the device.
-  std::vector<double> read(const DenseTensor& tensor) const;
+
+  // Copies from the host, or from the device in order.
+  void assign(Out out, In source) const;
 
  private:
   std::shared_ptr<void> allocate(int64_t bytes) const override;
-  View located(const DenseTensor& tensor, const Dims& strides) const;
+  View located(In tensor, const Dims& strides) const;
 
   const phi::CustomContext& paddle_;
   // Storage that separate() took away stays out of the pool until the call ends.
   mutable std::vector<std::shared_ptr<phi::Allocation>> retained_;
 };
+
+// float64, where the device has it.
+inline DType finest_float(const Context& ctx) { return ctx.capabilities().float64 ? DType::kFloat64 : DType::kFloat32; }
 
 }  // namespace paddle_opencl::plugin

@@ -6,6 +6,7 @@
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/passes/passes.h"
 #include "plugin/runtime/callbacks.h"
 
 #define PADDLE_OPENCL_EXPORT extern "C" __attribute__((visibility("default")))
@@ -42,6 +43,8 @@ std::string start(CustomRuntimeParams& parameters) {
                         .patch = PADDLE_CUSTOM_RUNTIME_PATCH_VERSION};
   static std::string device_type = kDeviceType;
   static std::string sub_device_type = "1.2";
+  static std::vector<std::string> passes = register_passes();
+  parameters.pir_default_passes = &passes;
   parameters.device_type = device_type.data();
   parameters.sub_device_type = sub_device_type.data();
   return "";

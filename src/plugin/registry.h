@@ -23,6 +23,8 @@ inline constexpr DTypes kIntegers =
 inline constexpr DTypes kFloats = kTypes<DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64>;
 inline constexpr DTypes kComplex = kTypes<DataType::COMPLEX64, DataType::COMPLEX128>;
 inline constexpr DTypes kReals = kBool | kIntegers | kFloats;
+inline constexpr DTypes kNumbers = kIntegers | kFloats;
+inline constexpr DTypes kIndices = kTypes<DataType::INT32, DataType::INT64>;
 inline constexpr DTypes kAllTypes =
     kReals | kComplex |
     kTypes<DataType::UINT16, DataType::UINT32, DataType::UINT64, DataType::FLOAT8_E4M3FN, DataType::FLOAT8_E5M2>;
@@ -31,10 +33,18 @@ inline constexpr DTypes kAllTypes =
 template <size_t Size>
 struct Name {
   std::array<char, Size> text{};
+  Name() = default;
   consteval Name(const char (&literal)[Size]) {  // NOLINT(google-explicit-constructor, modernize-avoid-c-arrays)
     std::copy_n(literal, Size, text.begin());
   }
   constexpr std::string_view view() const { return {text.data(), Size - 1}; }
+
+  template <size_t More>
+  consteval Name<Size + More - 1> operator+(const Name<More>& suffix) const {
+    Name<Size + More - 1> joined;
+    std::ranges::copy(suffix.text, std::ranges::copy(view(), joined.text.begin()).out);
+    return joined;
+  }
 };
 
 // What Paddle calls in place of `Function`: it counts the launch and converts exceptions.
@@ -53,16 +63,22 @@ struct Entry<Op, Function> {
   }
 };
 
+// The positions of the tensors that a kernel takes or leaves wherever they are, beyond those that the CPU kernel names.
+struct OnHost {
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
 class Registry {
  public:
   // Registers one untemplated function for all of `dtypes`. After the context, it takes exactly what Paddle's CPU
   // kernel takes: nothing checks that but the tests, through table().
   template <Name Op, auto Function>
-  void add(DTypes dtypes) {
+  void add(DTypes dtypes, const OnHost& on_host = {}) {
     constexpr auto* kRun = &Entry<Op, Function>::run;
     using Pointer = std::remove_const_t<decltype(kRun)>;
     using Adapter = phi::KernelImpl<Pointer, kRun>;
-    add(Op.view(), dtypes, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
+    add(Op.view(), dtypes, on_host, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
         &phi::KernelArgsParseFunctor<Pointer>::Parse);
   }
 
@@ -70,7 +86,7 @@ class Registry {
   const std::string& table() const { return table_; }
 
  private:
-  void add(std::string_view op, DTypes dtypes, const phi::Kernel& blank, phi::KernelArgsParseFn parse);
+  void add(std::string_view op, DTypes dtypes, const OnHost& on_host, const phi::Kernel& blank, phi::KernelArgsParseFn parse);
 
   std::string table_;
 };

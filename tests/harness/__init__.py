@@ -2,7 +2,7 @@
 
 from harness.arrays import DTYPES, FLOATS, assert_close, assert_same, to_numpy, to_tensor
 from harness.device import KERNELS, has_float64, launching, measuring, needs_float64, run_script, run_static
-from harness.inputs import N, distinct, fixed, indices, mask, positive, values, wide
+from harness.inputs import N, differentiable, distinct, fixed, indices, mask, positive, values, wide
 from harness.records import Op, suite
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Op",
     "assert_close",
     "assert_same",
+    "differentiable",
     "distinct",
     "fixed",
     "has_float64",

@@ -62,3 +62,7 @@ def mask(shape=USUAL_SHAPE):
 def fixed(array, dtype=None):
     """These values, in `dtype` or else in the one under test."""
     return Input((), lambda rng, shape, tested: np.array(array, dtype or tested))
+
+
+def differentiable(array):
+    return fixed(array)._replace(differentiable=True)

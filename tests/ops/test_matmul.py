@@ -2,8 +2,12 @@ import numpy as np
 import paddle
 import pytest
 
-from harness import N, Op, suite, values
+from paddle import _C_ops
+from paddle.incubate.nn.functional import fused_linear_activation
 
+from harness import N, Op, suite, values, wide
+
+NO_CPU = "the CPU has no such kernel"
 UNBROADCAST = "Paddle infers a shape without broadcasting the batches"
 
 
@@ -35,6 +39,66 @@ TestMatmul = suite(
     ),
     product("long_sum", (40, 30_001), (30_001, 50), dtypes=["float32", "float16"], engine=True, large=True),
 )
+
+
+def einsum(equation, *shapes, **rest):
+    rest.setdefault("dtypes", ["float32"])
+    inputs = [values(shape) for shape in shapes]
+    return Op(f"einsum/{equation}", lambda *x: paddle.einsum(equation, *x), lambda *x: np.einsum(equation, *x), inputs, **rest)
+
+
+def fused(activation, reference, **rest):
+    def call(x, y, bias):
+        return fused_linear_activation(x, y, bias, trans_y=True, activation=activation)
+
+    inputs = [values((N, 2, 5)), values((7, 5)), values((7,))]
+    return Op(f"fused_gemm_epilogue/{activation}", call, lambda x, y, b: reference(x @ y.T + b), inputs, cpu=NO_CPU, **rest)
+
+
+def gelu(x):
+    return x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2
+
+
+def accumulated(x, dy, dw, db):
+    return _C_ops.fused_linear_param_grad_add(x, dy, dw.clone(), db.clone(), True, True)
+
+
+def dominant(shape):
+    """Well conditioned, but in need of pivoting."""
+    recipe = values(shape)
+    reversed_identity = 9 * np.eye(shape[-1])[::-1]
+    return recipe._replace(draw=lambda rng, shape, dtype: (recipe.draw(rng, shape, dtype) + reversed_identity).astype(dtype))
+
+
+MATRICES = [values((N, 5)), values((5, 7))]
+BATCHES = [values((N, 4, 5)), values((N, 5, 7))]
+
+TestProducts = suite(
+    Op("bmm", paddle.bmm, np.matmul, BATCHES),
+    Op("dot", paddle.dot, lambda x, y: (x * y).sum(-1), [values()] * 2),
+    Op("addmm", lambda *x: paddle.addmm(*x, 0.5, 3), lambda b, x, y: b / 2 + 3 * x @ y, [values((7,)), *MATRICES]),
+    Op("baddbmm", lambda *x: paddle.baddbmm(*x, 0.5, 3), lambda b, x, y: b / 2 + 3 * x @ y, [values((N, 4, 7)), *BATCHES]),
+    Op("legacy_matmul", lambda x, y: _C_ops.legacy_matmul(x, y, False, False, 0.5), lambda x, y: x @ y / 2, MATRICES),
+    Op("matmul_with_flatten", lambda x, y: _C_ops.matmul_with_flatten(x, y, 1, 2), lambda x, y: np.tensordot(x, y),
+       [values((N, 2, 3)), values((2, 3, 4))]),
+    einsum("bik,bkj->bji", (N, 4, 5), (N, 5, 7), dtypes=None),
+    einsum("...ij,j->...", (N, 2, 4, 5), (5,)),
+    einsum("ii->i", (5, 5)),
+    einsum("ijk->j", (N, 4, 5)),
+    einsum("i,j->ij", (N,), (5,)),
+    einsum("iij,kl->jk", (3, 3, 4), (2, 5)),
+    fused("none", lambda x: x),
+    fused("relu", lambda x: np.maximum(x, 0), dtypes=["float32"]),
+    fused("gelu", gelu, dtypes=["float32"]),
+    Op("fused_linear_param_grad_add", accumulated, lambda x, dy, dw, db: [dw + x.T @ dy, db + dy.sum(0)],
+       [values((N, 5)), values((N, 7)), wide(values((5, 7))), wide(values((7,)))], cpu=NO_CPU),
+    Op("inverse", paddle.inverse, np.linalg.inv, [dominant((N, 6, 6))]),
+)
+
+
+def test_a_singular_matrix_is_refused():
+    with pytest.raises(ValueError, match="singular"):
+        paddle.inverse(paddle.ones([2, 3, 3]))
 
 
 @pytest.mark.engine

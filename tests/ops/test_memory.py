@@ -6,6 +6,10 @@ from paddle import _C_ops
 from harness import DTYPES, Op, assert_same, launching, run_static, suite, to_tensor, values
 
 
+REALS = ["float32", "float64", "float16", "int32", "int64"]
+EAGER = "graphs make this another way"
+
+
 def sample(dtype, shape=(6, 5)):
     return values(shape).make(np.random.default_rng(0), dtype, 0)
 
@@ -25,6 +29,60 @@ TestMemory = suite(
     Op("full_like", lambda x: paddle.full_like(x, 1), np.ones_like),
     Op("fill", filled, lambda x: np.full_like(x, 3), static="fill_ is eager only"),
 )
+
+
+def made(name, call, expected, **rest):
+    """An op without inputs, told the dtype by a tensor."""
+    return Op(name, lambda x: call(x.dtype), lambda x: np.asarray(expected).astype(x.dtype), [values((1,))], **rest)
+
+
+def tensors(dtype, *numbers):
+    return [paddle.full([], number, dtype) for number in numbers]
+
+
+def like_batch(x):
+    return _C_ops.full_batch_size_like(x, [2, -1], x.dtype, 1.0, 0, 1, x.place)
+
+
+TestCreation = suite(
+    made("eye", lambda dtype: paddle.eye(3, 5, dtype), np.eye(3, 5)),
+    made("arange", lambda dtype: paddle.arange(40, 1, -3, dtype), np.arange(40, 1, -3), dtypes=REALS, static=EAGER),
+    made("arange/fractions", lambda dtype: paddle.arange(0, 1, 0.1, dtype), np.arange(10) / 10, dtypes=["float32"], static=EAGER),
+    made("arange_tensor", lambda dtype: paddle.arange(*tensors(dtype, 1, 9, 2), dtype), [1, 3, 5, 7], dtypes=REALS),
+    made("linspace", lambda dtype: paddle.linspace(-2, 9, 23, dtype), np.linspace(-2, 9, 23), dtypes=REALS),
+    Op("full_with_tensor", lambda x: paddle.full([2, 3], x, x.dtype), lambda x: np.full((2, 3), x), [values(())]),
+    Op("full_batch_size_like", like_batch, lambda x: np.ones((2, len(x)), x.dtype), dtypes=REALS, static=EAGER),
+    Op("npu_identity", lambda x: _C_ops.npu_identity(x, -1), np.copy, cpu="the CPU leaves it unset"),
+)
+
+
+def test_arange_of_large_integers_is_exact():
+    assert paddle.arange(2**60, 2**60 + 3).tolist() == [2**60, 2**60 + 1, 2**60 + 2]
+
+
+def test_coalesced_tensors_become_parts_of_one():
+    parts = [paddle.full([3], 1.0), paddle.full([2, 2], 2.0)]
+    whole = paddle.empty([0])
+    attributes = ("copy_data", True, "use_align", False, "dtype", paddle.base.core.VarDesc.VarType.FP32)
+    paddle._legacy_C_ops.coalesce_tensor(parts, parts, whole, *attributes)
+    assert whole.tolist() == [1] * 3 + [2] * 4
+    whole.fill_(5)
+    assert parts[1].tolist() == [[5, 5], [5, 5]]
+
+
+def test_lists_of_tensors_in_a_static_graph():
+    def build(x):
+        array = paddle.tensor.create_array("float32")
+        for i in range(4):
+            paddle.tensor.array_write(x + i, paddle.full([1], i, "int64"), array)
+        popped = paddle._pir_ops.array_pop(array, 1)
+        stacked, sizes = paddle.tensor.manipulation.tensor_array_to_tensor(paddle.assign(array), 0, use_stack=True)
+        joined = [paddle.concat(each) for each in (array[1:], paddle._pir_ops.create_array_like(array, 7.0))]
+        return [popped, stacked, sizes, *joined, array[-1], paddle.tensor.array_read(array, paddle.full([1], 1, "int64"))]
+
+    with launching("create_array", "array_write", "array_read", "array_pop", "array_to_tensor", "slice_array"):
+        results = [each.tolist() for each in run_static(build, np.float32([0, 10]))]
+    assert results == [[1, 11], [[0, 10], [2, 12], [3, 13]], [2, 2, 2], [2, 12, 3, 13], [7] * 6, [3, 13], [2, 12]]
 
 
 @pytest.mark.engine

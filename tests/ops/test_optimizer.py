@@ -1,10 +1,13 @@
+from functools import partial
+
 import numpy as np
 import paddle
 import pytest
 
-from harness import assert_close, has_float64, to_numpy, to_tensor
+from harness import assert_close, has_float64, run_static, to_numpy, to_tensor
 
 RATE = 0.125
+EPSILON = 2.0**-10
 
 
 def sgd(w, g, state):
@@ -17,13 +20,53 @@ def momentum(w, g, state, nesterov=False, decay=0.0):
     return w - RATE * (g + 0.5 * state["v"] if nesterov else state["v"])
 
 
+def averaged(state, name, value, keep=0.75):
+    state[name] = keep * state.get(name, 0) + (1 - keep) * value
+    return state[name]
+
+
+def adam(w, g, state, decay=0.0, amsgrad=False):
+    steps = state["steps"] = state.get("steps", 0) + 1
+    mean, power = averaged(state, "m", g, 0.5), averaged(state, "v", g * g)
+    power = state["top"] = np.maximum(state.get("top", 0) * amsgrad, power)
+    return w * (1 - RATE * decay) - RATE * mean / (1 - 0.5**steps) / (np.sqrt(power / (1 - 0.75**steps)) + EPSILON)
+
+
+def adagrad(w, g, state):
+    state["s"] = state.get("s", 0) + g * g
+    return w - RATE * g / (np.sqrt(state["s"]) + EPSILON)
+
+
+def adadelta(w, g, state):
+    step = g * np.sqrt((state.get("u", 0) + EPSILON) / (averaged(state, "s", g * g) + EPSILON))
+    averaged(state, "u", step * step)
+    return w - RATE * step
+
+
+def rmsprop(w, g, state, centered=False):
+    variance = averaged(state, "s", g * g) - centered * averaged(state, "m", g) ** 2
+    state["v"] = 0.5 * state.get("v", 0) + RATE * g / np.sqrt(variance + EPSILON)
+    return w - state["v"]
+
+
+ADAM = {"beta1": 0.5, "beta2": 0.75, "epsilon": EPSILON}
+RMSPROP = {"rho": 0.75, "epsilon": EPSILON, "momentum": 0.5}
 OPTIMIZERS = {
+    "adam": (paddle.optimizer.Adam, ADAM, adam),
+    "amsgrad": (paddle.optimizer.Adam, ADAM | {"amsgrad": True}, partial(adam, amsgrad=True)),
+    "adamw": (paddle.optimizer.AdamW, ADAM | {"weight_decay": 0.25}, partial(adam, decay=0.25)),
+    "merged_adam": (paddle.optimizer.Adam, ADAM | {"use_multi_tensor": True}, adam),
+    "merged_momentum": (paddle.optimizer.Momentum, {"momentum": 0.5, "use_multi_tensor": True}, momentum),
+    "adagrad": (paddle.optimizer.Adagrad, {"epsilon": EPSILON}, adagrad),
+    "adadelta": (paddle.optimizer.Adadelta, {"rho": 0.75, "epsilon": EPSILON}, adadelta),
+    "rmsprop": (paddle.optimizer.RMSProp, RMSPROP, rmsprop),
+    "centered_rmsprop": (paddle.optimizer.RMSProp, RMSPROP | {"centered": True}, partial(rmsprop, centered=True)),
     "sgd": (paddle.optimizer.SGD, {}, sgd),
     "momentum": (paddle.optimizer.Momentum, {"momentum": 0.5}, momentum),
     "nesterov": (
         paddle.optimizer.Momentum,
         {"momentum": 0.5, "use_nesterov": True, "weight_decay": 0.25},
-        lambda *arguments: momentum(*arguments, nesterov=True, decay=0.25),
+        partial(momentum, nesterov=True, decay=0.25),
     ),
 }
 
@@ -32,10 +75,13 @@ OPTIMIZERS = {
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_three_steps(name, dtype):
     optimizer_type, options, step = OPTIMIZERS[name]
+    if dtype == "float64" and "merged" in name:
+        pytest.skip("Paddle merges float32 and float16 parameters only")
     start, *gradients = np.random.default_rng(0).standard_normal((4, 3, 37)).astype(dtype)
     weight = paddle.create_parameter(start.shape, dtype)
     weight.set_value(start)
-    optimizer = optimizer_type(RATE, parameters=[weight], multi_precision=dtype == "float16", **options)
+    optimizer = optimizer_type(RATE, parameters=[weight], **options)
+    optimizer._multi_precision = dtype == "float16"  # as paddle.amp.decorate does
     expected, state = start.astype("float64"), {}
     for gradient in gradients:
         weight.grad = to_tensor(gradient)
@@ -46,3 +92,35 @@ def test_three_steps(name, dtype):
         (master,) = optimizer._master_weights.values()
         assert_close(master, expected)
         assert_close(weight, to_numpy(master).astype(dtype), tolerance=0)
+
+
+def test_grad_scaler_skips_a_step_that_overflows():
+    weight = paddle.create_parameter([300], "float32", default_initializer=paddle.nn.initializer.Constant(1))
+    optimizer = paddle.optimizer.SGD(RATE, parameters=[weight])
+    scaler = paddle.amp.GradScaler(init_loss_scaling=8, decr_every_n_nan_or_inf=1)
+    for last in (np.inf, 1):
+        scaler.scale((weight * paddle.to_tensor([1.0] * 299 + [last])).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+    assert (weight.tolist(), scaler._scale.item()) == ([1 - RATE] * 300, 4)
+
+
+@pytest.mark.parametrize(
+    ("found", "steps", "expected"),
+    [(False, [0, 1], [8, 1, 0]), (False, [2, 0], [16, 0, 0]), (True, [2, 0], [8, 0, 1]), (True, [0, 1], [4, 0, 0])],
+)
+def test_update_loss_scaling(found, steps, expected):
+    x, state = paddle.ones([2]), [paddle.to_tensor([8.0]), *(paddle.to_tensor([n], "int32") for n in steps)]
+    paddle._C_ops.update_loss_scaling_([x], paddle.to_tensor([found]), *state, 3, 2, 2.0, 0.5, False)
+    assert [each.item() for each in state] == expected
+    assert x.tolist() == [not found] * 2
+
+
+def test_adam_in_a_static_graph():
+    def build(x):
+        weight = paddle.create_parameter([2], "float32", default_initializer=paddle.nn.initializer.Constant(1))
+        paddle.optimizer.Adam(RATE, **ADAM).minimize((weight * x).sum())
+        return [weight]
+
+    assert_close(run_static(build, np.float32([3, -1]))[0], adam(1, np.array([3.0, -1]), {}))

@@ -2,6 +2,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
+from paddle.nn.initializer import TruncatedNormal
 from scipy import stats
 
 from harness import FLOATS, assert_close, assert_same, has_float64, to_numpy
@@ -36,6 +37,55 @@ def test_randint(dtype):
     numbers, counts = np.unique(paddle.randint(-3, 4, [COUNT], dtype).numpy(), return_counts=True)
     assert_same(numbers, np.arange(-3, 4, dtype=dtype))
     assert stats.chisquare(counts).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_draws_in_place(dtype):
+    x = paddle.zeros([COUNT], dtype)
+    assert_follows(x.uniform_(-1, 3), stats.uniform(-1, 4))
+    assert_follows(x.normal_(0.5, 2), stats.norm(0.5, 2))
+    assert_follows(x.exponential_(4), stats.expon(scale=0.25))
+
+
+@pytest.mark.parametrize("method", ["uniform_", "normal_"])
+def test_what_a_draw_overwrites_has_no_gradient(method):
+    x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    getattr(x.clone(), method)().sum().backward()
+    assert x.grad.tolist() == [0, 0]
+
+
+def test_truncated_gaussian():
+    weight = paddle.create_parameter([COUNT], "float32", default_initializer=TruncatedNormal(1, 2, a=0, b=6))
+    assert_follows(weight, stats.truncnorm(-0.5, 2.5, 1, 2))
+
+
+def test_bernoulli():
+    draws = paddle.bernoulli(paddle.to_tensor([0, 0.25, 1]).expand([COUNT, 3])).numpy().sum(0)
+    assert (draws[0], draws[2]) == (0, COUNT)
+    assert stats.binomtest(int(draws[1]), COUNT, 0.25).pvalue > 1e-3
+
+
+def test_randperm():
+    assert sorted(paddle.randperm(1000).tolist()) == list(range(1000))
+    _, counts = np.unique([paddle.randperm(3).tolist() for _ in range(600)], axis=0, return_counts=True)
+    assert len(counts) == 6
+    assert stats.chisquare(counts).pvalue > 1e-3
+
+
+def test_multinomial():
+    weights = paddle.to_tensor([0.0, 1, 0, 2, 5, 0])
+    pairs = paddle.multinomial(weights.expand([COUNT, 6]), 2).numpy()
+    assert (pairs[:, 0] != pairs[:, 1]).all()
+    for draws in (pairs[:, 0], paddle.multinomial(weights, COUNT, replacement=True).numpy()):
+        numbers, counts = np.unique(draws, return_counts=True)
+        assert numbers.tolist() == [1, 3, 4]
+        assert stats.chisquare(counts, np.array([1, 2, 5]) * COUNT / 8).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("weights", "message"), [([1, -1, 1], "negative"), ([1, np.nan, 1], "NaN"), ([1, 0, 0], "above zero")])
+def test_multinomial_refuses_bad_weights(weights, message):
+    with pytest.raises(ValueError, match=message):
+        paddle.multinomial(paddle.to_tensor(weights, "float32"), 2)
 
 
 def philox(counter, key):

@@ -3,10 +3,27 @@ import paddle
 import pytest
 from paddle import _C_ops
 
-from harness import N, Op, assert_close, distinct, fixed, suite, to_tensor, values
+from scipy import special
+from harness import FLOATS, N, Op, assert_close, differentiable, distinct, fixed, suite, to_tensor, values
 
+DIVIDES = "the CPU divides by the zeros"
 LOSES_NAN = "the CPU loses NaN"
 WITH_NAN = fixed([[1, np.nan, 3, np.nan], [np.inf, 2, np.inf, 0], [-np.inf] * 4])
+
+
+def log_sum_exp(x, axis, keepdims):
+    return np.log(np.exp(x).sum(axis, keepdims=keepdims))
+
+
+def p_norm(order, x=None, **rest):
+    def reference(x):
+        return np.linalg.norm(x, order, axis=1)
+
+    return Op(f"p_norm/{order}", lambda x: paddle.linalg.vector_norm(x, order, 1), reference, [x or values()], **rest)
+
+
+def clipped(x, limit, axis=None):
+    return x * np.minimum(limit / np.linalg.norm(x, axis=axis, keepdims=True), 1)
 
 
 def along(name, call, reference, axis, x=values((N, 5, 37)), keep=False, **rest):  # noqa: B008
@@ -31,13 +48,19 @@ TestSums = suite(
     walk("long_columns", (70_001, 21), 0, large=True),
     walk("many_rows", (70_001, 3), 1, large=True),
     Op("sum/as_float64", lambda x: x.sum(1, dtype="float64"), lambda x: x.sum(1), dtypes=["float32"]),
-    along("mean", paddle.mean, np.mean, (0, -1)),
+    along("mean", paddle.mean, np.mean, (0, -1), dtypes=[*FLOATS, "complex64"]),
     Op("mean_all", _C_ops.mean_all, np.mean),
+    along("prod", paddle.prod, np.prod, 1),
+    along("prod/zeros", paddle.prod, np.prod, 1, differentiable([[2, 0, 3], [0, 5, 0]]), dtypes=["float32"], cpu=DIVIDES),
+    along("logsumexp", paddle.logsumexp, log_sum_exp, (1, 2)),
+    along("logsumexp/masked", paddle.logsumexp, special.logsumexp, 1, WITH_NAN, dtypes=["float32"], cpu=LOSES_NAN),
 )
 
 TestExtremes = suite(
     along("max", paddle.max, np.max, 1, distinct((N, 5, 7)), engine=True),
     along("min", paddle.min, np.min, -1, distinct()),
+    along("amax", paddle.amax, np.max, 1, distinct((N, 5, 7))),
+    along("amin", paddle.amin, np.min, -1, distinct(), keep=True),
     along("max/nan", paddle.max, np.max, 1, WITH_NAN, dtypes=["float32"], cpu=LOSES_NAN),
     along("min/nan", paddle.min, np.min, 1, WITH_NAN, dtypes=["float32"], cpu=LOSES_NAN),
     along("argmax", paddle.argmax, np.argmax, 1),
@@ -48,6 +71,28 @@ TestExtremes = suite(
     along("any", paddle.any, np.any, 1, fixed([[0, 0, 0], [0, 2, 0], [1, 1, 1]])),
     along("all", paddle.all, np.all, 1, fixed([[0, 0, 0], [0, 2, 0], [1, 1, 1]])),
 )
+
+
+TestNorms = suite(
+    p_norm(2),
+    p_norm(2.5),
+    *(p_norm(order, dtypes=["float32"]) for order in (0, 1)),
+    *(p_norm(order, values(low=0.1), dtypes=["float32"]) for order in (np.inf, -np.inf)),
+    Op("norm", lambda x: _C_ops.norm(x, 1, 0.25, False)[0], lambda x: x / np.sqrt((x * x).sum(1, keepdims=True) + 0.25)),
+    Op("squared_l2_norm", _C_ops.squared_l2_norm, lambda x: np.array([(x * x).sum()])),
+    Op("clip_by_norm", lambda x: _C_ops.clip_by_norm(x, 2), lambda x: clipped(x, 2)),
+    Op("renorm", lambda x: paddle.renorm(x, 2, 1, 2), lambda x: clipped(x, 2, 0)),
+)
+
+
+@pytest.mark.parametrize("name", ["max", "min", "amax", "amin"])
+def test_ties_get_the_gradient_that_the_cpu_gives_them(name):
+    gradients = []
+    for device in ("cpu", "opencl"):
+        paddle.set_device(device)
+        x = paddle.to_tensor([1.0, 1.0, 3.0, 3.0], stop_gradient=False)
+        gradients.append(paddle.grad(getattr(paddle, name)(x), x)[0].tolist())
+    assert gradients[0] == gradients[1]
 
 
 @pytest.mark.engine

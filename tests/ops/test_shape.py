@@ -1,11 +1,43 @@
 import numpy as np
 import paddle
+import paddle.nn.functional as F
 import pytest
 
 from harness import N, Op, assert_same, suite, to_tensor, values
 
 BLOCK = values((N, 5, 7))
+EAGER = "only a method in place"
 BY_SIZE = ["float32", "uint8", "float16", "int64", "complex64"]
+
+
+def shuffled(x):
+    n, c, h, w = x.shape
+    return x.reshape(n, c // 4, 2, 2, h, w).transpose(0, 1, 4, 2, 5, 3).reshape(n, c // 4, 2 * h, 2 * w)
+
+
+def shifted_in_time(x):
+    clips = np.pad(x.reshape(2, 3, *x.shape[1:]), [(0, 0), (1, 1), (0, 0), (0, 0), (0, 0)])
+    return np.concatenate([clips[:, :-2, :2], clips[:, 2:, 2:4], clips[:, 1:-1, 4:]], 2).reshape(x.shape)
+
+
+def filled_diagonal(x):
+    np.fill_diagonal(x, 1, wrap=True)
+    return x
+
+
+def with_diagonal(x, y):
+    x[:, range(5), range(1, 6)] = y
+    return x
+
+
+def pad_volume(mode, numpy_mode, layout, **rest):
+    widths = [(0, 0), (1, 0), (0, 2), (2, 1)]
+    widths.insert(layout.index("C"), (0, 0))
+
+    def call(x):
+        return F.pad(x, [2, 1, 0, 2, 1, 0], mode, data_format=layout)
+
+    return Op(f"pad3d/{mode}", call, lambda x: np.pad(x, widths, numpy_mode), [values((N, 2, 3, 4, 3))], **rest)
 
 
 def transpose(case, shape, order, dtypes=("float32",), **rest):
@@ -30,7 +62,47 @@ TestMoves = suite(
     Op("slice", lambda x: paddle.slice(x, [1, 2], [1, -4], [99, -1]), lambda x: x[:, 1:, -4:-1], [BLOCK]),
     Op("slice/dropping", lambda x: x[:, -1, 2:], lambda x: x[:, -1, 2:], [BLOCK]),
     Op("concat", lambda *x: paddle.concat(x, -2), lambda *x: np.concatenate(x, -2), [BLOCK, values((N, 2, 7)), BLOCK]),
+    Op("strided_slice", lambda x: x[:, ::-2, 1:-1:3], lambda x: x[:, ::-2, 1:-1:3], [BLOCK]),
+    Op("flip", lambda x: x.flip([0, -1]), lambda x: x[::-1, :, ::-1], [BLOCK], grad=True),
+    Op("roll", lambda x: x.roll([2, -9], [1, 2]), lambda x: np.roll(x, [2, -9], [1, 2]), [BLOCK]),
+    Op("roll/flat", lambda x: x.roll(40), lambda x: np.roll(x, 40)),
+    Op("expand", lambda x: x.expand([2, -1, 4, 7]), lambda x: np.tile(x, [2, 1, 4, 1]), [values((N, 1, 7))]),
+    Op("expand_as", paddle.expand_as, lambda x, y: np.broadcast_to(x, y.shape), [values((5, 1)), values((N, 5, 7), grad=False)]),
+    Op("tile", lambda x: x.tile([2, 1, 3, 2]), lambda x: np.tile(x, [2, 1, 3, 2]), [BLOCK]),
+    Op("repeat_interleave", lambda x: x.repeat_interleave(3, 1), lambda x: x.repeat(3, 1), [BLOCK]),
+    Op("as_complex", paddle.as_complex, lambda x: x[..., 0] + 1j * x[..., 1], [values((N, 5, 2))], ["float32"], grad=True),
+    Op("as_real", paddle.as_real, lambda z: np.stack([z.real, z.imag], -1), grad=True),
+    Op("pixel_shuffle", lambda x: F.pixel_shuffle(x, 2), shuffled, [values((N, 8, 3, 5))]),
+    Op("pixel_shuffle/channels_last", lambda x: F.pixel_shuffle(x, 2, "NHWC"),
+       lambda x: np.moveaxis(shuffled(np.moveaxis(x, 3, 1)), 1, 3), [values((N, 3, 5, 8))], ["float32"]),
+    Op("temporal_shift", lambda x: F.temporal_shift(x, 3, 0.25), shifted_in_time, [values((6, 8, 2, 3))]),
+)
+
+TestJoining = suite(
+    Op("stack", lambda *x: paddle.stack(x, -2), lambda *x: np.stack(x, -2), [values()] * 3),
+    Op("unstack", lambda x: paddle.unstack(x, 1), lambda x: list(x.swapaxes(0, 1)), [BLOCK]),
+    Op("unbind", lambda x: paddle.unbind(x, -1), lambda x: list(np.moveaxis(x, -1, 0)), [BLOCK], grad=True),
+    Op("split", lambda x: x.split([2, -1, 1], 2), lambda x: np.split(x, [2, 6], 2), [BLOCK], grad=True),
+    Op("split_with_num", lambda x: x.split(5, 1), lambda x: np.split(x, 5, 1), [BLOCK], grad=True),
+    Op("meshgrid", paddle.meshgrid, lambda *x: np.meshgrid(*x, indexing="ij"), [values((N,)), values((5,)), values((2,))]),
     Op("concat/nothing", lambda *x: paddle.concat(x), lambda *x: np.concatenate(x), [values((0, 37)), values()]),
+)
+
+TestPadding = suite(
+    Op("pad", lambda x: F.pad(x, [0, 0, 1, 2, 3, 0], value=1), lambda x: np.pad(x, [(0, 0), (1, 2), (3, 0)], constant_values=1), [BLOCK]),
+    pad_volume("constant", "constant", "NCDHW"),
+    pad_volume("reflect", "reflect", "NCDHW", engine=True, dtypes=["float32", "float16"]),
+    pad_volume("replicate", "edge", "NDHWC", dtypes=["float32"]),
+    pad_volume("circular", "wrap", "NCDHW", dtypes=["float32"]),
+)
+
+TestDiagonals = suite(
+    Op("diagonal", lambda x: x.diagonal(1, 2, 1), lambda x: x.diagonal(1, 2, 1), [BLOCK]),
+    Op("diag/of_matrix", lambda x: paddle.diag(x, -1), lambda x: np.diag(x, -1), [values((5, 7))]),
+    Op("diag/of_vector", lambda x: paddle.diag(x, 2), lambda x: np.diag(x, 2), [values((5,))]),
+    Op("fill_diagonal", lambda x: x.clone().fill_diagonal_(1, wrap=True), filled_diagonal, [values((8, 3))], static=EAGER),
+    Op("fill_diagonal/cube", lambda x: x.clone().fill_diagonal_(1), filled_diagonal, [values((3, 3, 3))], static=EAGER),
+    Op("fill_diagonal_tensor", lambda x, y: x.fill_diagonal_tensor(y, 1, 1, 2), with_diagonal, [BLOCK, values((N, 5), grad=False)]),
 )
 
 TestTriangles = suite(

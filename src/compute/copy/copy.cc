@@ -6,19 +6,11 @@
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
-namespace {
-
-View bits(const View& view) {
-  const View parts = view.parts();
-  return parts.retyped(bits_type(parts.dtype));
-}
-
-}  // namespace
 
 void copy(const Target& target, const View& from, const View& to) {
   require(from.dtype == to.dtype, "cannot copy {} into {}", info(from.dtype).name, info(to.dtype).name);
-  const View source = bits(from.broadcast_to(to.shape));
-  const View destination = bits(to);
+  const View source = from.broadcast_to(to.shape).bits();
+  const View destination = to.bits();
   if (to.empty() || source == destination || copy_in_tiles(target, source, destination)) return;
   map(target, "x => x", {source}, {destination});
 }
@@ -38,22 +30,29 @@ void fill(const Target& target, const View& to, std::span<const std::byte> eleme
   }
   uint64_t value = 0;
   std::memcpy(&value, element.data(), element.size());
-  map(target, "value => value", {value}, {bits(to)});
+  map(target, "value => value", {value}, {to.bits()});
 }
 
-void zero(const Target& target, const View& to) { map(target, "value => value", {0}, {bits(to)}); }
+void zero(const Target& target, const View& to) { map(target, "value => value", {0}, {to.bits()}); }
+
+void choose(const Target& target, const View& mask, const View& chosen, const View& otherwise, const View& to) {
+  require(chosen.dtype == to.dtype && otherwise.dtype == to.dtype, "cannot choose between {} and {}",
+          info(chosen.dtype).name, info(otherwise.dtype).name);
+  map(target, "a, b, is_a => where(is_a != 0, a, b)",
+      {chosen.bits(), otherwise.bits(), is_complex(to.dtype) ? mask.unsqueezed(mask.rank()) : mask}, {to.bits()});
+}
 
 void keep_triangle(const Target& target, const View& from, const View& to, Triangle side, int64_t diagonal) {
   require(from.rank() >= 2, "needs at least 2 axes, but got shape {}", from.shape);
   const int rows = from.rank() - 2;
-  const View source = bits(from);
+  const View source = from.bits();
   // How far an element lies on the side that goes.
   const int64_t sign = side == Triangle::kLower ? 1 : -1;
   Dims steps = Dims::filled(source.rank(), 0);
   steps[rows] = -sign;
   steps[rows + 1] = sign;
   map(target, "x, long beyond => where(mask(beyond > 0), 0, x)",
-      {source, Operand::position(source.shape, steps, -sign * diagonal)}, {bits(to)});
+      {source, Operand::position(source.shape, steps, -sign * diagonal)}, {to.bits()});
 }
 
 }  // namespace paddle_opencl::compute

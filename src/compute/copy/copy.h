@@ -17,6 +17,9 @@ Temporary cloned(const Target& target, const View& from);
 void fill(const Target& target, const View& to, std::span<const std::byte> element);
 void zero(const Target& target, const View& to);
 
+// Takes `chosen` where the mask is true and `otherwise` elsewhere. All broadcast to the shape of `to`.
+void choose(const Target& target, const View& mask, const View& chosen, const View& otherwise, const View& to);
+
 enum class Triangle : uint8_t { kLower, kUpper };
 // Copies one side of a diagonal of the last two axes, with the diagonal, and zeroes the other side.
 void keep_triangle(const Target& target, const View& from, const View& to, Triangle side, int64_t diagonal);

@@ -37,6 +37,18 @@ Axes simplified(const Axes& axes, int lead) {
   return merged;
 }
 
+void add_geometry(Arguments& arguments, const Offsets& offsets, AxisGroups groups) {
+  FixedVector<int64_t, 128> geometry(offsets.begin(), offsets.end());
+  for (const auto& [axes, rank] : groups) {
+    for (int i = 0; i < rank; ++i) {
+      const Axis axis = i < axes.size() ? axes[i] : Axis{};
+      geometry.push_back(axis.size);
+      std::copy_n(axis.strides.begin(), offsets.size(), std::back_inserter(geometry));
+    }
+  }
+  arguments.add_bytes(std::as_bytes(std::span(geometry.begin(), geometry.end())));
+}
+
 int64_t count(const Axes& axes) {
   int64_t total = 1;
   for (const Axis& axis : axes) total *= axis.size;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "compute/core/view.h"
+#include "device/kernel.h"
 
 namespace paddle_opencl::compute {
 
@@ -23,5 +24,10 @@ int64_t spacing(const Axis& axis, int operand);
 // The same elements in as few loops as possible, innermost first, in the memory order of operand `lead`.
 Axes simplified(const Axes& axes, int lead);
 int64_t count(const Axes& axes);
+
+using Offsets = FixedVector<int64_t, kMaxOperands>;
+using AxisGroups = std::initializer_list<std::pair<const Axes&, int>>;
+// Adds the Geometry of operands.cl: each operand's first element, then each group of axes, padded to its rank.
+void add_geometry(Arguments& arguments, const Offsets& offsets, AxisGroups groups);
 
 }  // namespace paddle_opencl::compute

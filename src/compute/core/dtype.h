@@ -59,6 +59,12 @@ constexpr DType math_type(DType dtype) { return info(dtype).math; }
 constexpr bool is_complex(DType dtype) { return dtype >= DType::kComplex64; }
 constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat8E4M3 && !is_complex(dtype); }
 
+// The dtype in which values are kept between launches, so that they are rounded only once.
+constexpr DType working_type(DType dtype) { return is_complex(dtype) ? dtype : math_type(dtype); }
+constexpr DType complex_type(DType dtype) {
+  return math_type(dtype) == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
+
 // The unsigned integer type that holds a real dtype's bits.
 constexpr DType bits_type(DType dtype) {
   switch (size_of(dtype)) {

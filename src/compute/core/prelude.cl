@@ -60,6 +60,11 @@ DEFINE_UNALIGNED(S)
 #define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
 #define SMALLER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
 
+#define COMBINE_SUM(a, b) ((a) + (b))
+#define COMBINE_PRODUCT(a, b) ((a) * (b))
+#define COMBINE_MAX LARGER
+#define COMBINE_MIN SMALLER
+
 // A GPU moves a vector in one instruction only if it is told that the address is aligned.
 #define ALIGNED(p) (!CPU_SHAPE && (size_t)(p) % (W * sizeof(*(p))) == 0)
 #define CLAMPED_LANE(l) p[(l < count ? l : count - 1) * step]
@@ -98,6 +103,13 @@ DEFINE_ACCESS(ulong)
   INLINE void store##suffix(global type* p, Index step, int count, T value) { store_##type(p, step, count, encoded); } \
   INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; }                                 \
   INLINE void store_one##suffix(global type* p, S value) { store##suffix(p, 0, 1, (T)(value)); }
+
+// Independent pieces of work, of which each work-item takes `share`.
+typedef struct {
+  long count, share;
+} Tasks;
+#define EACH_TASK(task, tasks) \
+  for (long task = get_global_id(0) * tasks.share, last_ = min(task + tasks.share, tasks.count); task < last_; ++task)
 
 // How many lanes of a vector are in use when `left` elements remain.
 INLINE int lanes_for(Index left) { return left < W ? (int)left : W; }

@@ -12,6 +12,12 @@ Temporary Target::temporary(DType dtype, const Dims& shape) const {
   return result;
 }
 
+int64_t Target::read(const View& integer) const {
+  int64_t value = 0;
+  stream_.download(&value, {.buffer = integer.buffer, .offset = integer.offset}, sizeof(value));
+  return value;
+}
+
 Temporary Target::temporary_like(const View& model, DType dtype, const Dims& shape) const {
   Temporary result = temporary(dtype, shape);
   result.strides = dense_strides_like(model, shape);

@@ -29,6 +29,9 @@ class Target {
   // The same, with its axes in memory in the order of `model`'s.
   Temporary temporary_like(const View& model, DType dtype, const Dims& shape) const;
 
+  // Waits for a view of one int64.
+  int64_t read(const View& integer) const;
+
   template <class Variant>
   void launch(const Variant& variant, Grid grid, const Arguments& arguments) const {
     stream_.launch(kernel_for(stream_.device(), variant), grid, arguments);

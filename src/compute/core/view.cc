@@ -3,6 +3,12 @@
 #include <numeric>
 
 namespace paddle_opencl::compute {
+namespace {
+
+int64_t begin(const View& view) { return view.offset + view.lowest() * size_of(view.dtype); }
+int64_t end(const View& view) { return view.offset + (view.highest() + 1) * size_of(view.dtype); }
+
+}  // namespace
 
 int64_t product(const Dims& dims) { return std::reduce(dims.begin(), dims.end(), int64_t{1}, std::multiplies()); }
 
@@ -110,6 +116,34 @@ View View::unsqueezed(int axis) const {
   return result;
 }
 
+View View::at(int axis, int64_t index) const {
+  View result = sliced(axis, index, 1);
+  result.shape.erase(axis);
+  result.strides.erase(axis);
+  return result;
+}
+
+View View::diagonal(int a, int b, int64_t shift) const {
+  require(a != b, "a diagonal needs two different axes, but got {} twice", a);
+  const int64_t first_a = std::max<int64_t>(-shift, 0);
+  const int64_t first_b = std::max<int64_t>(shift, 0);
+  const int64_t length = std::max<int64_t>(std::min(shape[a] - first_a, shape[b] - first_b), 0);
+  View result = sliced(a, first_a, length).sliced(b, first_b, length);
+  for (const int axis : {std::max(a, b), std::min(a, b)}) {
+    result.shape.erase(axis);
+    result.strides.erase(axis);
+  }
+  result.shape.push_back(length);
+  result.strides.push_back(strides[a] + strides[b]);
+  return result;
+}
+
+View View::around(int axis) const {
+  if (rank() == 0) return reshaped({1, 1, 1});
+  const auto* middle = shape.begin() + axis;
+  return reshaped({product({shape.begin(), middle}), *middle, product({middle + 1, shape.end()})});
+}
+
 View View::with_rank(int new_rank) const { return rank() < new_rank ? unsqueezed(0).with_rank(new_rank) : *this; }
 
 View View::split(int axis, int64_t parts) const {
@@ -144,6 +178,8 @@ View View::parts() const {
   return result;
 }
 
+View View::bits() const { return parts().retyped(bits_type(real().dtype)); }
+
 View View::real() const {
   if (!is_complex(dtype)) return *this;
   View result = retyped(math_type(dtype));
@@ -171,10 +207,9 @@ Dims dense_strides_like(const View& model, const Dims& shape) {
 }
 
 bool overlap(const View& a, const View& b) {
-  if (a.buffer != b.buffer || a.empty() || b.empty()) return false;
-  const auto begin = [](const View& view) { return view.offset + view.lowest() * size_of(view.dtype); };
-  const auto end = [](const View& view) { return view.offset + (view.highest() + 1) * size_of(view.dtype); };
-  return begin(a) < end(b) && begin(b) < end(a);
+  return a.buffer == b.buffer && !a.empty() && !b.empty() && begin(a) < end(b) && begin(b) < end(a);
 }
+
+bool within(const View& inner, const View& outer) { return begin(inner) >= begin(outer) && end(inner) <= end(outer); }
 
 }  // namespace paddle_opencl::compute

@@ -48,6 +48,11 @@ struct View {
   View sliced(int axis, int64_t start, int64_t count, int64_t step = 1) const;
   View flipped(int axis) const;
   View unsqueezed(int axis) const;
+  View at(int axis, int64_t index) const;  // without that axis
+  // Without the two axes, and with their diagonal last. A positive shift lies towards `b`'s end.
+  View diagonal(int a, int b, int64_t shift = 0) const;
+  View around(int axis) const;  // of a dense view: [all axes before, that axis, all after]
+  View flat() const { return reshaped({size()}); }
   View with_rank(int new_rank) const;         // adds leading axes of size 1
   View split(int axis, int64_t parts) const;  // [..., n, ...] becomes [..., parts, n / parts, ...]
   View broadcast_to(const Dims& new_shape) const;
@@ -55,6 +60,7 @@ struct View {
 
   // Engines see complex numbers as pairs of reals. A real view is its own parts() and real().
   View parts() const;  // with a last axis of size 2
+  View bits() const;  // the parts, as unsigned integers
   View real() const;
   View imaginary() const;
 
@@ -69,5 +75,6 @@ Dims dense_strides_like(const View& model, const Dims& shape);
 
 // Whether the spans of memory between each view's first and last byte meet.
 bool overlap(const View& a, const View& b);
+bool within(const View& inner, const View& outer);
 
 }  // namespace paddle_opencl::compute

@@ -16,7 +16,7 @@ Access access_for(int64_t stride) {
 
 int64_t offset_argument(const Operand& operand) {
   if (operand.kind == Kind::kFaults) return OperationScope::current_id();
-  return operand.is_tensor() ? operand.view.element_offset() : operand.view.offset;
+  return operand.has_buffer() ? operand.view.element_offset() : operand.view.offset;
 }
 
 }  // namespace
@@ -41,7 +41,6 @@ void Binding::add(const Operand& operand) {
     view.dtype = DType::kFloat32;
     view.offset = std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(view.offset)));
   }
-  if (is_complex(view.dtype)) fail(ErrorKind::kUnsupported, "{} is not supported", info(view.dtype).name);
   require_arithmetic(target_.capabilities(), view.dtype);
 }
 
@@ -63,7 +62,9 @@ Signature Binding::signature(const Axis& lanes) const {
     const Access access = access_for(lanes.size == 1 && operand.is_tensor() ? 1 : lanes.strides[i]);
     result.slots.push_back({.kind = operand.kind, .dtype = operand.view.dtype, .access = access});
     reach = std::max(reach, reach_of(operand.view));
-    if (operand.is_tensor()) widest = std::max(widest, size_of(operand.view.dtype));
+    // A key that is the same for a whole vector is hardly read.
+    const bool is_shared_key = i + 1 < operands_.size() && operands_[i + 1].kind == Kind::kIndexed && access == Access::kBroadcast;
+    if (operand.has_buffer() && !is_shared_key) widest = std::max(widest, size_of(operand.view.dtype));
   }
   result.dialect = dialect_for(target_.capabilities(), math_, reach);
   // A work-item needs to move 16 bytes at a time to reach the speed of memory.
@@ -71,21 +72,14 @@ Signature Binding::signature(const Axis& lanes) const {
   return result;
 }
 
-void Binding::add_arguments(Arguments& arguments, std::initializer_list<std::pair<const Axes&, int>> groups) const {
-  FixedVector<int64_t, 128> geometry;
+void Binding::add_arguments(Arguments& arguments, AxisGroups groups) const {
+  Offsets offsets;
   for (const Operand& operand : operands_) {
-    if (operand.is_tensor()) arguments.add(operand.view.buffer);
+    if (operand.has_buffer()) arguments.add(operand.view.buffer);
     if (operand.kind == Kind::kFaults) arguments.add(target_.stream().fault_record());
-    geometry.push_back(offset_argument(operand));
+    offsets.push_back(offset_argument(operand));
   }
-  for (const auto& [axes, rank] : groups) {
-    for (int i = 0; i < rank; ++i) {
-      const Axis axis = i < axes.size() ? axes[i] : Axis{};
-      geometry.push_back(axis.size);
-      std::copy_n(axis.strides.begin(), operands_.size(), std::back_inserter(geometry));
-    }
-  }
-  arguments.add_bytes(std::as_bytes(std::span(geometry.begin(), geometry.end())));
+  add_geometry(arguments, offsets, groups);
 }
 
 void Binding::launched() const {

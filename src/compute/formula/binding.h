@@ -41,8 +41,8 @@ class Binding {
 
   // For a kernel whose vectors run along `lanes`.
   Signature signature(const Axis& lanes) const;
-  // Adds the BUFFERS and Geometry of operands.cl, with each group of axes padded to its rank.
-  void add_arguments(Arguments& arguments, std::initializer_list<std::pair<const Axes&, int>> groups) const;
+  // Adds the BUFFERS and Geometry of operands.cl.
+  void add_arguments(Arguments& arguments, AxisGroups groups) const;
   void launched() const;
 
  private:

@@ -6,7 +6,29 @@ INLINE T smaller(T a, T b) { return SMALLER(a, b); }
 // Unlike clamp, this keeps a NaN.
 INLINE T clip(T x, T low, T high) { return where(x < low, low, where(x > high, high, x)); }
 
+// What has no weight adds nothing, even if it is infinite.
+INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
+// A mask as 1 or 0.
+#define number(m) where(m, 1, 0)
+
 #if FLOATING
+
+#define DOUBLE (sizeof(S) == 8)
+#define PI C(3.14159265358979323846)
+
+// log(1 + exp(x)), without overflow.
+INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
+
+// Takes the sign of y. A float quotient is not to be trusted here, but fmod is exact.
+INLINE T modulo(T x, T y) {
+  const T rest = fmod(x, y);
+  return where(rest == 0, copysign(C(0), y), where((rest < 0) != (y < 0), rest + y, rest));
+}
+
+INLINE T floor_quotient(T x, T y) {
+  const T rest = fmod(x, y), whole = rint((x - rest) / y) - number((rest != 0) & ((rest < 0) != (y < 0)));
+  return where(y == 0, x / y, where(whole == 0, copysign(C(0), x / y), whole));
+}
 
 // exp never overflows here, so both tails keep their precision.
 INLINE T sigmoid(T x) {
@@ -26,5 +48,25 @@ INLINE T sigmoid(T x) {
   }
 DEFINE_PERIODIC(sine, sin)
 DEFINE_PERIODIC(cosine, cos)
+DEFINE_PERIODIC(tangent, tan)
+
+#else
+
+// These give 0 for a divisor of 0, and wrap where the hardware would trap.
+INLINE T quotient(T x, T y) { return where(y == 0, 0, where(y == C(-1), -x, x / where((y == 0) | (y == C(-1)), 1, y))); }
+INLINE T floor_quotient(T x, T y) {
+  const T whole = quotient(x, y);
+  return whole - number((y != 0) & (whole * y != x) & ((x < 0) != (y < 0)));
+}
+INLINE T modulo(T x, T y) { return where(y == 0, 0, x - floor_quotient(x, y) * y); }
+
+// A negative power truncates, as a quotient does.
+INLINE T power(T x, T y) {
+  T result = 1, factor = x;
+  ROLLED for (T left = where(y < 0, y & 1, y); any(left != 0); left >>= 1, factor *= factor) {
+    result *= where((left & 1) != 0, factor, 1);
+  }
+  return where((y < 0) & (x * x != 1), 0, result);
+}
 
 #endif

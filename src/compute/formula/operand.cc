@@ -13,6 +13,12 @@ Operand Operand::position(const Dims& shape, const Dims& steps, int64_t start) {
   return result;
 }
 
+Operand Operand::indexed(const View& base) {
+  Operand result(base);
+  result.kind = Kind::kIndexed;
+  return result;
+}
+
 Operand Operand::index_along(const Dims& shape, int axis) {
   Dims steps = Dims::filled(shape.size(), 0);
   if (!shape.empty()) steps[axis] = 1;

@@ -8,7 +8,7 @@ namespace paddle_opencl::compute {
 
 // What a formula's parameter or result stands for.
 struct Operand {
-  enum class Kind : uint8_t { kAbsent, kTensor, kScalar, kPosition, kFaults };
+  enum class Kind : uint8_t { kAbsent, kTensor, kIndexed, kScalar, kPosition, kFaults };
 
   Kind kind = Kind::kAbsent;
   View view;  // a scalar keeps its bits in the offset, and a position its start
@@ -26,10 +26,14 @@ struct Operand {
   static Operand position(const Dims& shape, const Dims& steps, int64_t start = 0);
   // The index along one axis of `shape`.
   static Operand index_along(const Dims& shape, int axis);
+  // The element of `base` that lies further on by the operand before this one, a key: an int64 count of bytes. A
+  // negative key gives 0. It is for real dtypes.
+  static Operand indexed(const View& base);
   // The first argument of check_index().
   static Operand faults() { return {Kind::kFaults, DType::kInt64, 0}; }
 
   bool is_tensor() const { return kind == Kind::kTensor; }
+  bool has_buffer() const { return is_tensor() || kind == Kind::kIndexed; }
 
  private:
   Operand(Kind of_kind, DType dtype, int64_t bits) : kind(of_kind) {

@@ -16,8 +16,28 @@ typedef struct {
 #define ADDRESS(k, step) (buffer##k + geometry_.offset[k] + AT(k, step))
 #define LOAD(type, k, step) load_##type(ADDRESS(k, step), step, count_)
 #define STORE(type, k, step, bits) store_##type(ADDRESS(k, step), step, count_, bits)
+#define PICK(picker, type, k, step, keys) pick_##picker##_##type(ADDRESS(k, step), step, count_, keys)
+#define COMPLEX_ADDRESS(k, step) ((global S*)buffer##k + 2 * (geometry_.offset[k] + AT(k, step)))
+#define LOAD_COMPLEX(k, step) complex_load(COMPLEX_ADDRESS(k, step), step, count_)
+#define STORE_COMPLEX(k, step, z) complex_store(COMPLEX_ADDRESS(k, step), step, count_, z)
 #define SCALAR(type, bits_type, k) AS(type, (VEC(bits_type))((bits_type)geometry_.offset[k]))
 #define POSITION(k, step) (geometry_.offset[k] + AT(k, step) + LANES(long) * (long)(step))
+
+// Loads from `keys` bytes further on: a run if all lanes have one key, or else lane by lane.
+#define PICKED_LANE(l) (key[l] < 0 ? 0 : p[(l < count ? l : count - 1) * step + key[l] / (long)sizeof(*p)])
+#define DEFINE_PICKS(type) \
+  INLINE VEC(type) pick_run_##type(global const type* p, Index step, int count, VEC(long) keys) { \
+    if (keys.s0 < 0) return 0; \
+    return load_##type((global const type*)((global const char*)p + keys.s0), step, count); \
+  } \
+  INLINE VEC(type) pick_lanes_##type(global const type* p, Index step, int count, VEC(long) keys) { \
+    const long* key = (const long*)&keys; \
+    return LANEWISE(type, PICKED_LANE); \
+  }
+DEFINE_PICKS(uchar)
+DEFINE_PICKS(ushort)
+DEFINE_PICKS(uint)
+DEFINE_PICKS(ulong)
 
 // Moves `at` to element number `index` of the axes from `first` up to `last`.
 INLINE void advance(Index at[OPERANDS], const Geometry* geometry, int first, int last, Index index) {

@@ -30,6 +30,7 @@ std::vector<std::string_view> split_outside_brackets(std::string_view text) {
 Declaration parse_declaration(std::string_view text) {
   const auto words = split(text, " ");
   if (words.size() == 1) return {.name = words[0], .type = std::nullopt};
+  if (words.size() == 2 && words[0] == "complex") return {.name = words[1], .type = DType::kComplex64};
   const auto* type = std::ranges::find(kDTypes, words.at(0), &DTypeInfo::opencl);
   require(words.size() == 2 && type != kDTypes.end() && type->size >= 4, "'{}' is no declaration in a formula", text);
   return {.name = words[1], .type = type->math};

@@ -19,7 +19,7 @@ using Formula = std::string_view;
 
 struct Declaration {
   std::string_view name;
-  std::optional<DType> type;  // T if empty
+  std::optional<DType> type;  // T if empty; kComplex64 stands for a pair of T
 };
 
 struct Definition : Declaration {

@@ -1,7 +1,9 @@
 #include "compute/formula/writer.h"
 
 #include "compute/formula/check_index.cl.h"
+#include "compute/formula/complex.cl.h"
 #include "compute/formula/maths.cl.h"
+#include "compute/formula/special.cl.h"
 #include "compute/formula/operands.cl.h"
 #include "compute/map/soft_float64.cl.h"
 #include "compute/random/philox.cl.h"
@@ -16,7 +18,13 @@ constexpr auto kLibraries = std::to_array<std::pair<std::string_view, std::strin
     {"check_index", source::check_index},
     {"soft_", source::soft_float64},
     {"random_", source::philox},
+    {"complex", source::complex},
+    {"special_", source::special},
 });
+
+std::string_view storage_type(DType dtype) {
+  return info(bits_type(is_complex(dtype) ? math_type(dtype) : dtype)).opencl;
+}
 
 }  // namespace
 
@@ -36,7 +44,9 @@ std::string Writer::preamble(int axes, int lane_axis) const {
   text += "#define BUFFERS ";
   for (int i = 0; i < signature_.slots.size(); ++i) {
     const Slot& slot = signature_.slots[i];
-    if (slot.kind == Kind::kTensor) text += fmt::format("global {}* buffer{}, ", info(bits_type(slot.dtype)).opencl, i);
+    if (slot.kind == Kind::kTensor || slot.kind == Kind::kIndexed) {
+      text += fmt::format("global {}* buffer{}, ", storage_type(slot.dtype), i);
+    }
     if (slot.kind == Kind::kFaults) text += fmt::format("global Fault* buffer{}, ", i);
   }
   return text + fmt::format("\n#define OPERANDS {}\n#define AXES {}\n#define LANE_AXIS {}\n{}", signature_.slots.size(),
@@ -49,29 +59,45 @@ std::string Writer::lane_step(int operand) const {
   return access == Access::kContiguous ? "1" : "0";
 }
 
+std::string Writer::declared(const Declaration& declaration) const {
+  const DType type = type_of(declaration);
+  if (is_complex(type)) return fmt::format("Complex {}", declaration.name);
+  return fmt::format("VEC({}) {}", info(type).opencl, declaration.name);
+}
+
+// Of a real operand, in its own math type.
+std::string Writer::value_of(int operand) const {
+  const Slot& slot = signature_.slots[operand];
+  const std::string_view bits = storage_type(slot.dtype);
+  const std::string step = lane_step(operand);
+  if (slot.kind == Kind::kScalar) return fmt::format("SCALAR({}, {}, {})", info(slot.dtype).opencl, bits, operand);
+  if (slot.kind == Kind::kPosition) return fmt::format("POSITION({}, {})", operand, step);
+  if (slot.kind == Kind::kTensor) return decoded(slot.dtype, fmt::format("LOAD({}, {}, {})", bits, operand, step));
+  const char* picker = signature_.slots[operand - 1].access == Access::kBroadcast ? "run" : "lanes";
+  return decoded(slot.dtype, fmt::format("PICK({}, {}, {}, {}, {})", picker, bits, operand, step, value_of(operand - 1)));
+}
+
 std::string Writer::load(int operand) const {
   const Slot& slot = signature_.slots[operand];
   const Declaration& parameter = syntax_.parameters[operand];
-  std::string value;
-  switch (slot.kind) {
-    case Kind::kTensor:
-      value = decoded(slot.dtype,
-                      fmt::format("LOAD({}, {}, {})", info(bits_type(slot.dtype)).opencl, operand, lane_step(operand)));
-      break;
-    case Kind::kScalar:
-      value = fmt::format("SCALAR({}, {}, {})", info(slot.dtype).opencl, info(bits_type(slot.dtype)).opencl, operand);
-      break;
-    case Kind::kPosition:
-      value = fmt::format("POSITION({}, {})", operand, lane_step(operand));
-      break;
-    case Kind::kFaults:
-      return fmt::format("const Faults {0} = {{buffer{1}, geometry_.offset[{1}]}}; ", parameter.name, operand);
-    case Kind::kAbsent:
-      fail(ErrorKind::kInvalidArgument, "the input '{}' is missing", parameter.name);
+  require(slot.kind != Kind::kAbsent, "the input '{}' is missing", parameter.name);
+  if (slot.kind == Kind::kFaults) {
+    return fmt::format("const Faults {0} = {{buffer{1}, geometry_.offset[{1}]}}; ", parameter.name, operand);
   }
   const DType type = type_of(parameter);
-  return fmt::format("const VEC({}) {} = {}; ", info(type).opencl, parameter.name,
-                     converted(math_type(slot.dtype), type, value));
+  const DType math = signature_.dialect.math;
+  std::string value;
+  if (is_complex(slot.dtype)) {
+    if (!is_complex(type) || math_type(slot.dtype) != math) {
+      fail(ErrorKind::kUnsupported, "{} is not supported here", info(slot.dtype).name);
+    }
+    value = fmt::format("LOAD_COMPLEX({}, {})", operand, lane_step(operand));
+  } else if (is_complex(type)) {
+    value = fmt::format("complex_real({})", converted(math_type(slot.dtype), math, value_of(operand)));
+  } else {
+    value = converted(math_type(slot.dtype), type, value_of(operand));
+  }
+  return fmt::format("const {} = {}; ", declared(parameter), value);
 }
 
 std::string Writer::with_loads(std::string_view code) const {
@@ -98,11 +124,16 @@ std::string Writer::stores(int first, int last) const {
     const Slot& slot = signature_.slots[operand];
     if (slot.kind == Kind::kAbsent) continue;
     const std::string_view result = syntax_.results[i];
+    if (is_complex(slot.dtype)) {
+      require(math_type(slot.dtype) == signature_.dialect.math, "the result cannot be {}", info(slot.dtype).name);
+      text += fmt::format("STORE_COMPLEX({}, {}, {}); ", operand, lane_step(operand), result);
+      continue;
+    }
     const DType type = result_type(result);
     // A bool may be a mask, which must not become T.
     const std::string value =
         slot.dtype == DType::kBool ? std::string(result) : fmt::format("(VEC({}))({})", info(type).opencl, result);
-    text += fmt::format("STORE({}, {}, {}, {}); ", info(bits_type(slot.dtype)).opencl, operand, lane_step(operand),
+    text += fmt::format("STORE({}, {}, {}, {}); ", storage_type(slot.dtype), operand, lane_step(operand),
                         encoded(type, slot.dtype, value));
   }
   return text;

@@ -14,6 +14,9 @@ class Writer {
   const Syntax& syntax() const { return syntax_; }
   DType type_of(const Declaration& declaration) const { return declaration.type.value_or(signature_.dialect.math); }
 
+  // The name's type and the name, as OpenCL C.
+  std::string declared(const Declaration& declaration) const;
+
   // The prelude, the libraries that the formula calls, and operands.cl.
   std::string preamble(int axes, int lane_axis) const;
   // `code`, after the loads of the parameters that it names.
@@ -24,6 +27,7 @@ class Writer {
  private:
   std::string lane_step(int operand) const;
   std::string load(int operand) const;
+  std::string value_of(int operand) const;
   DType result_type(std::string_view result) const;
 
   const Signature& signature_;

@@ -5,6 +5,7 @@
 #include "compute/gemm/gpu.cl.h"
 #include "compute/gemm/problem.cl.h"
 #include "compute/gemm/problem.h"
+#include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 
 namespace paddle_opencl::compute {
@@ -81,6 +82,19 @@ void redirect(Problem& problem, const Loops& loops) {
   }
 }
 
+void contract_complex(const Target& target, const View& a, const View& b, const View& c) {
+  Operands products;
+  std::array<Temporary, 4> storage;
+  for (const View& left : {a.real(), a.imaginary()}) {
+    for (const View& right : {b.real(), b.imaginary()}) {
+      const View& product = storage.at(products.size()) = target.temporary(left.dtype, c.shape);
+      contract(target, left, right, product);
+      products.push_back(product);
+    }
+  }
+  map(target, "rr, ri, ir, ii => complex_of(rr - ii, ri + ir)", products, {c});
+}
+
 }  // namespace
 
 Source Variant::source() const {
@@ -95,10 +109,14 @@ Source Variant::source() const {
 
 void contract(const Target& target, const View& a, const View& b, const View& c) {
   using namespace gemm;
-  require(a.dtype == c.dtype && b.dtype == c.dtype, "cannot multiply {} and {} into {}", info(a.dtype).name,
+  require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)), "cannot multiply {} and {} into {}", info(a.dtype).name,
           info(b.dtype).name, info(c.dtype).name);
   if (a.empty() || b.empty() || c.empty()) {
     zero(target, c);
+    return;
+  }
+  if (is_complex(c.dtype)) {
+    contract_complex(target, a, b, c);
     return;
   }
   if (overlap(a, c) || overlap(b, c)) {
@@ -120,7 +138,7 @@ void contract(const Target& target, const View& a, const View& b, const View& c)
   const Capabilities& device = target.capabilities();
   Problem problem = make_problem(loops, a, b);
   const int64_t reach = std::max({reach_of(a), reach_of(b), reach_of(c)});
-  Variant variant{.dialect = dialect_for(device, math_type(c.dtype), reach), .input = c.dtype, .output = c.dtype};
+  Variant variant{.dialect = dialect_for(device, math_type(c.dtype), reach), .input = a.dtype, .output = c.dtype};
   int64_t local_memory = 0;
   if (device.cpu_shaped()) {
     local_memory = plan_for_cpu(device, problem, variant);

@@ -11,32 +11,32 @@
 namespace paddle_opencl::compute {
 namespace {
 
+constexpr Forms kAdd = forms_of("add");
+
 bool emulated(const Target& target, const View& view) {
   return view.dtype == DType::kFloat64 && !target.capabilities().float64;
 }
 
-View bits(const View& view) { return view.retyped(bits_type(view.dtype)); }
-
 void cast_to_emulated(const Target& target, const View& from, const View& to) {
   Formula formula = from.dtype == DType::kUInt64 ? "x => soft_from_unsigned(x)" : "x => soft_from_signed(x)";
   if (is_float(from.dtype)) formula = "float x => soft_from_float(x)";
-  map(target, formula, {from}, {bits(to)}, DType::kUInt64);
+  map(target, formula, {from}, {to.bits()}, DType::kUInt64);
 }
 
 template <class Integer>
 void cast_emulated_to_integer(const Target& target, const View& from, const View& to) {
   using Limits = std::numeric_limits<Integer>;
   const uint64_t below = -static_cast<uint64_t>(Limits::min());
-  map(target, "x, below, above => soft_to_integer(x, below, above)", {bits(from), below, Limits::max()}, {to});
+  map(target, "x, below, above => soft_to_integer(x, below, above)", {from.bits(), below, Limits::max()}, {to});
 }
 
 void cast_from_emulated(const Target& target, const View& from, const View& to) {
   if (to.dtype == DType::kFloat32) {
-    map(target, "x => float y = soft_to_float(x, false); y", {bits(from)}, {to});
+    map(target, "x => float y = soft_to_float(x, false); y", {from.bits()}, {to});
   } else if (is_float(to.dtype)) {
-    map(target, "x => float y = soft_to_float(x, true); y", {bits(from)}, {to});
+    map(target, "x => float y = soft_to_float(x, true); y", {from.bits()}, {to});
   } else if (to.dtype == DType::kBool) {
-    map(target, "x => x << 1", {bits(from)}, {to});
+    map(target, "x => x << 1", {from.bits()}, {to});
   } else if (to.dtype == DType::kUInt64) {
     cast_emulated_to_integer<uint64_t>(target, from, to);
   } else if (to.dtype == DType::kInt64) {
@@ -59,7 +59,7 @@ void cast(const Target& target, const View& from, const View& to) {
     cast(target, from, to.real());
     zero(target, to.imaginary());
   } else if (is_complex(from.dtype) && to.dtype == DType::kBool) {
-    map(target, "re, im => (re | im) << 1", {bits(from.real()), bits(from.imaginary())}, {to});
+    map(target, "re, im => (re | im) << 1", {from.real().bits(), from.imaginary().bits()}, {to});
   } else if (is_complex(from.dtype)) {
     cast(target, from.real(), to);
   } else if (emulated(target, from)) {
@@ -69,6 +69,20 @@ void cast(const Target& target, const View& from, const View& to) {
   } else {
     map(target, "x => x", {from}, {to});
   }
+}
+
+Temporary with_dtype(const Target& target, const View& from, DType dtype) {
+  if (from.dtype == dtype) return {from, nullptr};
+  Temporary result = target.temporary(dtype, from.shape);
+  cast(target, from, result);
+  return result;
+}
+
+Temporary conjugated(const Target& target, const View& from) {
+  if (!is_complex(from.dtype)) return {from, nullptr};
+  Temporary result = target.temporary(from.dtype, from.shape);
+  map(target, forms_of("conj").complex, {from}, {result});
+  return result;
 }
 
 void fill_rounded(const Target& target, const View& to, double value) {
@@ -82,13 +96,13 @@ void fill_rounded(const Target& target, const View& to, double value) {
 
 void add(const Target& target, const View& x, const View& y, const View& out) {
   if (x.dtype != out.dtype || y.dtype != out.dtype) {
-    map(target, formula_of("add"), {x, y}, {out}, math_type(out.dtype));
+    map(target, kAdd.for_type(out.dtype), {x, y}, {out}, math_type(out.dtype));
   } else if (is_complex(out.dtype)) {
     add(target, x.parts(), y.parts(), out.parts());
   } else if (emulated(target, out)) {
-    map(target, "x, y => soft_add(x, y)", {bits(x), bits(y)}, {bits(out)});
+    map(target, "x, y => soft_add(x, y)", {x.bits(), y.bits()}, {out.bits()});
   } else {
-    map(target, formula_of("add"), {x, y}, {out});
+    map(target, kAdd.real, {x, y}, {out});
   }
 }
 

@@ -21,7 +21,7 @@ struct MapVariant {
     for (const Step& step : writer.syntax().steps) {
       for (const Definition& value : step) {
         body +=
-            fmt::format("const VEC({}) {} = {}; ", info(writer.type_of(value)).opencl, value.name, value.expression);
+            fmt::format("const {} = {}; ", writer.declared(value), value.expression);
       }
     }
     body += writer.stores(0, static_cast<int>(writer.syntax().results.size()));

@@ -35,6 +35,11 @@ INLINE T random_uniform(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) 
   return random_fraction(words.word[0], words.word[1]);
 }
 
+// Never 0, so that it can divide.
+INLINE T random_exponential(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
+  return -log1p(-larger(random_uniform(seed, offset, element), C(0x1p-54f)));
+}
+
 // By the Box-Muller transform.
 INLINE T random_normal(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
   const Words words = random_words(seed, offset, element);

@@ -12,7 +12,13 @@ struct RandomState {
 
 // In [low, high), before rounding to a 16-bit dtype.
 void uniform(const Target& target, RandomState state, double low, double high, const View& out);
+// The parts of a complex number share the variance.
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out);
+void truncated_normal(const Target& target, RandomState state, double mean, double deviation, double low, double high, const View& out);
+void exponential(const Target& target, RandomState state, double rate, const View& out);
+void bernoulli(const Target& target, RandomState state, const View& probabilities, const View& out);
+// Draws columns of each row of a matrix in proportion to its weights. It waits to check those.
+void multinomial(const Target& target, RandomState state, const View& weights, bool replacement, const View& out);
 // In [low, high).
 void uniform_integers(const Target& target, RandomState state, int64_t low, int64_t high, const View& out);
 // Zeroes each element with the given probability and scales the others, which get 1 in `kept`.

@@ -10,10 +10,6 @@ typedef struct {
   long team, splits, share, phase, partials;
 } Plan;
 
-#define COMBINE_SUM(a, b) ((a) + (b))
-#define COMBINE_PRODUCT(a, b) ((a) * (b))
-#define COMBINE_MAX LARGER
-#define COMBINE_MIN SMALLER
 #define START_SUM(type) 0
 #define START_PRODUCT(type) 1
 #define START_MAX(type) LOWEST_##type

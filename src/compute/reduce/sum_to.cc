@@ -17,6 +17,10 @@ void sum_to(const Target& target, const Term& term, const Operands& inputs, cons
   for (int axis = 0; axis < shape.size(); ++axis) axes[axis] = out.shape[axis] != shape[axis];
   if (axes.none()) {
     map(target, term.plain(), inputs, {out});
+  } else if (is_complex(out.dtype)) {
+    const Temporary terms = target.temporary(out.dtype, shape);
+    map(target, term.plain(), inputs, {terms});
+    sum_to(target, terms, out);
   } else {
     reduce(target, term.summed(), inputs, axes, {.per_row = {out}});
   }

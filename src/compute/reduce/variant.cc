@@ -29,7 +29,7 @@ std::string combining_step(const Writer& writer, const Step& step, int phase, in
 std::string plain_step(const Writer& writer, const Step& step) {
   std::string text;
   for (const Definition& value : step) {
-    text += fmt::format("VEC({}) {}; {}", info(writer.type_of(value)).opencl, value.name,
+    text += fmt::format("{}; {}", writer.declared(value),
                         writer.with_loads(fmt::format("{} = {}; ", value.name, value.expression)));
   }
   return text;

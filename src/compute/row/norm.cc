@@ -9,6 +9,14 @@ namespace {
 
 double length_of(const Norm& norm) { return static_cast<double>(row_length(norm.x.shape, norm.axes)); }
 
+// Those along which one scale and bias serve.
+AxisSet shared_axes(const NormGradients& gradients) {
+  const Dims& shape = (gradients.scale ? gradients.scale : gradients.bias)->shape;
+  AxisSet axes;
+  for (int axis = 0; axis < shape.size(); ++axis) axes[axis] = shape[axis] == 1;
+  return axes;
+}
+
 }  // namespace
 
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
@@ -26,7 +34,7 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
     reduce(target,
            "x, dy, mean, variance, epsilon =>"
            "dscale = SUM(dy * (x - mean) / sqrt(variance + epsilon)), dbias = SUM(dy); dscale, dbias",
-           {norm.x, dy, moments.mean, moments.variance, norm.epsilon}, ~norm.axes,
+           {norm.x, dy, moments.mean, moments.variance, norm.epsilon}, shared_axes(gradients),
            {.per_row = {gradients.scale, gradients.bias}});
   }
   if (!gradients.x) return;
@@ -36,6 +44,25 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
          "inverse * (dy * scale - shift - (x - mean) * tilt)",
          {norm.x, dy, norm.scale, moments.mean, moments.variance, length_of(norm), norm.epsilon}, norm.axes,
          {.per_element = {gradients.x}});
+}
+
+void rms_norm(const Target& target, const Norm& norm, const View& y, const Output& inverse) {
+  reduce(target,
+         "x, scale, bias, n, epsilon => total = SUM(x * x); inverse = 1 / sqrt(total / n + epsilon);"
+         "x * inverse * scale + bias, inverse",
+         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes, {.per_element = {y}, .per_row = {inverse}});
+}
+
+void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy, const NormGradients& gradients) {
+  if (gradients.scale || gradients.bias) {
+    reduce(target, "x, dy, inverse => dscale = SUM(dy * x * inverse), dbias = SUM(dy); dscale, dbias", {norm.x, dy, inverse},
+           shared_axes(gradients), {.per_row = {gradients.scale, gradients.bias}});
+  }
+  if (!gradients.x) return;
+  reduce(target,
+         "x, dy, scale, inverse, n => slope = SUM(dy * scale * x); tilt = slope * inverse * inverse / n;"
+         "inverse * (dy * scale - x * tilt)",
+         {norm.x, dy, norm.scale, inverse, length_of(norm)}, norm.axes, {.per_element = {gradients.x}});
 }
 
 void batch_norm(const Target& target, const Norm& norm, const Moments& running, double momentum, const View& y,

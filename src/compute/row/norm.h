@@ -24,10 +24,14 @@ struct Moments {
   View variance;
 };
 
-// Scale and bias vary along the axes.
+// Scale and bias may vary along any axes: this is group and instance normalisation too.
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance);
 void layer_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
                      const NormGradients& gradients);
+
+// Without the mean. `inverse` is one over each row's root mean square.
+void rms_norm(const Target& target, const Norm& norm, const View& y, const Output& inverse);
+void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy, const NormGradients& gradients);
 
 // In the rest, scale and bias have one value for each row, that is, each channel.
 struct BatchStatistics {

@@ -24,13 +24,14 @@ struct PoolVariant {
   Boxes boxes;
   Combine combine;
   bool gradient;
+  bool positions;
   friend auto operator<=>(const PoolVariant&, const PoolVariant&) = default;
 
   Source source() const {
     return {.kernel_name = "pool",
-            .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n{}",
+            .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS {:d}\n{}",
                                 prelude(dialect, input, output), static_cast<int>(boxes), static_cast<int>(combine),
-                                gradient, source::pool)};
+                                gradient, positions, source::pool)};
   }
 };
 
@@ -85,7 +86,8 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
                             .output = result.dtype,
                             .boxes = form.boxes,
                             .combine = form.combine,
-                            .gradient = dy.has_value()};
+                            .gradient = dy.has_value(),
+.positions = form.combine == Combine::kMax && result.dtype == DType::kInt32};
   target.launch(variant, {.groups = ceil_div(layout.tasks, layout.share * dialect.group), .group_size = dialect.group},
                 Arguments().add(x.buffer).add(y.buffer).add(dy.value_or(y).buffer).add(result.buffer).add(layout));
 }
@@ -107,6 +109,10 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
   } else {
     launch(target, form, x, y, std::nullopt, y);
   }
+}
+
+void pool_positions(const Target& target, const Pooling& form, const View& x, const View& y, const View& positions) {
+  if (!x.empty() && !y.empty()) launch(target, form, x, y, std::nullopt, positions);
 }
 
 void pool_grad(const Target& target, const Pooling& form, const View& x, const View& y, const View& dy,

@@ -141,7 +141,12 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
 
 #if !GRADIENT
     for (const Index end = CPU_SHAPE ? RESULT_SIZE(2) : here.x + 1; here.x < end; ++here.x) {
-      store_one_out(result + at(&layout.result, here), combine(&layout, x, box_of(&layout, here)));
+      const Box box = box_of(&layout, here);
+      if (POSITIONS) {
+        result[at(&layout.result, here)] = first_attaining(&layout, x, box, load_one(y + at(&layout.y, here)), &layout.x);
+      } else {
+        store_one_out(result + at(&layout.result, here), combine(&layout, x, box));
+      }
     }
 #elif CPU_SHAPE
     // One work-item has the whole channel, so it can add to inputs without a race.

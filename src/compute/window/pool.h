@@ -23,6 +23,8 @@ struct Pooling {
 };
 
 void pool(const Target& target, const Pooling& form, const View& x, const View& y);
+// Where in its channel each maximum of `y` first stands, as int32.
+void pool_positions(const Target& target, const Pooling& form, const View& x, const View& y, const View& positions);
 // A maximum's gradient goes to the first input that attains it. Only that needs x and y.
 void pool_grad(const Target& target, const Pooling& form, const View& x, const View& y, const View& dy, const View& dx);
 

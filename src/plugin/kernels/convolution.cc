@@ -6,9 +6,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-using In = const DenseTensor&;
-using Ints = const std::vector<int>&;
-using Text = const std::string&;
 
 // Paddle places the padding by the op's input, for a transposed convolution too.
 compute::Convolution form_of(const View& input, In filter, Ints strides, Ints paddings, Text algorithm, Ints dilations,
@@ -23,14 +20,14 @@ compute::Convolution form_of(const View& input, In filter, Ints strides, Ints pa
 }
 
 void conv(const Context& ctx, In x, In filter, Ints strides, Ints paddings, Text algorithm, Ints dilations, int groups,
-          Text format, DenseTensor* out) {
+          Text format, Out out) {
   const View input = channels_first(ctx.view(x), format);
   compute::convolve(ctx, form_of(input, filter, strides, paddings, algorithm, dilations, groups), input,
                     ctx.view(filter), channels_first(ctx.output(out, x.dtype()), format));
 }
 
 void conv_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints paddings, Text algorithm,
-               Ints dilations, int groups, Text format, DenseTensor* dx, DenseTensor* dfilter) {
+               Ints dilations, int groups, Text format, Out dx, Out dfilter) {
   const View input = channels_first(ctx.view(x), format);
   const View gradient = channels_first(ctx.view(dout), format);
   const auto form = form_of(input, filter, strides, paddings, algorithm, dilations, groups);
@@ -43,12 +40,12 @@ void conv_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints 
 
 // The other convolutions take the groups before the dilations.
 void conv_groups_first(const Context& ctx, In x, In filter, Ints strides, Ints paddings, Text algorithm, int groups,
-                       Ints dilations, Text format, DenseTensor* out) {
+                       Ints dilations, Text format, Out out) {
   conv(ctx, x, filter, strides, paddings, algorithm, dilations, groups, format, out);
 }
 
 void conv_groups_first_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints paddings, Text algorithm,
-                            int groups, Ints dilations, Text format, DenseTensor* dx, DenseTensor* dfilter) {
+                            int groups, Ints dilations, Text format, Out dx, Out dfilter) {
   conv_grad(ctx, x, filter, dout, strides, paddings, algorithm, dilations, groups, format, dx, dfilter);
 }
 
@@ -56,7 +53,7 @@ void conv_groups_first_grad(const Context& ctx, In x, In filter, In dout, Ints s
 template <class Size>
 void conv_transpose(const Context& ctx, In x, In filter, Ints strides, Ints paddings, Ints /*output_padding*/,
                     const Size& /*output_size*/, Text algorithm, int groups, Ints dilations, Text format,
-                    DenseTensor* out) {
+                    Out out) {
   const View input = channels_first(ctx.view(x), format);
   compute::convolve_transposed(ctx, form_of(input, filter, strides, paddings, algorithm, dilations, groups), input,
                                ctx.view(filter), channels_first(ctx.output(out, x.dtype()), format));
@@ -65,7 +62,7 @@ void conv_transpose(const Context& ctx, In x, In filter, Ints strides, Ints padd
 template <class Size>
 void conv_transpose_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints paddings,
                          Ints /*output_padding*/, const Size& /*output_size*/, Text algorithm, int groups,
-                         Ints dilations, Text format, DenseTensor* dx, DenseTensor* dfilter) {
+                         Ints dilations, Text format, Out dx, Out dfilter) {
   const View input = channels_first(ctx.view(x), format);
   const View gradient = channels_first(ctx.view(dout), format);
   const auto form = form_of(input, filter, strides, paddings, algorithm, dilations, groups);

@@ -2,8 +2,13 @@
 
 namespace paddle_opencl::plugin {
 
-View channels_first(const View& view, const std::string& format) {
+View channels_first(const View& view, Text format) {
   return format.ends_with('C') && view.rank() > 2 ? view.moved(view.rank() - 1, 1) : view;
+}
+
+Dims in_format(Dims shape, Text format) {
+  if (format.ends_with('C')) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return shape;
 }
 
 compute::Window make_window(const Dims& image, const WindowAttributes& attributes) {

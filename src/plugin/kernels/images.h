@@ -8,7 +8,10 @@
 namespace paddle_opencl::plugin {
 
 // As engines want it: [batch, channels, spatial...], whatever Paddle's data format.
-View channels_first(const View& view, const std::string& format);
+View channels_first(const View& view, Text format);
+
+// The other way, for a shape.
+Dims in_format(Dims shape, Text format);
 
 // Paddle's attributes for a convolution or pooling over `image`, which is channels-first.
 struct WindowAttributes {
@@ -16,7 +19,7 @@ struct WindowAttributes {
   Dims strides;
   Dims dilations;
   Dims paddings;  // one for each axis, or one for each end of each
-  const std::string& padding_algorithm;
+  Text padding_algorithm;
 };
 compute::Window make_window(const Dims& image, const WindowAttributes& attributes);
 

@@ -1,4 +1,11 @@
+// Matrix products, and what is built on them.
+
 #include "compute/gemm/matmul.h"
+#include "compute/linalg/inverse.h"
+#include "compute/map/cast.h"
+#include "compute/map/formulas.h"
+#include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
 #include "plugin/kernels/groups.h"
 
 namespace paddle_opencl::plugin {
@@ -6,53 +13,219 @@ namespace {
 
 View transposed(const View& matrices) { return matrices.swapped(matrices.rank() - 2, matrices.rank() - 1); }
 
-// A vector is a row on the left and a column on the right, and is never transposed.
-View left_matrices(const View& x, bool transpose) {
-  require(x.rank() > 0, "cannot multiply a 0-d tensor");
-  if (x.rank() == 1) return x.unsqueezed(0);
-  return transpose ? transposed(x) : x;
-}
+// How two tensors meet. A vector is a row on the left and a column on the right, and is never transposed.
+struct Product {
+  View x, y;
+  bool transpose_x = false, transpose_y = false;
 
-View right_matrices(const View& y, bool transpose) {
-  return y.rank() == 1 ? y.unsqueezed(1) : left_matrices(y, transpose);
-}
-
-// The product with the axes that vectors lack put back.
-View product_matrices(View out, const DenseTensor& x, const DenseTensor& y) {
-  if (y.dims().size() == 1) out = out.unsqueezed(out.rank());
-  return x.dims().size() == 1 ? out.unsqueezed(out.rank() - 1) : out;
-}
-
-void matmul(const Context& ctx, const DenseTensor& x, const DenseTensor& y, bool transpose_x, bool transpose_y,
-            DenseTensor* out) {
-  const View left = left_matrices(ctx.view(x), transpose_x);
-  const View right = right_matrices(ctx.view(y), transpose_y);
-  // The shape that Paddle infers does not broadcast the batches.
-  const auto batch = [](const View& view) { return Dims(view.shape.begin(), view.shape.end() - 2); };
-  Dims shape = compute::broadcast_shapes(batch(left), batch(right));
-  if (x.dims().size() > 1) shape.push_back(left.shape[left.rank() - 2]);
-  if (y.dims().size() > 1) shape.push_back(right.shape.back());
-  compute::matmul(ctx, left, right, product_matrices(ctx.output(out, x.dtype(), shape), x, y));
-}
-
-void matmul_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& y, const DenseTensor& dout,
-                 bool transpose_x, bool transpose_y, DenseTensor* dx, DenseTensor* dy) {
-  const View gradient = product_matrices(ctx.view(dout), x, y);
-  if (const Output to = ctx.output_like(dx, x)) {
-    compute::matmul(ctx, gradient, transposed(right_matrices(ctx.view(y), transpose_y)),
-                    left_matrices(*to, transpose_x));
+  View left(const View& like_x) const {
+    require(like_x.rank() > 0 && y.rank() > 0, "cannot multiply a 0-d tensor");
+    if (like_x.rank() == 1) return like_x.unsqueezed(0);
+    return transpose_x ? transposed(like_x) : like_x;
   }
-  if (const Output to = ctx.output_like(dy, y)) {
-    compute::matmul(ctx, transposed(left_matrices(ctx.view(x), transpose_x)), gradient,
-                    right_matrices(*to, transpose_y));
+
+  View right(const View& like_y) const {
+    if (like_y.rank() == 1) return like_y.unsqueezed(1);
+    return transpose_y ? transposed(like_y) : like_y;
   }
+
+  // With the axes that vectors lack put back.
+  View result(View out) const {
+    if (y.rank() == 1) out = out.unsqueezed(out.rank());
+    return x.rank() == 1 ? out.unsqueezed(out.rank() - 1) : out;
+  }
+
+  // The one that Paddle infers does not broadcast the batches.
+  Dims shape() const {
+    const View a = left(x);
+    const View b = right(y);
+    Dims sizes = compute::broadcast_shapes({a.shape.begin(), a.shape.end() - 2}, {b.shape.begin(), b.shape.end() - 2});
+    if (x.rank() > 1) sizes.push_back(a.shape[a.rank() - 2]);
+    if (y.rank() > 1) sizes.push_back(b.shape.back());
+    return sizes;
+  }
+
+  void into(const Context& ctx, const View& out) const { compute::matmul(ctx, left(x), right(y), result(out)); }
+
+  // Not yet rounded to a narrow dtype.
+  Temporary unrounded(const Context& ctx) const {
+    Temporary out = ctx.temporary(working_type(x.dtype), shape());
+    into(ctx, out);
+    return out;
+  }
+
+  void gradients(const Context& ctx, const View& dout, const Output& dx, const Output& dy, double scale = 1) const {
+    const View gradient = result(dout);
+    if (dx) compute::matmul(ctx, gradient, transposed(right(compute::conjugated(ctx, y))), left(dx->reshaped(x.shape)));
+    if (dy) compute::matmul(ctx, transposed(left(compute::conjugated(ctx, x))), gradient, right(dy->reshaped(y.shape)));
+    for (const Output& each : {dx, dy}) {
+      if (each && scale != 1) compute::map(ctx, "x, scale => x * scale", {each->parts(), scale}, {each->parts()});
+    }
+  }
+};
+
+void matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, Out out) {
+  const Product product{ctx.view(x), ctx.view(y), transpose_x, transpose_y};
+  product.into(ctx, ctx.output(out, x.dtype(), product.shape()));
+}
+
+void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, float alpha, Out out) {
+  if (alpha == 1) {
+    matmul(ctx, x, y, transpose_x, transpose_y, out);
+    return;
+  }
+  const Temporary product = Product{ctx.view(x), ctx.view(y), transpose_x, transpose_y}.unrounded(ctx);
+  compute::map(ctx, "x, scale => x * scale", {product, alpha}, {ctx.output(out, x.dtype(), product.shape)});
+}
+
+void legacy_matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, float alpha, Out dx, Out dy) {
+  Product{ctx.view(x), ctx.view(y), transpose_x, transpose_y}.gradients(ctx, ctx.view(dout), ctx.output_like(dx, x),
+                                                                        ctx.output_like(dy, y), alpha);
+}
+
+void matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, Out dx, Out dy) {
+  legacy_matmul_grad(ctx, x, y, dout, transpose_x, transpose_y, 1, dx, dy);
+}
+
+void bmm(const Context& ctx, In x, In y, Out out) { matmul(ctx, x, y, false, false, out); }
+
+void bmm_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) { matmul_grad(ctx, x, y, dout, false, false, dx, dy); }
+
+// A matrix whose rows are the first `axes` axes.
+View folded(const View& view, int axes) {
+  const auto* middle = view.shape.begin() + std::clamp(axes, 0, view.rank());
+  return view.reshaped({compute::product({view.shape.begin(), middle}), compute::product({middle, view.shape.end()})});
+}
+
+void matmul_with_flatten(const Context& ctx, In x, In y, int x_axes, int y_axes, Out out) {
+  const Product product{folded(ctx.view(x), x_axes), folded(ctx.view(y), y_axes)};
+  product.into(ctx, ctx.output(out, x.dtype()).reshaped(product.shape()));
+}
+
+void matmul_with_flatten_grad(const Context& ctx, In x, In y, In dout, int x_axes, int y_axes, Out dx, Out dy) {
+  const Product product{folded(ctx.view(x), x_axes), folded(ctx.view(y), y_axes)};
+  product.gradients(ctx, ctx.view(dout).reshaped(product.shape()), ctx.output_like(dx, x), ctx.output_like(dy, y));
+}
+
+Product along_last(const Context& ctx, In x, In y) {
+  const View left = ctx.view(x).with_rank(1);
+  return {left.unsqueezed(left.rank() - 1), ctx.view(y).with_rank(1).unsqueezed(left.rank())};
+}
+
+void dot(const Context& ctx, In x, In y, Out out) {
+  const Product product = along_last(ctx, x, y);
+  product.into(ctx, ctx.output(out, x.dtype()).reshaped(product.shape()));
+}
+
+void dot_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) {
+  const Product product = along_last(ctx, x, y);
+  product.gradients(ctx, ctx.view(dout).reshaped(product.shape()), ctx.output_like(dx, x), ctx.output_like(dy, y));
+}
+
+// With a beta of 0, not even a NaN in the input counts.
+void addmm(const Context& ctx, In input, In x, In y, float beta, float alpha, Out out) {
+  const Temporary product = Product{ctx.view(x), ctx.view(y)}.unrounded(ctx);
+  const View addend = ctx.view(input);
+  compute::map(ctx, "product, input, beta, alpha => alpha * product + where(beta == 0, 0, beta * input)",
+               {product, addend, beta, alpha}, {ctx.output(out, x.dtype(), product.shape)});
+}
+
+void addmm_grad(const Context& ctx, In input, In x, In y, In dout, float alpha, float beta, Out dinput, Out dx, Out dy) {
+  static const compute::Term scaled("d, beta => d * beta");
+  Product{ctx.view(x), ctx.view(y)}.gradients(ctx, ctx.view(dout), ctx.output_like(dx, x), ctx.output_like(dy, y), alpha);
+  if (const Output to = ctx.output_like(dinput, input)) compute::sum_to(ctx, scaled, {ctx.view(dout), beta}, *to);
+}
+
+Product linear_product(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y) {
+  return {folded(ctx.view(x), transpose_x ? 1 : x.dims().size() - 1), ctx.view(y), transpose_x, transpose_y};
+}
+
+// `reserve` keeps the activation's input. The GELU is the tanh form, as in cuBLAS.
+void fused_gemm_epilogue(const Context& ctx, In x, In y, In bias, bool transpose_x, bool transpose_y, Text activation,
+                         Out out, Out reserve) {
+  require(activation == "none" || activation == "relu" || activation == "gelu", "there is no activation '{}'", activation);
+  const Temporary sums = linear_product(ctx, x, y, transpose_x, transpose_y).unrounded(ctx);
+  const View to = ctx.output(out, x.dtype()).reshaped(sums.shape);
+  if (activation == "none") {
+    compute::add(ctx, sums, ctx.view(bias), to);
+    return;
+  }
+  compute::add(ctx, sums, ctx.view(bias), sums);
+  if (reserve != nullptr) compute::cast(ctx, sums, ctx.output(reserve, x.dtype(), sums.shape));
+  compute::map(ctx, activation == "relu" ? compute::forms_of("relu").real : compute::forms_of("gelu_tanh").real, {sums}, {to});
+}
+
+void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In dout, bool transpose_x, bool transpose_y,
+                              Text activation, Out dx, Out dy, Out dbias) {
+  const Product product = linear_product(ctx, x, y, transpose_x, transpose_y);
+  const View given = ctx.view(dout).reshaped(product.shape());
+  Temporary gradient{given, nullptr};
+  if (activation != "none") {
+    require(static_cast<bool>(reserve), "the activation's input is missing");
+    gradient = ctx.temporary(given.dtype, given.shape);
+    compute::map(ctx, activation.starts_with("relu") ? compute::forms_of("relu_grad").real : compute::forms_of("gelu_tanh_grad").real,
+                 {ctx.view(*reserve).reshaped(given.shape), given}, {gradient});
+  }
+  product.gradients(ctx, gradient, ctx.output_like(dx, x), ctx.output_like(dy, y));
+  if (dbias != nullptr) compute::sum_to(ctx, gradient, ctx.output(dbias, dout.dtype(), {given.shape[1]}));
+}
+
+void fused_linear_param_grad_add(const Context& ctx, In x, In dout, Maybe dweight, Maybe dbias, bool multi_precision,
+                                 bool has_bias, Out dweight_out, Out dbias_out) {
+  const auto accumulate = [&](const View& sums, Maybe old, Out out) {
+    const Operand before = ctx.view_or(old, sums.shape, 0);
+    const DataType dtype = multi_precision ? wide_type(x.dtype()) : x.dtype();
+    if (old && old->dtype() != dtype) ctx.separate(out, *old);
+    compute::map(ctx, compute::forms_of("add").real, {sums, before}, {ctx.output(out, dtype, sums.shape)});
+  };
+  const View gradient = folded(ctx.view(dout), dout.dims().size() - 1);
+  accumulate(Product{folded(ctx.view(x), x.dims().size() - 1), gradient, true}.unrounded(ctx), dweight, dweight_out);
+  if (!has_bias || dbias_out == nullptr) return;
+  const Temporary sums = ctx.temporary(math_type(gradient.dtype), {gradient.shape[1]});
+  compute::sum_to(ctx, gradient, sums);
+  accumulate(sums, dbias, dbias_out);
+}
+
+View batch_of_matrices(const View& view) {
+  const int64_t side = view.shape.back();
+  return view.reshaped({side == 0 ? 0 : view.size() / (side * side), side, side});
+}
+
+void inverse(const Context& ctx, In x, Out out) {
+  require(compute::invert(ctx, batch_of_matrices(ctx.view(x)), batch_of_matrices(ctx.output(out, x.dtype()))),
+          "a matrix is singular, so it is not invertible");
+}
+
+void inverse_grad(const Context& ctx, In out, In dout, Out dx) {
+  const DType working = math_type(dtype_of(out.dtype()));
+  const Temporary y = compute::with_dtype(ctx, ctx.view(out), working);
+  const Temporary half = Product{compute::with_dtype(ctx, ctx.view(dout), working), y, false, true}.unrounded(ctx);
+  compute::map(ctx, "x => -x", {Product{y, half, true}.unrounded(ctx)}, {ctx.output_like(dx, out)});
 }
 
 }  // namespace
 
 void add_linear_kernels(Registry& registry) {
-  registry.add<"matmul", matmul>(kFloats | kTypes<DataType::INT32, DataType::INT64>);
-  registry.add<"matmul_grad", matmul_grad>(kFloats);
+  constexpr DTypes kMultipliable = kFloats | kIndices | kComplex;
+  registry.add<"matmul", matmul>(kMultipliable);
+  registry.add<"matmul_grad", matmul_grad>(kFloats | kComplex);
+  registry.add<"legacy_matmul", legacy_matmul>(kFloats);
+  registry.add<"legacy_matmul_grad", legacy_matmul_grad>(kFloats);
+  registry.add<"bmm", bmm>(kMultipliable);
+  registry.add<"bmm_grad", bmm_grad>(kFloats | kComplex);
+  registry.add<"matmul_with_flatten", matmul_with_flatten>(kFloats);
+  registry.add<"matmul_with_flatten_grad", matmul_with_flatten_grad>(kFloats);
+  registry.add<"dot", dot>(kMultipliable);
+  registry.add<"dot_grad", dot_grad>(kMultipliable);
+  registry.add<"addmm", addmm>(kFloats);
+  registry.add<"addmm_grad", addmm_grad>(kFloats);
+  registry.add<"baddbmm", addmm>(kFloats);
+  registry.add<"baddbmm_grad", addmm_grad>(kFloats);
+  registry.add<"fused_gemm_epilogue", fused_gemm_epilogue>(kFloats);
+  registry.add<"fused_gemm_epilogue_grad", fused_gemm_epilogue_grad>(kFloats);
+  registry.add<"fused_linear_param_grad_add", fused_linear_param_grad_add>(kFloats);
+  registry.add<"inverse", inverse>(kFloats);
+  registry.add<"inverse_grad", inverse_grad>(kFloats);
 }
 
 }  // namespace paddle_opencl::plugin

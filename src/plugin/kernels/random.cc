@@ -1,7 +1,9 @@
 #include "compute/random/random.h"
 
 #include "compute/map/map.h"
-#include "paddle/phi/core/generator.h"
+#include "compute/map/cast.h"
+#include "compute/sort/sort.h"
+#include "plugin/kernels/generator.h"
 #include "plugin/kernels/groups.h"
 
 namespace paddle_opencl::plugin {
@@ -9,39 +11,77 @@ namespace {
 
 using compute::RandomState;
 
-// A seed of 0 means Paddle's generator, which then moves on.
-RandomState next_state(const Context& ctx, int seed) {
-  if (seed != 0) return {.seed = static_cast<uint64_t>(seed)};
-  const auto [generator_seed, offset] = ctx.paddle().GetGenerator()->IncrementOffset(1);
-  return {.seed = generator_seed, .offset = offset};
-}
-
 void uniform(const Context& ctx, const IntArray& shape, DataType dtype, const Scalar& low, const Scalar& high, int seed,
-             DenseTensor* out) {
+             Out out) {
   compute::uniform(ctx, next_state(ctx, seed), low.to<double>(), high.to<double>(),
-                   ctx.output(out, dtype, to_dims(shape.GetData())));
+                   ctx.output(out, dtype, to_dims(shape)).parts());
 }
 
 void gaussian(const Context& ctx, const IntArray& shape, float mean, float deviation, int seed, DataType dtype,
-              DenseTensor* out) {
-  compute::normal(ctx, next_state(ctx, seed), mean, deviation, ctx.output(out, dtype, to_dims(shape.GetData())));
+              Out out) {
+  compute::normal(ctx, next_state(ctx, seed), mean, deviation, ctx.output(out, dtype, to_dims(shape)));
 }
 
-void randint(const Context& ctx, int low, int high, const IntArray& shape, DataType dtype, DenseTensor* out) {
+void randint(const Context& ctx, int low, int high, const IntArray& shape, DataType dtype, Out out) {
   require(low < high, "low ({}) must be below high ({})", low, high);
-  compute::uniform_integers(ctx, next_state(ctx, 0), low, high, ctx.output(out, dtype, to_dims(shape.GetData())));
+  compute::uniform_integers(ctx, next_state(ctx), low, high, ctx.output(out, dtype, to_dims(shape)));
+}
+
+// The first `count` of every (step + 1)th element then get `value`.
+void uniform_inplace(const Context& ctx, In x, float low, float high, int seed, int count, int step, float value, Out out) {
+  const View to = ctx.output_like(out, x)->flat();
+  compute::uniform(ctx, next_state(ctx, seed), low, high, to);
+  if (count > 0) fill_with(ctx, to.sliced(0, 0, count, step + 1L), value);
+}
+
+void gaussian_inplace(const Context& ctx, In x, float mean, float deviation, int seed, Out out) {
+  compute::normal(ctx, next_state(ctx, seed), mean, deviation, *ctx.output_like(out, x));
+}
+
+template <class... Attributes>
+void no_gradient(const Context& ctx, In dout, Attributes... /*attributes*/, Out dx) {
+  if (dx != nullptr) ctx.zeros(dx, dout.dtype(), dout);
+}
+
+void truncated_gaussian(const Context& ctx, Ints shape, float mean, float deviation, int seed, float low, float high,
+                        DataType dtype, Out out) {
+  require(low < high && deviation > 0, "needs a < b and std > 0, but got {}, {} and {}", low, high, deviation);
+  compute::truncated_normal(ctx, next_state(ctx, seed), mean, deviation, low, high, ctx.output(out, dtype, to_dims(shape)));
+}
+
+void exponential(const Context& ctx, In x, float rate, Out out) {
+  require(rate > 0, "lam must be positive, not {}", rate);
+  compute::exponential(ctx, next_state(ctx), rate, *ctx.output_like(out, x));
+}
+
+void bernoulli(const Context& ctx, In x, Out out) {
+  const View probabilities = ctx.view(x);
+  compute::bernoulli(ctx, next_state(ctx), probabilities, *ctx.output_like(out, x));
+}
+
+void randperm(const Context& ctx, int count, DataType dtype, Out out) {
+  const Temporary keys = ctx.temporary(DType::kInt64, {count});
+  compute::uniform_integers(ctx, next_state(ctx), 0, INT64_MAX, keys);
+  compute::cast(ctx, compute::sorting_order(ctx, keys, 0), ctx.output(out, dtype, keys.shape));
+}
+
+void multinomial(const Context& ctx, In weights, const Scalar& count, bool replacement, Out out) {
+  Dims shape = shape_of(weights);
+  shape.back() = count.to<int64_t>();
+  compute::multinomial(ctx, next_state(ctx), ctx.view(weights).with_rank(2), replacement,
+                       ctx.output(out, DataType::INT64, shape).with_rank(2));
 }
 
 // Paddle scales either the kept elements in training or all of them in inference.
-double dropout_scale(const Scalar& probability, bool is_test, const std::string& mode) {
+double dropout_scale(const Scalar& probability, bool is_test, Text mode) {
   const auto p = probability.to<double>();
   require(p >= 0 && p <= 1, "p must be between 0 and 1, not {}", p);
   if (mode != "upscale_in_train") return is_test ? 1 - p : 1;
   return is_test || p == 1 ? 1 : 1 / (1 - p);
 }
 
-void dropout(const Context& ctx, const DenseTensor& x, const OptionalTensor& seed_tensor, const Scalar& p, bool is_test,
-             const std::string& mode, int seed, bool fix_seed, DenseTensor* out, DenseTensor* mask) {
+void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool is_test,
+             Text mode, int seed, bool fix_seed, Out out, Out mask) {
   const double scale = dropout_scale(p, is_test, mode);
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
@@ -49,15 +89,15 @@ void dropout(const Context& ctx, const DenseTensor& x, const OptionalTensor& see
     compute::map(ctx, "x, scale => x * scale", {from, scale}, {to});
     return;
   }
-  if (seed_tensor) seed = static_cast<int>(ctx.read(*seed_tensor).at(0));
+  if (seed_tensor) seed = static_cast<int>(read_doubles(ctx, *seed_tensor).at(0));
   const RandomState state =
-      seed_tensor || fix_seed ? RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(ctx, 0);
+      seed_tensor || fix_seed ? RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(ctx);
   compute::dropout(ctx, state, p.to<double>(), scale, from, to,
                    mask != nullptr ? Output(ctx.output(mask, DataType::UINT8, from.shape)) : std::nullopt);
 }
 
-void dropout_grad(const Context& ctx, const DenseTensor& mask, const DenseTensor& dout, const Scalar& p, bool is_test,
-                  const std::string& mode, DenseTensor* dx) {
+void dropout_grad(const Context& ctx, In mask, In dout, const Scalar& p, bool is_test,
+                  Text mode, Out dx) {
   compute::map(ctx, "dy, kept, scale => where(kept != 0, dy * scale, 0)",
                {ctx.view(dout), is_test ? Operand(1) : Operand(ctx.view(mask)), dropout_scale(p, is_test, mode)},
                {ctx.output_like(dx, dout)});
@@ -66,9 +106,18 @@ void dropout_grad(const Context& ctx, const DenseTensor& mask, const DenseTensor
 }  // namespace
 
 void add_random_kernels(Registry& registry) {
-  registry.add<"uniform", uniform>(kFloats);
-  registry.add<"gaussian", gaussian>(kFloats);
-  registry.add<"randint", randint>(kTypes<DataType::INT32, DataType::INT64>);
+  registry.add<"uniform", uniform>(kFloats | kComplex);
+  registry.add<"gaussian", gaussian>(kFloats | kComplex);
+  registry.add<"randint", randint>(kIndices);
+  registry.add<"uniform_inplace", uniform_inplace>(kFloats);
+  registry.add<"uniform_inplace_grad", no_gradient<float, float, int, int, int, float>>(kFloats);
+  registry.add<"gaussian_inplace", gaussian_inplace>(kFloats | kComplex);
+  registry.add<"gaussian_inplace_grad", no_gradient<float, float, int>>(kFloats | kComplex);
+  registry.add<"truncated_gaussian_random", truncated_gaussian>(kFloats);
+  registry.add<"exponential", exponential>(kFloats);
+  registry.add<"bernoulli", bernoulli>(kFloats);
+  registry.add<"randperm", randperm>(kNumbers);
+  registry.add<"multinomial", multinomial>(kFloats);
   registry.add<"dropout", dropout>(kFloats);
   registry.add<"dropout_grad", dropout_grad>(kFloats);
 }

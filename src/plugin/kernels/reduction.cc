@@ -1,117 +1,136 @@
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
-#include "compute/reduce/reduce.h"
+#include "plugin/kernels/rows.h"
 #include "plugin/kernels/groups.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-// The rows of a tensor along some of its axes. No axes means all.
-struct Rows {
-  Dims shape;
-  compute::AxisSet axes;
-
-  Rows(const DenseTensor& x, const std::vector<int64_t>& listed, bool all = false) : shape(shape_of(x)) {
-    for (const int64_t axis : listed) axes.set(compute::normalize_axis(axis, shape.size()));
-    if (all || listed.empty()) axes = compute::axes_from(0, shape.size());
-  }
-
-  double length() const { return static_cast<double>(compute::row_length(shape, axes)); }
-  // A tensor with one value for each row, whether or not Paddle kept the axes.
-  View one_each(const View& view) const { return view.reshaped(compute::reduced_shape(shape, axes)); }
-};
-
-void sum(const Context& ctx, const DenseTensor& x, const IntArray& axes, DataType dtype, bool /*keep*/,
-         DenseTensor* out) {
-  const Rows rows(x, axes.GetData());
+void sum(const Context& ctx, In x, const IntArray& axes, DataType dtype, bool /*keep*/, Out out) {
+  const Rows rows(x, to_dims(axes));
   const View to = rows.one_each(ctx.output(out, dtype == DataType::UNDEFINED ? out->dtype() : dtype));
   // The elements take the result's dtype first. Loading them does that, unless a cast would lose more.
-  compute::Temporary from{ctx.view(x), nullptr};
-  if (from.dtype != to.dtype && to.dtype != math_type(to.dtype)) {
-    from = ctx.temporary(to.dtype, from.shape);
-    compute::cast(ctx, ctx.view(x), from);
-  }
+  const View given = ctx.view(x);
+  const bool loads_well = to.dtype == math_type(to.dtype) && !is_complex(given.dtype);
+  const Temporary from = compute::with_dtype(ctx, given, loads_well ? given.dtype : to.dtype);
   compute::reduce(ctx, "x => total = SUM(x); total", {from.parts()}, rows.axes, {.per_row = {to.parts()}},
                   math_type(to.dtype));
 }
 
-void sum_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& dout, const IntArray& axes, bool /*keep*/,
-              bool all, DenseTensor* dx) {
-  const Rows rows(x, axes.GetData(), all);
+void sum_grad(const Context& ctx, In x, In dout, const IntArray& axes, bool /*keep*/, bool all, Out dx) {
+  const Rows rows(x, to_dims(axes), all);
   compute::cast(ctx, rows.one_each(ctx.view(dout)), ctx.output(dx, x.dtype(), rows.shape));
 }
 
-void mean(const Context& ctx, const DenseTensor& x, const IntArray& axes, bool /*keep*/, DenseTensor* out) {
-  const Rows rows(x, axes.GetData());
-  compute::reduce(ctx, "x, n => total = SUM(x); total / n", {ctx.view(x), rows.length()}, rows.axes,
-                  {.per_row = {rows.one_each(ctx.output(out, x.dtype()))}});
-}
-
-void mean_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& dout, const IntArray& axes, bool /*keep*/,
-               bool all, DenseTensor* dx) {
-  const Rows rows(x, axes.GetData(), all);
-  compute::map(ctx, "dy, n => dy / n", {rows.one_each(ctx.view(dout)), rows.length()},
-               {ctx.output(dx, dout.dtype(), rows.shape)});
-}
-
-void mean_all(const Context& ctx, const DenseTensor& x, DenseTensor* out) { mean(ctx, x, {}, false, out); }
-
-void mean_all_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& dout, DenseTensor* dx) {
-  mean_grad(ctx, x, dout, {}, false, true, dx);
-}
-
-template <Name Formula>
-void extreme(const Context& ctx, const DenseTensor& x, const IntArray& axes, bool /*keep*/, DenseTensor* out) {
-  const Rows rows(x, axes.GetData());
-  if (x.numel() == 0 && out->numel() == 0) {
-    ctx.output(out, x.dtype());
-    return;
+// The mean of integers truncates.
+void mean(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Out out) {
+  const Rows rows(x, to_dims(axes));
+  const View from = ctx.view(x).parts();
+  const View to = rows.one_each(ctx.output(out, x.dtype())).parts();
+  if (is_float(from.dtype)) {
+    compute::reduce(ctx, "x, n => total = SUM(x); total / n", {from, rows.length()}, rows.axes, {.per_row = {to}});
+  } else {
+    compute::reduce(ctx, "x, n => total = SUM(x); quotient(total, n)", {from, compute::row_length(rows.shape, rows.axes)},
+                    rows.axes, {.per_row = {to}}, DType::kInt64);
   }
-  require(rows.length() > 0, "an empty axis of shape {} has no largest or smallest element", rows.shape);
-  compute::reduce(ctx, Formula.view(), {ctx.view(x)}, rows.axes,
-                  {.per_row = {rows.one_each(ctx.output(out, x.dtype()))}});
+}
+
+void mean_grad(const Context& ctx, In x, In dout, const IntArray& axes, bool /*keep*/, bool all, Out dx) {
+  const Rows rows(x, to_dims(axes), all);
+  compute::map(ctx, "dy, n => dy / n", {rows.one_each(ctx.view(dout)).parts(), rows.length()},
+               {ctx.output(dx, dout.dtype(), rows.shape).parts()});
+}
+
+void mean_all(const Context& ctx, In x, Out out) { mean(ctx, x, {}, false, out); }
+
+void mean_all_grad(const Context& ctx, In x, In dout, Out dx) { mean_grad(ctx, x, dout, {}, false, true, dx); }
+
+template <Name Formula, class Axes>
+void combined(const Context& ctx, In x, const Axes& axes, bool /*keep*/, bool all, Out out) {
+  const Rows rows(x, to_dims(axes), all);
+  const View to = ctx.output(out, x.dtype());
+  if (!to.empty()) compute::reduce(ctx, Formula.view(), {ctx.view(x)}, rows.axes, {.per_row = {rows.one_each(to)}});
+}
+
+// The formula takes x and its row's result and gradient.
+template <Name Formula, class Axes>
+void combined_grad(const Context& ctx, In x, In out, In dout, const Axes& axes, bool /*keep*/, bool all, Out dx) {
+  const Rows rows(x, to_dims(axes), all);
+  const View to = ctx.output(dx, dout.dtype(), rows.shape);
+  if (to.empty()) return;
+  const compute::Operands inputs{ctx.view(x), rows.one_each(ctx.view(out)), rows.one_each(ctx.view(dout))};
+  compute::reduce(ctx, Formula.view(), inputs, rows.axes, {.per_element = {to}});
+}
+
+template <Name Formula, class Axes>
+void extreme(const Context& ctx, In x, const Axes& axes, bool keep, Out out) {
+  require(x.numel() > 0 || out->numel() == 0, "an empty axis of shape {} has no largest or smallest element", shape_of(x));
+  combined<Formula>(ctx, x, axes, keep, false, out);
 }
 
 template <Name Formula>
-void truth(const Context& ctx, const DenseTensor& x, const std::vector<int64_t>& axes, bool /*keep*/,
-           DenseTensor* out) {
-  const Rows rows(x, axes);
-  compute::reduce(ctx, Formula.view(), {ctx.view(x)}, rows.axes,
-                  {.per_row = {rows.one_each(ctx.output(out, DataType::BOOL))}});
+void truth(const Context& ctx, In x, Longs axes, bool /*keep*/, Out out) {
+  const Rows rows(x, to_dims(axes));
+  const View given = ctx.view(x);
+  compute::reduce(ctx, Formula.view(), {compute::with_dtype(ctx, given, is_complex(given.dtype) ? DType::kBool : given.dtype)},
+                  rows.axes, {.per_row = {rows.one_each(ctx.output(out, DataType::BOOL))}});
 }
 
 // The first extreme element, or the first NaN.
 template <Name Formula>
-void position(const Context& ctx, const DenseTensor& x, const Scalar& along, bool /*keep*/, bool flatten,
-              DataType dtype, DenseTensor* out) {
+void position(const Context& ctx, In x, const Scalar& along, bool /*keep*/, bool flatten, DataType dtype, Out out) {
   const View to = ctx.output(out, dtype == DataType::UNDEFINED ? DataType::INT64 : dtype);
   if (to.empty()) return;
-  const View from = flatten || x.dims().size() == 0 ? ctx.view(x).reshaped({x.numel()}) : ctx.view(x);
-  const int axis = flatten ? 0 : compute::normalize_axis(along.to<int64_t>(), from.rank());
+  const View from = flatten || x.dims().size() == 0 ? ctx.view(x).flat() : ctx.view(x);
+  const int axis = flatten ? 0 : normalize_axis(along.to<int64_t>(), from.rank());
   require(from.shape[axis] > 0, "an empty axis of shape {} has no largest or smallest element", shape_of(x));
   compute::reduce(ctx, Formula.view(), {from, Operand::index_along(from.shape, axis)}, compute::only_axis(axis),
                   {.per_row = {to.reshaped(compute::reduced_shape(from.shape, compute::only_axis(axis)))}});
 }
 
+constexpr Name kLargest = "x => top = MAX(x); top";
+constexpr Name kSmallest = "x => bottom = MIN(x); bottom";
+// Ties each get the whole gradient of max and min, and share that of amax and amin.
+constexpr Name kToEachTie = "x, y, dy => where((x == y) | (x != x), dy, 0)";
+constexpr Name kAmongTies = "x, y, dy => ties = SUM(number((x == y) | (x != x))); where((x == y) | (x != x), dy / ties, 0)";
+// Zeros are counted and left out of the product, so that nothing is divided by them.
+constexpr Name kProductGrad =
+    "x, y, dy => zeros = SUM(number(x == 0)), product = PRODUCT(where(x == 0, 1, x));"
+    "where(zeros > number(x == 0), 0, dy * (product / where(x == 0, 1, x)))";
+constexpr Name kLogSumExp =
+    "x => top = MAX(x); shift = where(isfinite(top), top, 0); total = SUM(exp(x - shift)); log(total) + shift";
+// A softmax, which the rounded result would give less well.
+constexpr Name kLogSumExpGrad = "x, y, dy => top = MAX(x); total = SUM(exp(x - top)); dy * exp(x - top) / total";
+
 }  // namespace
 
 void add_reduction_kernels(Registry& registry) {
+  using LongList = std::vector<int64_t>;
+  using IntList = std::vector<int>;
   registry.add<"sum", sum>(kReals | kComplex);
   registry.add<"sum_grad", sum_grad>(kReals | kComplex);
-  registry.add<"mean", mean>(kFloats);
-  registry.add<"mean_grad", mean_grad>(kFloats);
-  registry.add<"mean_all", mean_all>(kFloats);
-  registry.add<"mean_all_grad", mean_all_grad>(kFloats);
-  registry.add<"max", extreme<"x => top = MAX(x); top">>(kIntegers | kFloats);
-  registry.add<"min", extreme<"x => bottom = MIN(x); bottom">>(kIntegers | kFloats);
-  registry.add<"any", truth<"x => found = MAX(where(x != 0, 1, 0)); found > 0">>(kReals);
-  registry.add<"all", truth<"x => found = MAX(where(x == 0, 1, 0)); found <= 0">>(kReals);
+  registry.add<"mean", mean>(kReals | kComplex);
+  registry.add<"mean_grad", mean_grad>(kFloats | kComplex);
+  registry.add<"mean_all", mean_all>(kFloats | kComplex);
+  registry.add<"mean_all_grad", mean_all_grad>(kFloats | kComplex);
+  registry.add<"max", extreme<kLargest, IntArray>>(kReals);
+  registry.add<"max_grad", combined_grad<kToEachTie, IntArray>>(kReals);
+  registry.add<"min", extreme<kSmallest, IntArray>>(kReals);
+  registry.add<"min_grad", combined_grad<kToEachTie, IntArray>>(kReals);
+  registry.add<"amax", extreme<kLargest, LongList>>(kReals);
+  registry.add<"amax_grad", combined_grad<kAmongTies, LongList>>(kNumbers);
+  registry.add<"amin", extreme<kSmallest, LongList>>(kReals);
+  registry.add<"amin_grad", combined_grad<kAmongTies, LongList>>(kNumbers);
+  registry.add<"prod", combined<"x => product = PRODUCT(x); product", IntArray>>(kNumbers);
+  registry.add<"prod_grad", combined_grad<kProductGrad, IntArray>>(kNumbers);
+  registry.add<"logsumexp", combined<kLogSumExp, IntList>>(kFloats);
+  registry.add<"logsumexp_grad", combined_grad<kLogSumExpGrad, IntList>>(kFloats);
+  registry.add<"any", truth<"x => found = MAX(number(x != 0)); found > 0">>(kReals | kComplex);
+  registry.add<"all", truth<"x => found = MAX(number(x == 0)); found <= 0">>(kReals | kComplex);
   registry.add<"argmax", position<"x, long i => top = MAX(x);"
-                                  "long first = MIN(CONVERT(long, (x == top) | (x != x)) ? i : LONG_MAX); first">>(
-      kIntegers | kFloats);
+                                  "long first = MIN(CONVERT(long, (x == top) | (x != x)) ? i : LONG_MAX); first">>(kNumbers);
   registry.add<"argmin", position<"x, long i => bottom = MIN(x);"
-                                  "long first = MIN(CONVERT(long, (x == bottom) | (x != x)) ? i : LONG_MAX); first">>(
-      kIntegers | kFloats);
+                                  "long first = MIN(CONVERT(long, (x == bottom) | (x != x)) ? i : LONG_MAX); first">>(kNumbers);
 }
 
 }  // namespace paddle_opencl::plugin

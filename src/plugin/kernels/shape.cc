@@ -1,146 +1,205 @@
 // Ops that only move elements. Eager mode makes views for several of these, and reaches them just in static graphs.
 
 #include "compute/copy/copy.h"
+#include "compute/map/cast.h"
+#include "compute/reduce/sum_to.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-using compute::normalize_axis;
-using compute::Triangle;
 
-Dims permutation(const std::vector<int>& axes, int rank) {
+Dims permutation(Ints axes, int rank) {
   Dims order;
   for (const int axis : axes) order.push_back(normalize_axis(axis, rank));
   require(order.size() == rank, "{} is no order for {} axes", axes, rank);
   return order;
 }
 
-void transpose(const Context& ctx, const DenseTensor& x, const std::vector<int>& axes, DenseTensor* out) {
+void transpose(const Context& ctx, In x, Ints axes, Out out) {
   const View from = ctx.view(x).permuted(permutation(axes, x.dims().size()));
   compute::copy(ctx, from, ctx.output(out, x.dtype(), from.shape));
 }
 
-void transpose_grad(const Context& ctx, const DenseTensor& dout, const std::vector<int>& axes, DenseTensor* dx) {
+void transpose_grad(const Context& ctx, In dout, Ints axes, Out dx) {
   compute::copy(ctx, ctx.view(dout), ctx.output(dx, dout.dtype()).permuted(permutation(axes, dout.dims().size())));
 }
 
 // For ops that change the shape alone, to the one that Paddle inferred.
-void relabel(const Context& ctx, const DenseTensor& x, DenseTensor* out) {
+void relabel(const Context& ctx, In x, Out out) {
   const View from = ctx.view(x).reshaped(shape_of(*out));
   compute::copy(ctx, from, ctx.output(out, x.dtype()));
 }
 
-void squeeze(const Context& ctx, const DenseTensor& x, const IntArray& /*axes*/, DenseTensor* out) {
+void squeeze(const Context& ctx, In x, const IntArray& /*axes*/, Out out) {
   relabel(ctx, x, out);
 }
 
-void unsqueeze_grad(const Context& ctx, const DenseTensor& /*x*/, const DenseTensor& dout, DenseTensor* dx) {
+void unsqueeze_grad(const Context& ctx, In /*x*/, In dout, Out dx) {
   relabel(ctx, dout, dx);
 }
 
-void squeeze_grad(const Context& ctx, const DenseTensor& /*x*/, const DenseTensor& dout, const IntArray& /*axes*/,
-                  DenseTensor* dx) {
+void squeeze_grad(const Context& ctx, In /*x*/, In dout, const IntArray& /*axes*/,
+                  Out dx) {
   relabel(ctx, dout, dx);
 }
 
-struct Slice {
-  const std::vector<int64_t>& axes;
-  const IntArray& starts;
-  const IntArray& ends;
-  const std::vector<int64_t>& dropped;
+// -1 keeps a size.
+void expand_to(const Context& ctx, In x, Dims shape, Out out) {
+  const View from = ctx.view(x).with_rank(shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = from.shape[axis];
+  }
+  compute::copy(ctx, from.broadcast_to(shape), ctx.output(out, x.dtype(), shape));
+}
 
-  bool drops(int axis, int rank) const {
-    return std::ranges::any_of(dropped, [&](int64_t each) { return normalize_axis(each, rank) == axis; });
+void expand(const Context& ctx, In x, const IntArray& shape, Out out) { expand_to(ctx, x, to_dims(shape), out); }
+
+void expand_as(const Context& ctx, In x, Maybe model, Longs shape, Out out) {
+  expand_to(ctx, x, model ? shape_of(*model) : to_dims(shape), out);
+}
+
+template <class Shape>
+void expand_grad(const Context& ctx, In x, In dout, const Shape& /*shape*/, Out dx) {
+  compute::sum_to(ctx, ctx.view(dout), ctx.output(dx, dout.dtype(), shape_of(x)));
+}
+
+// Each axis of a tiled tensor is the copies of an axis of x, and then that axis. Axes of size 1 are left out.
+struct Tiling {
+  Dims tiled, source, copies;
+
+  Tiling(Dims shape, Dims repeats) {
+    while (shape.size() < repeats.size()) shape.insert(0, 1);
+    while (repeats.size() < shape.size()) repeats.insert(0, 1);
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      require(repeats[axis] >= 0, "cannot repeat {} times", repeats);
+      tiled.push_back(shape[axis] * repeats[axis]);
+      add(1, repeats[axis]);
+      add(shape[axis], shape[axis]);
+    }
   }
 
-  View of(View view) const {
-    require(starts.size() == axes.size() && ends.size() == axes.size(), "{} axes have {} starts and {} ends",
-            axes.size(), starts.size(), ends.size());
-    for (size_t i = 0; i < axes.size(); ++i) {
-      const int axis = normalize_axis(axes[i], view.rank());
-      const int64_t size = view.shape[axis];
-      const auto within = [&](int64_t bound) { return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size); };
-      const int64_t start = within(starts.GetData()[i]);
-      // x[i] arrives as i:i+1, which for a tensor i of -1 is -1:0.
-      const bool last = starts.GetData()[i] == -1 && ends.GetData()[i] == 0 && drops(axis, view.rank());
-      view = view.sliced(axis, start, std::max<int64_t>((last ? size : within(ends.GetData()[i])) - start, 0));
-    }
-    return view;
+  void add(int64_t in_source, int64_t in_copies) {
+    if (in_copies == 1) return;
+    source.push_back(in_source);
+    copies.push_back(in_copies);
   }
 };
 
-void slice(const Context& ctx, const DenseTensor& x, const std::vector<int64_t>& axes, const IntArray& starts,
-           const IntArray& ends, const std::vector<int64_t>& /*infer_flags*/, const std::vector<int64_t>& dropped,
-           DenseTensor* out) {
-  const Slice part{.axes = axes, .starts = starts, .ends = ends, .dropped = dropped};
-  const View from = part.of(ctx.view(x));
-  Dims shape;
-  for (int axis = 0; axis < from.rank(); ++axis) {
-    if (!part.drops(axis, from.rank())) shape.push_back(from.shape[axis]);
-  }
-  if (compute::product(shape) != from.size()) fail(ErrorKind::kOutOfRange, "an index is outside shape {}", shape_of(x));
-  compute::copy(ctx, from, ctx.output(out, x.dtype(), shape).reshaped(from.shape));
+void tile(const Context& ctx, In x, const IntArray& repeats, Out out) {
+  const Tiling tiling(shape_of(x), to_dims(repeats));
+  const View from = ctx.view(x).reshaped(tiling.source);
+  compute::copy(ctx, from, ctx.output(out, x.dtype(), tiling.tiled).reshaped(tiling.copies));
 }
 
-void slice_grad(const Context& ctx, const DenseTensor& x, const DenseTensor& dout, const std::vector<int64_t>& axes,
-                const IntArray& starts, const IntArray& ends, const std::vector<int64_t>& /*infer_flags*/,
-                const std::vector<int64_t>& dropped, DenseTensor* dx) {
-  const View whole = ctx.output(dx, dout.dtype(), shape_of(x));
-  const View to = Slice{.axes = axes, .starts = starts, .ends = ends, .dropped = dropped}.of(whole);
-  compute::zero(ctx, whole);
-  compute::copy(ctx, ctx.view(dout).reshaped(to.shape), to);
+void tile_grad(const Context& ctx, In x, In dout, const IntArray& repeats, Out dx) {
+  const Tiling tiling(shape_of(x), to_dims(repeats));
+  compute::sum_to(ctx, ctx.view(dout).reshaped(tiling.copies),
+                  ctx.output(dx, dout.dtype(), shape_of(x)).reshaped(tiling.source));
 }
 
-// Where each tensor lies in their concatenation. Paddle lets empty tensors of any shape take part.
-std::vector<View> pieces(const View& whole, const Tensors& tensors, int axis) {
-  std::vector<View> views;
-  int64_t start = 0;
-  for (const DenseTensor* tensor : tensors) {
-    const int64_t size = tensor->numel() == 0 ? 0 : tensor->dims()[axis];
-    views.push_back(whole.sliced(axis, start, size));
-    require(size == 0 || views.back().shape == shape_of(*tensor), "shape {} does not fit into {} along axis {}",
-            shape_of(*tensor), whole.shape, axis);
-    start += size;
-  }
-  return views;
+// The result has each element's copies side by side.
+View repeated(const View& view, In x, int axis, int64_t repeats) {
+  Dims shape = shape_of(x);
+  shape.insert(axis + 1, repeats);
+  return view.reshaped(shape);
 }
 
-void concat(const Context& ctx, const Tensors& tensors, const Scalar& along, DenseTensor* out) {
-  const DenseTensor& model =
-      **std::ranges::max_element(tensors, {}, [](const auto* each) { return each->dims().size(); });
-  Dims shape = shape_of(model);
-  const int axis = normalize_axis(along.to<int64_t>(), shape.size());
-  shape[axis] = 0;
-  for (const DenseTensor* tensor : tensors) {
-    if (tensor->dims().size() == shape.size()) shape[axis] += tensor->dims()[axis];
-  }
-  const std::vector<View> to = pieces(ctx.output(out, model.dtype(), shape), tensors, axis);
-  for (size_t i = 0; i < to.size(); ++i) {
-    if (!to[i].empty()) compute::copy(ctx, ctx.view(*tensors[i]), to[i]);
-  }
-}
-
-void concat_grad(const Context& ctx, const Tensors& tensors, const DenseTensor& dout, const Scalar& along,
-                 std::vector<DenseTensor*> gradients) {
-  const auto from = pieces(ctx.view(dout), tensors, normalize_axis(along.to<int64_t>(), dout.dims().size()));
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    if (gradients[i] == nullptr) continue;
-    const View to = ctx.output(gradients[i], dout.dtype(), shape_of(*tensors[i]));
-    if (!to.empty()) compute::copy(ctx, from[i], to);
-  }
-}
-
-// A triangle's gradient is the same triangle of the gradient.
-void tril_triu(const Context& ctx, const DenseTensor& x, int diagonal, bool lower, DenseTensor* out) {
+void repeat_interleave(const Context& ctx, In x, int repeats, int axis, int64_t size, Out out) {
   const View from = ctx.view(x);
-  compute::keep_triangle(ctx, from, ctx.output(out, x.dtype(), from.shape), lower ? Triangle::kLower : Triangle::kUpper,
-                         diagonal);
+  axis = normalize_axis(axis, from.rank());
+  Dims shape = from.shape;
+  shape[axis] *= repeats;
+  require(size < 0 || size == shape[axis], "output_size is {}, but the repeats make {}", size, shape[axis]);
+  const View to = ctx.output(out, x.dtype(), shape);
+  compute::copy(ctx, from.unsqueezed(axis + 1), repeated(to, x, axis, repeats));
 }
 
-template <bool Lower>
-void triangle(const Context& ctx, const DenseTensor& x, int diagonal, DenseTensor* out) {
-  tril_triu(ctx, x, diagonal, Lower, out);
+void repeat_interleave_grad(const Context& ctx, In x, In dout, int repeats, int axis, int64_t /*size*/, Out dx) {
+  axis = normalize_axis(axis, x.dims().size());
+  compute::sum_to(ctx, repeated(ctx.view(dout), x, axis, repeats),
+                  ctx.output(dx, dout.dtype(), shape_of(x)).unsqueezed(axis + 1));
+}
+
+void flip(const Context& ctx, In x, Ints axes, Out out) {
+  View from = ctx.view(x);
+  for (const int axis : axes) {
+    if (from.rank() > 0) from = from.flipped(normalize_axis(axis, from.rank()));
+  }
+  compute::copy(ctx, from, ctx.output(out, x.dtype(), from.shape));
+}
+
+// Each axis from `axis` on cuts the copy in two.
+void rotate(const Context& ctx, const View& from, const View& to, const Dims& shifts, int axis) {
+  if (to.empty()) return;
+  if (axis == to.rank()) {
+    compute::copy(ctx, from, to);
+    return;
+  }
+  const int64_t size = to.shape[axis];
+  const int64_t shift = (shifts[axis] % size + size) % size;
+  rotate(ctx, from.sliced(axis, 0, size - shift), to.sliced(axis, shift, size - shift), shifts, axis + 1);
+  rotate(ctx, from.sliced(axis, size - shift, shift), to.sliced(axis, 0, shift), shifts, axis + 1);
+}
+
+// Without axes, the tensor rolls as a whole.
+template <int Direction>
+void roll(const Context& ctx, In x, const IntArray& shifts, Longs axes, Out out) {
+  const View from = axes.empty() ? ctx.view(x).flat() : ctx.view(x);
+  require(shifts.size() == std::max<size_t>(axes.size(), 1), "{} shifts do not fit axes {}", shifts.size(), axes);
+  Dims by_axis = Dims::filled(from.rank(), 0);
+  for (size_t i = 0; i < shifts.size(); ++i) {
+    by_axis[axes.empty() ? 0 : normalize_axis(axes[i], from.rank())] += Direction * shifts.GetData()[i];
+  }
+  ctx.separate(out, x);
+  rotate(ctx, from, ctx.output(out, x.dtype(), shape_of(x)).reshaped(from.shape), by_axis, 0);
+}
+
+void roll_grad(const Context& ctx, In /*x*/, In dout, const IntArray& shifts, Longs axes, Out dx) {
+  roll<-1>(ctx, dout, shifts, axes, dx);
+}
+
+void as_complex(const Context& ctx, In x, Out out) {
+  const View from = ctx.view(x);
+  compute::cast(ctx, from, ctx.output(out, paddle_type(complex_type(from.dtype))).parts());
+}
+
+void as_real(const Context& ctx, In z, Out out) { compute::copy(ctx, ctx.view(z).parts(), ctx.output(out, wide_type(z.dtype()))); }
+
+// Both images as [batch, channel, height, row in a block, width, column in a block].
+std::pair<View, View> blocks(const View& deep, const View& wide, int factor, Text format) {
+  const View channels = channels_first(deep, format);
+  const View image = channels_first(wide, format);
+  return {channels.split(1, image.shape[1]).split(2, factor).permuted({0, 1, 4, 2, 5, 3}),
+          image.split(3, channels.shape[3]).split(2, channels.shape[2])};
+}
+
+template <bool Forward>
+void pixel_shuffle(const Context& ctx, In x, int factor, Text format, Out out) {
+  const View from = ctx.view(x);
+  const View to = ctx.output(out, x.dtype());
+  if (to.empty()) return;
+  const auto [deep, wide] = Forward ? blocks(from, to, factor, format) : blocks(to, from, factor, format);
+  compute::copy(ctx, Forward ? deep : wide, Forward ? wide : deep);
+}
+
+// In each clip, one share of the channels comes from the frame before, and the next from the frame after.
+template <int Direction>
+void temporal_shift(const Context& ctx, In x, int frames, float ratio, Text format, Out out) {
+  const View whole = ctx.zeros(out, x.dtype(), x);
+  if (whole.empty()) return;
+  const auto clips = [&](const View& view) { return channels_first(view, format).split(0, view.shape[0] / frames); };
+  const View from = clips(ctx.view(x));
+  const auto channels = static_cast<float>(from.shape[2]);
+  const Dims ends{0, static_cast<int64_t>(channels * ratio), static_cast<int64_t>(channels * 2 * ratio), from.shape[2]};
+  const std::array delays{Direction, -Direction, 0};
+  for (int i = 0; i < 3; ++i) {
+    const auto part = [&](const View& view, int delay) {
+      return view.sliced(2, ends[i], ends[i + 1] - ends[i]).sliced(1, std::max(delay, 0), frames - std::abs(delay));
+    };
+    compute::copy(ctx, part(from, -delays.at(i)), part(clips(whole), delays.at(i)));
+  }
 }
 
 }  // namespace
@@ -152,16 +211,23 @@ void add_shape_kernels(Registry& registry) {
   registry.add<"squeeze_grad", squeeze_grad>(kAllTypes);
   registry.add<"unsqueeze", squeeze>(kAllTypes);
   registry.add<"unsqueeze_grad", unsqueeze_grad>(kAllTypes);
-  registry.add<"slice", slice>(kAllTypes);
-  registry.add<"slice_grad", slice_grad>(kAllTypes);
-  registry.add<"concat", concat>(kAllTypes);
-  registry.add<"concat_grad", concat_grad>(kAllTypes);
-  registry.add<"tril", triangle<true>>(kAllTypes);
-  registry.add<"tril_grad", triangle<true>>(kAllTypes);
-  registry.add<"triu", triangle<false>>(kAllTypes);
-  registry.add<"triu_grad", triangle<false>>(kAllTypes);
-  registry.add<"tril_triu", tril_triu>(kAllTypes);
-  registry.add<"tril_triu_grad", tril_triu>(kAllTypes);
+  registry.add<"expand", expand>(kAllTypes);
+  registry.add<"expand_grad", expand_grad<IntArray>>(kReals | kComplex);
+  registry.add<"expand_as", expand_as>(kAllTypes);
+  registry.add<"expand_as_grad", expand_grad<std::vector<int64_t>>>(kReals | kComplex);
+  registry.add<"tile", tile>(kAllTypes);
+  registry.add<"tile_grad", tile_grad>(kReals | kComplex);
+  registry.add<"repeat_interleave", repeat_interleave>(kAllTypes);
+  registry.add<"repeat_interleave_grad", repeat_interleave_grad>(kReals | kComplex);
+  registry.add<"flip", flip>(kAllTypes);
+  registry.add<"roll", roll<1>>(kAllTypes);
+  registry.add<"roll_grad", roll_grad>(kAllTypes);
+  registry.add<"as_complex", as_complex>(kFloats);
+  registry.add<"as_real", as_real>(kComplex);
+  registry.add<"pixel_shuffle", pixel_shuffle<true>>(kAllTypes);
+  registry.add<"pixel_shuffle_grad", pixel_shuffle<false>>(kAllTypes);
+  registry.add<"temporal_shift", temporal_shift<1>>(kAllTypes);
+  registry.add<"temporal_shift_grad", temporal_shift<-1>>(kAllTypes);
 }
 
 }  // namespace paddle_opencl::plugin

@@ -5,24 +5,23 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-using In = const DenseTensor&;
 
-int axis_of(In x, int axis) { return compute::normalize_axis(axis, x.dims().size()); }
+int axis_of(In x, int axis) { return normalize_axis(axis, x.dims().size()); }
 
 template <auto Engine>
-void softmax(const Context& ctx, In x, int axis, DenseTensor* out) {
+void softmax(const Context& ctx, In x, int axis, Out out) {
   const View from = ctx.view(x);
   Engine(ctx, from, axis_of(x, axis), ctx.output(out, x.dtype(), from.shape));
 }
 
 template <auto Engine>
-void softmax_grad(const Context& ctx, In out, In dout, int axis, DenseTensor* dx) {
+void softmax_grad(const Context& ctx, In out, In dout, int axis, Out dx) {
   Engine(ctx, ctx.view(out), ctx.view(dout), axis_of(out, axis), ctx.output(dx, out.dtype(), shape_of(out)));
 }
 
 // The computation is always the stable one.
 void cross_entropy(const Context& ctx, In x, In labels, bool soft_labels, bool use_softmax, bool /*stable*/,
-                   int ignored, int axis, DenseTensor* probabilities, DenseTensor* loss) {
+                   int ignored, int axis, Out probabilities, Out loss) {
   const View from = ctx.view(x);
   compute::cross_entropy(
       ctx, {.axis = axis_of(x, axis), .from_logits = use_softmax, .soft_labels = soft_labels, .ignored = ignored}, from,
@@ -30,7 +29,7 @@ void cross_entropy(const Context& ctx, In x, In labels, bool soft_labels, bool u
 }
 
 void cross_entropy_grad(const Context& ctx, In labels, In probabilities, In dloss, bool soft_labels, bool use_softmax,
-                        bool /*stable*/, int ignored, int axis, DenseTensor* dx) {
+                        bool /*stable*/, int ignored, int axis, Out dx) {
   compute::cross_entropy_grad(ctx,
                               {.axis = axis_of(probabilities, axis),
                                .from_logits = use_softmax,

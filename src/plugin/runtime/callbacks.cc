@@ -13,9 +13,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-// The pool's alignment: enough for any vector, and whole cache lines.
-constexpr size_t kAlignment = 256;
-
 thread_local int current_device = 0;
 
 Device& device_of(C_Device device) { return device_at(device->id); }
@@ -182,7 +179,7 @@ void set_memory_callbacks(C_DeviceInterface& table) {
   table.device_max_alloc_size = [](C_Device device, size_t* bytes) {
     return guarded([&] { *bytes = visible_devices().at(device->id)->capabilities().buffer; });
   };
-  table.device_min_chunk_size = constant<kAlignment>;
+  table.device_min_chunk_size = constant<kPoolAlignment>;
   table.device_extra_padding_size = constant<0>;
 }
 

@@ -1,0 +1,124 @@
+#include "compute/index/scatter.h"
+
+#include <bit>
+
+#include "compute/copy/copy.h"
+#include "compute/core/program.h"
+#include "compute/formula/operands.cl.h"
+#include "compute/index/scatter.cl.h"
+#include "compute/map/map.h"
+#include "compute/sort/words.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// As in scatter.cl.
+enum Role : uint8_t { kTo, kValues, kWeights, kPartials, kKeys };
+struct Plan {
+  int64_t entries, chunk, entry_bits, zero_bits, no_key, piece, pieces, with_old, partial_pitch, words, next_words;
+};
+
+constexpr int64_t kCpuChunk = 256;
+constexpr int64_t kGpuChunk = 32;
+constexpr int64_t kCpuPiece = 1024;
+
+int bits_for(int64_t number) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(number))); }
+
+// Merges the runs of equal keys within each chunk of `words`, and then, by the same means, those that chunks cut.
+void merge_runs(const Target& target, const View& to, const View& values, const Scatter& how, const View& words,
+                Axes rows, const Axes& entries, Plan plan) {
+  const Capabilities& device = target.capabilities();
+  Dialect dialect = dialect_for(device, math_type(to.dtype), std::numeric_limits<int64_t>::max());
+  dialect.width = rows[0].size <= 4 ? 4 : std::max(dialect.width, 16 / size_of(to.dtype));
+  plan.entries = words.size();
+  plan.piece = dialect.cpu_shaped() ? kCpuPiece : dialect.width;
+  plan.pieces = ceil_div(rows[0].size, plan.piece);
+  plan.partial_pitch = count(rows);
+
+  const bool merges = how.merge != Merge::kLast && !how.distinct;
+  plan.chunk = dialect.cpu_shaped() ? kCpuChunk : kGpuChunk;
+  if (!merges) plan.chunk = std::clamp<int64_t>(plan.piece * 4 / rows[0].size, 1, dialect.cpu_shaped() ? kCpuChunk : 1);
+  const int64_t chunks = ceil_div(plan.entries, plan.chunk);
+  const Temporary next_words = target.temporary(DType::kUInt64, {merges && chunks > 1 ? 2 * chunks : 0});
+  const Temporary partials = target.temporary(dialect.math, {next_words.size(), plan.partial_pitch});
+  plan.words = words.element_offset();
+  plan.next_words = next_words.empty() ? -1 : next_words.element_offset();
+
+  const int row_rank = std::max(rows.size(), 2);
+  const int entry_rank = std::max(entries.size(), 2);
+  const Program program{.kernel = "scatter",
+                        .texts = {&source::operands, &source::scatter},
+                        .dialect = dialect,
+                        .input = values.dtype,
+                        .output = to.dtype,
+                        .macros = {{"OPERANDS", kKeys},
+                                   {"AXES", row_rank + entry_rank},
+                                   {"ROW_AXES", row_rank},
+                                   {"MERGE", static_cast<int>(how.merge)},
+                                   {"WEIGHTED", how.weights.has_value()}}};
+  const View weights = how.weights.value_or(View{});
+  Arguments arguments;
+  arguments.add(to.buffer).add(values.buffer).add(weights.buffer).add(partials.buffer);
+  add_geometry(arguments,
+               {to.element_offset(), values.element_offset(), weights.element_offset(), partials.element_offset()},
+               {{rows, row_rank}, {entries, entry_rank}});
+  arguments.add(words.buffer).add(next_words.buffer).add(plan);
+  run_tasks(target, program, arguments, chunks * plan.pieces * (count(rows) / rows[0].size),
+            plan.entries * (2 * count(rows) + 16));
+  if (next_words.empty()) return;
+
+  for (Axis& axis : rows) axis.strides[kValues] = axis.strides[kPartials];
+  merge_runs(target, to, partials, {.merge = how.merge}, next_words, rows,
+             {{.size = next_words.size(), .strides = {0, plan.partial_pitch}}}, plan);
+}
+
+}  // namespace
+
+void scatter(const Target& target, const Selection& to, const View& values, const Scatter& how) {
+  Dims shape = to.shape();
+  require(values.dtype == to.base.dtype || how.weights, "cannot write {} into {}", info(values.dtype).name, info(to.base.dtype).name);
+  require(broadcast_shapes(shape, values.shape) == shape, "values of shape {} do not fit a selection of shape {}",
+          values.shape, shape);
+  if (product(shape) == 0) return;
+  if (overlap(to.span(), values)) {
+    scatter(target, to, cloned(target, values), how);
+    return;
+  }
+  if (is_complex(values.dtype) && how.merge != Merge::kLast && how.merge != Merge::kSum) {
+    fail(ErrorKind::kUnsupported, "complex numbers can only be assigned or added");
+  }
+  const bool moves = how.merge == Merge::kLast;
+  const View base = moves ? to.base.bits() : to.base.parts();
+  const View from = moves ? values.bits() : values.parts();
+  const View keys = base.rank() > to.keys.rank() ? to.keys.unsqueezed(to.keys.rank()) : View(to.keys);
+  shape = broadcast_shapes(base.shape, keys.shape);
+
+  const Dims partial_strides = dense_strides_like(base, base.shape);
+  Axes rows;
+  Axes entries;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const auto stride = [&](const View& view) { return broadcast_stride(view, axis, shape.size()); };
+    const bool is_row = keys.shape[axis] == 1;
+    (is_row ? rows : entries)
+        .push_back({.size = shape[axis],
+                    .strides = {stride(base), stride(from), how.weights ? stride(*how.weights) : 0,
+                                is_row ? partial_strides[axis] : 0, stride(keys)}});
+  }
+  rows = simplified(rows, kTo);
+  if (rows.empty()) rows.push_back({});
+
+  // A word is a key above the number of its entry. What selects nothing sorts last.
+  const Plan plan{.entry_bits = bits_for(keys.size()),
+                  .zero_bits = to.zero_bits,
+                  .no_key = (to.largest_key >> to.zero_bits) + 1,
+                  .with_old = how.with_old ? 1 : 0};
+  const int word_bits = static_cast<int>(plan.entry_bits) + bits_for(plan.no_key);
+  if (word_bits > 64) fail(ErrorKind::kUnsupported, "{} indices are too many for so large a tensor", keys.size());
+  Temporary words = target.temporary(DType::kUInt64, {1, keys.size()});
+  map(target, "key, entry, zeros, none, shift => where(key < 0, none, key >> zeros) << shift | entry",
+      {keys.flat(), Operand::index_along(words.shape, 1), plan.zero_bits, plan.no_key, plan.entry_bits}, {words});
+  if (!how.distinct) sort_words(target, words, static_cast<int>(plan.entry_bits), word_bits);
+  merge_runs(target, base, from, how, words, rows, simplified(entries, kKeys), plan);
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,133 @@
+#include "compute/index/selection.h"
+
+#include <bit>
+
+#include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Makes room in the keys for steps along one axis, and returns the key of its first element. Keys stay positive
+// because the base moves to the lowest address.
+int64_t span_axis(Selection& selection, int64_t size, int64_t step) {
+  const int64_t extent = std::max<int64_t>(size - 1, 0) * step;
+  if (extent == 0) return 0;
+  selection.largest_key += std::abs(extent);
+  selection.zero_bits = std::min(selection.zero_bits, std::countr_zero(static_cast<uint64_t>(step)));
+  selection.base.offset += std::min<int64_t>(extent, 0);
+  return std::max<int64_t>(-extent, 0);
+}
+
+}  // namespace
+
+View Selection::span() const {
+  View result = base;
+  result.shape.push_back(2);
+  result.strides.push_back(largest_key / size_of(base.dtype));
+  return result;
+}
+
+Selection Selection::moved(const View& from, const View& to) const {
+  Selection result = *this;
+  result.base.buffer = to.buffer;
+  result.base.offset += to.offset - from.offset;
+  result.base.dtype = to.dtype;
+  return result;
+}
+
+Selection select(const Target& target, const View& base, std::span<const Subscript> subscripts, Negative negative) {
+  Dims shape = Dims::filled(base.rank(), 1);
+  for (const Subscript& each : subscripts) {
+    const DType dtype = each.index.view.dtype;
+    require(math_type(dtype) <= DType::kInt64 && dtype != DType::kBool, "an index cannot be {}", info(dtype).name);
+    shape = broadcast_shapes(shape, each.index.view.shape);
+  }
+  Selection result{.base = base, .keys = target.temporary(DType::kInt64, shape), .zero_bits = 32};
+  broadcast_shapes(base.shape, shape);
+
+  const int64_t element = size_of(base.dtype);
+  Dims steps = Dims::filled(base.rank(), 0);
+  int64_t start = 0;
+  for (int axis = 0; axis < base.rank(); ++axis) {
+    if (shape[axis] == 1) continue;
+    steps[axis] = broadcast_stride(base, axis, base.rank()) * element;
+    start += span_axis(result, shape[axis], steps[axis]);
+    result.base.shape[axis] = 1;
+  }
+  Operand so_far = Operand::position(shape, steps, start);
+  if (subscripts.empty()) map(target, "key => key", {so_far}, {result.keys});
+  for (const auto& [index, size, stride] : subscripts) {
+    // An index that is still negative after wrapping is reported as it was given.
+    map(target,
+        "key, i, size, wrap, first, step, skips, faults => at = where((i < 0) & (i >= -wrap), i + wrap, i);"
+        "where(check_index(faults, at, size, (skips == 0) | (i >= 0)) & (key >= 0), key + first + at * step, -1)",
+        {so_far, index, size, negative == Negative::kWraps ? size : 0, span_axis(result, size, stride * element),
+         stride * element, negative == Negative::kSelectsNothing, Operand::faults()},
+        {result.keys});
+    so_far = result.keys;
+  }
+  return result;
+}
+
+Selection select_along(const Target& target, const View& x, int axis, const Operand& index, Negative negative) {
+  View base = x;
+  base.shape[axis] = 1;
+  return select(target, base, std::array{Subscript{index, x.shape[axis], x.strides[axis]}}, negative);
+}
+
+Selection select_block(const Target& target, const View& x, int first, std::span<const View> indices, Negative negative) {
+  const int after = x.rank() - first - static_cast<int>(indices.size());
+  require(after >= 0, "{} indices are too many for shape {}", indices.size(), x.shape);
+  View base = x;
+  FixedVector<Subscript, kMaxRank> subscripts;
+  int rank = 0;
+  for (View index : indices) {
+    rank = std::max(rank, index.rank());
+    for (int i = 0; i < after; ++i) index = index.unsqueezed(index.rank());
+    subscripts.push_back({.index = index, .size = base.shape[first], .stride = base.strides[first]});
+    base.shape.erase(first);
+    base.strides.erase(first);
+  }
+  for (int i = 0; i < rank; ++i) base = base.unsqueezed(first);
+  return select(target, base, subscripts, negative);
+}
+
+Temporary unless_ignored(const Target& target, const View& index, int64_t ignored, int64_t size) {
+  Temporary result = target.temporary(DType::kInt64, index.shape);
+  map(target, "i, ignored, size, faults => where(check_index(faults, i, size, i != ignored), i, -1)",
+      {index, ignored, size, Operand::faults()}, {result}, DType::kInt64);
+  return result;
+}
+
+void gather(const Target& target, const Selection& from, const View& to) {
+  require(from.base.dtype == to.dtype, "cannot gather {} into {}", info(from.base.dtype).name, info(to.dtype).name);
+  const View keys = is_complex(to.dtype) ? from.keys.unsqueezed(from.keys.rank()) : View(from.keys);
+  const View bits = to.bits();
+  map(target, "long key, x => x", {keys, Operand::indexed(from.base.bits())}, {bits}, math_type(bits.dtype));
+}
+
+void gather_weighted(const Target& target, const Selection& from, const View& weights, const View& to) {
+  const Dims shape = from.shape();
+  const int64_t taps = shape[0];
+  // Interpolation has so few taps that a loop over them would cost more than they do.
+  if ((taps == 2 || taps == 4) && from.base.shape[0] == 1 && weights.shape == from.keys.shape && to.size() * taps == product(shape)) {
+    Operands inputs;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (const Operand& each : Operands{from.keys.sliced(0, tap, 1), Operand::indexed(from.base), weights.sliced(0, tap, 1)}) {
+        inputs.push_back(each);
+      }
+    }
+    map(target,
+        taps == 2 ? "long i, a, u, long j, b, v => weighted(a, u) + weighted(b, v)"
+                  : "long i, a, u, long j, b, v, long k, c, w, long l, d, x =>"
+                    "weighted(a, u) + weighted(b, v) + weighted(c, w) + weighted(d, x)",
+        inputs, {to}, math_type(to.dtype));
+    return;
+  }
+  // The first operand, which is never read, has the walk follow the result's order.
+  static const Term term("order, long key, x, weight => weighted(x, weight)");
+  sum_to(target, term, {to.broadcast_to(shape), from.keys, Operand::indexed(from.base), weights}, to);
+}
+
+}  // namespace paddle_opencl::compute

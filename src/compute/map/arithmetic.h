@@ -1,0 +1,77 @@
+#pragma once
+
+#include "compute/map/forms.h"
+
+namespace paddle_opencl::compute {
+
+inline constexpr auto kArithmetic = std::to_array<Forms>({
+    {"add", "x, y => x + y", "complex x, complex y => complex_add(x, y)"},
+    {"subtract", "x, y => x - y", "complex x, complex y => complex_subtract(x, y)"},
+    {"subtract_dy", "d => -d", "complex d => complex_negate(d)"},
+    {"multiply", "x, y => x * y", "complex x, complex y => complex_multiply(x, y)"},
+    {"multiply_dx", "d, x, y => d * y", "complex d, complex x, complex y => complex_chain(d, y)"},
+    {"multiply_dy", "d, x, y => d * x", "complex d, complex x, complex y => complex_chain(d, x)"},
+    {"divide", "x, y => x / y", "complex x, complex y => complex_divide(x, y)", "x, y => quotient(x, y)"},
+    {"divide_dx", "d, x, y => d / y", "complex d, complex x, complex y => complex_chain_over(d, y)", "d, x, y => quotient(d, y)"},
+    {"divide_dy", "d, x, y => -d * (x / y) / y", "complex d, complex x, complex y => complex_chain(complex_negate(d), complex_divide(complex_divide(x, y), y))", "d, x, y => -d * quotient(quotient(x, y), y)"},
+    {"div_scale", "x, by => x / by", "complex z, by => complex_of(z.re / by, z.im / by)", "x, by => quotient(x, by)"},
+    {"trunc_divide", "x, y => trunc(x / y)", {}, "x, y => quotient(x, y)"},
+    {"floor_divide", "x, y => floor_quotient(x, y)"},
+    {"remainder", "x, y => modulo(x, y)", "complex x, complex y => complex q = complex_divide(x, y); complex_subtract(x, complex_multiply(complex_of(round(q.re), round(q.im)), y))"},
+    {"remainder_dx", "d, x, y => d"},
+    {"remainder_dy", "d, x, y => -d * floor_quotient(x, y)"},
+    {"elementwise_pow", "x, y => pow(x, y)", "complex x, complex y => complex_power(x, y)", "x, y => power(x, y)"},
+    {"elementwise_pow_dx", "d, x, y => where(y == 0, 0, d * y * pow(x, y - 1))", "complex d, complex x, complex y => complex_chain(d, complex_multiply(y, complex_power(x, complex_shift(y, -1))))", "d, x, y => d * y * power(x, y - 1)"},
+    {"elementwise_pow_dy", "d, x, y => where((x == 0) & (y >= 0), 0, d * log(x) * pow(x, y))", "complex d, complex x, complex y => complex_chain(d, complex_multiply(complex_log(x), complex_power(x, y)))", "d, x, y => d * power(x, y) * CONVERT(S, log(CONVERT(float, larger(x, C(1)))))"},
+    {"atan2", "x, y => atan2(x, y)"},
+    {"atan2_dx", "d, x, y => d * y / (x * x + y * y)"},
+    {"atan2_dy", "d, x, y => -d * x / (x * x + y * y)"},
+    {"copysign", "x, y => copysign(x, y)", {}, "x, y => where((x < 0) != (y < 0), -x, x)"},
+    {"copysign_dx", "d, x, y => where(x == 0, 0, where(copysign(x, y) == x, d, -d))", {}, "d, x, y => where(x == 0, 0, where((x < 0) != (y < 0), -d, d))"},
+    {"copysign_dy", "d, x, y => 0"},
+    {"heaviside", "x, y => where(x == 0, y, where(x != x, x, number(x > 0)))"},
+    {"heaviside_dx", "d, x, y => 0"},
+    {"heaviside_dy", "d, x, y => where(x == 0, d, 0)"},
+    {"gammaincc", "a, x => special_gammaincc(a, x)"},
+    {"gammaincc_dy", "d, a, x => -d * where(x == 0, pow(x, a - 1) / tgamma(a), special_gamma_density(a, x) / x)"},
+    {"lerp", "x, y, w => where(fabs(w) < C(0.5), x + w * (y - x), y - (y - x) * (1 - w))"},
+    {"lerp_dx", "d, w => d * (1 - w)"},
+    {"lerp_dy", "d, w => d * w"},
+    {"increment", "x, by => x + by"},
+
+    // A tie shares the gradient, except in fmax and fmin.
+    {"maximum", "x, y => larger(x, y)"},
+    {"maximum_dx", "d, x, y => where(x == y, d / 2, where(x < y, 0, d))"},
+    {"maximum_dy", "d, x, y => where(x == y, d / 2, where(y < x, 0, d))"},
+    {"minimum", "x, y => smaller(x, y)"},
+    {"minimum_dx", "d, x, y => where(x == y, d / 2, where(x > y, 0, d))"},
+    {"minimum_dy", "d, x, y => where(x == y, d / 2, where(y > x, 0, d))"},
+    {"fmax", "x, y => where((x >= y) | (y != y), x, y)"},
+    {"fmax_dx", "d, x, y => where((x >= y) | (y != y), d, 0)"},
+    {"fmax_dy", "d, x, y => where((x >= y) | (y != y), 0, d)"},
+    {"fmin", "x, y => where((x <= y) | (y != y), x, y)"},
+    {"fmin_dx", "d, x, y => where((x <= y) | (y != y), d, 0)"},
+    {"fmin_dy", "d, x, y => where((x <= y) | (y != y), 0, d)"},
+    {"clip", "x, low, high => clip(x, low, high)"},
+    {"clip_grad", "x, dy, low, high => where((x >= low) & (x <= high), dy, 0)"},
+
+    {"bitwise_and", "x, y => x & y"},
+    {"bitwise_or", "x, y => x | y"},
+    {"bitwise_xor", "x, y => x ^ y"},
+
+    {"equal", "x, y => x == y", "complex x, complex y => complex_equal(x, y)"},
+    {"not_equal", "x, y => x != y", "complex x, complex y => ~complex_equal(x, y)"},
+    {"less_than", "x, y => x < y", "complex x, complex y => complex_less(x, y)"},
+    {"less_equal", "x, y => x <= y", "complex x, complex y => complex_less(x, y) | complex_equal(x, y)"},
+    {"greater_than", "x, y => x > y", "complex x, complex y => complex_less(y, x)"},
+    {"greater_equal", "x, y => x >= y", "complex x, complex y => complex_less(y, x) | complex_equal(x, y)"},
+    {"logical_and", "x, y => (x != 0) & (y != 0)", "complex x, complex y => complex_nonzero(x) & complex_nonzero(y)"},
+    {"logical_or", "x, y => (x != 0) | (y != 0)", "complex x, complex y => complex_nonzero(x) | complex_nonzero(y)"},
+    {"logical_xor", "x, y => (x != 0) ^ (y != 0)", "complex x, complex y => complex_nonzero(x) ^ complex_nonzero(y)"},
+    {"logical_not", "x => x == 0", "complex z => ~complex_nonzero(z)"},
+    {"isnan", "x => x != x", "complex z => isnan(z.re) | isnan(z.im)"},
+    {"isinf", "x => isinf(x)", "complex z => isinf(z.re) | isinf(z.im)", "x => x != x"},
+    {"isfinite", "x => isfinite(x)", "complex z => isfinite(z.re) & isfinite(z.im)", "x => x == x"},
+});
+
+}  // namespace paddle_opencl::compute

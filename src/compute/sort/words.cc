@@ -1,0 +1,72 @@
+#include "compute/sort/words.h"
+
+#include "compute/core/program.h"
+#include "compute/sort/merge.cl.h"
+#include "compute/sort/radix.cl.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// As in merge.cl and radix.cl.
+constexpr int64_t kFirstRun = 16;
+constexpr int kMostDigitBits = 11;
+
+// A shorter row would spend its time on the table of digits.
+constexpr int64_t kLeastForRadix = 128;
+constexpr int64_t kLeastForWideDigits = 8192;
+constexpr int64_t kLeastChunk = 16384;
+constexpr int64_t kCostPerWord = 16;
+
+Program program_for(const Target& target, std::string_view kernel, const std::string_view& text) {
+  const Dialect dialect = dialect_for(target.capabilities(), DType::kUInt64, std::numeric_limits<int64_t>::max());
+  return {.kernel = kernel, .texts = {&text}, .dialect = dialect, .input = DType::kUInt64, .output = DType::kUInt64};
+}
+
+void add_views(Arguments& arguments, std::initializer_list<View> views) {
+  for (const View& view : views) arguments.add(view.buffer).add(view.element_offset());
+}
+
+void merge_sort(const Target& target, Temporary& words, Temporary& spare) {
+  const int64_t length = words.shape[1];
+  const int64_t piece = target.capabilities().cpu_shaped() ? kFirstRun : 4;
+  for (int64_t run = 1; run < length; run = std::max(2 * run, kFirstRun)) {
+    Arguments arguments;
+    add_views(arguments, {words, spare});
+    arguments.add(length).add(run).add(piece);
+    run_tasks(target, program_for(target, "merge", source::merge), arguments, words.shape[0] * ceil_div(length, piece),
+              words.size() * kCostPerWord);
+    std::swap(words, spare);
+  }
+}
+
+void radix_sort(const Target& target, Temporary& words, Temporary& spare, int low, int high) {
+  const int64_t rows = words.shape[0];
+  const int64_t length = words.shape[1];
+  const int64_t chunks = std::clamp<int64_t>(length / kLeastChunk, 1, ceil_div(target.capabilities().compute_units, rows));
+  const int64_t digit = ceil_div(high - low, ceil_div(high - low, length < kLeastForWideDigits ? 7 : kMostDigitBits));
+  const Temporary counts = target.temporary(DType::kInt64, {chunks > 1 ? rows : 0, chunks, int64_t{1} << digit});
+  for (int64_t shift = low; shift < high; shift += digit) {
+    for (int64_t moves = chunks > 1 ? 0 : 1; moves <= 1; ++moves) {
+      Arguments arguments;
+      add_views(arguments, {words, spare, counts});
+      arguments.add(length).add(chunks).add(shift).add(digit).add(moves);
+      run_tasks(target, program_for(target, "radix", source::radix), arguments, rows * chunks,
+                words.size() * kCostPerWord);
+    }
+    std::swap(words, spare);
+  }
+}
+
+}  // namespace
+
+void sort_words(const Target& target, Temporary& words, int low, int high) {
+  if (words.empty() || words.shape[1] == 1) return;
+  Temporary spare = target.temporary(words.dtype, words.shape);
+  if (target.capabilities().cpu_shaped() && words.shape[1] >= kLeastForRadix) {
+    radix_sort(target, words, spare, low, high);
+  } else {
+    merge_sort(target, words, spare);
+  }
+}
+
+}  // namespace paddle_opencl::compute

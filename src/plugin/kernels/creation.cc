@@ -1,0 +1,109 @@
+// Tensors made from attributes.
+
+#include <cmath>
+#include "compute/copy/copy.h"
+#include "compute/map/cast.h"
+#include "compute/map/map.h"
+#include "plugin/kernels/groups.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+void full(const Context& ctx, const IntArray& shape, const Scalar& value, DataType dtype, Out out) {
+  fill_with(ctx, ctx.output(out, dtype, to_dims(shape)), value);
+}
+
+void full_like(const Context& ctx, In x, const Scalar& value, DataType dtype, Out out) {
+  fill_with(ctx, ctx.output(out, dtype == DataType::UNDEFINED ? x.dtype() : dtype, shape_of(x)), value);
+}
+
+void full_with_tensor(const Context& ctx, In value, const IntArray& shape, DataType dtype, Out out) {
+  const View to = ctx.output(out, dtype, to_dims(shape));
+  if (on_device(value)) {
+    compute::cast(ctx, ctx.view(value).reshaped({}), to);
+  } else {
+    fill_with(ctx, to, read_scalars(ctx, value).at(0));
+  }
+}
+
+void full_batch_size_like(const Context& ctx, In x, Ints shape, const Scalar& value, DataType dtype, int x_axis,
+                          int out_axis, Out out) {
+  Dims sizes = to_dims(shape);
+  const bool has_sequences = x_axis == 0 && !x.lod().empty();
+  sizes[normalize_axis(out_axis, sizes.size())] = has_sequences ? std::ssize(x.lod().back()) - 1 : x.dims().at(x_axis);
+  fill_with(ctx, ctx.output(out, dtype, sizes), value);
+}
+
+void fill(const Context& ctx, In x, const Scalar& value, Out out) {
+  fill_with(ctx, out->IsSharedBufferWith(x) ? ctx.strided(*out) : ctx.output(out, x.dtype()), value);
+}
+
+void fill_grad(const Context& ctx, In dout, const Scalar& /*value*/, Out dx) {
+  if (dx != nullptr) ctx.zeros(dx, dout.dtype(), dout);
+}
+
+void assign_value(const Context& ctx, Ints shape, DataType dtype, const std::vector<Scalar>& values, Out out) {
+  fill_with(ctx, ctx.output(out, dtype, to_dims(shape)), values);
+}
+
+void eye(const Context& ctx, const Scalar& rows, const Scalar& columns, DataType dtype, Out out) {
+  const View to = ctx.output(out, dtype, {rows.to<int64_t>(), (columns.to<int64_t>() < 0 ? rows : columns).to<int64_t>()});
+  compute::zero(ctx, to);
+  fill_with(ctx, to.diagonal(0, 1), 1);
+}
+
+void arange(const Context& ctx, const Scalar& start, const Scalar& end, const Scalar& step, Out out) {
+  require(step.to<double>() != 0, "the step cannot be 0");
+  const auto is_whole = [](const Scalar& value) { return dtype_of(value.dtype()) <= DType::kInt64; };
+  const double steps = std::ceil((end.to<double>() - start.to<double>()) / step.to<double>());
+  require(std::abs(steps) < 0x1p62, "cannot count from {} to {}", start.to<double>(), end.to<double>());
+  auto count = static_cast<int64_t>(steps);
+  if (is_whole(start) && is_whole(end) && is_whole(step)) {
+    const int64_t sign = step.to<int64_t>() < 0 ? -1 : 1;
+    count = compute::ceil_div(sign * (end.to<int64_t>() - start.to<int64_t>()), sign * step.to<int64_t>());
+  }
+  const View to = ctx.output(out, out->dtype(), {std::max<int64_t>(count, 0)});
+  compute::map(ctx, "start, step, i => start + step * i",
+               {number(start, out->dtype()), number(step, out->dtype()), Operand::index_along(to.shape, 0)}, {to},
+               is_float(to.dtype) ? finest_float(ctx) : DType::kInt64);
+}
+
+void arange_tensor(const Context& ctx, In start, In end, In step, Out out) {
+  arange(ctx, read_scalars(ctx, start).at(0), read_scalars(ctx, end).at(0), read_scalars(ctx, step).at(0), out);
+}
+
+// Each half counts from its own end, so that both ends are exact.
+void linspace(const Context& ctx, In start, In stop, In count, DataType dtype, Out out) {
+  const auto length = read_scalars(ctx, count).at(0).to<int64_t>();
+  require(length >= 0, "cannot make {} numbers", length);
+  const auto end_at = [&](In tensor) {
+    const double value = read_doubles(ctx, tensor).at(0);
+    return is_float(dtype_of(dtype)) ? value : std::trunc(value);
+  };
+  const double first = end_at(start);
+  const double last = end_at(stop);
+  const View to = ctx.output(out, dtype, {length});
+  compute::map(ctx,
+               "first, last, step, i, n => where((2 * i + 1 < n) | (i == 0), first + step * i, last - step * (n - 1 - i))",
+               {first, last, (last - first) / static_cast<double>(std::max<int64_t>(length - 1, 1)),
+                Operand::index_along(to.shape, 0), length},
+               {to}, finest_float(ctx));
+}
+
+}  // namespace
+
+void add_creation_kernels(Registry& registry) {
+  registry.add<"full", full>(kAllTypes);
+  registry.add<"full_like", full_like>(kAllTypes);
+  registry.add<"full_with_tensor", full_with_tensor>(kAllTypes, {.inputs = {0}});
+  registry.add<"full_batch_size_like", full_batch_size_like>(kAllTypes);
+  registry.add<"fill", fill>(kAllTypes);
+  registry.add<"fill_grad", fill_grad>(kAllTypes);
+  registry.add<"assign_value", assign_value>(kAllTypes);
+  registry.add<"eye", eye>(kAllTypes);
+  registry.add<"arange", arange>(kNumbers);
+  registry.add<"arange_tensor", arange_tensor>(kNumbers, {.inputs = {0, 1, 2}});
+  registry.add<"linspace", linspace>(kNumbers, {.inputs = {0, 1, 2}});
+}
+
+}  // namespace paddle_opencl::plugin

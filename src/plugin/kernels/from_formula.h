@@ -1,0 +1,63 @@
+#pragma once
+
+#include "compute/map/formulas.h"
+#include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
+#include "plugin/registry.h"
+
+namespace paddle_opencl::plugin {
+
+// Kernels that are an entry of the table of formulas.
+
+// The dtype of a result, given that of the first input.
+enum class Result : uint8_t { kSame, kBool, kReal, kFloat };
+
+inline DataType result_type(Result result, DataType input) {
+  const DType dtype = dtype_of(input);
+  if (result == Result::kBool) return DataType::BOOL;
+  if (result == Result::kReal && is_complex(dtype)) return wide_type(input);
+  return result == Result::kFloat && dtype <= DType::kInt64 ? DataType::FLOAT32 : input;
+}
+
+inline Operand operand(const Context& ctx, In tensor, DataType /*beside*/) { return ctx.view(tensor); }
+inline Operand operand(const Context& /*ctx*/, const Scalar& attribute, DataType beside) {
+  return number(attribute, beside);
+}
+
+// The kernel whose arguments are the formula's parameters.
+template <Name Formula, Result Kind, class... Rest>
+void apply(const Context& ctx, In x, Rest... rest, Out out) {
+  constexpr compute::Forms kForms = compute::forms_of(Formula.view());
+  const compute::Operands inputs{ctx.view(x), operand(ctx, rest, x.dtype())...};
+  const DataType dtype = result_type(Kind, x.dtype());
+  const DType working = dtype_of(Kind == Result::kFloat ? dtype : x.dtype());
+  if (dtype != x.dtype()) ctx.separate(out, x);
+  Dims shape;
+  for (const Operand& input : inputs) shape = compute::broadcast_shapes(shape, input.view.shape);
+  compute::map(ctx, kForms.for_type(working), inputs, {ctx.output(out, dtype, shape)}, math_type(working));
+}
+
+// `dtypes`, and the complex ones if the formula has a form for them.
+template <Name Formula>
+constexpr DTypes with_complex(DTypes dtypes) {
+  return compute::forms_of(Formula.view()).complex.empty() ? dtypes : dtypes | kComplex;
+}
+
+// `Rest` are the arguments between the first tensor and the result.
+template <Name Op, class... Rest>
+void add_formula(Registry& registry, DTypes dtypes = kFloats) {
+  registry.add<Op, apply<Op, Result::kSame, Rest...>>(with_complex<Op>(dtypes));
+}
+
+// Sums a formula over the axes along which `to` was broadcast.
+template <Name Formula>
+void sum_formula_to(const Context& ctx, const compute::Operands& inputs, const View& to) {
+  constexpr compute::Forms kForms = compute::forms_of(Formula.view());
+  static const compute::Term real(kForms.real);
+  static const compute::Term complex(kForms.for_type(DType::kComplex64));
+  static const compute::Term integer(kForms.for_type(DType::kInt32));
+  const compute::Term& term = is_float(to.dtype) ? real : is_complex(to.dtype) ? complex : integer;
+  compute::sum_to(ctx, term, inputs, to);
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,92 @@
+// Vector norms, and scaling by them.
+
+#include <cmath>
+#include "compute/map/map.h"
+#include "plugin/kernels/rows.h"
+#include "plugin/kernels/groups.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+compute::Formula norm_formula(double order) {
+  if (order == 0) return "x, p => count = SUM(number(x != 0)); count";
+  if (order == 1) return "x, p => total = SUM(fabs(x)); total";
+  if (order == 2) return "x, p => total = SUM(x * x); sqrt(total)";
+  if (order == INFINITY) return "x, p => top = MAX(fabs(x)); larger(top, C(0))";
+  if (order == -INFINITY) return "x, p => bottom = MIN(fabs(x)); bottom";
+  return "x, p => total = SUM(pow(fabs(x), p)); pow(total, 1 / p)";
+}
+
+compute::Formula norm_grad_formula(double order) {
+  if (order == 0) return "x, y, dy, p => 0";
+  if (order == 1) return "x, y, dy, p => dy * sign(x)";
+  if (order == 2) return "x, y, dy, p => where(x == 0, 0, dy * x / y)";
+  if (std::isinf(order)) return "x, y, dy, p => ties = SUM(number(fabs(x) == y)); where(fabs(x) == y, dy * sign(x) / ties, 0)";
+  return "x, y, dy, p => where(x == 0, 0, dy * sign(x) * pow(fabs(x) / y, p - 1))";
+}
+
+// Paddle's epsilon only keeps its gradient from dividing by zero, which this one never does.
+void p_norm(const Context& ctx, In x, float order, int axis, float /*epsilon*/, bool /*keep*/, bool whole, Out out) {
+  const Rows rows(x, {axis}, whole);
+  compute::reduce(ctx, norm_formula(order), {ctx.view(x), order}, rows.axes,
+                  {.per_row = {rows.one_each(ctx.output(out, x.dtype()))}});
+}
+
+void p_norm_grad(const Context& ctx, In x, In out, In dout, float order, int axis, float /*epsilon*/, bool /*keep*/,
+                 bool whole, Out dx) {
+  const Rows rows(x, {axis}, whole);
+  compute::reduce(ctx, norm_grad_formula(order),
+                  {ctx.view(x), rows.one_each(ctx.view(out)), rows.one_each(ctx.view(dout)), order}, rows.axes,
+                  {.per_element = {ctx.output_like(dx, x)}});
+}
+
+void normalize(const Context& ctx, In x, int axis, float epsilon, bool is_test, Out out, Out norm) {
+  const Rows rows(x, {axis});
+  const Output lengths = is_test || norm == nullptr ? std::nullopt : Output(rows.one_each(ctx.output(norm, x.dtype())));
+  compute::reduce(ctx, "x, epsilon => total = SUM(x * x); norm = sqrt(total + epsilon); x / norm, norm",
+                  {ctx.view(x), epsilon}, rows.axes, {.per_element = {ctx.output_like(out, x)}, .per_row = {lengths}});
+}
+
+void normalize_grad(const Context& ctx, In x, In /*norm*/, In dout, int axis, float epsilon, bool /*is_test*/, Out dx) {
+  compute::reduce(ctx,
+                  "x, dy, epsilon => total = SUM(x * x), shared = SUM(x * dy);"
+                  "(dy - x * (shared / (total + epsilon))) / sqrt(total + epsilon)",
+                  {ctx.view(x), ctx.view(dout), epsilon}, Rows(x, {axis}).axes, {.per_element = {ctx.output_like(dx, x)}});
+}
+
+void squared_l2_norm(const Context& ctx, In x, Out out) {
+  compute::reduce(ctx, "x => total = SUM(x * x); total", {ctx.view(x).flat()}, compute::only_axis(0),
+                  {.per_row = {ctx.output(out, x.dtype()).flat()}});
+}
+
+void squared_l2_norm_grad(const Context& ctx, In x, In dout, Out dx) {
+  compute::map(ctx, "x, dy => 2 * x * dy", {ctx.view(x), ctx.view(dout).reshaped({})}, {ctx.output_like(dx, x)});
+}
+
+void clip_by_norm(const Context& ctx, In x, float limit, Out out) {
+  compute::reduce(ctx, "x, limit => total = SUM(x * x); scale = where(sqrt(total) <= limit, 1, limit / sqrt(total)); x * scale",
+                  {ctx.view(x), limit}, Rows(x, {}).axes, {.per_element = {ctx.output_like(out, x)}});
+}
+
+// Each slice along the axis is clipped by its own norm.
+void renorm(const Context& ctx, In x, float order, int axis, float limit, Out out) {
+  compute::reduce(ctx,
+                  "x, p, limit => total = SUM(pow(fabs(x), p)); norm = pow(total, 1 / p);"
+                  "where(norm > limit, x * (limit / norm), x)",
+                  {ctx.view(x), order, limit}, ~Rows(x, {axis}).axes, {.per_element = {ctx.output_like(out, x)}});
+}
+
+}  // namespace
+
+void add_magnitude_kernels(Registry& registry) {
+  registry.add<"p_norm", p_norm>(kFloats);
+  registry.add<"p_norm_grad", p_norm_grad>(kFloats);
+  registry.add<"norm", normalize>(kFloats);
+  registry.add<"norm_grad", normalize_grad>(kFloats);
+  registry.add<"squared_l2_norm", squared_l2_norm>(kFloats);
+  registry.add<"squared_l2_norm_grad", squared_l2_norm_grad>(kFloats);
+  registry.add<"clip_by_norm", clip_by_norm>(kFloats);
+  registry.add<"renorm", renorm>(kFloats);
+}
+
+}  // namespace paddle_opencl::plugin

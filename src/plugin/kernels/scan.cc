@@ -1,0 +1,64 @@
+#include "compute/scan/scan.h"
+#include "compute/map/map.h"
+#include "plugin/kernels/groups.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+View lines(const View& view, int64_t axis, bool flatten = false) {
+  return flatten ? view.flat().around(0) : view.around(normalize_axis(axis, view.rank()));
+}
+
+void cumsum(const Context& ctx, In x, const Scalar& axis, bool flatten, bool exclusive, bool reverse, Out out) {
+  const View from = lines(ctx.view(x), axis.to<int64_t>(), flatten);
+  compute::scan(ctx, {.exclusive = exclusive, .reverse = reverse}, from, ctx.output(out, x.dtype()).reshaped(from.shape));
+}
+
+void cumsum_grad(const Context& ctx, In x, In dout, const Scalar& axis, bool flatten, bool exclusive, bool reverse, Out dx) {
+  const View to = lines(ctx.output(dx, dout.dtype(), shape_of(x)), axis.to<int64_t>(), flatten);
+  compute::scan(ctx, {.exclusive = exclusive, .reverse = !reverse}, ctx.view(dout).reshaped(to.shape), to);
+}
+
+void cumprod(const Context& ctx, In x, int axis, bool exclusive, bool reverse, Out out) {
+  const View from = lines(ctx.view(x), axis);
+  compute::scan(ctx, {.product = true, .exclusive = exclusive, .reverse = reverse}, from,
+                ctx.output(out, x.dtype()).reshaped(from.shape));
+}
+
+// Before a line's first zero the gradient is the later sum of dy * y, over x. At that zero it is the same sum as if the
+// zero were 1, and after it there is none.
+void cumprod_grad(const Context& ctx, In x, In /*out*/, In dout, int axis, bool exclusive, bool reverse, Out dx) {
+  const View from = lines(ctx.view(x), axis);
+  const DType working = working_type(from.dtype);
+  const Temporary zeros = ctx.temporary(DType::kInt32, from.shape);
+  const Temporary usual = ctx.temporary(working, from.shape);
+  const Temporary at_zero = ctx.temporary(working, from.shape);
+  const auto with_formula = [&](compute::Formula real, compute::Formula complex, const compute::Operands& inputs, const View& to) {
+    compute::map(ctx, is_complex(working) ? complex : real, inputs, {to}, math_type(working));
+  };
+  with_formula("x => number(x == 0)", "complex z => number(~complex_nonzero(z))", {from}, zeros);
+  compute::scan(ctx, {.exclusive = true, .reverse = reverse}, zeros, zeros);
+  with_formula("x, zeros => where((x == 0) & (zeros == 0), 1, x)",
+               "complex z, zeros => complex_of(z.re + number(~complex_nonzero(z) & (zeros == 0)), z.im)", {from, zeros}, at_zero);
+  for (const auto& [factors, sums] : {std::pair<View, View>(from, usual), {at_zero, at_zero}}) {
+    compute::scan(ctx, {.product = true, .exclusive = exclusive, .reverse = reverse}, factors, sums);
+    with_formula("dy, y => dy * y", "complex dy, complex y => complex_chain(dy, y)", {ctx.view(dout).reshaped(from.shape), sums}, sums);
+    compute::scan(ctx, {.exclusive = exclusive, .reverse = !reverse}, sums, sums);
+  }
+  with_formula("x, zeros, usual, at_zero => where(zeros > 0, 0, where(x == 0, at_zero, usual / where(x == 0, 1, x)))",
+               "complex z, zeros, complex usual, complex at_zero =>"
+               "complex first = complex_where(complex_nonzero(z), complex_chain_over(usual, z), at_zero);"
+               "complex_where(zeros > 0, complex_real(C(0)), first)",
+               {from, zeros, usual, at_zero}, ctx.output_like(dx, x)->reshaped(from.shape));
+}
+
+}  // namespace
+
+void add_scan_kernels(Registry& registry) {
+  registry.add<"cumsum", cumsum>(kNumbers | kComplex);
+  registry.add<"cumsum_grad", cumsum_grad>(kNumbers | kComplex);
+  registry.add<"cumprod", cumprod>(kNumbers | kComplex);
+  registry.add<"cumprod_grad", cumprod_grad>(kNumbers | kComplex);
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,87 @@
+import itertools
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import _C_ops
+from scipy import special
+
+from harness import N, Op, fixed, indices, positive, suite, values
+
+SHARES = values(low=0.1, high=0.9)
+LABELS = values(low=0, high=1, grad=False)
+ONLY32 = {"dtypes": ["float32"]}
+
+
+def log_loss(p, y, epsilon=0.0):
+    return -y * np.log(p + epsilon) - (1 - y) * np.log(1 - p + epsilon)
+
+
+def counted_loss(x, y):
+    return np.where(y == -1, 0, log_loss(special.expit(x), y)) / (y != -1).sum()
+
+
+def weighted_loss(x, y, w):
+    return -w * y * special.log_expit(x) - (1 - y) * special.log_expit(-x)
+
+
+def kldiv(reduction, log_target=False, **rest):
+    def reference(x, y):
+        terms = np.exp(y) * (y - x) if log_target else special.xlogy(y, y) - x * y
+        return {"none": terms, "sum": terms.sum(), "mean": terms.mean(), "batchmean": terms.sum() / 3}[reduction]
+
+    inputs = [values((3, 37)), values((3, 37), 0, 1, grad=False)]
+    return Op(f"kldiv_loss/{reduction}", lambda x, y: _C_ops.kldiv_loss(x, y, reduction, log_target), reference, inputs, **rest)
+
+
+def nll(reduction, shape, weighted=True, **rest):
+    def reference(x, labels, *weights):
+        w = (weights[0][labels] if weights else 1) * (labels != 1)
+        terms = -np.take_along_axis(x, labels[:, None], 1)[:, 0] * w
+        return {"none": terms, "sum": terms.sum(), "mean": terms.sum() / np.sum(w)}[reduction]
+
+    inputs = [values(shape), indices((shape[0], *shape[2:]), shape[1])] + [positive(shape[1:2], grad=False)] * weighted
+    return Op(f"nll_loss/{reduction}", lambda x, y, *w: F.nll_loss(x, y, *w, ignore_index=1, reduction=reduction), reference, inputs, **rest)
+
+
+PATHS = {steps: list(itertools.product(range(3), repeat=steps)) for steps in range(6)}
+
+
+def ctc(logits, labels, steps, lengths):
+    """Sums over every path. Class 1 is the blank."""
+    chances, losses = special.softmax(logits, -1), []
+    for i, (count, length) in enumerate(zip(steps, lengths)):
+        wanted = labels[i, :length].tolist()
+        paths = [p for p in PATHS[count] if [k for k, _ in itertools.groupby(p) if k != 1] == wanted]
+        losses.append([-np.log(chances[range(count), i, paths].prod(-1).sum()) if paths else 0])
+    return np.array(losses)
+
+
+TRANSCRIPTS = [
+    fixed([[0, 0, 2], [2, 0, 7], [0, 0, 0], [2, 2, 2]], "int32"),
+    fixed([5, 3, 2, 4], "int64"),
+    fixed([3, 2, 0, 3], "int64"),  # the last does not fit
+]
+
+TestLosses = suite(
+    Op("bce_loss", _C_ops.bce_loss, log_loss, [SHARES, LABELS]),
+    Op("log_loss", lambda p, y: F.log_loss(p, y, 0.125), lambda p, y: log_loss(p, y, 0.125), [SHARES._replace(shape=(N, 1)), LABELS._replace(shape=(N, 1))]),
+    Op("huber_loss", lambda x, y: _C_ops.huber_loss(x, y, 0.5), lambda x, y: special.huber(0.5, x - y), [values()] * 2),
+    Op("label_smooth", lambda y: F.label_smooth(y, epsilon=0.25), lambda y: 0.75 * y + 0.25 / 37),
+    Op("label_smooth/prior", lambda y, p: F.label_smooth(y, p, 0.25), lambda y, p: 0.75 * y + p / 4, [values(), values((1, 37), grad=False)], **ONLY32),
+    kldiv("none"),
+    kldiv("mean", log_target=True),
+    kldiv("batchmean", **ONLY32),
+    Op("sigmoid_cross_entropy_with_logits", lambda x, y, w: _C_ops.sigmoid_cross_entropy_with_logits(x, y, w, False, -100), weighted_loss, [values(), LABELS, positive(grad=False)]),
+    Op("sigmoid_cross_entropy_with_logits/normalised", lambda x, y: _C_ops.sigmoid_cross_entropy_with_logits(x, y, None, True, -1), counted_loss, [values((4,)), fixed([0, 1, -1, 0.5])], **ONLY32),
+    nll("mean", (19, 5)),
+    nll("none", (N, 3, 2, 4), **ONLY32),
+    nll("sum", (19, 5), weighted=False, **ONLY32),
+    Op("warpctc", lambda *x: _C_ops.warpctc(*x, 1, False), ctc, [values((5, 4, 3)), *TRANSCRIPTS]),
+)
+
+
+def test_a_class_out_of_range_raises():
+    with pytest.raises(IndexError, match=r"\[nll_loss\] index 5"):
+        F.nll_loss(paddle.zeros([1, 3]), paddle.to_tensor([5])).item()

@@ -1,0 +1,119 @@
+"""Scans, sorts and counts."""
+
+import numpy as np
+import paddle
+import pytest
+from paddle import _C_ops
+
+from harness import N, Op, assert_same, differentiable, distinct, fixed, indices, positive, suite, to_tensor, values
+
+ONLY32 = {"dtypes": ["float32"]}
+NEAR_ONE = values((N, 5, 7), 0.5, 1.25)
+
+
+def running(name, x, axis, exclusive=False, reverse=False, **rest):
+    is_sum = name.startswith("cumsum")
+
+    def reference(x):
+        x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+        x = np.concatenate([np.full_like(x[:1], not is_sum), x[:-1]]) if exclusive else x
+        return np.moveaxis((np.cumsum if is_sum else np.cumprod)(x, 0)[:: -1 if reverse else 1], 0, axis)
+
+    def call(x):
+        return _C_ops.cumsum(x, axis, False, exclusive, reverse) if is_sum else _C_ops.cumprod(x, axis, exclusive, reverse)
+
+    return Op(name, call, reference, [x], **rest)
+
+
+def order(x, axis, descending):
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return np.flip(x.shape[axis] - 1 - np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+def sorting(case, x, axis=-1, descending=False, **rest):
+    def reference(x):
+        return np.take_along_axis(x, order(x, axis, descending), axis), order(x, axis, descending)
+
+    return Op(f"argsort/{case}", lambda x: _C_ops.argsort(x, axis, descending, True), reference, [x], **rest)
+
+
+def top(k, axis, largest):
+    def reference(x):
+        kept = order(x, axis, largest).take(range(k), axis)
+        return np.take_along_axis(x, kept, axis), kept
+
+    return Op(f"topk/{largest}", lambda x: x.topk(k, axis, largest), reference, [distinct((N, 5, 7))])
+
+
+def unique(case, x, axis=None, **rest):
+    def reference(x):
+        found, first, inverse, counts = np.unique(x, True, True, True, axis)
+        return found, first, inverse.ravel(), counts
+
+    return Op(f"unique/{case}", lambda x: paddle.unique(x, True, True, True, axis), reference, [x], **rest)
+
+
+def ascending(shape):
+    return values(shape)._replace(draw=lambda *arguments: np.sort(values().draw(*arguments)))
+
+
+def few(shape):
+    return values(shape)._replace(draw=lambda rng, shape, dtype: rng.integers(0, 2, shape).astype(dtype))
+
+
+def histogram(case, inputs, low=0, high=0, density=False, **rest):
+    def reference(x, *weights):
+        return np.histogram(x, 8, (low, high) if low < high else None, density, *weights)[0]
+
+    return Op(f"histogram/{case}", lambda x, *w: paddle.histogram(x, 8, low, high, *w, density=density), reference, inputs, **rest)
+
+
+def accuracy(scores, labels):
+    return np.mean((np.argsort(-scores)[:, :2] == labels).any(1))
+
+
+TestScans = suite(
+    running("cumsum", values(), -1, engine=True),
+    running("cumsum/columns", values((N, 40, 19)), 1, exclusive=True, reverse=True, engine=True, **ONLY32),
+    running("cumsum/long", values((2, 2100)), 1, engine=True, **ONLY32),
+    running("cumsum/huge", values((1_100_000,), 0, 1), 0, engine=True, large=True, cpu="the CPU sums badly", **ONLY32),
+    Op("cumsum/flat", paddle.cumsum, np.cumsum, **ONLY32),
+    running("cumprod", NEAR_ONE, 1),
+    running("cumprod/complex", NEAR_ONE, 1, reverse=True, dtypes=["complex64"], engine=True),
+    running("cumprod/zeros", differentiable([[2, 0, 3, 0, 5], [1, 2, 3, 4, 0]]), 1, **ONLY32),
+    running("cumprod/exclusive", differentiable([[2, 0, 3, 4, 5], [0, 2, 3, 4, 1]]), 1, True, True, **ONLY32),
+)
+
+TestSorts = suite(
+    sorting("rows", distinct(), engine=True),
+    sorting("columns", distinct((N, 5, 7)), 1, descending=True),
+    sorting("ties", values((2, 700), -1, 1), descending=True, dtypes=["int64", "int8", "bfloat16"], grad=False, engine=True),
+    sorting("special", fixed([np.nan, 0.0, np.inf, -0.0, -np.nan, -np.inf, 1e-3, 0.0]), cpu="the CPU's NaNs have no order"),
+    sorting("long", values((100_003,)), dtypes=["float32", "float64"], grad=False, engine=True, large=True),
+    top(3, 1, True),
+    top(7, -1, False),
+    Op("searchsorted", paddle.searchsorted, np.searchsorted, [ascending((19,)), values()], engine=True),
+    Op("searchsorted/rows", lambda s, v: paddle.searchsorted(s, v, True, True), lambda s, v: (s[:, None] <= v[..., None]).sum(-1), [ascending((N, 9)), values()]),
+    unique("flat", values((N, 37)), dtypes=["int64", "float32", "int32"]),
+    unique("rows", few((19, 3)), 0, dtypes=["float32", "int64"]),
+    unique("columns", few((2, 9, 1)), 1, **ONLY32),
+)
+
+TestCounts = suite(
+    Op("bincount", lambda x: paddle.bincount(x, minlength=3), lambda x: np.bincount(x, minlength=3), [positive((37,))]),
+    Op("bincount/weights", paddle.bincount, np.bincount, [indices((37,), 9), values((37,))], **ONLY32),
+    histogram("of_data", [values((3, 37))], dtypes=["float32", "float64", "int64"]),
+    histogram("density", [values((3, 37)), positive((3, 37))], -1, 1, True, **ONLY32),
+    Op("accuracy", lambda x, y: paddle.static.accuracy(x, y, 2), accuracy, [distinct((19, 5)), indices((19, 1), 5)], **ONLY32),
+)
+
+
+def test_sorting_needs_no_float64_arithmetic():
+    array = np.array([3, 1 + 2**-50, 1, -np.inf])
+    assert_same(paddle.sort(to_tensor(array)), np.sort(array))
+
+
+def test_bincount_refuses_negative_values():
+    with pytest.raises(ValueError, match="negative"):
+        paddle.bincount(paddle.to_tensor([1, -2]))

@@ -1,0 +1,140 @@
+"""What has no device kernel must be safe, and easy to find."""
+
+import subprocess
+import sys
+
+import numpy as np
+import paddle
+import pytest
+
+from harness import assert_close, assert_same, run_script, to_numpy, to_tensor, values
+
+INDEX = np.array([1, 0])
+# The arguments after the tensor; "other" is a tensor like it.
+BINARY = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign div divide floor_divide
+    floor_mod gammainc gammaincc gcd hypot lcm ldexp logical_and logical_or logical_xor mod mul multiply remainder sub subtract
+    equal not_equal less less_than less_equal greater_than greater_equal copy"""
+ARGUMENTS = {name: ["other"] for name in BINARY.split()} | {
+    "addmm": ["other", "other"],
+    "apply": [lambda x: x + x],
+    "baddbmm": ["other", "other"],
+    "clamp": [1, 2],
+    "clip": [1, 2],
+    "cumprod": [1],
+    "cumsum": [1],
+    "fill": [1],
+    "fill_diagonal": [1],
+    "fill_diagonal_tensor": ["row"],
+    "geometric": [0.5],
+    "index_add": [INDEX, 0, "other"],
+    "index_fill": [INDEX[:1], 0, 1],
+    "index_put": [(INDEX,), "other"],
+    "lerp": ["other", 0.5],
+    "masked_fill": [np.eye(2, dtype=bool), 1],
+    "masked_scatter": [np.eye(2, dtype=bool), "other"],
+    "multigammaln": [1],
+    "polygamma": [1],
+    "pow": [2],
+    "put_along_axis": [INDEX[None], 1, 0],
+    "renorm": [2, 0, 1],
+    "scale": [2],
+    "scatter": [INDEX, "other"],
+    "scatter_add": [0, INDEX[None], "other"],
+}
+RANDOM = {"bernoulli", "cauchy", "exponential", "geometric", "log_normal", "normal", "random", "uniform"}
+# These change the shape or the tensor's standing, and write no values. The tensor of where_ is the condition.
+UNWRITTEN = "cast detach flatten grad reconstruct_from requires_grad reshape resize set squeeze t transpose unsqueeze where"
+METHODS = [m[:-1] for m in dir(paddle.Tensor) if m[-1] == "_" and m[0] != "_" and m[:-1] not in UNWRITTEN.split()]
+DTYPES = ["float32", "int64", "bool", "complex64"]
+MORE_DTYPES = ["float64", "float16", "bfloat16", "uint8", "int8", "int16", "int32", "complex128"]
+
+
+def call_on_view(name, array, strided):
+    """Returns the parent and the view."""
+    parent = to_tensor(array)
+    view = parent[:, 1] if strided else parent[1]
+    view = view[None] if name == "baddbmm" else view
+
+    def argument(given):
+        if isinstance(given, str):
+            return to_tensor(array[0, 0] if given == "row" else array[0].reshape(view.shape))
+        if isinstance(given, tuple):
+            return tuple(map(argument, given))
+        return to_tensor(given) if isinstance(given, np.ndarray) else given
+
+    getattr(view, f"{name}_")(*map(argument, ARGUMENTS.get(name, [])))
+    return to_numpy(parent), to_numpy(view).reshape(2, 2)
+
+
+@pytest.mark.parametrize("dtype", DTYPES + [pytest.param(dtype, marks=pytest.mark.full) for dtype in MORE_DTYPES])
+@pytest.mark.parametrize("name", METHODS)
+def test_methods_in_place_write_through_views(name, dtype):
+    """An op that fell back would lose the write, so each that the CPU has must run with the fallback off."""
+    array = values((2, 2, 2), 0.3, 0.9).make(np.random.default_rng(0), dtype, 0)
+    paddle.set_device("cpu")
+    try:
+        expected = call_on_view(name, array, False)[1]
+    except (RuntimeError, TypeError, ValueError, AssertionError):
+        if dtype == "float32" and not name.startswith(("bitwise", "gcd", "lcm")):
+            raise
+        pytest.skip("the CPU refuses this dtype")
+    paddle.set_device("opencl")
+    for strided in (False, True):
+        parent, view = call_on_view(name, array, strided)
+        if name not in RANDOM:
+            assert_close(view, expected, 1e-5 if view.itemsize > 2 else 0.05)
+        wanted = array.copy()
+        if view.dtype == array.dtype:
+            (wanted[:, 1] if strided else wanted[1])[...] = view
+        assert_same(parent, wanted)
+
+
+def test_where_writes_through_a_view():
+    parent = paddle.zeros([2, 2])
+    paddle.where_(paddle.to_tensor([True, False]), parent[1], paddle.ones([2]))
+    assert parent.tolist() == [[0, 0], [0, 1]]
+
+
+def falls_back_first(x):
+    return paddle.logcumsumexp(x) * 2
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my models")
+    spec = [paddle.static.InputSpec([3])]
+    paddle.jit.save(paddle.jit.to_static(falls_back_first, spec, full_graph=True), str(folder / "falls"))
+    paddle.jit.save(paddle.nn.Linear(3, 2), str(folder / "linear" / "inference"), spec)
+    return folder
+
+
+def test_a_predictor_whose_first_op_falls_back(saved):
+    run_script(
+        """
+        import os
+        config = paddle.inference.Config(os.environ["MODEL"] + ".json", os.environ["MODEL"] + ".pdiparams")
+        config.enable_custom_device("opencl")
+        predictor, x = paddle.inference.create_predictor(config), np.float32([1, 2, 3])
+        predictor.get_input_handle("x").copy_from_cpu(x)
+        predictor.run()
+        results = [predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()]
+        results += [predictor.run([paddle.to_tensor(x, place=place)])[0].numpy() for place in ("opencl:0", "cpu")]
+        np.testing.assert_allclose(results, [2 * np.logaddexp.accumulate(x)] * 3, 1e-6)
+        """,
+        MODEL=saved / "falls",
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "status", "message"),
+    [
+        ("falls.json", 1, "1 x logcumsumexp (float32): no OpenCL kernel"),
+        ("linear", 0, "Every op runs on the device"),
+        ("linear/inference", 0, "Every op runs on the device"),
+        ("absent", 1, "There is no .json or .pdmodel file"),
+    ],
+)
+def test_check_lists_what_would_run_on_the_cpu(saved, model, status, message):
+    finished = subprocess.run([sys.executable, "-m", "paddle_opencl", "check", saved / model], capture_output=True, text=True)
+    assert message in finished.stdout + finished.stderr
+    assert finished.returncode == status
