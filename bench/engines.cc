@@ -11,10 +11,12 @@
 #include "compute/copy/copy.h"
 #include "compute/gemm/convolution.h"
 #include "compute/gemm/matmul.h"
+#include "compute/index/scatter.h"
 #include "compute/map/cast.h"
 #include "compute/random/random.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/row/softmax.h"
+#include "compute/sort/sort.h"
 #include "plain_target.h"
 
 namespace paddle_opencl::compute {
@@ -63,10 +65,16 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+struct Rival {
+  std::function<void()> work;
+  int64_t amount = 0;
+  bool spins = false;  // whether its threads keep the cores busy for a while afterwards
+};
+
 // A shared machine changes speed from one moment to the next, so a rival's round follows each of ours at once, and the
 // speed is the median of those pairs. Reports the median round, and `amount` per second under the name `rate`.
 void measure(benchmark::State& state, const Target& target, const char* rate, int64_t amount,
-             const std::function<void()>& work, const std::function<void()>& rival = nullptr) {
+             const std::function<void()>& work, const Rival& rival = {}) {
   const auto wait = [&] { target.stream().synchronize(); };
   work();
   wait();
@@ -75,16 +83,19 @@ void measure(benchmark::State& state, const Target& target, const char* rate, in
     std::vector<double> speeds;
     for (int round = 0; round < kRounds; ++round) {
       ours.push_back(round_of(work, wait));
-      if (!rival) continue;
-      rival();
-      speeds.push_back(round_of(rival, [] {}) / ours.back());
-      std::this_thread::sleep_for(std::chrono::milliseconds(150));  // until OpenBLAS's threads stop spinning
-      work();                                                       // wakes the cores and fills the caches
+      if (!rival.work) continue;
+      rival.work();
+      wait();
+      speeds.push_back(round_of(rival.work, wait) / ours.back() * static_cast<double>(amount) /
+                       static_cast<double>(rival.amount));
+      if (!rival.spins) continue;
+      std::this_thread::sleep_for(std::chrono::milliseconds(150));
+      work();  // wakes the cores and fills the caches
       wait();
     }
     state.SetIterationTime(median(ours));
     state.counters[rate] = static_cast<double>(amount) / median(ours) / 1e9;
-    if (rival) state.counters["speed"] = median(speeds);
+    if (rival.work) state.counters["speed"] = median(speeds);
   }
 }
 
@@ -105,9 +116,9 @@ void gemm(benchmark::State& state) {
                 side, side, 1, host_a.data(), side, host_b.data(), side, 0, host_c.data(), side);
   };
   if (target.stream().device().info().kind != DeviceKind::kCpu) openblas = nullptr;
-  measure(
-      state, target, "GFLOP/s", 2 * n * n * n,
-      [&] { matmul(target, a.swapped(0, transpose_a ? 1 : 0), b.swapped(0, transpose_b ? 1 : 0), c); }, openblas);
+  measure(state, target, "GFLOP/s", 2 * n * n * n,
+          [&] { matmul(target, a.swapped(0, transpose_a ? 1 : 0), b.swapped(0, transpose_b ? 1 : 0), c); },
+          {openblas, 2 * n * n * n, true});
 }
 
 enum class Pass : uint8_t { kForward, kInputGrad, kFilterGrad };
@@ -131,14 +142,25 @@ void convolution(benchmark::State& state) {
 
 constexpr int64_t kSide = 4096;
 
-// `work` gets square matrices x, y and out, and moves `bytes` for each element.
-void streaming(benchmark::State& state, DType out_dtype, int64_t bytes,
-               void (*work)(const Target&, const View&, const View&, const View&)) {
+// Of 64 MB each.
+struct Matrices {
+  const Target& target;
+  View x, y, out;
+  View shuffled;  // a permutation of the rows of 256 bytes
+
+  static View rows(const View& matrix) { return matrix.reshaped({matrix.size() / 64, 64}); }
+};
+
+// `work` moves `bytes` for each element. Its rival is a copy of as many bytes.
+void streaming(benchmark::State& state, DType out_dtype, int64_t bytes, void (*work)(const Matrices&)) {
   const PooledTarget target;
   const Temporary x = target.random({kSide, kSide});
   const Temporary y = target.random({kSide, kSide});
   const Temporary out = target.random({kSide, kSide}, out_dtype);
-  measure(state, target, "GB/s", bytes * x.size(), [&] { work(target, x, y, out); });
+  const Temporary order = sorting_order(target, Matrices::rows(x).sliced(1, 0, 1), 0);
+  const Matrices matrices{.target = target, .x = x, .y = y, .out = out, .shuffled = order};
+  measure(state, target, "GB/s", bytes * x.size(), [&] { work(matrices); },
+          {[&] { copy(target, x, y); }, 8 * x.size()});
 }
 
 template <class... Args>
@@ -162,19 +184,29 @@ void add_cases() {
     cases->Args({6, 240, 48, 240, 5, 1, 240})->Args({4, 64, 112, 64, 3, 2, 64});
   }
 
-  using V = const View&;
-  constexpr DType kFloat = DType::kFloat32;
-  add_case("copy", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { copy(t, x, out); });
-  add_case("add", streaming, kFloat, 12, [](const Target& t, V x, V y, V out) { add(t, x, y, out); });
-  add_case("cast", streaming, DType::kFloat16, 6, [](const Target& t, V x, V, V out) { cast(t, x, out); });
-  add_case("tril", streaming, kFloat, 8,
-           [](const Target& t, V x, V, V out) { keep_triangle(t, x, out, Triangle::kLower, 0); });
-  add_case("transpose", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { copy(t, x.swapped(0, 1), out); });
-  add_case("sum_rows", streaming, kFloat, 4, [](const Target& t, V x, V, V out) { sum_to(t, x, out.sliced(1, 0, 1)); });
-  add_case("sum_columns", streaming, kFloat, 4,
-           [](const Target& t, V x, V, V out) { sum_to(t, x, out.sliced(0, 0, 1)); });
-  add_case("softmax", streaming, kFloat, 8, [](const Target& t, V x, V, V out) { softmax(t, x, 1, out); });
-  add_case("uniform", streaming, kFloat, 4, [](const Target& t, V, V, V out) { uniform(t, {}, 0, 1, out); });
+  const auto add_stream = [](const char* name, int64_t bytes, void (*work)(const Matrices&),
+                             DType out = DType::kFloat32) { add_case(name, streaming, out, bytes, work); };
+  using M = const Matrices&;
+  add_stream("copy", 8, [](M m) { copy(m.target, m.x, m.out); });
+  add_stream("add", 12, [](M m) { add(m.target, m.x, m.y, m.out); });
+  add_stream("cast", 6, [](M m) { cast(m.target, m.x, m.out); }, DType::kFloat16);
+  add_stream("tril", 8, [](M m) { keep_triangle(m.target, m.x, m.out, Triangle::kLower, 0); });
+  add_stream("transpose", 8, [](M m) { copy(m.target, m.x.swapped(0, 1), m.out); });
+  add_stream("concat", 8, [](M m) {
+    for (const int half : {0, 1})
+      copy(m.target, m.x.reshaped({2, kSide, kSide / 2}).at(0, half), m.out.split(1, 2).at(1, half));
+  });
+  add_stream("gather", 8, [](M m) {
+    gather(m.target, select_along(m.target, Matrices::rows(m.x), 0, m.shuffled), Matrices::rows(m.out));
+  });
+  add_stream("scatter", 8, [](M m) {
+    scatter(m.target, select_along(m.target, Matrices::rows(m.out), 0, m.shuffled), Matrices::rows(m.x));
+  });
+  add_stream("sum_all", 4, [](M m) { sum_to(m.target, m.x, m.out.at(0, 0).at(0, 0)); });
+  add_stream("sum_rows", 4, [](M m) { sum_to(m.target, m.x, m.out.sliced(1, 0, 1)); });
+  add_stream("sum_columns", 4, [](M m) { sum_to(m.target, m.x, m.out.sliced(0, 0, 1)); });
+  add_stream("softmax", 8, [](M m) { softmax(m.target, m.x, 1, m.out); });
+  add_stream("uniform", 4, [](M m) { uniform(m.target, {}, 0, 1, m.out); });
 }
 
 }  // namespace

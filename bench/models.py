@@ -64,13 +64,10 @@ def resnet50_eager() -> Job:
     return lambda: model(images).numpy()
 
 
-def training(make_model: Callable[[], nn.Layer]) -> Job:
-    model, images, labels = make_model(), paddle.uniform([8, 3, 96, 96]), paddle.randint(0, 1000, [8])
-    optimizer = paddle.optimizer.Momentum(1e-4, parameters=model.parameters(), weight_decay=1e-4)
-
+def training(scores: Callable[[], paddle.Tensor], labels: paddle.Tensor, optimizer: paddle.optimizer.Optimizer) -> Job:
     def job() -> object:
         for _ in range(2):
-            loss = nn.functional.cross_entropy(model(images), labels)
+            loss = nn.functional.cross_entropy(scores(), labels)
             loss.backward()
             optimizer.step()
             optimizer.clear_grad()
@@ -79,13 +76,27 @@ def training(make_model: Callable[[], nn.Layer]) -> Job:
     return job
 
 
+def vision_training(make_model: Callable[[], nn.Layer]) -> Job:
+    model, images = make_model(), paddle.uniform([8, 3, 96, 96])
+    optimizer = paddle.optimizer.Momentum(1e-4, parameters=model.parameters(), weight_decay=1e-4)
+    return training(lambda: model(images), paddle.randint(0, 1000, [8]), optimizer)
+
+
+def lstm_training() -> Job:
+    layers = nn.LayerList([nn.Embedding(200, 64), nn.LSTM(64, 128, 2, "bidirect"), nn.Linear(256, 12)])
+    words, lengths = paddle.randint(0, 200, [16, 32]), paddle.randint(8, 33, [16])
+    optimizer = paddle.optimizer.Adam(parameters=layers.parameters())
+    return training(lambda: layers[2](layers[1](layers[0](words), None, lengths)[0]), words % 12, optimizer)
+
+
 JOBS: dict[str, Callable[[], Job]] = {
     "ocr_det": partial(ocr, "det", [1, 3, 736, 960]),
     "ocr_rec": partial(ocr, "rec", [6, 3, 48, 704]),
     "resnet50_infer": resnet50_predictor,
     "resnet50_infer_eager": resnet50_eager,
-    "resnet18_train": partial(training, models.resnet18),
-    "mobilenetv3_train": partial(training, models.mobilenet_v3_small),
+    "resnet18_train": partial(vision_training, models.resnet18),
+    "mobilenetv3_train": partial(vision_training, models.mobilenet_v3_small),
+    "lstm_train": lstm_training,
 }
 
 

@@ -14,7 +14,10 @@ from statistics import median
 
 FOLDER = Path(__file__).resolve().parent
 ROUNDS = 9
-ENGINE_TARGETS = {"gemm": 0.85, "add": 0.85, "cast": 0.85, "tril": 0.85}
+TORCH_TARGETS = dict.fromkeys(["gemm", "add", "cast", "tril"], 0.85)
+ENGINE_TARGETS = {"gemm": 0.85} | dict.fromkeys(
+    ["transpose", "concat", "gather", "scatter", "sum_all", "sum_rows", "sum_columns"], 0.6
+)
 MODEL_TARGETS = {
     "ocr_det": 0.5,
     "ocr_rec": 0.5,
@@ -22,6 +25,7 @@ MODEL_TARGETS = {
     "resnet50_infer_eager": 2.5,
     "resnet18_train": 2.5,
     "mobilenetv3_train": 1.0,
+    "lstm_train": 1.0,
 }
 MEMORY_TARGET = 1.5
 
@@ -46,13 +50,15 @@ def time_engines(program: Path, only: str) -> None:
     report = json.loads(output)
     device = report["context"]["device"]
     beside_torch = "NVIDIA" in device and find_spec("torch") is not None
-    print(f"Engines on {device}, beside {'PyTorch' if beside_torch else report['context']['openblas']}")
+    print(f"Engines on {device}, beside its own copy and {report['context']['openblas']}")
     for case in report["benchmarks"]:
         name = case["name"].split("/iterations")[0]
         unit = "GB/s" if "GB/s" in case else "GFLOP/s"
-        rival = torch_seconds(name) if beside_torch else None
-        speed = rival / (case["real_time"] / 1e3) if rival else case.get("speed")
-        print(f"{name:78}{case[unit]:8.1f} {unit:8}{verdict(speed, ENGINE_TARGETS.get(name.split('/')[0]))}")
+        kind = name.split("/")[0]
+        line = f"{name:78}{case[unit]:8.1f} {unit:8}{verdict(case.get('speed'), ENGINE_TARGETS.get(kind)):20}"
+        if beside_torch and (rival := torch_seconds(name)):
+            line += f"PyTorch:{verdict(rival / (case['real_time'] / 1e3), TORCH_TARGETS.get(kind))}"
+        print(line.rstrip())
 
 
 class Worker:

@@ -43,7 +43,9 @@ ARGUMENTS = {name: ["other"] for name in BINARY.split()} | {
 }
 RANDOM = {"bernoulli", "cauchy", "exponential", "geometric", "log_normal", "normal", "random", "uniform"}
 # These change the shape or the tensor's standing, and write no values. The tensor of where_ is the condition.
-UNWRITTEN = "cast detach flatten grad reconstruct_from requires_grad reshape resize set squeeze t transpose unsqueeze where"
+UNWRITTEN = (
+    "cast detach flatten grad reconstruct_from requires_grad reshape resize set squeeze t transpose unsqueeze where"
+)
 METHODS = [m[:-1] for m in dir(paddle.Tensor) if m[-1] == "_" and m[0] != "_" and m[:-1] not in UNWRITTEN.split()]
 DTYPES = ["float32", "int64", "bool", "complex64"]
 MORE_DTYPES = ["float64", "float16", "bfloat16", "uint8", "int8", "int16", "int32", "complex128"]
@@ -135,6 +137,8 @@ def test_a_predictor_whose_first_op_falls_back(saved):
     ],
 )
 def test_check_lists_what_would_run_on_the_cpu(saved, model, status, message):
-    finished = subprocess.run([sys.executable, "-m", "paddle_opencl", "check", saved / model], capture_output=True, text=True)
+    finished = subprocess.run(
+        [sys.executable, "-m", "paddle_opencl", "check", saved / model], capture_output=True, text=True
+    )
     assert message in finished.stdout + finished.stderr
     assert finished.returncode == status

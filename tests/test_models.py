@@ -85,7 +85,9 @@ def training_step(model, side):
     labels, before = paddle.to_tensor([1, 7]), [weight.clone() for weight in weights]
     with measuring() as moved:
         scores = model(images)
-        loss = sum(F.cross_entropy(each, labels) for each in (scores if isinstance(scores, (list, tuple)) else [scores]))
+        loss = sum(
+            F.cross_entropy(each, labels) for each in (scores if isinstance(scores, (list, tuple)) else [scores])
+        )
         loss.backward()
         optimizer.step()
     assert moved["bytes_to_host"] == 0

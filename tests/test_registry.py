@@ -15,7 +15,12 @@ def test_the_signature_is_the_cpu_kernels(name):
 def test_few_kernels_lack_a_cpu_kernel_to_compare_with():
     """Their records, which set every attribute, stand in for the comparison."""
     with_gradients = {"fused_gemm_epilogue", "fused_rms_norm_ext", "rms_norm"}
-    expected = {"fused_linear_param_grad_add", "fused_rms_norm_quant_grad", *with_gradients}
+    expected = {
+        "fused_linear_param_grad_add",
+        "fused_rms_norm_quant_grad",
+        "fused_softmax_mask_upper_triangle_grad",
+        *with_gradients,
+    }
     expected |= {f"{name}_grad" for name in with_gradients}
     assert {name for name, kernel in KERNELS.items() if not kernel.cpu_signature} == expected
 

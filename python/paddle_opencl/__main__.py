@@ -84,7 +84,9 @@ def report() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m paddle_opencl", description=__doc__)
-    checking = parser.add_subparsers(dest="command").add_parser("check", help="list a model's ops that would run on the CPU")
+    checking = parser.add_subparsers(dest="command").add_parser(
+        "check", help="list a model's ops that would run on the CPU"
+    )
     checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
     options = parser.parse_args()
     if options.command == "check":

@@ -60,9 +60,7 @@ View Context::located(In tensor, const Dims& strides) const {
   return result;
 }
 
-View Context::view(In tensor) const {
-  return located(tensor, compute::dense_strides(shape_of(tensor)));
-}
+View Context::view(In tensor) const { return located(tensor, compute::dense_strides(shape_of(tensor))); }
 
 View Context::strided(In tensor) const {
   return tensor.strides().size() == tensor.dims().size() ? located(tensor, from_paddle(tensor.strides()))

@@ -35,7 +35,6 @@ using Longs = const std::vector<int64_t>&;
 using Floats = const std::vector<float>&;
 using Text = const std::string&;
 
-
 DType dtype_of(DataType dtype);
 DataType paddle_type(DType dtype);
 // The dtype in which a float tensor's statistics and optimizer state are kept.
@@ -74,7 +73,6 @@ class Context final : public compute::Target {
   View zeros(Out out, DataType dtype, In model) const;
   // Makes `out` let go of storage that it shares with `input`, for results that cannot be written in its place.
   void separate(Out out, In input) const;
-
 
   // Copies from the host, or from the device in order.
   void assign(Out out, In source) const;

@@ -43,7 +43,8 @@ std::string signature(const phi::KernelArgsDef& arguments) {
 
 }  // namespace
 
-void Registry::add(std::string_view op, DTypes dtypes, const OnHost& on_host, const phi::Kernel& blank, phi::KernelArgsParseFn parse) {
+void Registry::add(std::string_view op, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
+                   phi::KernelArgsParseFn parse) {
   const std::string name(op);
   std::vector<std::string_view> dtype_names;
   std::string signatures;
@@ -59,8 +60,11 @@ void Registry::add(std::string_view op, DTypes dtypes, const OnHost& on_host, co
       copy_exceptions(model->second.args_def().input_defs(), model->first.dtype(), arguments.input_defs());
       copy_exceptions(model->second.args_def().output_defs(), model->first.dtype(), arguments.output_defs());
     }
-    for (const int i : on_host.inputs) kernel.InputAt(i).SetBackend(phi::Backend::ALL_BACKEND);
-    for (const int i : on_host.outputs) kernel.OutputAt(i).SetBackend(phi::Backend::UNDEFINED);
+    for (const int i : liberties.host_inputs) kernel.InputAt(i).SetBackend(phi::Backend::ALL_BACKEND);
+    for (const int i : liberties.host_outputs) kernel.OutputAt(i).SetBackend(phi::Backend::UNDEFINED);
+    for (auto& input : arguments.input_defs()) {
+      if (liberties.mixed_dtypes) input.SetDataType(DataType::UNDEFINED);
+    }
     phi::CustomKernelMap::Instance().RegisterCustomKernel(name, key, kernel);
     dtype_names.push_back(info(dtype_of(dtype)).name);
     if (signatures.empty()) {

@@ -63,10 +63,11 @@ struct Entry<Op, Function> {
   }
 };
 
-// The positions of the tensors that a kernel takes or leaves wherever they are, beyond those that the CPU kernel names.
-struct OnHost {
-  std::vector<int> inputs;
-  std::vector<int> outputs;
+// What Paddle should leave as it is, beyond what the CPU kernel asks for.
+struct Liberties {
+  std::vector<int> host_inputs;  // by position: tensors that may be on the host
+  std::vector<int> host_outputs;
+  bool mixed_dtypes = false;  // the kernel promotes its inputs itself
 };
 
 class Registry {
@@ -74,11 +75,12 @@ class Registry {
   // Registers one untemplated function for all of `dtypes`. After the context, it takes exactly what Paddle's CPU
   // kernel takes: nothing checks that but the tests, through table().
   template <Name Op, auto Function>
-  void add(DTypes dtypes, const OnHost& on_host = {}) {
+  void add(DTypes dtypes, const Liberties& liberties = {}) {
     constexpr auto* kRun = &Entry<Op, Function>::run;
     using Pointer = std::remove_const_t<decltype(kRun)>;
     using Adapter = phi::KernelImpl<Pointer, kRun>;
-    add(Op.view(), dtypes, on_host, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
+    add(Op.view(), dtypes, liberties,
+        phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
         &phi::KernelArgsParseFunctor<Pointer>::Parse);
   }
 
@@ -86,7 +88,8 @@ class Registry {
   const std::string& table() const { return table_; }
 
  private:
-  void add(std::string_view op, DTypes dtypes, const OnHost& on_host, const phi::Kernel& blank, phi::KernelArgsParseFn parse);
+  void add(std::string_view op, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
+           phi::KernelArgsParseFn parse);
 
   std::string table_;
 };

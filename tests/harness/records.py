@@ -10,7 +10,7 @@ import paddle
 import pytest
 
 from harness.arrays import DTYPES, FOREIGN, TOLERANCES, assert_close, assert_same, inexact, to_numpy, to_tensor, widened
-from harness.device import KERNELS, has_float64, launching, run_static
+from harness.device import KERNELS, has_float64, launching, needs_float64, run_static
 from harness.inputs import N, values
 from harness.slopes import sampled_slopes
 
@@ -28,6 +28,7 @@ class Op:
     grad: Optional[bool] = None  # by default, whether a gradient kernel is registered
     cpu: Union[bool, str] = True  # or why Paddle's CPU cannot be compared with
     static: Union[bool, str] = True  # or why the call cannot be made in a static graph
+    views: Union[bool, str] = True  # or why the inputs cannot be views
     empty: Union[bool, str] = True  # or why the batch cannot be 0
     extremes: Optional[float] = None  # for elementwise ops: the size below which only absolute error counts
     rounds: float = 1  # how often the op must round between kernels, or by how much it amplifies rounding
@@ -160,7 +161,7 @@ def suite(*ops):
                 results, gradients = run_eager(op, arrays)
             check_against_cpu(op, arrays, results, gradients, check(op, arrays, results, gradients))
 
-        @each(lambda op: op.inputs and not op.large, engine=False)
+        @each(lambda op: op.views is True and op.inputs and not op.large, engine=False)
         def test_views(self, op):
             arrays = op.arrays()
             plain, viewed = run_eager(op, arrays), run_eager(op, arrays, as_view)
@@ -193,11 +194,12 @@ def suite(*ops):
             check(op, arrays, fetched[: len(shapes)], fetched[len(shapes) :])
 
         @each(lambda op: op.extremes is not None)
-        def test_extremes(self, op):
+        @pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=[pytest.mark.full, needs_float64])])
+        def test_extremes(self, op, dtype):
             """Every combination, so that each value has huge, infinite and NaN neighbours in its vector."""
-            grids = np.meshgrid(*[np.array(EXTREMES, "float32")] * len(op.inputs))
+            grids = np.meshgrid(*[np.array(EXTREMES, dtype)] * len(op.inputs))
             arrays = [grid.ravel() for grid in grids]
             for result, expected in zip(several(op.call(*map(to_tensor, arrays))), op.expected(arrays)):
-                assert_close(result, expected, TOLERANCES["float32"] * op.rounds, floor=op.extremes)
+                assert_close(result, expected, TOLERANCES[dtype] * op.rounds, floor=op.extremes)
 
     return Records

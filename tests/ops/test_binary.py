@@ -2,6 +2,7 @@ import numpy as np
 import paddle
 import pytest
 from paddle import _C_ops
+from paddle.incubate.nn.functional import swiglu
 from scipy import special
 
 from harness import FLOATS, N, Op, assert_close, assert_same, fixed, positive, suite, to_tensor, values
@@ -20,7 +21,7 @@ def shapes(case, x, y, **rest):
 
 
 def truncated(x, y):
-    return np.trunc(x / y).astype(x.dtype)
+    return np.where(np.isinf(x) | (y == 0), x / y, np.rint((x - np.fmod(x, y)) / y)).astype(x.dtype)
 
 
 def complex_remainder(x, y):
@@ -40,8 +41,18 @@ TestArithmetic = suite(
     binary("floor_divide", np.floor_divide, DIVISORS, values((3, 37), -9, 9), dtypes=SIGNED),
     binary("trunc_divide", truncated, DIVISORS, values((3, 37), -9, 9), _C_ops.trunc_divide, dtypes=SIGNED),
     binary("remainder", np.remainder, positive((37,)), dtypes=SIGNED),
-    binary("remainder/complex", complex_remainder, positive((37,)), call=paddle.remainder, extremes=None, dtypes=["complex64"], grad=False),
-    binary("elementwise_pow", np.power, values((37,), 0, 1), positive(), paddle.pow, dtypes=[*FLOATS, "int64", "complex64"]),
+    binary(
+        "remainder/complex",
+        complex_remainder,
+        positive((37,)),
+        call=paddle.remainder,
+        extremes=None,
+        dtypes=["complex64"],
+        grad=False,
+    ),
+    binary(
+        "elementwise_pow", np.power, values((37,), 0, 1), positive(), paddle.pow, dtypes=[*FLOATS, "int64", "complex64"]
+    ),
     binary("maximum", np.maximum),
     binary("minimum", np.minimum),
     binary("fmax", np.fmax),
@@ -51,6 +62,8 @@ TestArithmetic = suite(
     binary("atan2", np.arctan2, values()),
     binary("gammaincc", special.gammaincc, positive(), positive(grad=False), extremes=None, static="checks its values"),
     Op("lerp", paddle.lerp, lambda x, y, w: x + w * (y - x), [values(), ROW, values((N, 1), 0, 1, grad=False)]),
+    Op("swiglu", swiglu, lambda x, y: x * special.expit(x) * y, [values()] * 2),
+    Op("swiglu/halves", swiglu, lambda x: x[:, :19] * special.expit(x[:, :19]) * x[:, 19:], [values((N, 38))]),
     binary("complex", lambda x, y: x + 1j * y, extremes=None, dtypes=["float32", "float64"]),
 )
 
@@ -68,9 +81,22 @@ TestComparisons = suite(
     binary("greater_than", np.greater),
     binary("greater_equal", np.greater_equal),
     *(binary(name, getattr(np, name)) for name in ("logical_and", "logical_or", "logical_xor")),
-    *(Op(name, getattr(paddle, name), getattr(np, name), extremes=0) for name in ("logical_not", "isnan", "isinf", "isfinite")),
-    binary("isclose", lambda x, y: np.isclose(x, y, 0.3, 0.2, True), values(), call=lambda x, y: paddle.isclose(x, y, 0.3, 0.2, True)),
-    Op("allclose", lambda x, y: [paddle.allclose(x, x), paddle.allclose(x, y)], lambda x, y: [True, x.size == 0], [values()] * 2),
+    *(
+        Op(name, getattr(paddle, name), getattr(np, name), extremes=0)
+        for name in ("logical_not", "isnan", "isinf", "isfinite")
+    ),
+    binary(
+        "isclose",
+        lambda x, y: np.isclose(x, y, 0.25, 0.125, True),
+        values(),
+        call=lambda x, y: paddle.isclose(x, y, 0.25, 0.125, True),
+    ),
+    Op(
+        "allclose",
+        lambda x, y: [paddle.allclose(x, x), paddle.allclose(x, y)],
+        lambda x, y: [True, x.size == 0],
+        [values()] * 2,
+    ),
     Op("equal_all", lambda x, y: [x.equal_all(x), x.equal_all(y)], lambda x, y: [True, x.size == 0], [values()] * 2),
     Op("is_empty", paddle.is_empty, lambda x: x.size == 0, dtypes=["float32"]),
 )

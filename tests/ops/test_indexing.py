@@ -3,7 +3,23 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 
-from harness import run_static, FLOATS, N, Op, assert_close, assert_same, differentiable, distinct, fixed, indices, mask, suite, to_tensor, values
+from harness import (
+    FLOATS,
+    N,
+    Op,
+    assert_close,
+    assert_same,
+    differentiable,
+    distinct,
+    fixed,
+    indices,
+    mask,
+    positive,
+    run_static,
+    suite,
+    to_tensor,
+    values,
+)
 
 BLOCK = values((N, 5, 7))
 TABLE = values((6, 19))
@@ -46,36 +62,113 @@ def put(reduce, include_self=True, x=None, updates=None, **rest):
 
 def crowded(case, rows, updates, width, **rest):
     """Many updates to few rows, whose runs the engine's chunks cut."""
-    inputs = [values((rows, width)), indices((updates,), rows), values((updates, width))]
+    inputs = [values((rows, width)), indices((updates,), rows), positive((updates, width))]
     return Op(f"index_add/{case}", lambda x, i, v: x.index_add(i, 0, v), added, inputs, engine=True, **(ONLY32 | rest))
 
 
 TestGathering = suite(
     Op("gather", paddle.gather, lambda x, i: x[i], [TABLE, ROWS], **BY_SIZE),
-    Op("gather/0-d", lambda x, i: x.gather(i, 1), lambda x, i: x[:, i], [BLOCK, indices((), 5)], **ONLY32),
-    Op("index_select", lambda x, i: x.index_select(i, -1), lambda x, i: x[..., i], [BLOCK, indices((19,), 7, dtype="int32")]),
-    Op("gather_nd", paddle.gather_nd, lambda x, i: x[i[..., 0], i[..., 1]], [values((4, 5, 3)), indices((N, 2, 2), 4, -4)]),
+    Op(
+        "gather/0-d",
+        lambda x, i: x.gather(i, 1),
+        lambda x, i: x[:, i],
+        [BLOCK, indices((), 5)],
+        cpu="the CPU's gradient writes to wrong places",
+        **ONLY32,
+    ),
+    Op(
+        "index_select",
+        lambda x, i: x.index_select(i, -1),
+        lambda x, i: x[..., i],
+        [BLOCK, indices((19,), 7, dtype="int32")],
+    ),
+    Op(
+        "gather_nd",
+        paddle.gather_nd,
+        lambda x, i: x[i[..., 0], i[..., 1]],
+        [values((4, 5, 3)), indices((N, 2, 2), 4, -4)],
+    ),
     Op("gather_nd/whole", paddle.gather_nd, lambda x, i: np.stack([x] * 2), [TABLE, indices((2, 0), 1)], **ONLY32),
-    Op("take_along_axis", lambda x, i: x.take_along_axis(i, 1), lambda x, i: np.take_along_axis(x, i, 1), [BLOCK, indices((N, 9, 7), 5)], **BY_SIZE),
+    Op(
+        "take_along_axis",
+        lambda x, i: x.take_along_axis(i, 1),
+        lambda x, i: np.take_along_axis(x, i, 1),
+        [BLOCK, indices((N, 9, 7), 5)],
+        **BY_SIZE,
+    ),
     Op("index_sample", paddle.index_sample, lambda x, i: np.take_along_axis(x, i, 1), [values(), indices((N, 5), 37)]),
     Op("embedding", F.embedding, lambda i, w: w[i], [indices((N, 4), 6), TABLE]),
-    Op("embedding/padded", lambda i, w: F.embedding(i, w, 1), lambda i, w: w[i] * (i != 1)[..., None], [indices((N, 4), 3), TABLE], **ONLY32),
-    Op("repeat_interleave_with_tensor_index", lambda x, n: x.repeat_interleave(n, 1), lambda x, n: x.repeat(n, 1), [BLOCK, fixed([2, 0, 1, 3, 0], "int64")]),
+    Op(
+        "embedding/padded",
+        lambda i, w: F.embedding(i, w, 1),
+        lambda i, w: w[i] * (i != 1)[..., None],
+        [indices((N, 4), 3), TABLE],
+        **ONLY32,
+    ),
+    Op(
+        "repeat_interleave_with_tensor_index",
+        lambda x, n: x.repeat_interleave(n, 1),
+        lambda x, n: x.repeat(n, 1),
+        [BLOCK, fixed([2, 0, 1, 3, 0], "int64")],
+    ),
+    Op(
+        "multiplex",
+        lambda x, y, i: paddle.multiplex([x, y], i),
+        lambda x, y, i: np.where(i, y, x),
+        [values((3, 37))] * 2 + [indices((3, 1), 2, dtype="int32")],
+    ),
     Op("one_hot", lambda i: F.one_hot(i, 19), lambda i: np.eye(19)[i], [indices((N, 2), 19)], ["int64"]),
-    Op("shard_index", lambda i: paddle.shard_index(i, 20, 3, 1), lambda i: np.where(i // 7 == 1, i - 7, -1), [indices((37, 1), 20)], ["int64"]),
+    Op(
+        "shard_index",
+        lambda i: paddle.shard_index(i, 20, 3, 1),
+        lambda i: np.where(i // 7 == 1, i - 7, -1),
+        [indices((37, 1), 20)],
+        ["int64"],
+    ),
 )
 
 TestScattering = suite(
     Op("scatter", paddle.scatter, assigned, [TABLE, fixed([4, 1, 0], "int64"), values((3, 19))], **BY_SIZE),
-    Op("scatter/last_wins", paddle.scatter, assigned, [TABLE, indices((700,), 5), values((700, 19))], grad=False, engine=True, **ONLY32),
-    Op("scatter/adding", lambda *x: paddle.scatter(*x, overwrite=False), lambda x, i, v: added(assigned(x, i, 0), i, v), [TABLE, ROWS, values((5, 19))], FLOATS),
-    Op("scatter_nd_add", paddle.scatter_nd_add, lambda x, i, v: added(x, tuple(i.T), v), [values((2, 3, 5)), indices((9, 2), 2), values((9, 5))]),
-    Op("index_add", lambda x, i, v: x.index_add(i, 1, v), lambda x, i, v: added(x, (slice(None), i), v), [BLOCK, indices((8,), 5), values((N, 8, 7))], engine=True),
+    Op(
+        "scatter/last_wins",
+        paddle.scatter,
+        assigned,
+        [TABLE, indices((700,), 5), values((700, 19))],
+        grad=False,
+        engine=True,
+        **ONLY32,
+    ),
+    Op(
+        "scatter/adding",
+        lambda *x: paddle.scatter(*x, overwrite=False),
+        lambda x, i, v: added(assigned(x, i, 0), i, v),
+        [TABLE, ROWS, values((5, 19))],
+        FLOATS,
+    ),
+    Op(
+        "scatter_nd_add",
+        paddle.scatter_nd_add,
+        lambda x, i, v: added(x, tuple(i.T), v),
+        [values((2, 3, 5)), indices((9, 2), 2), values((9, 5))],
+    ),
+    Op(
+        "index_add",
+        lambda x, i, v: x.index_add(i, 1, v),
+        lambda x, i, v: added(x, (slice(None), i), v),
+        [BLOCK, indices((8,), 5), values((N, 8, 7))],
+        engine=True,
+    ),
     crowded("crowded", 3, 1200, 5, dtypes=["float32", "bfloat16"]),
     crowded("one_row", 1, 300_000, 1, large=True, cpu="the CPU sums badly"),
     crowded("many_rows", 70_000, 100_000, 3, large=True),
     crowded("wide_rows", 4, 600, 2100, large=True),
-    Op("index_put", lambda x, i, j, v: x.index_put((i, j), v, True), lambda x, i, j, v: added(x, (i, j), v), [values((4, 5, 3)), indices((6, 1), 4), indices((2,), 5, -5), values((3,))], [*FLOATS, "int32"]),
+    Op(
+        "index_put",
+        lambda x, i, j, v: x.index_put((i, j), v, True),
+        lambda x, i, j, v: added(x, (i, j), v),
+        [values((4, 5, 3)), indices((6, 1), 4), indices((2,), 5, -5), values((3,))],
+        [*FLOATS, "int32"],
+    ),
     Op("index_put/mask", lambda x, m, v: x.index_put((m,), v), assigned, [BLOCK, mask((N, 5)), values((7,))]),
     put("assign", cpu=REPEATS),
     put("add", dtypes=[*FLOATS, "int64"]),
@@ -83,7 +176,14 @@ TestScattering = suite(
     put("mean"),
     put("mean", False),
     put("mul"),
-    put("mul", False, updates=differentiable([[0, 2, 3, 0, 1, 2]] * 3), x=values((3, 5)), empty="fixed", cpu="the CPU divides by zeros"),
+    put(
+        "mul",
+        False,
+        updates=differentiable([[0, 2, 3, 0, 1, 2]] * 3),
+        x=values((3, 5)),
+        empty="fixed",
+        cpu="the CPU divides by zeros",
+    ),
     put("amax"),
     put("amin", False),
 )
@@ -104,17 +204,48 @@ DISTINCT = (slice(None), [4, 0], [-1, 2])
 EAGER = {"static": "graphs index with other ops"}
 
 TestSubscripts = suite(
-    Op("index_elementwise_get", lambda x: x[LISTS], lambda x: x[LISTS], [values((3, 5, 7))], **EAGER),
+    Op(
+        "index_elementwise_get",
+        lambda x: x[LISTS],
+        lambda x: x[LISTS],
+        [values((3, 5, 7))],
+        views="Paddle indexes a transposed view wrongly on every device",
+        **EAGER,
+    ),
     Op("index_elementwise_put", *setitem(DISTINCT), [values((3, 5, 7))], **EAGER),
     Op("index_elementwise_put_with_tensor", *setitem(DISTINCT), [values((3, 5, 7)), values((2,))], **EAGER),
 )
 
 TestMasks = suite(
     Op("where", paddle.where, np.where, [mask(), values(), values()]),
-    Op("masked_fill", paddle.masked_fill, lambda x, m, v: np.where(m, v, x), [values(), mask((37,)), values(())]),
-    Op("masked_select", paddle.masked_select, lambda x, m: x[m], [values(), mask()], static="the gradient's size is not known"),
-    Op("masked_select/broadcast", paddle.masked_select, lambda x, m: np.broadcast_to(x, m.shape)[m], [values((37,)), mask()], static="as above", **ONLY32),
-    Op("nonzero", paddle.nonzero, np.argwhere, [values((N, 5, 7), 0, 0.4)._replace(draw=lambda rng, shape, dtype: (rng.random(shape) < 0.5).astype(dtype))]),
+    Op(
+        "masked_fill",
+        paddle.masked_fill,
+        lambda x, m, v: np.where(m, v, x),
+        [values(), mask((37,)), values(())],
+        cpu="the CPU ignores dy in the value's gradient",
+    ),
+    Op(
+        "masked_select",
+        paddle.masked_select,
+        lambda x, m: x[m],
+        [values(), mask()],
+        static="the gradient's size is not known",
+    ),
+    Op(
+        "masked_select/broadcast",
+        paddle.masked_select,
+        lambda x, m: np.broadcast_to(x, m.shape)[m],
+        [values((37,)), mask()],
+        static="as above",
+        **ONLY32,
+    ),
+    Op(
+        "nonzero",
+        paddle.nonzero,
+        np.argwhere,
+        [values((N, 5, 7), 0, 0.4)._replace(draw=lambda rng, shape, dtype: (rng.random(shape) < 0.5).astype(dtype))],
+    ),
     Op("nonzero/long", paddle.nonzero, np.argwhere, [mask((2, 2100))], ["bool"], engine=True),
 )
 

@@ -32,7 +32,13 @@ def kldiv(reduction, log_target=False, **rest):
         return {"none": terms, "sum": terms.sum(), "mean": terms.mean(), "batchmean": terms.sum() / 3}[reduction]
 
     inputs = [values((3, 37)), values((3, 37), 0, 1, grad=False)]
-    return Op(f"kldiv_loss/{reduction}", lambda x, y: _C_ops.kldiv_loss(x, y, reduction, log_target), reference, inputs, **rest)
+    return Op(
+        f"kldiv_loss/{reduction}",
+        lambda x, y: _C_ops.kldiv_loss(x, y, reduction, log_target),
+        reference,
+        inputs,
+        **rest,
+    )
 
 
 def nll(reduction, shape, weighted=True, **rest):
@@ -42,7 +48,13 @@ def nll(reduction, shape, weighted=True, **rest):
         return {"none": terms, "sum": terms.sum(), "mean": terms.sum() / np.sum(w)}[reduction]
 
     inputs = [values(shape), indices((shape[0], *shape[2:]), shape[1])] + [positive(shape[1:2], grad=False)] * weighted
-    return Op(f"nll_loss/{reduction}", lambda x, y, *w: F.nll_loss(x, y, *w, ignore_index=1, reduction=reduction), reference, inputs, **rest)
+    return Op(
+        f"nll_loss/{reduction}",
+        lambda x, y, *w: F.nll_loss(x, y, *w, ignore_index=1, reduction=reduction),
+        reference,
+        inputs,
+        **rest,
+    )
 
 
 PATHS = {steps: list(itertools.product(range(3), repeat=steps)) for steps in range(6)}
@@ -66,15 +78,38 @@ TRANSCRIPTS = [
 
 TestLosses = suite(
     Op("bce_loss", _C_ops.bce_loss, log_loss, [SHARES, LABELS]),
-    Op("log_loss", lambda p, y: F.log_loss(p, y, 0.125), lambda p, y: log_loss(p, y, 0.125), [SHARES._replace(shape=(N, 1)), LABELS._replace(shape=(N, 1))]),
+    Op(
+        "log_loss",
+        lambda p, y: F.log_loss(p, y, 0.125),
+        lambda p, y: log_loss(p, y, 0.125),
+        [SHARES._replace(shape=(N, 1)), LABELS._replace(shape=(N, 1))],
+    ),
     Op("huber_loss", lambda x, y: _C_ops.huber_loss(x, y, 0.5), lambda x, y: special.huber(0.5, x - y), [values()] * 2),
     Op("label_smooth", lambda y: F.label_smooth(y, epsilon=0.25), lambda y: 0.75 * y + 0.25 / 37),
-    Op("label_smooth/prior", lambda y, p: F.label_smooth(y, p, 0.25), lambda y, p: 0.75 * y + p / 4, [values(), values((1, 37), grad=False)], **ONLY32),
+    Op(
+        "label_smooth/prior",
+        lambda y, p: F.label_smooth(y, p, 0.25),
+        lambda y, p: 0.75 * y + p / 4,
+        [values(), values((1, 37), grad=False)],
+        **ONLY32,
+    ),
     kldiv("none"),
     kldiv("mean", log_target=True),
     kldiv("batchmean", **ONLY32),
-    Op("sigmoid_cross_entropy_with_logits", lambda x, y, w: _C_ops.sigmoid_cross_entropy_with_logits(x, y, w, False, -100), weighted_loss, [values(), LABELS, positive(grad=False)]),
-    Op("sigmoid_cross_entropy_with_logits/normalised", lambda x, y: _C_ops.sigmoid_cross_entropy_with_logits(x, y, None, True, -1), counted_loss, [values((4,)), fixed([0, 1, -1, 0.5])], **ONLY32),
+    Op(
+        "sigmoid_cross_entropy_with_logits",
+        lambda x, y, w: F.binary_cross_entropy_with_logits(x, y, None, "none", w),
+        weighted_loss,
+        [values(), LABELS, positive(grad=False)],
+        rounds=2,
+    ),
+    Op(
+        "sigmoid_cross_entropy_with_logits/normalised",
+        lambda x, y: _C_ops.sigmoid_cross_entropy_with_logits(x, y, None, True, -1),
+        counted_loss,
+        [values((4,)), fixed([0, 1, -1, 0.5])],
+        **ONLY32,
+    ),
     nll("mean", (19, 5)),
     nll("none", (N, 3, 2, 4), **ONLY32),
     nll("sum", (19, 5), weighted=False, **ONLY32),

@@ -1,12 +1,11 @@
 import numpy as np
 import paddle
 import pytest
-
-from paddle import _C_ops
-from paddle.incubate.nn.functional import fused_linear_activation
+from paddle import _C_ops, _legacy_C_ops
 
 from harness import N, Op, suite, values, wide
 
+OLD = "only old models have it"
 NO_CPU = "the CPU has no such kernel"
 UNBROADCAST = "Paddle infers a shape without broadcasting the batches"
 
@@ -44,15 +43,19 @@ TestMatmul = suite(
 def einsum(equation, *shapes, **rest):
     rest.setdefault("dtypes", ["float32"])
     inputs = [values(shape) for shape in shapes]
-    return Op(f"einsum/{equation}", lambda *x: paddle.einsum(equation, *x), lambda *x: np.einsum(equation, *x), inputs, **rest)
+    return Op(
+        f"einsum/{equation}", lambda *x: paddle.einsum(equation, *x), lambda *x: np.einsum(equation, *x), inputs, **rest
+    )
 
 
 def fused(activation, reference, **rest):
     def call(x, y, bias):
-        return fused_linear_activation(x, y, bias, trans_y=True, activation=activation)
+        return _C_ops.fused_gemm_epilogue(x, y, bias, False, True, activation)[0]
 
-    inputs = [values((N, 2, 5)), values((7, 5)), values((7,))]
-    return Op(f"fused_gemm_epilogue/{activation}", call, lambda x, y, b: reference(x @ y.T + b), inputs, cpu=NO_CPU, **rest)
+    inputs = [values((N, 2, 5)), values((128, 5)), values((128,))]
+    return Op(
+        f"fused_gemm_epilogue/{activation}", call, lambda x, y, b: reference(x @ y.T + b), inputs, cpu=NO_CPU, **rest
+    )
 
 
 def gelu(x):
@@ -67,7 +70,9 @@ def dominant(shape):
     """Well conditioned, but in need of pivoting."""
     recipe = values(shape)
     reversed_identity = 9 * np.eye(shape[-1])[::-1]
-    return recipe._replace(draw=lambda rng, shape, dtype: (recipe.draw(rng, shape, dtype) + reversed_identity).astype(dtype))
+    return recipe._replace(
+        draw=lambda rng, shape, dtype: (recipe.draw(rng, shape, dtype) + reversed_identity).astype(dtype)
+    )
 
 
 MATRICES = [values((N, 5)), values((5, 7))]
@@ -77,23 +82,52 @@ TestProducts = suite(
     Op("bmm", paddle.bmm, np.matmul, BATCHES),
     Op("dot", paddle.dot, lambda x, y: (x * y).sum(-1), [values()] * 2),
     Op("addmm", lambda *x: paddle.addmm(*x, 0.5, 3), lambda b, x, y: b / 2 + 3 * x @ y, [values((7,)), *MATRICES]),
-    Op("baddbmm", lambda *x: paddle.baddbmm(*x, 0.5, 3), lambda b, x, y: b / 2 + 3 * x @ y, [values((N, 4, 7)), *BATCHES]),
-    Op("legacy_matmul", lambda x, y: _C_ops.legacy_matmul(x, y, False, False, 0.5), lambda x, y: x @ y / 2, MATRICES),
-    Op("matmul_with_flatten", lambda x, y: _C_ops.matmul_with_flatten(x, y, 1, 2), lambda x, y: np.tensordot(x, y),
-       [values((N, 2, 3)), values((2, 3, 4))]),
+    Op(
+        "baddbmm",
+        lambda *x: paddle.baddbmm(*x, 0.5, 3),
+        lambda b, x, y: b / 2 + 3 * x @ y,
+        [values((N, 4, 7)), *BATCHES],
+        empty="Paddle refuses",
+    ),
+    Op(
+        "legacy_matmul",
+        lambda x, y: _legacy_C_ops.matmul(x, y, "alpha", 0.5),
+        lambda x, y: x @ y / 2,
+        MATRICES,
+        static=OLD,
+    ),
+    Op(
+        "matmul_with_flatten",
+        lambda x, y: _legacy_C_ops.mul(x, y, "y_num_col_dims", 2),
+        lambda x, y: np.tensordot(x, y),
+        [values((N, 2, 3)), values((2, 3, 4))],
+        static=OLD,
+    ),
     einsum("bik,bkj->bji", (N, 4, 5), (N, 5, 7), dtypes=None),
     einsum("...ij,j->...", (N, 2, 4, 5), (5,)),
     einsum("ii->i", (5, 5)),
     einsum("ijk->j", (N, 4, 5)),
     einsum("i,j->ij", (N,), (5,)),
-    einsum("iij,kl->jk", (3, 3, 4), (2, 5)),
+    einsum("iij,kl->jk", (3, 3, 4), (2, 5), cpu="the CPU fails"),
     fused("none", lambda x: x),
     fused("relu", lambda x: np.maximum(x, 0), dtypes=["float32"]),
     fused("gelu", gelu, dtypes=["float32"]),
-    Op("fused_linear_param_grad_add", accumulated, lambda x, dy, dw, db: [dw + x.T @ dy, db + dy.sum(0)],
-       [values((N, 5)), values((N, 7)), wide(values((5, 7))), wide(values((7,)))], cpu=NO_CPU),
+    Op(
+        "fused_linear_param_grad_add",
+        accumulated,
+        lambda x, dy, dw, db: [dw + x.T @ dy, db + dy.sum(0)],
+        [values((N, 5)), values((N, 7)), wide(values((5, 7))), wide(values((7,)))],
+        cpu=NO_CPU,
+    ),
     Op("inverse", paddle.inverse, np.linalg.inv, [dominant((N, 6, 6))]),
 )
+
+
+def test_a_real_matrix_times_a_complex_one():
+    x, y = paddle.to_tensor([[1.0, 2.0]], stop_gradient=False), paddle.to_tensor([[3 + 1j], [2j]], stop_gradient=False)
+    product = x @ y
+    dx, dy = paddle.grad(product, [x, y], paddle.to_tensor([[1j]]))
+    assert (product.tolist(), dx.tolist(), dy.tolist()) == ([[3 + 5j]], [[1, 2]], [[1j], [2j]])
 
 
 def test_a_singular_matrix_is_refused():

@@ -5,7 +5,6 @@ from paddle import _C_ops
 
 from harness import DTYPES, Op, assert_same, launching, run_static, suite, to_tensor, values
 
-
 REALS = ["float32", "float64", "float16", "int32", "int64"]
 EAGER = "graphs make this another way"
 
@@ -46,9 +45,15 @@ def like_batch(x):
 
 TestCreation = suite(
     made("eye", lambda dtype: paddle.eye(3, 5, dtype), np.eye(3, 5)),
-    made("arange", lambda dtype: paddle.arange(40, 1, -3, dtype), np.arange(40, 1, -3), dtypes=REALS, static=EAGER),
-    made("arange/fractions", lambda dtype: paddle.arange(0, 1, 0.1, dtype), np.arange(10) / 10, dtypes=["float32"], static=EAGER),
-    made("arange_tensor", lambda dtype: paddle.arange(*tensors(dtype, 1, 9, 2), dtype), [1, 3, 5, 7], dtypes=REALS),
+    made("arange", lambda dtype: paddle.arange(40, 1, -3, dtype), np.arange(40, 1, -3), dtypes=REALS),
+    made("arange/fractions", lambda dtype: paddle.arange(0, 1, 0.1, dtype), np.arange(10) / 10, dtypes=["float32"]),
+    made(
+        "arange_tensor",
+        lambda dtype: paddle.arange(*tensors(dtype, 1, 9, 2), dtype),
+        [1, 3, 5, 7],
+        dtypes=REALS,
+        static=EAGER,
+    ),
     made("linspace", lambda dtype: paddle.linspace(-2, 9, 23, dtype), np.linspace(-2, 9, 23), dtypes=REALS),
     Op("full_with_tensor", lambda x: paddle.full([2, 3], x, x.dtype), lambda x: np.full((2, 3), x), [values(())]),
     Op("full_batch_size_like", like_batch, lambda x: np.ones((2, len(x)), x.dtype), dtypes=REALS, static=EAGER),
@@ -78,7 +83,14 @@ def test_lists_of_tensors_in_a_static_graph():
         popped = paddle._pir_ops.array_pop(array, 1)
         stacked, sizes = paddle.tensor.manipulation.tensor_array_to_tensor(paddle.assign(array), 0, use_stack=True)
         joined = [paddle.concat(each) for each in (array[1:], paddle._pir_ops.create_array_like(array, 7.0))]
-        return [popped, stacked, sizes, *joined, array[-1], paddle.tensor.array_read(array, paddle.full([1], 1, "int64"))]
+        return [
+            popped,
+            stacked,
+            sizes,
+            *joined,
+            array[-1],
+            paddle.tensor.array_read(array, paddle.full([1], 1, "int64")),
+        ]
 
     with launching("create_array", "array_write", "array_read", "array_pop", "array_to_tensor", "slice_array"):
         results = [each.tolist() for each in run_static(build, np.float32([0, 10]))]

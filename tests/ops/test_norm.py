@@ -1,7 +1,6 @@
 import numpy as np
 import paddle
 import paddle.nn.functional as F
-
 from paddle import _C_ops
 from paddle.incubate.nn.functional import fused_layer_norm, fused_rms_norm, fused_rms_norm_ext
 
@@ -88,19 +87,64 @@ NO_CPU = {"cpu": "the CPU has no such kernel, or one that needs AVX-512"}
 
 TestOtherNorms = suite(
     Op("group_norm", lambda x, *p: F.group_norm(x, 2, EPSILON, *p), lambda x, *p: grouped(x, 2, *p), IMAGE),
-    Op("group_norm/channels_last", lambda x, *p: F.group_norm(x.transpose([0, 2, 3, 1]), 3, EPSILON, *p, "NHWC"),
-       lambda x, *p: grouped(x, 3, *p).transpose(0, 2, 3, 1), IMAGE, **ONLY32),
-    Op("instance_norm", lambda x, w, b: F.instance_norm(x, weight=w, bias=b, eps=EPSILON), lambda x, *p: grouped(x, 6, *p), IMAGE),
-    Op("rms_norm", lambda x, w: _C_ops.rms_norm(x, w, [37], EPSILON)[0], lambda x, w: rms(x) * w, [values(), ROW], **NO_CPU),
-    Op("fused_rms_norm_ext", lambda x, w: fused_rms_norm_ext(x, w, EPSILON)[0], lambda x, w: rms(x) * w, [values(), ROW], **NO_CPU),
-    Op("fused_rms_norm_quant", lambda x, w, b: fused_rms_norm(x, w, b, EPSILON, 1)[0], lambda x, w, b: rms(x) * w + b,
-       [values(), ROW, ROW], **NO_CPU),
-    Op("fused_rms_norm_quant/residual", lambda x, w, b, r: fused_rms_norm(x, w, None, EPSILON, 1, b, r)[:2],
-       lambda x, w, b, r: [rms(x + b + r) * w, x + b + r], [values(), ROW, ROW, CONSTANT], grad=False, **NO_CPU),
-    Op("fused_rms_norm_quant/int8", quantised, lambda x, w: np.rint(rms(x) * w * 127 / 4).astype("int8"),
-       [values(), ROW], grad=False, **NO_CPU, **ONLY32),
-    Op("fused_bias_residual_layernorm", lambda x, w, b, r: fused_layer_norm(x, w, b, EPSILON, 0.5, 1, residual=r)[:2],
-       lambda x, w, b, r: [normalised(x + r / 2, -1) * w + b, x + r / 2], [values(), wide(ROW), wide(ROW), CONSTANT], **NO_CPU),
+    Op(
+        "group_norm/channels_last",
+        lambda x, *p: F.group_norm(x.transpose([0, 2, 3, 1]), 3, EPSILON, *p, "NHWC"),
+        lambda x, *p: grouped(x, 3, *p).transpose(0, 2, 3, 1),
+        IMAGE,
+        **ONLY32,
+    ),
+    Op(
+        "instance_norm",
+        lambda x, w, b: F.instance_norm(x, weight=w, bias=b, eps=EPSILON),
+        lambda x, *p: grouped(x, 6, *p),
+        IMAGE,
+    ),
+    Op(
+        "rms_norm",
+        lambda x, w: _C_ops.rms_norm(x, w, [37], EPSILON)[0],
+        lambda x, w: rms(x) * w,
+        [values(), ROW],
+        **NO_CPU,
+    ),
+    Op(
+        "fused_rms_norm_ext",
+        lambda x, w: fused_rms_norm_ext(x, w, EPSILON)[0],
+        lambda x, w: rms(x) * w,
+        [values(), ROW],
+        **NO_CPU,
+    ),
+    Op(
+        "fused_rms_norm_quant",
+        lambda x, w, b: fused_rms_norm(x, w, b, EPSILON, 1)[0],
+        lambda x, w, b: rms(x) * w + b,
+        [values(), ROW, ROW],
+        **NO_CPU,
+    ),
+    Op(
+        "fused_rms_norm_quant/residual",
+        lambda x, w, b, r: fused_rms_norm(x, w, None, EPSILON, 1, b, r)[:2],
+        lambda x, w, b, r: [rms(x + b + r) * w, x + b + r],
+        [values(), ROW, ROW, CONSTANT],
+        grad=False,
+        **NO_CPU,
+    ),
+    Op(
+        "fused_rms_norm_quant/int8",
+        quantised,
+        lambda x, w: np.rint(rms(x) * w * 127 / 4).astype("int8"),
+        [values(), ROW],
+        grad=False,
+        **NO_CPU,
+        **ONLY32,
+    ),
+    Op(
+        "fused_bias_residual_layernorm",
+        lambda x, w, b, r: fused_layer_norm(x, w, b, EPSILON, 0.5, 1, residual=r)[:2],
+        lambda x, w, b, r: [normalised(x + r / 2, -1) * w + b, x + r / 2],
+        [values(), wide(ROW), wide(ROW), CONSTANT],
+        **NO_CPU,
+    ),
 )
 
 

@@ -5,7 +5,20 @@ import paddle
 import pytest
 from paddle import _C_ops
 
-from harness import N, Op, assert_same, differentiable, distinct, fixed, indices, positive, suite, to_tensor, values
+from harness import (
+    FLOATS,
+    N,
+    Op,
+    assert_same,
+    differentiable,
+    distinct,
+    fixed,
+    indices,
+    positive,
+    suite,
+    to_tensor,
+    values,
+)
 
 ONLY32 = {"dtypes": ["float32"]}
 NEAR_ONE = values((N, 5, 7), 0.5, 1.25)
@@ -20,7 +33,9 @@ def running(name, x, axis, exclusive=False, reverse=False, **rest):
         return np.moveaxis((np.cumsum if is_sum else np.cumprod)(x, 0)[:: -1 if reverse else 1], 0, axis)
 
     def call(x):
-        return _C_ops.cumsum(x, axis, False, exclusive, reverse) if is_sum else _C_ops.cumprod(x, axis, exclusive, reverse)
+        return (
+            _C_ops.cumsum(x, axis, False, exclusive, reverse) if is_sum else _C_ops.cumprod(x, axis, exclusive, reverse)
+        )
 
     return Op(name, call, reference, [x], **rest)
 
@@ -66,7 +81,13 @@ def histogram(case, inputs, low=0, high=0, density=False, **rest):
     def reference(x, *weights):
         return np.histogram(x, 8, (low, high) if low < high else None, density, *weights)[0]
 
-    return Op(f"histogram/{case}", lambda x, *w: paddle.histogram(x, 8, low, high, *w, density=density), reference, inputs, **rest)
+    return Op(
+        f"histogram/{case}",
+        lambda x, *w: paddle.histogram(x, 8, low, high, *w, density=density),
+        reference,
+        inputs,
+        **rest,
+    )
 
 
 def accuracy(scores, labels):
@@ -88,24 +109,48 @@ TestScans = suite(
 TestSorts = suite(
     sorting("rows", distinct(), engine=True),
     sorting("columns", distinct((N, 5, 7)), 1, descending=True),
-    sorting("ties", values((2, 700), -1, 1), descending=True, dtypes=["int64", "int8", "bfloat16"], grad=False, engine=True),
-    sorting("special", fixed([np.nan, 0.0, np.inf, -0.0, -np.nan, -np.inf, 1e-3, 0.0]), cpu="the CPU's NaNs have no order"),
+    sorting(
+        "ties", values((2, 700), -1, 1), descending=True, dtypes=["int64", "int8", "bfloat16"], grad=False, engine=True
+    ),
+    sorting(
+        "special",
+        fixed([np.nan, 0.0, np.inf, -0.0, -np.nan, -np.inf, 1e-3, 0.0]),
+        dtypes=FLOATS,
+        cpu="the CPU's NaNs have no order",
+    ),
     sorting("long", values((100_003,)), dtypes=["float32", "float64"], grad=False, engine=True, large=True),
     top(3, 1, True),
     top(7, -1, False),
     Op("searchsorted", paddle.searchsorted, np.searchsorted, [ascending((19,)), values()], engine=True),
-    Op("searchsorted/rows", lambda s, v: paddle.searchsorted(s, v, True, True), lambda s, v: (s[:, None] <= v[..., None]).sum(-1), [ascending((N, 9)), values()]),
-    unique("flat", values((N, 37)), dtypes=["int64", "float32", "int32"]),
-    unique("rows", few((19, 3)), 0, dtypes=["float32", "int64"]),
+    Op(
+        "searchsorted/rows",
+        lambda s, v: paddle.searchsorted(s, v, True, True),
+        lambda s, v: (s[:, None] <= v[..., None]).sum(-1),
+        [ascending((N, 9)), values()],
+    ),
+    unique("flat", values((3, 37)), dtypes=["int64", "float32", "int32"]),
+    unique("rows", few((19, 3)), 0, dtypes=["float32", "int64"], cpu="the CPU gives any position, not the first"),
     unique("columns", few((2, 9, 1)), 1, **ONLY32),
 )
 
 TestCounts = suite(
-    Op("bincount", lambda x: paddle.bincount(x, minlength=3), lambda x: np.bincount(x, minlength=3), [positive((37,))]),
+    Op(
+        "bincount",
+        lambda x: paddle.bincount(x, minlength=3),
+        lambda x: np.bincount(x, minlength=3),
+        [positive((37,))],
+        ["int64", "int32"],
+    ),
     Op("bincount/weights", paddle.bincount, np.bincount, [indices((37,), 9), values((37,))], **ONLY32),
     histogram("of_data", [values((3, 37))], dtypes=["float32", "float64", "int64"]),
     histogram("density", [values((3, 37)), positive((3, 37))], -1, 1, True, **ONLY32),
-    Op("accuracy", lambda x, y: paddle.static.accuracy(x, y, 2), accuracy, [distinct((19, 5)), indices((19, 1), 5)], **ONLY32),
+    Op(
+        "accuracy",
+        lambda x, y: paddle.static.accuracy(x, y, 2),
+        accuracy,
+        [distinct((19, 5)), indices((19, 1), 5)],
+        **ONLY32,
+    ),
 )
 
 

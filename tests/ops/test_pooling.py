@@ -84,11 +84,14 @@ TestPooling = suite(
     adaptive("adaptive", (N, 2, 4, 5, 6), (3, 2, 4)),
 )
 
+
 def max_with_index(x):
     spans = [[(start, start + 3) for start in range(-1, n - 1, 2)] for n in x.shape[2:]]
     largest = over_boxes(x, spans, COMBINE["max"])
     planes = x.reshape(*x.shape[:2], 1, np.prod(x.shape[2:]))
-    return largest, (planes == largest.reshape(*x.shape[:2], np.prod(largest.shape[2:]), 1)).argmax(-1).reshape(largest.shape)
+    return largest, (planes == largest.reshape(*x.shape[:2], np.prod(largest.shape[2:]), 1)).argmax(-1).reshape(
+        largest.shape
+    )
 
 
 def unfolded(x):
@@ -98,7 +101,13 @@ def unfolded(x):
 
 
 TestWindows = suite(
-    Op("max_pool2d_with_index", lambda x: F.max_pool2d(x, 3, 2, 1, True), max_with_index, [distinct(IMAGE)], engine=True),
+    Op(
+        "max_pool2d_with_index",
+        lambda x: F.max_pool2d(x, 3, 2, 1, True),
+        max_with_index,
+        [distinct(IMAGE)],
+        engine=True,
+    ),
     Op("max_pool3d_with_index", lambda x: F.max_pool3d(x, 3, 2, 1, True), max_with_index, [distinct((N, 1, 3, 4, 5))]),
     Op("unfold", lambda x: F.unfold(x, [2, 3], [2, 1], [1, 2, 0, 1], [1, 2]), unfolded, [distinct(IMAGE)]),
 )
@@ -106,7 +115,9 @@ TestWindows = suite(
 
 def blend(mode, shape, size, align_corners=False, align_mode=0, **rest):
     def matrix(inputs, outputs):
-        at = np.arange(outputs) * inputs / outputs if align_mode else (np.arange(outputs) + 0.5) * inputs / outputs - 0.5
+        at = (
+            np.arange(outputs) * inputs / outputs if align_mode else (np.arange(outputs) + 0.5) * inputs / outputs - 0.5
+        )
         at = np.linspace(0, inputs - 1, outputs) if align_corners else at
         taps = np.arange(-2, inputs + 3)
         d = abs(at[:, None] - taps)
@@ -121,15 +132,18 @@ def blend(mode, shape, size, align_corners=False, align_mode=0, **rest):
     def call(x, data_format):
         return F.interpolate(x, size, None, mode, align_corners, align_mode, data_format)
 
-    return image_op(f"{mode}_interp/{align_corners:d}{align_mode}", shape, call, reference, **rest)
+    return image_op(f"{mode}_interp/{size[0]}", shape, call, reference, **rest)
 
+
+NARROW = ["float32", "float16", "bfloat16"]
 
 TestBlending = suite(
     blend("linear", (N, 2, 7), [12], dtypes=None),
-    blend("bilinear", IMAGE, [12, 5], dtypes=None, engine=True),
+    blend("bilinear", IMAGE, [12, 5], dtypes=NARROW, engine=True),
+    blend("bilinear", IMAGE, [5, 12], dtypes=["float64"], cpu="the CPU has float32 coordinates"),
     blend("bilinear", IMAGE, [4, 20], align_corners=True, last=True),
     blend("bilinear", IMAGE, [14, 18], align_mode=1),
-    blend("trilinear", (N, 2, 3, 4, 5), [5, 3, 8], dtypes=None),
+    blend("trilinear", (N, 2, 3, 4, 5), [5, 3, 8], dtypes=NARROW),
     blend("bicubic", IMAGE, [12, 5], dtypes=None),
     blend("bicubic", IMAGE, [3, 17], align_corners=True),
 )

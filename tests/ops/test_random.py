@@ -82,7 +82,9 @@ def test_multinomial():
         assert stats.chisquare(counts, np.array([1, 2, 5]) * COUNT / 8).pvalue > 1e-3
 
 
-@pytest.mark.parametrize(("weights", "message"), [([1, -1, 1], "negative"), ([1, np.nan, 1], "NaN"), ([1, 0, 0], "above zero")])
+@pytest.mark.parametrize(
+    ("weights", "message"), [([1, -1, 1], "negative"), ([1, np.nan, 1], "NaN"), ([1, 0, 0], "above zero")]
+)
 def test_multinomial_refuses_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         paddle.multinomial(paddle.to_tensor(weights, "float32"), 2)

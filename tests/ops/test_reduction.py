@@ -2,8 +2,8 @@ import numpy as np
 import paddle
 import pytest
 from paddle import _C_ops
-
 from scipy import special
+
 from harness import FLOATS, N, Op, assert_close, differentiable, distinct, fixed, suite, to_tensor, values
 
 DIVIDES = "the CPU divides by the zeros"
@@ -51,7 +51,9 @@ TestSums = suite(
     along("mean", paddle.mean, np.mean, (0, -1), dtypes=[*FLOATS, "complex64"]),
     Op("mean_all", _C_ops.mean_all, np.mean),
     along("prod", paddle.prod, np.prod, 1),
-    along("prod/zeros", paddle.prod, np.prod, 1, differentiable([[2, 0, 3], [0, 5, 0]]), dtypes=["float32"], cpu=DIVIDES),
+    along(
+        "prod/zeros", paddle.prod, np.prod, 1, differentiable([[2, 0, 3], [0, 5, 0]]), dtypes=["float32"], cpu=DIVIDES
+    ),
     along("logsumexp", paddle.logsumexp, log_sum_exp, (1, 2)),
     along("logsumexp/masked", paddle.logsumexp, special.logsumexp, 1, WITH_NAN, dtypes=["float32"], cpu=LOSES_NAN),
 )
@@ -78,7 +80,9 @@ TestNorms = suite(
     p_norm(2.5),
     *(p_norm(order, dtypes=["float32"]) for order in (0, 1)),
     *(p_norm(order, values(low=0.1), dtypes=["float32"]) for order in (np.inf, -np.inf)),
-    Op("norm", lambda x: _C_ops.norm(x, 1, 0.25, False)[0], lambda x: x / np.sqrt((x * x).sum(1, keepdims=True) + 0.25)),
+    Op(
+        "norm", lambda x: _C_ops.norm(x, 1, 0.25, False)[0], lambda x: x / np.sqrt((x * x).sum(1, keepdims=True) + 0.25)
+    ),
     Op("squared_l2_norm", _C_ops.squared_l2_norm, lambda x: np.array([(x * x).sum()])),
     Op("clip_by_norm", lambda x: _C_ops.clip_by_norm(x, 2), lambda x: clipped(x, 2)),
     Op("renorm", lambda x: paddle.renorm(x, 2, 1, 2), lambda x: clipped(x, 2, 0)),

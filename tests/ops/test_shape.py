@@ -2,6 +2,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
+from paddle import _C_ops
 
 from harness import N, Op, assert_same, suite, to_tensor, values
 
@@ -67,14 +68,33 @@ TestMoves = suite(
     Op("roll", lambda x: x.roll([2, -9], [1, 2]), lambda x: np.roll(x, [2, -9], [1, 2]), [BLOCK]),
     Op("roll/flat", lambda x: x.roll(40), lambda x: np.roll(x, 40)),
     Op("expand", lambda x: x.expand([2, -1, 4, 7]), lambda x: np.tile(x, [2, 1, 4, 1]), [values((N, 1, 7))]),
-    Op("expand_as", paddle.expand_as, lambda x, y: np.broadcast_to(x, y.shape), [values((5, 1)), values((N, 5, 7), grad=False)]),
+    Op(
+        "expand_as",
+        paddle.expand_as,
+        lambda x, y: np.broadcast_to(x, y.shape),
+        [values((5, 1)), values((N, 5, 7), grad=False)],
+    ),
     Op("tile", lambda x: x.tile([2, 1, 3, 2]), lambda x: np.tile(x, [2, 1, 3, 2]), [BLOCK]),
     Op("repeat_interleave", lambda x: x.repeat_interleave(3, 1), lambda x: x.repeat(3, 1), [BLOCK]),
-    Op("as_complex", paddle.as_complex, lambda x: x[..., 0] + 1j * x[..., 1], [values((N, 5, 2))], ["float32"], grad=True),
+    Op(
+        "as_complex",
+        paddle.as_complex,
+        lambda x: x[..., 0] + 1j * x[..., 1],
+        [values((N, 5, 2))],
+        ["float32"],
+        grad=True,
+        views="Paddle wants the pairs side by side",
+    ),
     Op("as_real", paddle.as_real, lambda z: np.stack([z.real, z.imag], -1), grad=True),
     Op("pixel_shuffle", lambda x: F.pixel_shuffle(x, 2), shuffled, [values((N, 8, 3, 5))]),
-    Op("pixel_shuffle/channels_last", lambda x: F.pixel_shuffle(x, 2, "NHWC"),
-       lambda x: np.moveaxis(shuffled(np.moveaxis(x, 3, 1)), 1, 3), [values((N, 3, 5, 8))], ["float32"]),
+    Op(
+        "pixel_shuffle/channels_last",
+        lambda x: F.pixel_shuffle(x, 2, "NHWC"),
+        lambda x: np.moveaxis(shuffled(np.moveaxis(x, 3, 1)), 1, 3),
+        [values((N, 3, 5, 8))],
+        ["float32"],
+    ),
+    Op("pixel_unshuffle", lambda x: F.pixel_unshuffle(F.pixel_shuffle(x, 2), 2), np.copy, [values((2, 8, 3, 5))]),
     Op("temporal_shift", lambda x: F.temporal_shift(x, 3, 0.25), shifted_in_time, [values((6, 8, 2, 3))]),
 )
 
@@ -84,12 +104,22 @@ TestJoining = suite(
     Op("unbind", lambda x: paddle.unbind(x, -1), lambda x: list(np.moveaxis(x, -1, 0)), [BLOCK], grad=True),
     Op("split", lambda x: x.split([2, -1, 1], 2), lambda x: np.split(x, [2, 6], 2), [BLOCK], grad=True),
     Op("split_with_num", lambda x: x.split(5, 1), lambda x: np.split(x, 5, 1), [BLOCK], grad=True),
-    Op("meshgrid", paddle.meshgrid, lambda *x: np.meshgrid(*x, indexing="ij"), [values((N,)), values((5,)), values((2,))]),
+    Op(
+        "meshgrid",
+        paddle.meshgrid,
+        lambda *x: np.meshgrid(*x, indexing="ij"),
+        [values((N,)), values((5,)), values((2,))],
+    ),
     Op("concat/nothing", lambda *x: paddle.concat(x), lambda *x: np.concatenate(x), [values((0, 37)), values()]),
 )
 
 TestPadding = suite(
-    Op("pad", lambda x: F.pad(x, [0, 0, 1, 2, 3, 0], value=1), lambda x: np.pad(x, [(0, 0), (1, 2), (3, 0)], constant_values=1), [BLOCK]),
+    Op(
+        "pad",
+        lambda x: F.pad(x, [0, 0, 1, 2, 3, 0], value=1),
+        lambda x: np.pad(x, [(0, 0), (1, 2), (3, 0)], constant_values=1),
+        [BLOCK],
+    ),
     pad_volume("constant", "constant", "NCDHW"),
     pad_volume("reflect", "reflect", "NCDHW", engine=True, dtypes=["float32", "float16"]),
     pad_volume("replicate", "edge", "NDHWC", dtypes=["float32"]),
@@ -100,9 +130,20 @@ TestDiagonals = suite(
     Op("diagonal", lambda x: x.diagonal(1, 2, 1), lambda x: x.diagonal(1, 2, 1), [BLOCK]),
     Op("diag/of_matrix", lambda x: paddle.diag(x, -1), lambda x: np.diag(x, -1), [values((5, 7))]),
     Op("diag/of_vector", lambda x: paddle.diag(x, 2), lambda x: np.diag(x, 2), [values((5,))]),
-    Op("fill_diagonal", lambda x: x.clone().fill_diagonal_(1, wrap=True), filled_diagonal, [values((8, 3))], static=EAGER),
+    Op(
+        "fill_diagonal",
+        lambda x: x.clone().fill_diagonal_(1, wrap=True),
+        filled_diagonal,
+        [values((8, 3))],
+        static=EAGER,
+    ),
     Op("fill_diagonal/cube", lambda x: x.clone().fill_diagonal_(1), filled_diagonal, [values((3, 3, 3))], static=EAGER),
-    Op("fill_diagonal_tensor", lambda x, y: x.fill_diagonal_tensor(y, 1, 1, 2), with_diagonal, [BLOCK, values((N, 5), grad=False)]),
+    Op(
+        "fill_diagonal_tensor",
+        lambda x, y: _C_ops.fill_diagonal_tensor(x, y, 1, 1, 2),
+        with_diagonal,
+        [BLOCK, values((N, 5), grad=False)],
+    ),
 )
 
 TestTriangles = suite(

@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
-from paddle import _C_ops
+from paddle import _C_ops, incubate
 from scipy import special
 
 from harness import N, Op, fixed, indices, suite, values
@@ -14,6 +14,10 @@ CLIPS = "the CPU clips logits at -64"
 def along(name, axis, x, **rest):
     call, reference = getattr(F, name.split("/")[0]), getattr(special, name.split("/")[0])
     return Op(name, lambda x: call(x, axis), lambda x: reference(x, axis) if x.size else x, [x], **rest)
+
+
+def causal(x):
+    return special.softmax(np.where(np.tri(x.shape[-1]), x, -np.inf), -1)
 
 
 def cross_entropy(case, x, labels, axis=-1, logits=True, ignored=-100, **rest):
@@ -32,6 +36,7 @@ def cross_entropy(case, x, labels, axis=-1, logits=True, ignored=-100, **rest):
 
 
 ONLY32 = {"dtypes": ["float32"]}
+SCORES = values((2, 3, 4, 32))
 SHARES = values((N, 7), 0.1, 0.9)
 
 TestSoftmax = suite(
@@ -40,6 +45,19 @@ TestSoftmax = suite(
     along("softmax/split_rows", -1, values((2, 9001)), engine=True, **ONLY32),
     along("softmax/0-d", 0, values(()), **ONLY32),
     along("softmax/masked", -1, MASKED, cpu=CLIPS, **ONLY32),
+    Op(
+        "fused_softmax_mask",
+        incubate.softmax_mask_fuse,
+        lambda x, m: special.softmax(x + m, -1),
+        [SCORES, values((2, 1, 4, 32), grad=False)],
+    ),
+    Op(
+        "fused_softmax_mask_upper_triangle",
+        incubate.softmax_mask_fuse_upper_triangle,
+        causal,
+        [values((1, 2, 37, 37))],
+        cpu="the CPU only raises",
+    ),
     along("log_softmax", -1, values()),
     along("log_softmax/masked", -1, MASKED, cpu=CLIPS, **ONLY32),
 )

@@ -5,7 +5,7 @@ import pytest
 from paddle import _C_ops
 from scipy import special
 
-from harness import FLOATS, N, Op, assert_close, assert_same, positive, suite, to_tensor, values
+from harness import FLOATS, N, Op, assert_close, assert_same, needs_float64, positive, suite, to_tensor, values
 
 SMALL = values(low=-0.9, high=0.9)
 WIDE = values(low=-30, high=30)
@@ -51,7 +51,14 @@ TestFunctions = suite(
     unary("trunc", whole(np.trunc)),
     unary("round", np.round),
     unary("round/tenths", lambda x: np.round(x, 1), call=lambda x: paddle.round(x, 1), dtypes=["float32"]),
-    unary("round/tens", lambda x: np.round(x, -1), WIDE, lambda x: paddle.round(x, -1), dtypes=["float32", "int64"]),
+    unary(
+        "round/tens",
+        lambda x: np.round(x, -1),
+        WIDE,
+        lambda x: paddle.round(x, -1),
+        dtypes=["float32", "int64"],
+        cpu="the CPU leaves integers alone",
+    ),
     unary("square", np.square),
     unary("reciprocal", np.reciprocal, positive()),
     unary("sqrt", np.sqrt, positive()),
@@ -77,10 +84,10 @@ TestFunctions = suite(
     Op("scale/bias_first", lambda x: paddle.scale(x, 3, 1, False), lambda x: (x + 1) * 3, dtypes=REALS, grad=True),
     Op("div_scale", lambda x: _C_ops.div_scale(x, 4), lambda x: x / 4, dtypes=FLOATS, static="has no graph op"),
     Op("increment", lambda x: paddle.increment(x.clone(), 2), lambda x: x + 2, [values((1,))]),
-    unary("pow/square", np.square, call=lambda x: x**2),
-    unary("pow/cube", lambda x: x**3, call=lambda x: x**3, dtypes=["float32", "int64"]),
-    unary("pow/root", np.sqrt, positive(), lambda x: x**0.5, dtypes=["float32"]),
-    unary("pow", lambda x: np.power(x, -1.5), positive(), lambda x: x**-1.5, dtypes=[*FLOATS, "complex64"]),
+    unary("pow/square", np.square, call=lambda x: x.pow(2)),
+    unary("pow/cube", lambda x: x**3, call=lambda x: x.pow(3), dtypes=["float32", "int64"]),
+    unary("pow/root", np.sqrt, positive(), lambda x: x.pow(0.5), dtypes=["float32"]),
+    unary("pow", lambda x: np.power(x, -1.5), positive(), lambda x: x.pow(-1.5), dtypes=[*FLOATS, "complex64"]),
 )
 
 TestSpecialFunctions = suite(
@@ -148,3 +155,9 @@ def test_branch_cuts_follow_the_sign_of_zero(name):
 
 def test_halves_round_to_even():
     assert_same(paddle.round(to_tensor([-0.5, 0.5, 1.5, 2.5], "float32")), np.float32([-0.0, 0, 2, 2]))
+
+
+@needs_float64
+def test_a_zero_leaves_the_powers_of_its_neighbours_alone():
+    x = np.linspace(0, 4, 400) * (np.arange(400) % 3 > 0)
+    assert_close(to_tensor(x).pow(1.5), x**1.5, floor=0)

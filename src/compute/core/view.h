@@ -60,7 +60,7 @@ struct View {
 
   // Engines see complex numbers as pairs of reals. A real view is its own parts() and real().
   View parts() const;  // with a last axis of size 2
-  View bits() const;  // the parts, as unsigned integers
+  View bits() const;   // the parts, as unsigned integers
   View real() const;
   View imaginary() const;
 

@@ -63,7 +63,8 @@ Signature Binding::signature(const Axis& lanes) const {
     result.slots.push_back({.kind = operand.kind, .dtype = operand.view.dtype, .access = access});
     reach = std::max(reach, reach_of(operand.view));
     // A key that is the same for a whole vector is hardly read.
-    const bool is_shared_key = i + 1 < operands_.size() && operands_[i + 1].kind == Kind::kIndexed && access == Access::kBroadcast;
+    const bool is_shared_key =
+        i + 1 < operands_.size() && operands_[i + 1].kind == Kind::kIndexed && access == Access::kBroadcast;
     if (operand.has_buffer() && !is_shared_key) widest = std::max(widest, size_of(operand.view.dtype));
   }
   result.dialect = dialect_for(target_.capabilities(), math_, reach);

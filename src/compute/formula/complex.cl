@@ -21,7 +21,7 @@ INLINE Complex complex_load(global const S* p, Index step, int count) {
 
 INLINE void complex_store(global S* p, Index step, int count, Complex z) {
   if (step != 1 || count < W) {
-    ROLLED for (int l = 0; l < count; ++l) {
+  ROLLED for (int l = 0; l < count; ++l) {
       p[2 * l * step] = ((const S*)&z.re)[l];
       p[2 * l * step + 1] = ((const S*)&z.im)[l];
     }

@@ -16,6 +16,14 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 #define DOUBLE (sizeof(S) == 8)
 #define PI C(3.14159265358979323846)
 
+// PoCL 3.1's vector pow on doubles is wrong beside a lane that is zero.
+INLINE T power(T x, T y) {
+  if (!DOUBLE) return pow(x, y);
+  S lanes[W];
+  ROLLED for (int l = 0; l < W; ++l) lanes[l] = pow(((const S*)&x)[l], ((const S*)&y)[l]);
+  return VLOAD(lanes);
+}
+
 // log(1 + exp(x)), without overflow.
 INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
 
@@ -24,6 +32,8 @@ INLINE T modulo(T x, T y) {
   const T rest = fmod(x, y);
   return where(rest == 0, copysign(C(0), y), where((rest < 0) != (y < 0), rest + y, rest));
 }
+
+INLINE T quotient(T x, T y) { return where(isinf(x) | (y == 0), x / y, rint((x - fmod(x, y)) / y)); }
 
 INLINE T floor_quotient(T x, T y) {
   const T rest = fmod(x, y), whole = rint((x - rest) / y) - number((rest != 0) & ((rest < 0) != (y < 0)));

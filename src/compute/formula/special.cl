@@ -5,8 +5,6 @@
 #define BERNOULLI {C(1) / 6, C(-1) / 30, C(1) / 42, C(-1) / 30, C(5) / 66, C(-691) / 2730, C(7) / 6, C(-3617) / 510}
 #define BERNOULLI_TERMS 8
 
-INLINE T special_lgamma(T x) { return lgamma(x); }
-
 INLINE T special_digamma(T x) {
   const T bernoulli[] = BERNOULLI;
   T y = where(x < 0, 1 - x, x), sum = 0, tail = 0;
@@ -19,17 +17,23 @@ INLINE T special_digamma(T x) {
   return where(x < 0, where(offset == 0, NAN, positive - PI / tan(PI * offset)), positive);
 }
 
+INLINE T special_inverse_power(T q, int s) {
+  T product = 1;
+  ROLLED for (int i = 0; i < s; ++i) product *= q;
+  return 1 / product;
+}
+
 // The sum of (q + k)^-s over k from 0, for q >= 0 and a whole s >= 2.
 OUTLINE T special_zeta(int s, T q) {
   const T bernoulli[] = BERNOULLI;
   T sum = 0;
-  ROLLED for (int i = 0; i < 12; ++i, q += 1) sum += pown(q, -s);
+  ROLLED for (int i = 0; i < 12; ++i, q += 1) sum += special_inverse_power(q, s);
   T tail = q / (s - 1) + C(0.5), factor = s / (2 * q);
   UNROLL for (int k = 1; k <= BERNOULLI_TERMS; ++k) {
     tail += bernoulli[k - 1] * factor;
     factor *= C(s + 2 * k - 1) * C(s + 2 * k) / (C((2 * k + 1) * (2 * k + 2)) * square(q));
   }
-  return where(isinf(q), 0, sum + pown(q, -s) * tail);
+  return where(isinf(q), 0, sum + special_inverse_power(q, s) * tail);
 }
 
 // `order` is the same in all lanes, and at least 1.

@@ -3,8 +3,8 @@
 #include "compute/formula/check_index.cl.h"
 #include "compute/formula/complex.cl.h"
 #include "compute/formula/maths.cl.h"
-#include "compute/formula/special.cl.h"
 #include "compute/formula/operands.cl.h"
+#include "compute/formula/special.cl.h"
 #include "compute/map/soft_float64.cl.h"
 #include "compute/random/philox.cl.h"
 
@@ -74,7 +74,8 @@ std::string Writer::value_of(int operand) const {
   if (slot.kind == Kind::kPosition) return fmt::format("POSITION({}, {})", operand, step);
   if (slot.kind == Kind::kTensor) return decoded(slot.dtype, fmt::format("LOAD({}, {}, {})", bits, operand, step));
   const char* picker = signature_.slots[operand - 1].access == Access::kBroadcast ? "run" : "lanes";
-  return decoded(slot.dtype, fmt::format("PICK({}, {}, {}, {}, {})", picker, bits, operand, step, value_of(operand - 1)));
+  return decoded(slot.dtype,
+                 fmt::format("PICK({}, {}, {}, {}, {})", picker, bits, operand, step, value_of(operand - 1)));
 }
 
 std::string Writer::load(int operand) const {

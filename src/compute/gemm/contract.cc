@@ -109,8 +109,8 @@ Source Variant::source() const {
 
 void contract(const Target& target, const View& a, const View& b, const View& c) {
   using namespace gemm;
-  require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)), "cannot multiply {} and {} into {}", info(a.dtype).name,
-          info(b.dtype).name, info(c.dtype).name);
+  require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)),
+          "cannot multiply {} and {} into {}", info(a.dtype).name, info(b.dtype).name, info(c.dtype).name);
   if (a.empty() || b.empty() || c.empty()) {
     zero(target, c);
     return;

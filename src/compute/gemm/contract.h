@@ -4,9 +4,9 @@
 
 namespace paddle_opencl::compute {
 
-// c = a * b with broadcasting, summed over the axes on which c has size 1. All three have one rank and any strides, so a
-// matrix product, a convolution and their gradients differ only in their views. They have one dtype, except that c may
-// have the math type.
+// c = a * b with broadcasting, summed over the axes on which c has size 1. All three have one rank and any strides, so
+// a matrix product, a convolution and their gradients differ only in their views. They have one dtype, except that c
+// may have the math type.
 //
 // Axes become the four ranges of a batched GEMM: m where b has size 1, n where a has, k where c has, and the batch.
 void contract(const Target& target, const View& a, const View& b, const View& c);

@@ -76,7 +76,8 @@ void merge_runs(const Target& target, const View& to, const View& values, const 
 
 void scatter(const Target& target, const Selection& to, const View& values, const Scatter& how) {
   Dims shape = to.shape();
-  require(values.dtype == to.base.dtype || how.weights, "cannot write {} into {}", info(values.dtype).name, info(to.base.dtype).name);
+  require(values.dtype == to.base.dtype || how.weights, "cannot write {} into {}", info(values.dtype).name,
+          info(to.base.dtype).name);
   require(broadcast_shapes(shape, values.shape) == shape, "values of shape {} do not fit a selection of shape {}",
           values.shape, shape);
   if (product(shape) == 0) return;

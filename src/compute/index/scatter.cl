@@ -1,6 +1,6 @@
 // Entries arrive as words in order of their keys, so that one task can merge each run of equal keys without atomics. A
-// task takes a chunk of the entries and a piece of their rows. A chunk's first and last runs may go on in its neighbours:
-// their partial results become the entries of the next launch, two for each chunk.
+// task takes a chunk of the entries and a piece of their rows. A chunk's first and last runs may go on in its
+// neighbours: their partial results become the entries of the next launch, two for each chunk.
 
 enum { TO, VALUES, WEIGHTS, PARTIALS };
 
@@ -47,16 +47,16 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
 #define KEY(i) (words[i] >> plan.entry_bits)
 #define ENTRY(i) find_entry(&geometry_, values, weights, words[i] & no_entry)
 
-  EACH_TASK(task, tasks) {
+  EACH_TASK (task, tasks) {
     const long chunk = task / per_chunk, part = task - chunk * per_chunk, line = part / plan.pieces;
     const Index start = (part - line * plan.pieces) * plan.piece, stop = min(start + plan.piece, SIZE(0));
     Index at[OPERANDS];
-    EACH_OPERAND(k) at[k] = geometry_.offset[k];
+    EACH_OPERAND (k) at[k] = geometry_.offset[k];
     advance(at, &geometry_, 1, ROW_AXES, line);
     global const Stored* values = all_values + at[VALUES];
 
     const long begin = chunk * plan.chunk, end = min(begin + plan.chunk, plan.entries);
-    ROLLED for (long first = begin, last = begin; first < end; first = last) {
+  ROLLED for (long first = begin, last = begin; first < end; first = last) {
       const ulong key = KEY(first);
       ROLLED for (++last; last < end && KEY(last) == key;) ++last;
       if (ONLY_LAST && last < plan.entries && KEY(last) == key) continue;

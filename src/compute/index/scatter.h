@@ -9,7 +9,7 @@ enum class Merge : uint8_t { kLast, kSum, kProduct, kMax, kMin };
 
 struct Scatter {
   Merge merge = Merge::kLast;
-  bool with_old = true;  // whether what the element held takes part, except with kLast
+  bool with_old = true;   // whether what the element held takes part, except with kLast
   bool distinct = false;  // promises that no key repeats, which saves a sort
   Output weights;         // a factor for each key, in the math type
 };

@@ -70,7 +70,8 @@ Slopes product_slopes(const Exchange& exchange, const View& old, const View& val
   constexpr Formula kIsZero = "x => number(x == 0)";
   constexpr Formula kNonzero = "x => where(x == 0, 1, x)";
   constexpr Formula kOthers = "x, zeros, product => where(zeros > number(x == 0), 0, product / where(x == 0, 1, x))";
-  const Temporary zeros = exchange.merged(Merge::kSum, exchange.mapped(kIsZero, {old}), exchange.mapped(kIsZero, {values}));
+  const Temporary zeros =
+      exchange.merged(Merge::kSum, exchange.mapped(kIsZero, {old}), exchange.mapped(kIsZero, {values}));
   const Temporary product =
       exchange.merged(Merge::kProduct, exchange.mapped(kNonzero, {old}), exchange.mapped(kNonzero, {values}));
   return {.old = exchange.mapped(kOthers, {old, zeros, product}),
@@ -103,8 +104,8 @@ void scatter_reduce(const Target& target, const ScatterReduce& form, const View&
       {sums, exchange.hits(), form.with_old}, {x});
 }
 
-void scatter_reduce_grad(const Target& target, const ScatterReduce& form, const View& x, const View& values, const View& y,
-                         const View& dy, const Output& dx, const Output& dvalues) {
+void scatter_reduce_grad(const Target& target, const ScatterReduce& form, const View& x, const View& values,
+                         const View& y, const View& dy, const Output& dx, const Output& dvalues) {
   const Exchange exchange(target, form, x);
   const Temporary one = exchange.mapped("one => one", {1});
   Slopes slopes{.old = one, .values = one};
@@ -119,7 +120,8 @@ void scatter_reduce_grad(const Target& target, const ScatterReduce& form, const 
     slopes = shared_slopes(exchange, exchange.mapped(kAttains, {x, y, form.with_old}),
                            exchange.mapped(kAttains, {values, exchange.picked(y), 1}));
   }
-  if (dvalues) map(target, "dy, slope => where(slope == 0, 0, dy * slope)", {exchange.picked(dy), slopes.values}, {dvalues});
+  if (dvalues)
+    map(target, "dy, slope => where(slope == 0, 0, dy * slope)", {exchange.picked(dy), slopes.values}, {dvalues});
   if (!dx) return;
   map(target, "dy, slope, hits, old => where(hits == 0, dy, where((slope == 0) | (old == 0), 0, dy * slope))",
       {*dx, slopes.old, exchange.hits(), form.with_old}, {dx});

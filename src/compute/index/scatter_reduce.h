@@ -15,7 +15,7 @@ struct ScatterReduce {
 
 void scatter_reduce(const Target& target, const ScatterReduce& form, const View& values, const View& x);
 // `dx` holds dy already. Ties for a maximum or minimum share the gradient, and an overwritten value has none.
-void scatter_reduce_grad(const Target& target, const ScatterReduce& form, const View& x, const View& values, const View& y,
-                         const View& dy, const Output& dx, const Output& dvalues);
+void scatter_reduce_grad(const Target& target, const ScatterReduce& form, const View& x, const View& values,
+                         const View& y, const View& dy, const Output& dx, const Output& dvalues);
 
 }  // namespace paddle_opencl::compute

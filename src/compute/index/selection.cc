@@ -76,7 +76,8 @@ Selection select_along(const Target& target, const View& x, int axis, const Oper
   return select(target, base, std::array{Subscript{index, x.shape[axis], x.strides[axis]}}, negative);
 }
 
-Selection select_block(const Target& target, const View& x, int first, std::span<const View> indices, Negative negative) {
+Selection select_block(const Target& target, const View& x, int first, std::span<const View> indices,
+                       Negative negative) {
   const int after = x.rank() - first - static_cast<int>(indices.size());
   require(after >= 0, "{} indices are too many for shape {}", indices.size(), x.shape);
   View base = x;
@@ -111,10 +112,12 @@ void gather_weighted(const Target& target, const Selection& from, const View& we
   const Dims shape = from.shape();
   const int64_t taps = shape[0];
   // Interpolation has so few taps that a loop over them would cost more than they do.
-  if ((taps == 2 || taps == 4) && from.base.shape[0] == 1 && weights.shape == from.keys.shape && to.size() * taps == product(shape)) {
+  if ((taps == 2 || taps == 4) && from.base.shape[0] == 1 && weights.shape == from.keys.shape &&
+      to.size() * taps == product(shape)) {
     Operands inputs;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      for (const Operand& each : Operands{from.keys.sliced(0, tap, 1), Operand::indexed(from.base), weights.sliced(0, tap, 1)}) {
+      for (const Operand& each :
+           Operands{from.keys.sliced(0, tap, 1), Operand::indexed(from.base), weights.sliced(0, tap, 1)}) {
         inputs.push_back(each);
       }
     }

@@ -40,7 +40,8 @@ Temporary join(const Target& target, const View& x, int64_t done, int64_t radix,
   const int64_t rest = length / (radix * done);
   Temporary y = target.temporary(x.dtype, x.shape);
   reduce(target,
-         "complex z, complex w => re = SUM(z.re * w.re - z.im * w.im), im = SUM(z.re * w.im + z.im * w.re); complex_of(re, im)",
+         "complex z, complex w => re = SUM(z.re * w.re - z.im * w.im), im = SUM(z.re * w.im + z.im * w.re); "
+         "complex_of(re, im)",
          {x.reshaped({outer, radix, rest, 1, done, inner}), roots.reshaped({radix, 1, radix, done, 1})}, only_axis(1),
          {.per_row = {y.reshaped({outer, 1, rest, radix, done, inner})}});
   return y;

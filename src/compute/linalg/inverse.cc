@@ -30,10 +30,12 @@ bool invert(const Target& target, const View& x, const View& y) {
            "x, used, long i => top = MAX(where(used == 0, fabs(x), -1));"
            "long first = MIN(CONVERT(long, (used == 0) & ((fabs(x) == top) | isnan(x))) ? i : LONG_MAX);"
            "(used != 0) | mask(i == first), first, top",
-           {leading, used, row_number}, only_axis(1), {.per_element = {used}, .per_row = {pivot, sizes.sliced(1, column, 1)}});
+           {leading, used, row_number}, only_axis(1),
+           {.per_element = {used}, .per_row = {pivot, sizes.sliced(1, column, 1)}});
     gather(target, select_along(target, work, 1, pivot), pivot_rows);
     const auto rest = [&](const View& view) { return view.sliced(2, column + 1, 2 * n - column - 1); };
-    map(target, "x, row, pivot, factor, long i, long first => where(mask(i == first), row / pivot, x - factor * (row / pivot))",
+    map(target,
+        "x, row, pivot, factor, long i, long first => where(mask(i == first), row / pivot, x - factor * (row / pivot))",
         {rest(work), rest(pivot_rows), pivot_rows.sliced(2, column, 1), cloned(target, leading), row_number, pivot},
         {rest(work)});
   }

@@ -20,8 +20,7 @@ struct MapVariant {
     std::string body;
     for (const Step& step : writer.syntax().steps) {
       for (const Definition& value : step) {
-        body +=
-            fmt::format("const {} = {}; ", writer.declared(value), value.expression);
+        body += fmt::format("const {} = {}; ", writer.declared(value), value.expression);
       }
     }
     body += writer.stores(0, static_cast<int>(writer.syntax().results.size()));

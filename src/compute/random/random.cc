@@ -26,18 +26,21 @@ void uniform(const Target& target, RandomState state, double low, double high, c
 
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out) {
   map(target, "ulong seed, ulong offset, ulong i, mean, deviation => mean + deviation * random_normal(seed, offset, i)",
-      {state.seed, state.offset, numbering(out.parts()), mean, is_complex(out.dtype) ? deviation / std::numbers::sqrt2 : deviation},
+      {state.seed, state.offset, numbering(out.parts()), mean,
+       is_complex(out.dtype) ? deviation / std::numbers::sqrt2 : deviation},
       {out.parts()}, math_type(out.dtype));
 }
 
 // Inverts the distribution between the bounds.
-void truncated_normal(const Target& target, RandomState state, double mean, double deviation, double low, double high, const View& out) {
+void truncated_normal(const Target& target, RandomState state, double mean, double deviation, double low, double high,
+                      const View& out) {
   const double unit = deviation * std::numbers::sqrt2;
   map(target,
       "ulong seed, ulong offset, ulong i, first, last, mean, unit, low, high => u = random_uniform(seed, offset, i);"
       "inside = clip(first + (last - first) * u, nextafter(C(-1), C(0)), nextafter(C(1), C(0)));"
       "clip(mean + unit * special_erfinv(inside), low, high)",
-      {state.seed, state.offset, numbering(out), std::erf((low - mean) / unit), std::erf((high - mean) / unit), mean, unit, low, high},
+      {state.seed, state.offset, numbering(out), std::erf((low - mean) / unit), std::erf((high - mean) / unit), mean,
+       unit, low, high},
       {out}, math_type(out.dtype));
 }
 
@@ -54,14 +57,16 @@ void bernoulli(const Target& target, RandomState state, const View& probabilitie
 void multinomial(const Target& target, RandomState state, const View& weights, bool replacement, const View& out) {
   if (out.empty()) return;
   const Temporary choices = target.temporary(DType::kInt64, {weights.shape[0], 1});
-  reduce(target, "w => long usable = SUM(-CONVERT(long, w > 0)), bad = MAX(number((w < 0) | ~isfinite(w)));"
-                 "long verdict = CONVERT(long, bad > 0) ? -1 : usable; verdict",
+  reduce(target,
+         "w => long usable = SUM(-CONVERT(long, w > 0)), bad = MAX(number((w < 0) | ~isfinite(w)));"
+         "long verdict = CONVERT(long, bad > 0) ? -1 : usable; verdict",
          {weights}, only_axis(1), {.per_row = {choices}});
   const Temporary fewest = target.temporary(DType::kInt64, {1, 1});
   reduce(target, "x => bottom = MIN(x); bottom", {choices}, only_axis(0), {.per_row = {fewest}});
   const int64_t usable = target.read(fewest);
   require(usable >= 0, "a weight is negative, infinite or NaN");
-  require(usable >= (replacement ? 1 : out.shape[1]), "cannot draw {} from a row with {} weights above zero", out.shape[1], usable);
+  require(usable >= (replacement ? 1 : out.shape[1]), "cannot draw {} from a row with {} weights above zero",
+          out.shape[1], usable);
 
   const Temporary keys = target.temporary(math_type(weights.dtype), weights.shape);
   if (!replacement || out.shape[1] == 1) {  // a race of exponential clocks, which run as fast as their weights
@@ -72,7 +77,9 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   }
   scan(target, {}, weights.around(1), keys.around(1));
   const Temporary points = target.temporary(keys.dtype, out.shape);
-  map(target, "total, ulong seed, ulong offset, ulong i => smaller(total * random_uniform(seed, offset, i), nextafter(total, C(0)))",
+  map(target,
+      "total, ulong seed, ulong offset, ulong i => smaller(total * random_uniform(seed, offset, i), nextafter(total, "
+      "C(0)))",
       {keys.sliced(1, keys.shape[1] - 1, 1), state.seed, state.offset, numbering(out)}, {points});
   search_sorted(target, keys, points, true, out);
 }

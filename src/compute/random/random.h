@@ -14,7 +14,8 @@ struct RandomState {
 void uniform(const Target& target, RandomState state, double low, double high, const View& out);
 // The parts of a complex number share the variance.
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out);
-void truncated_normal(const Target& target, RandomState state, double mean, double deviation, double low, double high, const View& out);
+void truncated_normal(const Target& target, RandomState state, double mean, double deviation, double low, double high,
+                      const View& out);
 void exponential(const Target& target, RandomState state, double rate, const View& out);
 void bernoulli(const Target& target, RandomState state, const View& probabilities, const View& out);
 // Draws columns of each row of a matrix in proportion to its weights. It waits to check those.

@@ -14,6 +14,9 @@ constexpr int64_t kCpuStepsPerSegment = 256;
 constexpr int64_t kCpuStepsPerSplit = 65536;
 constexpr int64_t kGpuStepsPerSplit = 1024;
 constexpr int64_t kMostSplits = 256;
+constexpr int64_t kBandRows = 32;
+constexpr int64_t kFarApart = 256;
+constexpr int64_t kBeyondCache = 1 << 19;
 // A GPU work-item should take this many steps to pay for joining its team's result.
 constexpr int64_t kGpuStepsPerMember = 4;
 constexpr int64_t kGpuGroupsPerUnit = 4;
@@ -52,7 +55,17 @@ Plan make_plan(const Capabilities& device, const ReduceVariant& variant, const A
   const int64_t for_speed = std::min(wanted_teams / plan.units, per_member / kGpuStepsPerMember);
   const int64_t steps = count(reduced) / (step * plan.team);
   const int64_t for_accuracy = steps / (dialect.cpu_shaped() ? kCpuStepsPerSplit : kGpuStepsPerSplit);
-  plan.splits = std::clamp<int64_t>(std::max(for_speed, for_accuracy), 1, kMostSplits);
+  // Down long columns, a CPU waits for memory at each step, unless neighbouring columns are taken a few rows at a time.
+  const bool far_apart =
+      !variant.along && std::abs(reduced[0].strides[0]) >= kFarApart && count(reduced) >= 2 * kBandRows;
+  const bool banded = dialect.cpu_shaped() && far_apart && count(kept) * count(reduced) >= kBeyondCache;
+  if (banded) {
+    plan.segment_length = kBandRows;
+    plan.segments_per_line = ceil_div(reduced[0].size, kBandRows);
+    plan.segments = count(reduced) / reduced[0].size * plan.segments_per_line;
+  }
+  plan.splits =
+      std::clamp<int64_t>(std::max({for_speed, for_accuracy, banded ? count(reduced) / kBandRows : 1}), 1, kMostSplits);
   return plan;
 }
 

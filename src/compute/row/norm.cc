@@ -38,10 +38,11 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
            {.per_row = {gradients.scale, gradients.bias}});
   }
   if (!gradients.x) return;
+  // The fma rounds the product as the sum did, so that they cancel exactly in a row of one.
   reduce(target,
          "x, dy, scale, mean, variance, n, epsilon => total = SUM(dy * scale), slope = SUM(dy * scale * (x - mean));"
          "inverse = 1 / sqrt(variance + epsilon), shift = total / n, tilt = slope / (n * (variance + epsilon));"
-         "inverse * (dy * scale - shift - (x - mean) * tilt)",
+         "inverse * (fma(dy, scale, C(0)) - shift - (x - mean) * tilt)",
          {norm.x, dy, norm.scale, moments.mean, moments.variance, length_of(norm), norm.epsilon}, norm.axes,
          {.per_element = {gradients.x}});
 }
@@ -50,13 +51,15 @@ void rms_norm(const Target& target, const Norm& norm, const View& y, const Outpu
   reduce(target,
          "x, scale, bias, n, epsilon => total = SUM(x * x); inverse = 1 / sqrt(total / n + epsilon);"
          "x * inverse * scale + bias, inverse",
-         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes, {.per_element = {y}, .per_row = {inverse}});
+         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
+         {.per_element = {y}, .per_row = {inverse}});
 }
 
-void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy, const NormGradients& gradients) {
+void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy,
+                   const NormGradients& gradients) {
   if (gradients.scale || gradients.bias) {
-    reduce(target, "x, dy, inverse => dscale = SUM(dy * x * inverse), dbias = SUM(dy); dscale, dbias", {norm.x, dy, inverse},
-           shared_axes(gradients), {.per_row = {gradients.scale, gradients.bias}});
+    reduce(target, "x, dy, inverse => dscale = SUM(dy * x * inverse), dbias = SUM(dy); dscale, dbias",
+           {norm.x, dy, inverse}, shared_axes(gradients), {.per_row = {gradients.scale, gradients.bias}});
   }
   if (!gradients.x) return;
   reduce(target,

@@ -31,7 +31,8 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
 
 // Without the mean. `inverse` is one over each row's root mean square.
 void rms_norm(const Target& target, const Norm& norm, const View& y, const Output& inverse);
-void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy, const NormGradients& gradients);
+void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy,
+                   const NormGradients& gradients);
 
 // In the rest, scale and bias have one value for each row, that is, each channel.
 struct BatchStatistics {

@@ -10,6 +10,19 @@ void softmax(const Target& target, const View& x, int axis, const View& y) {
          {.per_element = {y}});
 }
 
+void masked_softmax(const Target& target, const View& x, const View& mask, const View& y) {
+  reduce(target, "x, shift => top = MAX(x + shift); total = SUM(exp(x + shift - top)); exp(x + shift - top) / total",
+         {x, mask}, only_axis(x.rank() - 1), {.per_element = {y}});
+}
+
+void causal_softmax(const Target& target, const View& x, const View& y) {
+  reduce(target,
+         "x, long ahead => top = MAX(where(mask(ahead > 0), -INFINITY, x));"
+         "total = SUM(where(mask(ahead > 0), 0, exp(x - top))); where(mask(ahead > 0), 0, exp(x - top) / total)",
+         {x, Operand::position({x.shape.end() - 2, x.shape.end()}, {-1, 1})}, only_axis(x.rank() - 1),
+         {.per_element = {y}});
+}
+
 void softmax_grad(const Target& target, const View& y, const View& dy, int axis, const View& dx) {
   reduce(target, "y, dy => shared = SUM(y * dy); y * (dy - shared)", {y, dy}, only_axis(axis), {.per_element = {dx}});
 }

@@ -5,6 +5,9 @@
 namespace paddle_opencl::compute {
 
 void softmax(const Target& target, const View& x, int axis, const View& y);
+// Along the last axis: of x + mask, and of each row of a matrix up to its diagonal.
+void masked_softmax(const Target& target, const View& x, const View& mask, const View& y);
+void causal_softmax(const Target& target, const View& x, const View& y);
 void softmax_grad(const Target& target, const View& y, const View& dy, int axis, const View& dx);
 void log_softmax(const Target& target, const View& x, int axis, const View& y);
 void log_softmax_grad(const Target& target, const View& y, const View& dy, int axis, const View& dx);

@@ -31,7 +31,8 @@ View as_lanes(const View& view) {
 }
 
 // `carries` has what comes before each chunk, unless it is empty.
-void run_pass(const Target& target, Pass pass, const Scan& form, const View& from, const View& carries, const View& to) {
+void run_pass(const Target& target, Pass pass, const Scan& form, const View& from, const View& carries,
+              const View& to) {
   const Dims shape = as_lanes(from).shape;
   Dialect dialect = dialect_for(target.capabilities(), math_type(to.dtype), std::numeric_limits<int64_t>::max());
   if (shape[2] <= 4) dialect.width = 4;
@@ -49,7 +50,11 @@ void run_pass(const Target& target, Pass pass, const Scan& form, const View& fro
     arguments.add(view.buffer).add(Tensor{view.element_offset(), view.strides[0], view.strides[1], view.strides[2]});
   }
   const int64_t chunk = chunk_for(target);
-  arguments.add(shape[1]).add(shape[2]).add(chunk).add<int64_t>(form.exclusive ? 1 : 0).add<int64_t>(carries.empty() ? 0 : 1);
+  arguments.add(shape[1])
+      .add(shape[2])
+      .add(chunk)
+      .add<int64_t>(form.exclusive ? 1 : 0)
+      .add<int64_t>(carries.empty() ? 0 : 1);
   run_tasks(target, program, arguments, shape[0] * ceil_div(shape[1], chunk) * ceil_div(shape[2], dialect.width),
             from.size() * (shape[2] == 1 ? 16 : 2));
 }

@@ -25,7 +25,7 @@ INLINE T combine(T a, T b) { return PRODUCT ? a * b : a + b; }
 KERNEL scan(global const Stored* from, Tensor x, global const S* carries, Tensor carry, global Stored_out* to, Tensor y,
             long length, long inner, long chunk_length, long exclusive, long has_carries, Tasks tasks) {
   const long chunks = (length + chunk_length - 1) / chunk_length, vectors = (inner + W - 1) / W;
-  EACH_TASK(task, tasks) {
+  EACH_TASK (task, tasks) {
     const long first_lane = task % vectors * W, chunk = task / vectors % chunks, outer = task / vectors / chunks;
     const int count = ALONE ? 1 : lanes_for(inner - first_lane);
 #define AT(tensor, i) (tensor.offset + outer * tensor.outer + (i) * tensor.step + first_lane * tensor.inner)
@@ -33,7 +33,7 @@ KERNEL scan(global const Stored* from, Tensor x, global const S* carries, Tensor
     const T before = has_carries ? LANEWISE(S, CARRY_LANE) : IDENTITY;
     // A sum is more accurate from zero, but a product must start where it stands so as to stay in range.
     T running = PRODUCT ? before : IDENTITY;
-    ROLLED for (long i = chunk * chunk_length, end = min(i + chunk_length, length); i < end; ++i) {
+  ROLLED for (long i = chunk * chunk_length, end = min(i + chunk_length, length); i < end; ++i) {
       const T value = load(from + AT(x, i), ALONE ? 0 : x.inner, count), next = combine(running, value);
       const T result = exclusive ? running : next;
       if (PASS == RESULTS) store_out(to + AT(y, i), y.inner, count, PRODUCT ? result : before + result);

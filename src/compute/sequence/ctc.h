@@ -11,8 +11,9 @@ struct Transcripts {
   int64_t blank;
 };
 
-// The connectionist temporal classification loss [batch] of logits [time, batch, classes], and its gradient. A transcript
-// that does not fit into its steps has neither.
-void ctc(const Target& target, const View& logits, const Transcripts& transcripts, const View& loss, const View& gradient);
+// The connectionist temporal classification loss [batch] of logits [time, batch, classes], and its gradient. A
+// transcript that does not fit into its steps has neither.
+void ctc(const Target& target, const View& logits, const Transcripts& transcripts, const View& loss,
+         const View& gradient);
 
 }  // namespace paddle_opencl::compute

@@ -10,11 +10,13 @@
 namespace paddle_opencl::compute {
 namespace {
 
-// `extra` is an LSTM's cell state. A GRU is given its candidate's hidden bias there, and leaves that candidate's hidden part.
+// `extra` is an LSTM's cell state. A GRU is given its candidate's hidden bias there, and leaves that candidate's hidden
+// part.
 //
 // A step takes each gate's input part and hidden part, h, extra, t and the length; it gives the gates, h and extra.
-// Going back, it takes the gates, h before, extra before and after, three parts of h's gradient, that of extra, t and the
-// length. It gives the gradients of the gates' input parts, in a GRU of their hidden parts too, of h directly and of extra.
+// Going back, it takes the gates, h before, extra before and after, three parts of h's gradient, that of extra, t and
+// the length. It gives the gradients of the gates' input parts, in a GRU of their hidden parts too, of h directly and
+// of extra.
 struct CellFormulas {
   int gates;
   Formula forward;
@@ -29,17 +31,20 @@ constexpr auto kCells = std::to_array<CellFormulas>({
      "y, h, e, f, direct, carried, dy, de, t, n => d = direct + carried + dy;"
      "where((t < n) & (y > 0), d, 0), where(t < n, 0, d), de"},
     {3,
-     "xr, xz, xc, ur, uz, uc, h, bias, t, n => r = sigmoid(xr + ur), z = sigmoid(xz + uz), c = tanh(xc + r * (uc + bias));"
+     "xr, xz, xc, ur, uz, uc, h, bias, t, n => r = sigmoid(xr + ur), z = sigmoid(xz + uz), c = tanh(xc + r * (uc + "
+     "bias));"
      "r, z, c, where(t < n, c + z * (h - c), h), uc + bias",
      "r, z, c, h, e, u, direct, carried, dy, de, t, n => d = direct + carried + dy;"
      "dc = where(t < n, d * (1 - z) * (1 - c * c), 0), dz = where(t < n, d * (h - c) * z * (1 - z), 0);"
-     "dr = where(t < n, dc * u * r * (1 - r), 0); dr, dz, dc, dr, dz, where(t < n, dc * r, 0), where(t < n, d * z, d), de"},
+     "dr = where(t < n, dc * u * r * (1 - r), 0); dr, dz, dc, dr, dz, where(t < n, dc * r, 0), where(t < n, d * z, d), "
+     "de"},
     {4,
      "xi, xf, xg, xo, ui, uf, ug, uo, h, c, t, n => i = sigmoid(xi + ui), f = sigmoid(xf + uf), g = tanh(xg + ug);"
      "o = sigmoid(xo + uo), next = f * c + i * g; i, f, g, o, where(t < n, o * tanh(next), h), where(t < n, next, c)",
      "i, f, g, o, h, c, next, direct, carried, dy, dnext, t, n => d = direct + carried + dy, s = tanh(next);"
      "dc = dnext + d * o * (1 - s * s); where(t < n, dc * g * i * (1 - i), 0), where(t < n, dc * c * f * (1 - f), 0),"
-     "where(t < n, dc * i * (1 - g * g), 0), where(t < n, d * s * o * (1 - o), 0), where(t < n, 0, d), where(t < n, dc * f, dnext)"},
+     "where(t < n, dc * i * (1 - g * g), 0), where(t < n, d * s * o * (1 - o), 0), where(t < n, 0, d), where(t < n, dc "
+     "* f, dnext)"},
 });
 
 const CellFormulas& formulas(Cell cell) { return kCells.at(static_cast<size_t>(cell)); }
@@ -48,7 +53,9 @@ bool has_extra(Cell cell) { return cell == Cell::kGru || cell == Cell::kLstm; }
 
 View in_order(const View& sequence, int direction) { return direction == 0 ? sequence : sequence.flipped(0); }
 
-void cast_or_zero(const Target& target, const Output& from, const View& to) { from ? cast(target, *from, to) : zero(target, to); }
+void cast_or_zero(const Target& target, const Output& from, const View& to) {
+  from ? cast(target, *from, to) : zero(target, to);
+}
 
 // The sum over time and batch of the outer products of two sequences.
 void outer_sum(const Target& target, const View& rows, const View& columns, const Output& to) {
@@ -62,8 +69,14 @@ void outer_sum(const Target& target, const View& rows, const View& columns, cons
 
 RecurrentLayer::RecurrentLayer(const Target& target, Cell cell, std::vector<Parameters<View>> directions, const View& x,
                                const Operand& lengths)
-    : target_(target), cell_(cell), directions_(std::move(directions)), x_(with_dtype(target, x, math_type(x.dtype))),
-      lengths_(lengths), count_(std::ssize(directions_)), time_(x.shape[0]), batch_(x.shape[1]),
+    : target_(target),
+      cell_(cell),
+      directions_(std::move(directions)),
+      x_(with_dtype(target, x, math_type(x.dtype))),
+      lengths_(lengths),
+      count_(std::ssize(directions_)),
+      time_(x.shape[0]),
+      batch_(x.shape[1]),
       hidden_(directions_.at(0).hidden_weights.shape[1]) {}
 
 int64_t RecurrentLayer::memory_size(Cell cell, int64_t directions, int64_t time, int64_t batch, int64_t hidden) {
@@ -73,7 +86,9 @@ int64_t RecurrentLayer::memory_size(Cell cell, int64_t directions, int64_t time,
 RecurrentLayer::History RecurrentLayer::history_in(const View& memory) const {
   const Dims gates{count_, time_, batch_, formulas(cell_).gates * hidden_};
   const Dims states{count_, time_ + 1, batch_, hidden_};
-  const auto part = [&](int64_t start, const Dims& shape) { return memory.sliced(0, start, product(shape)).reshaped(shape); };
+  const auto part = [&](int64_t start, const Dims& shape) {
+    return memory.sliced(0, start, product(shape)).reshaped(shape);
+  };
   return {.gates = part(0, gates),
           .hidden = part(product(gates), states),
           .extra = part(product(gates) + (has_extra(cell_) ? product(states) : 0), states)};
@@ -146,8 +161,8 @@ void RecurrentLayer::backward(const View& memory, const View& dy, const States& 
   const Temporary dgates_hidden = cell_ == Cell::kGru ? target_.temporary(x_.dtype, gates.shape) : dgates;
   const Temporary douts = target_.temporary(x_.dtype, {count_, time_, batch_, hidden_});
   for (int d = 0; d < count_; ++d) {
-    map(target_, "h, t, n => where(t < n, h, 0)",
-        {part_of(dy, d), Operand::index_along({time_, 1, 1}, 0), lengths_}, {in_order(douts.at(0, d), d)});
+    map(target_, "h, t, n => where(t < n, h, 0)", {part_of(dy, d), Operand::index_along({time_, 1, 1}, 0), lengths_},
+        {in_order(douts.at(0, d), d)});
   }
   const Temporary flowing = target_.temporary(x_.dtype, {3, count_, batch_, hidden_});
   const auto [direct, carried, dextra] = std::array{flowing.at(0, 0), flowing.at(0, 1), flowing.at(0, 2)};
@@ -182,7 +197,8 @@ void RecurrentLayer::backward(const View& memory, const View& dy, const States& 
     if (wanted.input_bias) sum_to(target_, dgates.at(0, d), *wanted.input_bias);
     if (wanted.hidden_bias) sum_to(target_, dgates_hidden.at(0, d), *wanted.hidden_bias);
     if (!dx) continue;
-    matmul(target_, in_order(dgates.at(0, d), d), with_dtype(target_, directions_[d].input_weights, x_.dtype), dinputs.at(0, d));
+    matmul(target_, in_order(dgates.at(0, d), d), with_dtype(target_, directions_[d].input_weights, x_.dtype),
+           dinputs.at(0, d));
   }
   if (dx) sum_to(target_, dinputs, *dx);
 }

@@ -9,8 +9,8 @@ namespace paddle_opencl::compute {
 
 enum class Cell : uint8_t { kTanh, kRelu, kGru, kLstm };
 
-// One layer of a recurrent network, whose one or two directions step together. Sequences are [time, batch, features] and
-// states [direction, batch, hidden].
+// One layer of a recurrent network, whose one or two directions step together. Sequences are [time, batch, features]
+// and states [direction, batch, hidden].
 class RecurrentLayer {
  public:
   // Of one direction. Matrices are [gates * hidden, inputs].
@@ -22,7 +22,8 @@ class RecurrentLayer {
   using States = std::array<Output, 2>;
 
   // Steps beyond a sequence's length keep its state and give zeros. `lengths` is [batch, 1], or a number.
-  RecurrentLayer(const Target& target, Cell cell, std::vector<Parameters<View>> directions, const View& x, const Operand& lengths);
+  RecurrentLayer(const Target& target, Cell cell, std::vector<Parameters<View>> directions, const View& x,
+                 const Operand& lengths);
 
   // The elements of the math type that forward() leaves in `memory` for backward().
   static int64_t memory_size(Cell cell, int64_t directions, int64_t time, int64_t batch, int64_t hidden);

@@ -7,7 +7,7 @@ KERNEL radix(global const ulong* from, long from_offset, global ulong* to, long 
              long counts_offset, long length, long chunks, long shift, long digit_bits, long moves, Tasks tasks) {
   const long digits = 1 << digit_bits, per_chunk = (length + chunks - 1) / chunks;
   long table[MOST_DIGITS];
-  EACH_TASK(task, tasks) {
+  EACH_TASK (task, tasks) {
     const long row = task / chunks, chunk = task % chunks;
     const long begin = chunk * per_chunk, end = min(begin + per_chunk, length);
     global const ulong* in = from + from_offset + row * length;
@@ -17,7 +17,7 @@ KERNEL radix(global const ulong* from, long from_offset, global ulong* to, long 
 
     if (chunks == 1 || !moves) {
       for (long d = 0; d < digits; ++d) table[d] = 0;
-      UNROLL_BY(4) for (long i = begin; i < end; ++i) ++table[DIGIT(i)];
+  UNROLL_BY(4) for (long i = begin; i < end; ++i) ++table[DIGIT(i)];
     }
     if (!moves) {
       for (long d = 0; d < digits; ++d) counted[chunk * digits + d] = table[d];

@@ -91,15 +91,22 @@ Temporary sorting_order(const Target& target, const View& x, int axis, bool desc
   return {order.moved(last, axis), order.owner};
 }
 
-void search_sorted(const Target& target, const View& sorted, const View& values, bool after_equals, const View& places) {
-  require(sorted.dtype == values.dtype, "cannot look for {} among {}", info(values.dtype).name, info(sorted.dtype).name);
+void search_sorted(const Target& target, const View& sorted, const View& values, bool after_equals,
+                   const View& places) {
+  require(sorted.dtype == values.dtype, "cannot look for {} among {}", info(values.dtype).name,
+          info(sorted.dtype).name);
   const int64_t length = sorted.rank() == 0 ? 1 : sorted.shape.back();
-  const Dialect dialect = dialect_for(target.capabilities(), math_type(values.dtype), std::numeric_limits<int64_t>::max());
+  const Dialect dialect =
+      dialect_for(target.capabilities(), math_type(values.dtype), std::numeric_limits<int64_t>::max());
   Arguments arguments;
   for (const View& view : {sorted, values, places}) arguments.add(view.buffer).add(view.element_offset());
   arguments.add(length).add(sorted.rank() > 1 ? values.shape.back() : values.size()).add<int64_t>(after_equals ? 1 : 0);
   run_tasks(target,
-            {.kernel = "search", .texts = {&source::search}, .dialect = dialect, .input = values.dtype, .output = places.dtype},
+            {.kernel = "search",
+             .texts = {&source::search},
+             .dialect = dialect,
+             .input = values.dtype,
+             .output = places.dtype},
             arguments, values.size(), values.size() * 8 * std::bit_width(static_cast<uint64_t>(length)));
 }
 

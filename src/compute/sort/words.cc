@@ -42,7 +42,8 @@ void merge_sort(const Target& target, Temporary& words, Temporary& spare) {
 void radix_sort(const Target& target, Temporary& words, Temporary& spare, int low, int high) {
   const int64_t rows = words.shape[0];
   const int64_t length = words.shape[1];
-  const int64_t chunks = std::clamp<int64_t>(length / kLeastChunk, 1, ceil_div(target.capabilities().compute_units, rows));
+  const int64_t chunks =
+      std::clamp<int64_t>(length / kLeastChunk, 1, ceil_div(target.capabilities().compute_units, rows));
   const int64_t digit = ceil_div(high - low, ceil_div(high - low, length < kLeastForWideDigits ? 7 : kMostDigitBits));
   const Temporary counts = target.temporary(DType::kInt64, {chunks > 1 ? rows : 0, chunks, int64_t{1} << digit});
   for (int64_t shift = low; shift < high; shift += digit) {

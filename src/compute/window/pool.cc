@@ -28,10 +28,11 @@ struct PoolVariant {
   friend auto operator<=>(const PoolVariant&, const PoolVariant&) = default;
 
   Source source() const {
-    return {.kernel_name = "pool",
-            .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS {:d}\n{}",
-                                prelude(dialect, input, output), static_cast<int>(boxes), static_cast<int>(combine),
-                                gradient, positions, source::pool)};
+    return {
+        .kernel_name = "pool",
+        .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS {:d}\n{}",
+                            prelude(dialect, input, output), static_cast<int>(boxes), static_cast<int>(combine),
+                            gradient, positions, source::pool)};
   }
 };
 
@@ -87,7 +88,7 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
                             .boxes = form.boxes,
                             .combine = form.combine,
                             .gradient = dy.has_value(),
-.positions = form.combine == Combine::kMax && result.dtype == DType::kInt32};
+                            .positions = form.combine == Combine::kMax && result.dtype == DType::kInt32};
   target.launch(variant, {.groups = ceil_div(layout.tasks, layout.share * dialect.group), .group_size = dialect.group},
                 Arguments().add(x.buffer).add(y.buffer).add(dy.value_or(y).buffer).add(result.buffer).add(layout));
 }

@@ -143,7 +143,8 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
     for (const Index end = CPU_SHAPE ? RESULT_SIZE(2) : here.x + 1; here.x < end; ++here.x) {
       const Box box = box_of(&layout, here);
       if (POSITIONS) {
-        result[at(&layout.result, here)] = first_attaining(&layout, x, box, load_one(y + at(&layout.y, here)), &layout.x);
+        result[at(&layout.result, here)] =
+            first_attaining(&layout, x, box, load_one(y + at(&layout.y, here)), &layout.x);
       } else {
         store_one_out(result + at(&layout.result, here), combine(&layout, x, box));
       }

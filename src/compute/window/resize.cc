@@ -21,10 +21,12 @@ Taps taps_of(const Target& target, const Resizing& form, const View& x, int axis
   const Temporary weights = target.temporary(math_type(x.dtype), shape);
   // The cubic is Keys's, with a = -0.75.
   map(target,
-      form.cubic ? "tap, o, ratio, shift, last => at = (o + shift) * ratio - shift, i = floor(at) + tap - 1, d = fabs(at - i);"
-                   "clip(i, C(0), last), where(d <= 1, (C(1.25) * d - C(2.25)) * d * d + 1, ((C(3.75) - C(0.75) * d) * d - 6) * d + 3)"
-                 : "tap, o, ratio, shift, last => at = clip((o + shift) * ratio - shift, C(0), last), i = floor(at) + tap;"
-                   "smaller(i, last), 1 - fabs(at - i)",
+      form.cubic
+          ? "tap, o, ratio, shift, last => at = (o + shift) * ratio - shift, i = floor(at) + tap - 1, d = fabs(at - i);"
+            "clip(i, C(0), last), where(d <= 1, (C(1.25) * d - C(2.25)) * d * d + 1, ((C(3.75) - C(0.75) * d) * d - 6) "
+            "* d + 3)"
+          : "tap, o, ratio, shift, last => at = clip((o + shift) * ratio - shift, C(0), last), i = floor(at) + tap;"
+            "smaller(i, last), 1 - fabs(at - i)",
       {Operand::index_along(shape, 0), Operand::index_along(shape, axis + 1), form.ratios.at(axis - 2), form.shift,
        x.shape[axis] - 1},
       {index, weights}, weights.dtype);

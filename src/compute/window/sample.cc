@@ -9,7 +9,8 @@ namespace {
 
 // Each linear coordinate has one bit of a corner's number, which says whether the corner lies above it.
 int64_t corner_bit(const Sampler::Coordinates& coordinates, int index) {
-  return int64_t{1} << std::count_if(coordinates.begin(), coordinates.begin() + index, [](const auto& each) { return !each.nearest; });
+  return int64_t{1} << std::count_if(coordinates.begin(), coordinates.begin() + index,
+                                     [](const auto& each) { return !each.nearest; });
 }
 
 Operand corner_numbers(const Sampler::Coordinates& coordinates) {
@@ -30,7 +31,8 @@ Sampler::Sampler(const Target& target, const View& x, const Coordinates& coordin
     const auto& [at, nearest] = coordinates[i];
     const View& index = indices.at(i) = target.temporary(DType::kInt64, broadcast_shapes(corner.view.shape, at.shape));
     map(target,
-        "at, size, long corner, long bit => i = where(mask(bit == 0), rint(at), floor(at) + number(mask((corner & bit) != 0)));"
+        "at, size, long corner, long bit => i = where(mask(bit == 0), rint(at), floor(at) + number(mask((corner & bit) "
+        "!= 0)));"
         "where((i >= 0) & (i < size), i, -1)",
         {at, x.shape[free_axes + i], corner, nearest ? 0 : corner_bit(coordinates, i)}, {index});
     subscripts.push_back({.index = index, .size = x.shape[free_axes + i], .stride = x.strides[free_axes + i]});

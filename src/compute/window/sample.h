@@ -4,8 +4,8 @@
 
 namespace paddle_opencl::compute {
 
-// Reads a tensor between its elements, with zeros around it. Its last axes are the sampled ones, one for each coordinate;
-// the others broadcast against the coordinates.
+// Reads a tensor between its elements, with zeros around it. Its last axes are the sampled ones, one for each
+// coordinate; the others broadcast against the coordinates.
 class Sampler {
  public:
   struct Coordinate {

@@ -1,8 +1,8 @@
 // The lists of tensors that loops in static graphs keep.
 
 #include "paddle/phi/core/tensor_array.h"
-#include "plugin/kernels/join.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/join.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -11,7 +11,8 @@ using phi::TensorArray;
 
 size_t position_in(const TensorArray& array, int64_t index) {
   const auto size = static_cast<int64_t>(array.size());
-  if (index < -size || index >= size) fail(ErrorKind::kOutOfRange, "index {} is outside a list of {} tensors", index, size);
+  if (index < -size || index >= size)
+    fail(ErrorKind::kOutOfRange, "index {} is outside a list of {} tensors", index, size);
   return index < 0 ? index + size : index;
 }
 

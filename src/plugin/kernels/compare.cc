@@ -10,7 +10,8 @@ void add_test(Registry& registry) {
   registry.add<Op, apply<Op, Result::kBool, Rest...>>(kReals | kComplex);
 }
 
-void mark_close(const Context& ctx, In x, In y, const Scalar& rtol, const Scalar& atol, bool equal_nan, const View& to) {
+void mark_close(const Context& ctx, In x, In y, const Scalar& rtol, const Scalar& atol, bool equal_nan,
+                const View& to) {
   const View left = ctx.view(x);
   compute::Formula formula =
       "x, y, rtol, atol, nans => (x == y) | (isnan(x) & isnan(y) & (nans != 0)) |"

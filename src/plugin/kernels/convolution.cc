@@ -6,7 +6,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-
 // Paddle places the padding by the op's input, for a transposed convolution too.
 compute::Convolution form_of(const View& input, In filter, Ints strides, Ints paddings, Text algorithm, Ints dilations,
                              int groups) {
@@ -52,8 +51,7 @@ void conv_groups_first_grad(const Context& ctx, In x, In filter, In dout, Ints s
 // The output's padding and size only decide its shape, which Paddle has inferred.
 template <class Size>
 void conv_transpose(const Context& ctx, In x, In filter, Ints strides, Ints paddings, Ints /*output_padding*/,
-                    const Size& /*output_size*/, Text algorithm, int groups, Ints dilations, Text format,
-                    Out out) {
+                    const Size& /*output_size*/, Text algorithm, int groups, Ints dilations, Text format, Out out) {
   const View input = channels_first(ctx.view(x), format);
   compute::convolve_transposed(ctx, form_of(input, filter, strides, paddings, algorithm, dilations, groups), input,
                                ctx.view(filter), channels_first(ctx.output(out, x.dtype()), format));

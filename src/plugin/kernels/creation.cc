@@ -1,6 +1,7 @@
 // Tensors made from attributes.
 
 #include <cmath>
+
 #include "compute/copy/copy.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
@@ -47,7 +48,8 @@ void assign_value(const Context& ctx, Ints shape, DataType dtype, const std::vec
 }
 
 void eye(const Context& ctx, const Scalar& rows, const Scalar& columns, DataType dtype, Out out) {
-  const View to = ctx.output(out, dtype, {rows.to<int64_t>(), (columns.to<int64_t>() < 0 ? rows : columns).to<int64_t>()});
+  const View to =
+      ctx.output(out, dtype, {rows.to<int64_t>(), (columns.to<int64_t>() < 0 ? rows : columns).to<int64_t>()});
   compute::zero(ctx, to);
   fill_with(ctx, to.diagonal(0, 1), 1);
 }
@@ -83,11 +85,11 @@ void linspace(const Context& ctx, In start, In stop, In count, DataType dtype, O
   const double first = end_at(start);
   const double last = end_at(stop);
   const View to = ctx.output(out, dtype, {length});
-  compute::map(ctx,
-               "first, last, step, i, n => where((2 * i + 1 < n) | (i == 0), first + step * i, last - step * (n - 1 - i))",
-               {first, last, (last - first) / static_cast<double>(std::max<int64_t>(length - 1, 1)),
-                Operand::index_along(to.shape, 0), length},
-               {to}, finest_float(ctx));
+  compute::map(
+      ctx, "first, last, step, i, n => where((2 * i + 1 < n) | (i == 0), first + step * i, last - step * (n - 1 - i))",
+      {first, last, (last - first) / static_cast<double>(std::max<int64_t>(length - 1, 1)),
+       Operand::index_along(to.shape, 0), length},
+      {to}, finest_float(ctx));
 }
 
 }  // namespace
@@ -95,15 +97,15 @@ void linspace(const Context& ctx, In start, In stop, In count, DataType dtype, O
 void add_creation_kernels(Registry& registry) {
   registry.add<"full", full>(kAllTypes);
   registry.add<"full_like", full_like>(kAllTypes);
-  registry.add<"full_with_tensor", full_with_tensor>(kAllTypes, {.inputs = {0}});
+  registry.add<"full_with_tensor", full_with_tensor>(kAllTypes, {.host_inputs = {0}});
   registry.add<"full_batch_size_like", full_batch_size_like>(kAllTypes);
   registry.add<"fill", fill>(kAllTypes);
   registry.add<"fill_grad", fill_grad>(kAllTypes);
   registry.add<"assign_value", assign_value>(kAllTypes);
   registry.add<"eye", eye>(kAllTypes);
   registry.add<"arange", arange>(kNumbers);
-  registry.add<"arange_tensor", arange_tensor>(kNumbers, {.inputs = {0, 1, 2}});
-  registry.add<"linspace", linspace>(kNumbers, {.inputs = {0, 1, 2}});
+  registry.add<"arange_tensor", arange_tensor>(kNumbers, {.host_inputs = {0, 1, 2}});
+  registry.add<"linspace", linspace>(kNumbers, {.host_inputs = {0, 1, 2}});
 }
 
 }  // namespace paddle_opencl::plugin

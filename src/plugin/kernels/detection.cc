@@ -1,6 +1,7 @@
 // The boxes of object detectors.
 
 #include <cmath>
+
 #include "compute/map/map.h"
 #include "plugin/kernels/groups.h"
 
@@ -8,7 +9,9 @@ namespace paddle_opencl::plugin {
 namespace {
 
 // The four numbers of each box, for one of the two axes: corners, or a centre and a size.
-std::pair<View, View> along(const View& boxes, int axis) { return {boxes.at(boxes.rank() - 1, axis), boxes.at(boxes.rank() - 1, axis + 2)}; }
+std::pair<View, View> along(const View& boxes, int axis) {
+  return {boxes.at(boxes.rank() - 1, axis), boxes.at(boxes.rank() - 1, axis + 2)};
+}
 
 void box_coder(const Context& ctx, In priors, Maybe prior_variances, In targets, Text code, bool normalized, int axis,
                Floats variances, Out out) {
@@ -24,12 +27,13 @@ void box_coder(const Context& ctx, In priors, Maybe prior_variances, In targets,
   for (int i = 0; i < 2; ++i) {
     const auto [a, b] = along(target, i);
     const auto [low, high] = along(placed(priors), i);
-    compute::map(ctx,
-                 encodes ? "a, b, low, high, u, v, extra => size = high - low + extra;"
-                           "((a + b) / 2 - (low + size / 2)) / size / u, log(fabs((b - a + extra) / size)) / v"
-                         : "a, b, low, high, u, v, extra => size = high - low + extra, centre = u * a * size + low + size / 2;"
-                           "reach = exp(v * b) * size / 2; centre - reach, centre + reach - extra",
-                 {a, b, low, high, variance(i), variance(i + 2), !normalized}, {to.at(2, i), to.at(2, i + 2)});
+    compute::map(
+        ctx,
+        encodes ? "a, b, low, high, u, v, extra => size = high - low + extra;"
+                  "((a + b) / 2 - (low + size / 2)) / size / u, log(fabs((b - a + extra) / size)) / v"
+                : "a, b, low, high, u, v, extra => size = high - low + extra, centre = u * a * size + low + size / 2;"
+                  "reach = exp(v * b) * size / 2; centre - reach, centre + reach - extra",
+        {a, b, low, high, variance(i), variance(i + 2), !normalized}, {to.at(2, i), to.at(2, i + 2)});
   }
 }
 
@@ -44,7 +48,9 @@ std::vector<Scalar> prior_sizes(Floats least, Floats most, Floats given_ratios, 
     if (flip) ratios.push_back(1 / ratio);
   }
   std::vector<Scalar> sizes;
-  const auto add = [&](double side, double ratio) { sizes.insert(sizes.end(), {side * std::sqrt(ratio), side / std::sqrt(ratio)}); };
+  const auto add = [&](double side, double ratio) {
+    sizes.insert(sizes.end(), {side * std::sqrt(ratio), side / std::sqrt(ratio)});
+  };
   for (size_t i = 0; i < least.size(); ++i) {
     add(least[i], 1);
     if (squares_first && !most.empty()) add(std::sqrt(least[i] * most[i]), 1);
@@ -55,7 +61,8 @@ std::vector<Scalar> prior_sizes(Floats least, Floats most, Floats given_ratios, 
 }
 
 void prior_box(const Context& ctx, In features, In image, Floats least, Floats most, Floats ratios, Floats variances,
-               bool flip, bool clip, float step_x, float step_y, float offset, bool squares_first, Out out, Out out_variances) {
+               bool flip, bool clip, float step_x, float step_y, float offset, bool squares_first, Out out,
+               Out out_variances) {
   const std::vector<Scalar> listed = prior_sizes(least, most, ratios, flip, squares_first);
   const Temporary sizes = ctx.temporary(math_type(dtype_of(features.dtype())), {std::ssize(listed) / 2, 2});
   fill_with(ctx, sizes, listed);
@@ -63,9 +70,11 @@ void prior_box(const Context& ctx, In features, In image, Floats least, Floats m
   for (int i = 0; i < 2; ++i) {
     const auto [low, high] = along(to, i);
     const auto side = static_cast<double>(image.dims()[3 - i]);
-    const double step = step_x == 0 || step_y == 0 ? side / static_cast<double>(to.shape[1 - i]) : (i == 0 ? step_x : step_y);
+    const double step =
+        step_x == 0 || step_y == 0 ? side / static_cast<double>(to.shape[1 - i]) : (i == 0 ? step_x : step_y);
     compute::map(ctx,
-                 "size, cell, offset, step, side, clips => low = ((cell + offset) * step - size / 2) / side, high = low + size / side;"
+                 "size, cell, offset, step, side, clips => low = ((cell + offset) * step - size / 2) / side, high = "
+                 "low + size / side;"
                  "where(clips != 0, clip(low, C(0), C(1)), low), where(clips != 0, clip(high, C(0), C(1)), high)",
                  {sizes.at(1, i), Operand::index_along(low.shape, 1 - i), offset, step, side, clip}, {low, high});
   }
@@ -82,28 +91,33 @@ void yolo_box(const Context& ctx, In x, In image_sizes, Ints anchors, int classe
   const View fields = all.sliced(1, iou_aware ? count : 0, count * (5 + classes)).split(1, count);
   const Dims cells = fields.at(2, 0).shape;
   const auto by_cell = [&](Out out, int64_t numbers) {
-    return ctx.output(out, x.dtype(), {cells[0], count * cells[2] * cells[3], numbers}).reshaped({cells[0], count, cells[2], cells[3], numbers});
+    return ctx.output(out, x.dtype(), {cells[0], count * cells[2] * cells[3], numbers})
+        .reshaped({cells[0], count, cells[2], cells[3], numbers});
   };
   const Temporary confidence = ctx.temporary(math_type(all.dtype), cells);
   compute::map(ctx,
-               iou_aware ? "c, iou, factor => pow(sigmoid(c), 1 - factor) * pow(sigmoid(iou), factor)" : "c, iou, factor => sigmoid(c)",
+               iou_aware ? "c, iou, factor => power(sigmoid(c), 1 - factor) * power(sigmoid(iou), factor)"
+                         : "c, iou, factor => sigmoid(c)",
                {fields.at(2, 4), all.sliced(1, 0, count), iou_factor}, {confidence});
   compute::map(ctx, "x, confidence, threshold => where(confidence < threshold, 0, confidence * sigmoid(x))",
-               {fields.sliced(2, 5, classes), confidence.unsqueezed(2), threshold}, {by_cell(out_scores, classes).moved(4, 2)});
+               {fields.sliced(2, 5, classes), confidence.unsqueezed(2), threshold},
+               {by_cell(out_scores, classes).moved(4, 2)});
 
   const Temporary anchor_sizes = ctx.temporary(DType::kInt32, {count, 1, 1, 2});
   fill_with(ctx, anchor_sizes, std::vector<Scalar>(anchors.begin(), anchors.end()));
   const View boxes = by_cell(out_boxes, 4);
   for (int i = 0; i < 2; ++i) {
-    compute::map(ctx,
-                 "t, size, anchor, cell, cells, side, scale, downsample, clips, confidence, threshold =>"
-                 "centre = (cell + sigmoid(t) * scale - (scale - 1) / 2) * side / cells;"
-                 "reach = exp(size) * anchor * side / (2 * downsample * cells);"
-                 "where(confidence < threshold, 0, where(clips != 0, larger(centre - reach, C(0)), centre - reach)),"
-                 "where(confidence < threshold, 0, where(clips != 0, smaller(centre + reach, side - 1), centre + reach))",
-                 {fields.at(2, i), fields.at(2, i + 2), anchor_sizes.at(3, i), Operand::index_along(cells, 3 - i), cells[3 - i],
-                  ctx.view(image_sizes).reshaped({cells[0], 1, 1, 1, 2}).at(4, 1 - i), scale, downsample, clip, confidence, threshold},
-                 {boxes.at(4, i), boxes.at(4, i + 2)});
+    compute::map(
+        ctx,
+        "t, size, anchor, cell, cells, side, scale, downsample, clips, confidence, threshold =>"
+        "centre = (cell + sigmoid(t) * scale - (scale - 1) / 2) * side / cells;"
+        "reach = exp(size) * anchor * side / (2 * downsample * cells);"
+        "where(confidence < threshold, 0, where(clips != 0, larger(centre - reach, C(0)), centre - reach)),"
+        "where(confidence < threshold, 0, where(clips != 0, smaller(centre + reach, side - 1), centre + reach))",
+        {fields.at(2, i), fields.at(2, i + 2), anchor_sizes.at(3, i), Operand::index_along(cells, 3 - i), cells[3 - i],
+         ctx.view(image_sizes).reshaped({cells[0], 1, 1, 1, 2}).at(4, 1 - i), scale, downsample, clip, confidence,
+         threshold},
+        {boxes.at(4, i), boxes.at(4, i + 2)});
   }
 }
 

@@ -73,7 +73,8 @@ void fill_diagonal_grad(const Context& ctx, In dout, float /*value*/, int offset
 
 void fill_diagonal_tensor(const Context& ctx, In x, In values, int64_t offset, int a, int b, Out out) {
   const View to = diagonal_of(ctx.output_from(out, x), offset, a, b);
-  require(values.numel() == to.size(), "values of shape {} do not fill a diagonal of shape {}", shape_of(values), to.shape);
+  require(values.numel() == to.size(), "values of shape {} do not fill a diagonal of shape {}", shape_of(values),
+          to.shape);
   compute::copy(ctx, ctx.view(values).reshaped(to.shape), to);
 }
 

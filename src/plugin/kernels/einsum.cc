@@ -14,7 +14,8 @@ class Equation {
  public:
   Equation(Text text, Ins operands) {
     const size_t arrow = text.find("->");
-    require(arrow != std::string::npos && operands.size() <= 2, "cannot evaluate '{}' on {} tensors", text, operands.size());
+    require(arrow != std::string::npos && operands.size() <= 2, "cannot evaluate '{}' on {} tensors", text,
+            operands.size());
     std::string_view left = std::string_view(text).substr(0, arrow);
     int widest = 0;
     for (const DenseTensor* operand : operands) {
@@ -23,7 +24,8 @@ class Equation {
       const int hidden = operand->dims().size() - static_cast<int>(term.size() - std::ranges::count(term, '.'));
       widest = std::max(widest, hidden);
       terms_.push_back(spelled_out(term, hidden));
-      require(std::ssize(terms_.back()) == operand->dims().size(), "'{}' does not fit shape {}", term, shape_of(*operand));
+      require(std::ssize(terms_.back()) == operand->dims().size(), "'{}' does not fit shape {}", term,
+              shape_of(*operand));
     }
     terms_.push_back(spelled_out(std::string_view(text).substr(arrow + 2), widest));
     for (const char label : terms_.back() + terms_.front() + terms_[operands.size() - 1]) {
@@ -38,7 +40,8 @@ class Equation {
     result.strides = Dims::filled(result.rank(), 0);
     for (int axis = 0; axis < view.rank(); ++axis) {
       const int label = static_cast<int>(labels_.find(terms_[term][axis]));
-      require(result.shape[label] == 1 || result.shape[label] == view.shape[axis], "a repeated label has two sizes in {}", view.shape);
+      require(result.shape[label] == 1 || result.shape[label] == view.shape[axis],
+              "a repeated label has two sizes in {}", view.shape);
       result.shape[label] = view.shape[axis];
       result.strides[label] += view.strides[axis];
     }

@@ -1,5 +1,7 @@
-#include <cmath>
 #include "compute/linalg/fft.h"
+
+#include <cmath>
+
 #include "compute/copy/copy.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
@@ -36,7 +38,8 @@ struct Transform {
     for (const int64_t axis : axes) count *= static_cast<double>(shape[normalize_axis(axis, shape.size())]);
     if (normalization == "ortho") factor /= std::sqrt(count);
     if (normalization == (forward ? "forward" : "backward")) factor /= count;
-    compute::map(ctx, "x, factor => x * factor", {is_complex(to.dtype) ? from.parts() : from.real(), factor}, {to.parts()});
+    compute::map(ctx, "x, factor => x * factor", {is_complex(to.dtype) ? from.parts() : from.real(), factor},
+                 {to.parts()});
   }
 };
 
@@ -66,13 +69,15 @@ void r2c(const Context& ctx, In x, Longs axes, Text normalization, bool forward,
   if (!result.empty()) transform.deliver(ctx, result.shape, kept, to);
 }
 
-void r2c_grad(const Context& ctx, In x, In dout, Longs axes, Text normalization, bool forward, bool /*onesided*/, Out dx) {
+void r2c_grad(const Context& ctx, In x, In dout, Longs axes, Text normalization, bool forward, bool /*onesided*/,
+              Out dx) {
   const Transform transform{to_dims(axes), normalization, forward, true};
   const View to = ctx.output(dx, x.dtype(), shape_of(x));
   if (to.empty()) return;
   const View from = ctx.view(dout);
   const int last = transform.last(to.rank());
-  transform.deliver(ctx, to.shape, transform.of(ctx, zero_extended(ctx, from, last, from.shape[last], to.shape[last])), to);
+  transform.deliver(ctx, to.shape, transform.of(ctx, zero_extended(ctx, from, last, from.shape[last], to.shape[last])),
+                    to);
 }
 
 // The result's length is in the shape that Paddle inferred.

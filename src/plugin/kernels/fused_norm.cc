@@ -2,8 +2,8 @@
 
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/shaped_norm.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/shaped_norm.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -12,10 +12,12 @@ int first_of_last(In x, size_t axes) { return x.dims().size() - static_cast<int>
 
 void rms_norm(const Context& ctx, In x, Maybe scale, Longs shape, double epsilon, Out out, Out inverse) {
   const Shaped shaped = by_layer(ctx, x, first_of_last(x, shape.size()));
-  compute::rms_norm(ctx, shaped.norm(scale, paddle::none, epsilon), ctx.output(out, x.dtype()), shaped.wanted_statistic(inverse));
+  compute::rms_norm(ctx, shaped.norm(scale, paddle::none, epsilon), ctx.output(out, x.dtype()),
+                    shaped.wanted_statistic(inverse));
 }
 
-void rms_norm_grad(const Context& ctx, In x, Maybe scale, In inverse, In dout, Longs shape, double epsilon, Out dx, Out dscale) {
+void rms_norm_grad(const Context& ctx, In x, Maybe scale, In inverse, In dout, Longs shape, double epsilon, Out dx,
+                   Out dscale) {
   const Shaped shaped = by_layer(ctx, x, first_of_last(x, shape.size()));
   compute::rms_norm_grad(ctx, shaped.norm(scale, paddle::none, epsilon), shaped.statistic(inverse), ctx.view(dout),
                          {.x = ctx.output_like(dx, x), .scale = shaped.parameter_gradient(dscale, scale, x.dtype())});
@@ -24,10 +26,12 @@ void rms_norm_grad(const Context& ctx, In x, Maybe scale, In inverse, In dout, L
 // The result has the dtype of the scale.
 void fused_rms_norm_ext(const Context& ctx, In x, In scale, float epsilon, Out out, Out inverse) {
   const Shaped shaped = by_layer(ctx, x, -1);
-  compute::rms_norm(ctx, shaped.norm(scale, paddle::none, epsilon), ctx.output(out, scale.dtype()), shaped.wanted_statistic(inverse));
+  compute::rms_norm(ctx, shaped.norm(scale, paddle::none, epsilon), ctx.output(out, scale.dtype()),
+                    shaped.wanted_statistic(inverse));
 }
 
-void fused_rms_norm_ext_grad(const Context& ctx, In x, In scale, In inverse, In dout, float epsilon, Out dx, Out dscale) {
+void fused_rms_norm_ext_grad(const Context& ctx, In x, In scale, In inverse, In dout, float epsilon, Out dx,
+                             Out dscale) {
   rms_norm_grad(ctx, x, scale, inverse, dout, {scale.numel()}, epsilon, dx, dscale);
 }
 
@@ -58,15 +62,16 @@ struct Quantization {
     const Temporary y = ctx.temporary(math_type(dtype_of(x.dtype())), shape_of(x));
     normalise(y);
     const View to = ctx.output(out, out->dtype());
-    compute::Formula formula = rounding == 0 ? "y, k, low, high => clip(rint(y * k), low, high)" : "y, k, low, high => clip(round(y * k), low, high)";
+    compute::Formula formula = rounding == 0 ? "y, k, low, high => clip(rint(y * k), low, high)"
+                                             : "y, k, low, high => clip(round(y * k), low, high)";
     if (is_float(to.dtype)) formula = "y, k, low, high => clip(y * k, low, high)";
     compute::map(ctx, formula, {y, scale * high, low, high}, {to});
   }
 };
 
 void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, float epsilon,
-                          int first_axis, float quant_scale, int rounding, float high, float low, Out out, Out residual_out,
-                          Out inverse) {
+                          int first_axis, float quant_scale, int rounding, float high, float low, Out out,
+                          Out residual_out, Out inverse) {
   const Shaped shaped = by_layer(ctx, x, first_axis);
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
@@ -76,7 +81,8 @@ void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, 
 }
 
 void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, In inverse,
-                               In dout, float epsilon, int first_axis, float quant_scale, Out dx, Out dscale, Out dshift) {
+                               In dout, float epsilon, int first_axis, float quant_scale, Out dx, Out dscale,
+                               Out dshift) {
   require(quant_scale <= 0, "a quantised result has no gradient");
   const Shaped shaped = by_layer(ctx, x, first_axis);
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, nullptr);
@@ -90,8 +96,8 @@ void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe resid
 
 // Without a scale and a shift, it only adds.
 void fused_bias_residual_layernorm(const Context& ctx, In x, Maybe bias, Maybe residual, Maybe scale, Maybe shift,
-                                   float epsilon, float alpha, int first_axis, float quant_scale, int rounding, float high,
-                                   float low, Out out, Out residual_out, Out mean, Out variance) {
+                                   float epsilon, float alpha, int first_axis, float quant_scale, int rounding,
+                                   float high, float low, Out out, Out residual_out, Out mean, Out variance) {
   const Shaped shaped = by_layer(ctx, x, first_axis);
   const Temporary sum = summed(ctx, x, bias, residual, alpha, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);

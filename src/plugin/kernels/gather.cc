@@ -4,8 +4,9 @@
 #include "compute/map/map.h"
 #include "compute/scan/scan.h"
 #include "compute/sort/sort.h"
-#include "plugin/kernels/selections.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/join.h"
+#include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -15,16 +16,21 @@ using compute::Negative;
 using compute::Selection;
 
 // Whole slices along an axis, as [before, indices, after].
-Selection slices(const Context& ctx, const View& x, int64_t axis, const View& index, Negative negative = Negative::kWraps) {
+Selection slices(const Context& ctx, const View& x, int64_t axis, const View& index,
+                 Negative negative = Negative::kWraps) {
   return compute::select_along(ctx, x.around(normalize_axis(axis, x.rank())), 1, index.flat().around(0), negative);
 }
 
 // A dense tensor with an element for each that is selected.
 View shaped_as(const Selection& selection, const View& view) { return view.reshaped(selection.shape()); }
 
-void gather_into(const Context& ctx, const Selection& from, const View& to) { compute::gather(ctx, from, shaped_as(from, to)); }
+void gather_into(const Context& ctx, const Selection& from, const View& to) {
+  compute::gather(ctx, from, shaped_as(from, to));
+}
 
-void gather_back(const Context& ctx, const Selection& to, In dout) { add_to_zeros(ctx, to, shaped_as(to, ctx.view(dout))); }
+void gather_back(const Context& ctx, const Selection& to, In dout) {
+  add_to_zeros(ctx, to, shaped_as(to, ctx.view(dout)));
+}
 
 void index_select(const Context& ctx, In x, In index, int axis, Out out) {
   Dims shape = shape_of(x);
@@ -69,7 +75,8 @@ void index_add(const Context& ctx, In x, In index, In value, int axis, Out out) 
 }
 
 void index_add_grad(const Context& ctx, In index, In value, In dout, int axis, Out dx, Out dvalue) {
-  if (const Output to = ctx.output_like(dvalue, value)) gather_into(ctx, slices(ctx, ctx.view(dout), axis, ctx.view(index)), *to);
+  if (const Output to = ctx.output_like(dvalue, value))
+    gather_into(ctx, slices(ctx, ctx.view(dout), axis, ctx.view(index)), *to);
   if (dx != nullptr) ctx.assign(dx, dout);
 }
 
@@ -89,7 +96,8 @@ void scatter(const Context& ctx, In x, In index, In updates, bool overwrite, Out
 void scatter_grad(const Context& ctx, In index, In updates, In dout, bool /*overwrite*/, Out dx, Out dupdates) {
   const View gradient = ctx.view(dout);
   const Selection written = slices(ctx, gradient, 0, ctx.view(index));
-  if (dupdates != nullptr) compute::gather(ctx, written, used_updates(written, ctx.zeros(dupdates, dout.dtype(), updates)));
+  if (dupdates != nullptr)
+    compute::gather(ctx, written, used_updates(written, ctx.zeros(dupdates, dout.dtype(), updates)));
   if (dx != nullptr) erase(ctx, written.moved(gradient, ctx.output_from(dx, dout)));
 }
 
@@ -149,7 +157,9 @@ void take_along_axis_grad(const Context& ctx, In x, In index, In dout, int axis,
 
 void index_sample(const Context& ctx, In x, In index, Out out) { take_along_axis(ctx, x, index, 1, out); }
 
-void index_sample_grad(const Context& ctx, In x, In index, In dout, Out dx) { take_along_axis_grad(ctx, x, index, dout, 1, dx); }
+void index_sample_grad(const Context& ctx, In x, In index, In dout, Out dx) {
+  take_along_axis_grad(ctx, x, index, dout, 1, dx);
+}
 
 compute::ScatterReduce::Kind reduction_named(Text name) {
   using Kind = compute::ScatterReduce::Kind;
@@ -164,7 +174,8 @@ compute::ScatterReduce::Kind reduction_named(Text name) {
 void put_along_axis(const Context& ctx, In x, In index, In value, int axis, Text reduce, bool include_self, Out out) {
   const View values = corner(ctx.view(value), shape_of(index));
   const View to = ctx.output_from(out, x);
-  compute::scatter_reduce(ctx, {reduction_named(reduce), include_self, ctx.view(index), normalize_axis(axis, to.rank())},
+  compute::scatter_reduce(ctx,
+                          {reduction_named(reduce), include_self, ctx.view(index), normalize_axis(axis, to.rank())},
                           values, corner(to, shape_of(index), normalize_axis(axis, to.rank())));
 }
 
@@ -207,17 +218,44 @@ void repeat_by_tensor_grad(const Context& ctx, In x, In repeats, In dout, int ax
   gather_back(ctx, slices(ctx, ctx.zeros(dx, dout.dtype(), x), axis, origins(ctx, x, repeats, axis, size)), dout);
 }
 
+// Row i of the result is row i of the tensor that the index names.
+Selection chosen_rows(const Context& ctx, const View& stacked, In index) {
+  const View rows = stacked.around(1).sliced(1, 0, index.numel());
+  return compute::select_along(ctx, rows, 0, ctx.view(index).flat().around(0), Negative::kIsFault);
+}
+
+void multiplex(const Context& ctx, Ins tensors, In index, Out out) {
+  DenseTensor stacked;
+  stack(ctx, tensors, 0, &stacked);
+  gather_into(ctx, chosen_rows(ctx, ctx.view(stacked), index), ctx.output(out, stacked.dtype()));
+}
+
+void multiplex_grad(const Context& ctx, In index, In dout, Outs gradients) {
+  const View gradient = ctx.view(dout).around(0);
+  const Temporary chosen = ctx.temporary(DType::kBool, {1, index.numel(), 1});
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i] == nullptr) continue;
+    compute::map(ctx, "x, y => x == y", {ctx.view(index).reshaped(chosen.shape), i}, {chosen});
+    const View to = ctx.output(gradients[i], dout.dtype()).around(0);
+    compute::zero(ctx, to);
+    compute::choose(ctx, chosen, gradient, constant(ctx, 0, dout.dtype()), to.sliced(1, 0, index.numel()));
+  }
+}
+
 void one_hot(const Context& ctx, In x, const Scalar& classes, Out out) {
   Dims shape = shape_of(x);
   shape.push_back(classes.to<int64_t>());
   const View to = ctx.output(out, DataType::FLOAT32, shape);
-  compute::map(ctx, "label, column, size, faults => number(check_index(faults, label, size, C(-1)) & (label == column))",
-               {ctx.view(x).unsqueezed(to.rank() - 1), Operand::index_along(shape, to.rank() - 1), shape.back(), Operand::faults()},
+  compute::map(ctx,
+               "label, column, size, faults => number(check_index(faults, label, size, C(-1)) & (label == column))",
+               {ctx.view(x).unsqueezed(to.rank() - 1), Operand::index_along(shape, to.rank() - 1), shape.back(),
+                Operand::faults()},
                {to}, DType::kInt64);
 }
 
 void shard_index(const Context& ctx, In x, int count, int shards, int shard, int ignored, Out out) {
-  require(count > 0 && shard >= 0 && shard < shards, "there is no shard {} among {} of {} indices", shard, shards, count);
+  require(count > 0 && shard >= 0 && shard < shards, "there is no shard {} among {} of {} indices", shard, shards,
+          count);
   const int64_t size = compute::ceil_div(count, shards);
   compute::map(ctx,
                "i, count, first, size, ignored, faults =>"
@@ -252,6 +290,8 @@ void add_gather_kernels(Registry& registry) {
   registry.add<"put_along_axis_grad", put_along_axis_grad>(kNumbers);
   registry.add<"repeat_interleave_with_tensor_index", repeat_by_tensor>(kAllTypes);
   registry.add<"repeat_interleave_with_tensor_index_grad", repeat_by_tensor_grad>(kSummable);
+  registry.add<"multiplex", multiplex>(kAllTypes);
+  registry.add<"multiplex_grad", multiplex_grad>(kAllTypes);
   registry.add<"one_hot", one_hot>(kIntegers);
   registry.add<"shard_index", shard_index>(kIndices);
 }

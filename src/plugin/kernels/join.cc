@@ -1,6 +1,7 @@
 // Joining tensors and taking them apart.
 
 #include "plugin/kernels/join.h"
+
 #include "compute/copy/copy.h"
 #include "compute/reduce/sum_to.h"
 #include "plugin/kernels/groups.h"
@@ -65,9 +66,7 @@ void unbind(const Context& ctx, In x, int axis, Outs parts) {
 void unstack(const Context& ctx, In x, int axis, int /*count*/, Outs parts) { unbind(ctx, x, axis, std::move(parts)); }
 
 // A vector, lying along one axis of a grid.
-View along(const View& vector, int axis, int rank) {
-  return vector.flat().with_rank(rank).swapped(axis, rank - 1);
-}
+View along(const View& vector, int axis, int rank) { return vector.flat().with_rank(rank).swapped(axis, rank - 1); }
 
 void meshgrid(const Context& ctx, Ins vectors, Outs grids) {
   Dims shape;
@@ -89,8 +88,7 @@ void meshgrid_grad(const Context& ctx, Ins vectors, Ins dgrids, Outs dvectors) {
 }  // namespace
 
 void concat(const Context& ctx, Ins tensors, const Scalar& along, Out out) {
-  In model =
-      **std::ranges::max_element(tensors, {}, [](const auto* each) { return each->dims().size(); });
+  In model = **std::ranges::max_element(tensors, {}, [](const auto* each) { return each->dims().size(); });
   Dims shape = shape_of(model);
   const int axis = normalize_axis(along.to<int64_t>(), shape.size());
   shape[axis] = 0;

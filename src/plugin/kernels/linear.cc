@@ -64,9 +64,17 @@ struct Product {
   }
 };
 
+// Paddle would promote a real operand beside a complex one, but cannot take the gradient back on a custom device.
+DType promoted(In x, In y) {
+  const auto [narrow, wide] = std::minmax({dtype_of(x.dtype()), dtype_of(y.dtype())});
+  return wide == DType::kComplex64 && narrow == DType::kFloat64 ? DType::kComplex128 : wide;
+}
+
 void matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, Out out) {
-  const Product product{ctx.view(x), ctx.view(y), transpose_x, transpose_y};
-  product.into(ctx, ctx.output(out, x.dtype(), product.shape()));
+  const Temporary left = compute::with_dtype(ctx, ctx.view(x), promoted(x, y));
+  const Temporary right = compute::with_dtype(ctx, ctx.view(y), left.dtype);
+  const Product product{left, right, transpose_x, transpose_y};
+  product.into(ctx, ctx.output(out, paddle_type(left.dtype), product.shape()));
 }
 
 void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, float alpha, Out out) {
@@ -78,9 +86,20 @@ void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transp
   compute::map(ctx, "x, scale => x * scale", {product, alpha}, {ctx.output(out, x.dtype(), product.shape)});
 }
 
-void legacy_matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, float alpha, Out dx, Out dy) {
-  Product{ctx.view(x), ctx.view(y), transpose_x, transpose_y}.gradients(ctx, ctx.view(dout), ctx.output_like(dx, x),
-                                                                        ctx.output_like(dy, y), alpha);
+void legacy_matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, float alpha,
+                        Out dx, Out dy) {
+  const DType dtype = promoted(x, y);
+  const auto widened = [&](In tensor) { return compute::with_dtype(ctx, ctx.view(tensor), dtype); };
+  const std::array outputs{ctx.output_like(dx, x), ctx.output_like(dy, y)};
+  std::array<std::optional<Temporary>, 2> sums;
+  for (int i = 0; i < 2; ++i) {
+    const Output& to = outputs.at(i);
+    if (to) sums.at(i) = to->dtype == dtype ? Temporary{*to, nullptr} : ctx.temporary(dtype, to->shape);
+  }
+  Product{widened(x), widened(y), transpose_x, transpose_y}.gradients(ctx, widened(dout), sums[0], sums[1], alpha);
+  for (int i = 0; i < 2; ++i) {
+    if (outputs.at(i)) compute::cast(ctx, *sums.at(i), *outputs.at(i));
+  }
 }
 
 void matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, Out dx, Out dy) {
@@ -89,7 +108,9 @@ void matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool
 
 void bmm(const Context& ctx, In x, In y, Out out) { matmul(ctx, x, y, false, false, out); }
 
-void bmm_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) { matmul_grad(ctx, x, y, dout, false, false, dx, dy); }
+void bmm_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) {
+  matmul_grad(ctx, x, y, dout, false, false, dx, dy);
+}
 
 // A matrix whose rows are the first `axes` axes.
 View folded(const View& view, int axes) {
@@ -130,9 +151,11 @@ void addmm(const Context& ctx, In input, In x, In y, float beta, float alpha, Ou
                {product, addend, beta, alpha}, {ctx.output(out, x.dtype(), product.shape)});
 }
 
-void addmm_grad(const Context& ctx, In input, In x, In y, In dout, float alpha, float beta, Out dinput, Out dx, Out dy) {
+void addmm_grad(const Context& ctx, In input, In x, In y, In dout, float alpha, float beta, Out dinput, Out dx,
+                Out dy) {
   static const compute::Term scaled("d, beta => d * beta");
-  Product{ctx.view(x), ctx.view(y)}.gradients(ctx, ctx.view(dout), ctx.output_like(dx, x), ctx.output_like(dy, y), alpha);
+  Product{ctx.view(x), ctx.view(y)}.gradients(ctx, ctx.view(dout), ctx.output_like(dx, x), ctx.output_like(dy, y),
+                                              alpha);
   if (const Output to = ctx.output_like(dinput, input)) compute::sum_to(ctx, scaled, {ctx.view(dout), beta}, *to);
 }
 
@@ -143,7 +166,8 @@ Product linear_product(const Context& ctx, In x, In y, bool transpose_x, bool tr
 // `reserve` keeps the activation's input. The GELU is the tanh form, as in cuBLAS.
 void fused_gemm_epilogue(const Context& ctx, In x, In y, In bias, bool transpose_x, bool transpose_y, Text activation,
                          Out out, Out reserve) {
-  require(activation == "none" || activation == "relu" || activation == "gelu", "there is no activation '{}'", activation);
+  require(activation == "none" || activation == "relu" || activation == "gelu", "there is no activation '{}'",
+          activation);
   const Temporary sums = linear_product(ctx, x, y, transpose_x, transpose_y).unrounded(ctx);
   const View to = ctx.output(out, x.dtype()).reshaped(sums.shape);
   if (activation == "none") {
@@ -152,19 +176,22 @@ void fused_gemm_epilogue(const Context& ctx, In x, In y, In bias, bool transpose
   }
   compute::add(ctx, sums, ctx.view(bias), sums);
   if (reserve != nullptr) compute::cast(ctx, sums, ctx.output(reserve, x.dtype(), sums.shape));
-  compute::map(ctx, activation == "relu" ? compute::forms_of("relu").real : compute::forms_of("gelu_tanh").real, {sums}, {to});
+  compute::map(ctx, activation == "relu" ? compute::forms_of("relu").real : compute::forms_of("gelu_tanh").real, {sums},
+               {to});
 }
 
-void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In dout, bool transpose_x, bool transpose_y,
-                              Text activation, Out dx, Out dy, Out dbias) {
+void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In dout, bool transpose_x,
+                              bool transpose_y, Text activation, Out dx, Out dy, Out dbias) {
   const Product product = linear_product(ctx, x, y, transpose_x, transpose_y);
   const View given = ctx.view(dout).reshaped(product.shape());
   Temporary gradient{given, nullptr};
   if (activation != "none") {
     require(static_cast<bool>(reserve), "the activation's input is missing");
     gradient = ctx.temporary(given.dtype, given.shape);
-    compute::map(ctx, activation.starts_with("relu") ? compute::forms_of("relu_grad").real : compute::forms_of("gelu_tanh_grad").real,
-                 {ctx.view(*reserve).reshaped(given.shape), given}, {gradient});
+    compute::map(
+        ctx,
+        activation.starts_with("relu") ? compute::forms_of("relu_grad").real : compute::forms_of("gelu_tanh_grad").real,
+        {ctx.view(*reserve).reshaped(given.shape), given}, {gradient});
   }
   product.gradients(ctx, gradient, ctx.output_like(dx, x), ctx.output_like(dy, y));
   if (dbias != nullptr) compute::sum_to(ctx, gradient, ctx.output(dbias, dout.dtype(), {given.shape[1]}));
@@ -207,8 +234,8 @@ void inverse_grad(const Context& ctx, In out, In dout, Out dx) {
 
 void add_linear_kernels(Registry& registry) {
   constexpr DTypes kMultipliable = kFloats | kIndices | kComplex;
-  registry.add<"matmul", matmul>(kMultipliable);
-  registry.add<"matmul_grad", matmul_grad>(kFloats | kComplex);
+  registry.add<"matmul", matmul>(kMultipliable, {.mixed_dtypes = true});
+  registry.add<"matmul_grad", matmul_grad>(kFloats | kComplex, {.mixed_dtypes = true});
   registry.add<"legacy_matmul", legacy_matmul>(kFloats);
   registry.add<"legacy_matmul_grad", legacy_matmul_grad>(kFloats);
   registry.add<"bmm", bmm>(kMultipliable);

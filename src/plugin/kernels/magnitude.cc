@@ -1,9 +1,10 @@
 // Vector norms, and scaling by them.
 
 #include <cmath>
+
 #include "compute/map/map.h"
-#include "plugin/kernels/rows.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/rows.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -14,15 +15,16 @@ compute::Formula norm_formula(double order) {
   if (order == 2) return "x, p => total = SUM(x * x); sqrt(total)";
   if (order == INFINITY) return "x, p => top = MAX(fabs(x)); larger(top, C(0))";
   if (order == -INFINITY) return "x, p => bottom = MIN(fabs(x)); bottom";
-  return "x, p => total = SUM(pow(fabs(x), p)); pow(total, 1 / p)";
+  return "x, p => total = SUM(power(fabs(x), p)); power(total, 1 / p)";
 }
 
 compute::Formula norm_grad_formula(double order) {
   if (order == 0) return "x, y, dy, p => 0";
   if (order == 1) return "x, y, dy, p => dy * sign(x)";
   if (order == 2) return "x, y, dy, p => where(x == 0, 0, dy * x / y)";
-  if (std::isinf(order)) return "x, y, dy, p => ties = SUM(number(fabs(x) == y)); where(fabs(x) == y, dy * sign(x) / ties, 0)";
-  return "x, y, dy, p => where(x == 0, 0, dy * sign(x) * pow(fabs(x) / y, p - 1))";
+  if (std::isinf(order))
+    return "x, y, dy, p => ties = SUM(number(fabs(x) == y)); where(fabs(x) == y, dy * sign(x) / ties, 0)";
+  return "x, y, dy, p => where(x == 0, 0, dy * sign(x) * power(fabs(x) / y, p - 1))";
 }
 
 // Paddle's epsilon only keeps its gradient from dividing by zero, which this one never does.
@@ -51,7 +53,8 @@ void normalize_grad(const Context& ctx, In x, In /*norm*/, In dout, int axis, fl
   compute::reduce(ctx,
                   "x, dy, epsilon => total = SUM(x * x), shared = SUM(x * dy);"
                   "(dy - x * (shared / (total + epsilon))) / sqrt(total + epsilon)",
-                  {ctx.view(x), ctx.view(dout), epsilon}, Rows(x, {axis}).axes, {.per_element = {ctx.output_like(dx, x)}});
+                  {ctx.view(x), ctx.view(dout), epsilon}, Rows(x, {axis}).axes,
+                  {.per_element = {ctx.output_like(dx, x)}});
 }
 
 void squared_l2_norm(const Context& ctx, In x, Out out) {
@@ -64,14 +67,15 @@ void squared_l2_norm_grad(const Context& ctx, In x, In dout, Out dx) {
 }
 
 void clip_by_norm(const Context& ctx, In x, float limit, Out out) {
-  compute::reduce(ctx, "x, limit => total = SUM(x * x); scale = where(sqrt(total) <= limit, 1, limit / sqrt(total)); x * scale",
-                  {ctx.view(x), limit}, Rows(x, {}).axes, {.per_element = {ctx.output_like(out, x)}});
+  compute::reduce(
+      ctx, "x, limit => total = SUM(x * x); scale = where(sqrt(total) <= limit, 1, limit / sqrt(total)); x * scale",
+      {ctx.view(x), limit}, Rows(x, {}).axes, {.per_element = {ctx.output_like(out, x)}});
 }
 
 // Each slice along the axis is clipped by its own norm.
 void renorm(const Context& ctx, In x, float order, int axis, float limit, Out out) {
   compute::reduce(ctx,
-                  "x, p, limit => total = SUM(pow(fabs(x), p)); norm = pow(total, 1 / p);"
+                  "x, p, limit => total = SUM(power(fabs(x), p)); norm = power(total, 1 / p);"
                   "where(norm > limit, x * (limit / norm), x)",
                   {ctx.view(x), order, limit}, ~Rows(x, {axis}).axes, {.per_element = {ctx.output_like(out, x)}});
 }

@@ -2,8 +2,8 @@
 
 #include "compute/map/cast.h"
 #include "compute/scan/scan.h"
-#include "plugin/kernels/selections.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -38,7 +38,8 @@ void masked_fill(const Context& ctx, In x, In mask, In value, Out out) {
 }
 
 void masked_fill_grad(const Context& ctx, In x, In mask, In value, In dout, Out dx, Out dvalue) {
-  if (const Output to = ctx.output_like(dvalue, value)) side_gradient(ctx, mask, dout, true, fitted(*to, dout.dims().size()));
+  if (const Output to = ctx.output_like(dvalue, value))
+    side_gradient(ctx, mask, dout, true, fitted(*to, dout.dims().size()));
   side_gradient(ctx, mask, dout, false, ctx.output_like(dx, x));
 }
 

@@ -36,8 +36,7 @@ void contiguous(const Context& ctx, In x, Out out) {
   compute::copy(ctx, from, ctx.output(out, meta.dtype));
 }
 
-void strided_copy(const Context& ctx, In x, Longs dims,
-                  Longs strides, int64_t offset, Out out) {
+void strided_copy(const Context& ctx, In x, Longs dims, Longs strides, int64_t offset, Out out) {
   const View from = ctx.strided(x);
   phi::DenseTensorMeta meta = x.meta();
   meta.dims = common::make_ddim(dims);

@@ -1,17 +1,17 @@
 #include "compute/copy/copy.h"
+#include "compute/map/map.h"
 #include "plugin/kernels/groups.h"
 #include "plugin/kernels/images.h"
 #include "plugin/kernels/shaped_norm.h"
-#include "compute/map/map.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-
-void layer_norm(const Context& ctx, In x, Maybe scale, Maybe bias, float epsilon, int first_axis, Out out,
-                Out mean, Out variance) {
+void layer_norm(const Context& ctx, In x, Maybe scale, Maybe bias, float epsilon, int first_axis, Out out, Out mean,
+                Out variance) {
   const Shaped shaped = by_layer(ctx, x, first_axis);
-  compute::layer_norm(ctx, shaped.norm(scale, bias, epsilon), ctx.output(out, x.dtype()), shaped.wanted_statistic(mean), shaped.wanted_statistic(variance));
+  compute::layer_norm(ctx, shaped.norm(scale, bias, epsilon), ctx.output(out, x.dtype()), shaped.wanted_statistic(mean),
+                      shaped.wanted_statistic(variance));
 }
 
 void layer_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, In variance, In dout, float epsilon,
@@ -39,12 +39,12 @@ struct Grouping {
     return {ctx, of(ctx.view(x)), compute::axes_from(2, x.dims().size() + 1), compute::axes_from(1, 3)};
   }
 
-  void gradients(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, const View& variance, In dout, double epsilon,
-                 Out dx, Out dscale, Out dbias) const {
+  void gradients(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, const View& variance, In dout,
+                 double epsilon, Out dx, Out dscale, Out dbias) const {
     const Shaped norm = shaped(ctx, x);
     const View means = norm.statistic(mean);
-    compute::layer_norm_grad(ctx, norm.norm(scale, paddle::none, epsilon), {.mean = means, .variance = variance.reshaped(means.shape)},
-                             of(ctx.view(dout)),
+    compute::layer_norm_grad(ctx, norm.norm(scale, paddle::none, epsilon),
+                             {.mean = means, .variance = variance.reshaped(means.shape)}, of(ctx.view(dout)),
                              {.x = dx != nullptr ? Output(of(*ctx.output_like(dx, x))) : std::nullopt,
                               .scale = norm.parameter_gradient(dscale, scale, x.dtype()),
                               .bias = norm.parameter_gradient(dbias, bias, x.dtype())});
@@ -68,11 +68,12 @@ void group_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In /*out
 void instance_norm(const Context& ctx, In x, Maybe scale, Maybe bias, float epsilon, Out out, Out mean, Out inverse) {
   group_norm(ctx, x, scale, bias, epsilon, static_cast<int>(x.dims()[1]), "NCHW", out, mean, inverse);
   if (inverse == nullptr) return;
-  compute::map(ctx, "variance, epsilon => 1 / sqrt(variance + epsilon)", {ctx.view(*inverse), epsilon}, {ctx.view(*inverse)});
+  compute::map(ctx, "variance, epsilon => 1 / sqrt(variance + epsilon)", {ctx.view(*inverse), epsilon},
+               {ctx.view(*inverse)});
 }
 
-void instance_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, In inverse, In dout, float /*epsilon*/,
-                        Out dx, Out dscale, Out dbias) {
+void instance_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, In inverse, In dout,
+                        float /*epsilon*/, Out dx, Out dscale, Out dbias) {
   const Temporary variance = ctx.temporary(dtype_of(inverse.dtype()), shape_of(inverse));
   compute::map(ctx, "inverse => 1 / square(inverse)", {ctx.view(inverse)}, {variance});
   Grouping{x.dims()[1], "NCHW"}.gradients(ctx, x, scale, bias, mean, variance, dout, 0, dx, dscale, dbias);
@@ -84,9 +85,8 @@ Shaped by_channel(const Context& ctx, In x, Text format) {
 }
 
 void batch_norm(const Context& ctx, In x, In mean, In variance, Maybe scale, Maybe bias, bool is_test, float momentum,
-                float epsilon, Text format, bool use_global_stats, bool trainable_statistics,
-                Out out, Out mean_out, Out variance_out, Out saved_mean,
-                Out saved_inverse_deviation, Out reserve) {
+                float epsilon, Text format, bool use_global_stats, bool trainable_statistics, Out out, Out mean_out,
+                Out variance_out, Out saved_mean, Out saved_inverse_deviation, Out reserve) {
   const Shaped shaped = by_channel(ctx, x, format);
   const compute::Norm norm = shaped.norm(scale, bias, epsilon);
   const View y = channels_first(ctx.output(out, x.dtype()), format);
@@ -114,8 +114,8 @@ void batch_norm(const Context& ctx, In x, In mean, In variance, Maybe scale, May
 
 void batch_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, Maybe mean, Maybe variance, In saved_mean,
                      In saved_inverse_deviation, Maybe /*reserve*/, In dout, float /*momentum*/, float epsilon,
-                     Text format, bool is_test, bool use_global_stats, bool trainable_statistics,
-                     Out dx, Out dscale, Out dbias) {
+                     Text format, bool is_test, bool use_global_stats, bool trainable_statistics, Out dx, Out dscale,
+                     Out dbias) {
   const Shaped shaped = by_channel(ctx, x, format);
   const compute::Norm norm = shaped.norm(scale, paddle::none, epsilon);
   const View dy = channels_first(ctx.view(dout), format);

@@ -4,15 +4,13 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-
 // With master weights, an update reads and writes those, and the parameter gets a rounded copy.
 struct Weights {
   View current;
   Output parameter;
   Output master;
 
-  Weights(const Context& ctx, In given, Maybe given_master, bool multi_precision, Out out,
-          Out master_out) {
+  Weights(const Context& ctx, In given, Maybe given_master, bool multi_precision, Out out, Out master_out) {
     const bool has_master = multi_precision && given_master;
     current = ctx.view(has_master ? *given_master : given);
     parameter = ctx.output_like(out, given);
@@ -22,8 +20,8 @@ struct Weights {
 
 View single(const Context& ctx, In tensor) { return ctx.view(tensor).reshaped({}); }
 
-void sgd(const Context& ctx, In parameter, In rate, In gradient, Maybe master, bool multi_precision,
-         Out parameter_out, Out master_out) {
+void sgd(const Context& ctx, In parameter, In rate, In gradient, Maybe master, bool multi_precision, Out parameter_out,
+         Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(ctx, "w, g, rate => next = w - rate * g; next, next",
                {weights.current, ctx.view(gradient), single(ctx, rate)}, {weights.parameter, weights.master});
@@ -45,35 +43,41 @@ void momentum(const Context& ctx, In parameter, In gradient, In velocity, In rat
 void adagrad(const Context& ctx, In parameter, In gradient, In squares, In rate, Maybe master, float epsilon,
              bool multi_precision, Out parameter_out, Out squares_out, Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
-  compute::map(ctx, "w, g, s, rate, epsilon => total = s + g * g; next = w - rate * g / (sqrt(total) + epsilon); next, next, total",
-               {weights.current, ctx.view(gradient), ctx.view(squares), single(ctx, rate), epsilon},
-               {weights.parameter, weights.master, ctx.output_like(squares_out, squares)});
+  compute::map(
+      ctx,
+      "w, g, s, rate, epsilon => total = s + g * g; next = w - rate * g / (sqrt(total) + epsilon); next, next, total",
+      {weights.current, ctx.view(gradient), ctx.view(squares), single(ctx, rate), epsilon},
+      {weights.parameter, weights.master, ctx.output_like(squares_out, squares)});
 }
 
 void adadelta(const Context& ctx, In parameter, In gradient, In squares, In updates, In rate, Maybe master, float rho,
-              float epsilon, bool multi_precision, Out parameter_out, Out squares_out, Out updates_out, Out master_out) {
+              float epsilon, bool multi_precision, Out parameter_out, Out squares_out, Out updates_out,
+              Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
-  compute::map(ctx,
-               "w, g, s, u, rate, rho, epsilon => mean = rho * s + (1 - rho) * g * g;"
-               "step = g * sqrt((u + epsilon) / (mean + epsilon)); next = w - rate * step;"
-               "next, next, mean, rho * u + (1 - rho) * step * step",
-               {weights.current, ctx.view(gradient), ctx.view(squares), ctx.view(updates), single(ctx, rate), rho, epsilon},
-               {weights.parameter, weights.master, ctx.output_like(squares_out, squares), ctx.output_like(updates_out, updates)});
+  compute::map(
+      ctx,
+      "w, g, s, u, rate, rho, epsilon => mean = rho * s + (1 - rho) * g * g;"
+      "step = g * sqrt((u + epsilon) / (mean + epsilon)); next = w - rate * step;"
+      "next, next, mean, rho * u + (1 - rho) * step * step",
+      {weights.current, ctx.view(gradient), ctx.view(squares), ctx.view(updates), single(ctx, rate), rho, epsilon},
+      {weights.parameter, weights.master, ctx.output_like(squares_out, squares),
+       ctx.output_like(updates_out, updates)});
 }
 
 void rmsprop(const Context& ctx, In parameter, In squares, In gradient, In velocity, In rate, Maybe means, Maybe master,
-             float epsilon, float rho, float mu, bool centered, bool multi_precision, Out parameter_out, Out velocity_out,
-             Out squares_out, Out means_out, Out master_out) {
+             float epsilon, float rho, float mu, bool centered, bool multi_precision, Out parameter_out,
+             Out velocity_out, Out squares_out, Out means_out, Out master_out) {
   require(!centered || means, "a centered update needs the mean gradient");
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
-  compute::map(ctx,
-               "w, g, s, v, m, rate, rho, mu, epsilon, centered => power = rho * s + (1 - rho) * g * g;"
-               "mean = where(centered != 0, rho * m + (1 - rho) * g, 0);"
-               "speed = mu * v + rate * g / sqrt(power - mean * mean + epsilon); w - speed, w - speed, speed, power, mean",
-               {weights.current, ctx.view(gradient), ctx.view(squares), ctx.view(velocity),
-                centered ? Operand(ctx.view(*means)) : Operand(0.0), single(ctx, rate), rho, mu, epsilon, centered},
-               {weights.parameter, weights.master, ctx.output_like(velocity_out, velocity), ctx.output_like(squares_out, squares),
-                centered ? ctx.output_like(means_out, *means) : std::nullopt});
+  compute::map(
+      ctx,
+      "w, g, s, v, m, rate, rho, mu, epsilon, centered => power = rho * s + (1 - rho) * g * g;"
+      "mean = where(centered != 0, rho * m + (1 - rho) * g, 0);"
+      "speed = mu * v + rate * g / sqrt(power - mean * mean + epsilon); w - speed, w - speed, speed, power, mean",
+      {weights.current, ctx.view(gradient), ctx.view(squares), ctx.view(velocity),
+       centered ? Operand(ctx.view(*means)) : Operand(0.0), single(ctx, rate), rho, mu, epsilon, centered},
+      {weights.parameter, weights.master, ctx.output_like(velocity_out, velocity),
+       ctx.output_like(squares_out, squares), centered ? ctx.output_like(means_out, *means) : std::nullopt});
 }
 
 // Paddle may keep the powers of Adam's betas on the host.
@@ -104,36 +108,39 @@ void adamw(const Context& ctx, In parameter, In gradient, In rate, In first, In 
   require(!amsgrad || second_max, "amsgrad needs the largest second moment");
   const bool skipped = skip && read_scalars(ctx, *skip).at(0).to<bool>();
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
-  compute::map(ctx,
-               skipped ? "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon => w, w, m, v, top"
-                       : "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon => step = rate * ratio;"
-                         "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g, most = larger(power, top);"
-                         "root = sqrt(1 - p2);"
-                         "next = w - w * step * decay - step * root / (1 - p1) * mean / (sqrt(most) + epsilon * root);"
-                         "next, next, mean, power, most",
-               {weights.current, ctx.view(gradient), ctx.view(first), ctx.view(second),
-                amsgrad ? Operand(ctx.view(*second_max)) : Operand(0.0), single(ctx, rate), rate_ratio,
-                with_decay ? decay : 0, beta1.to<double>(), beta2.to<double>(), power_of_beta(ctx, power1),
-                power_of_beta(ctx, power2), epsilon.to<double>()},
-               {weights.parameter, weights.master, ctx.output_like(first_out, first), ctx.output_like(second_out, second),
-                amsgrad ? ctx.output_like(second_max_out, *second_max) : std::nullopt});
+  compute::map(
+      ctx,
+      skipped ? "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon => w, w, m, v, top"
+              : "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon => step = rate * ratio;"
+                "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g, most = larger(power, top);"
+                "root = sqrt(1 - p2);"
+                "next = w - w * step * decay - step * root / (1 - p1) * mean / (sqrt(most) + epsilon * root);"
+                "next, next, mean, power, most",
+      {weights.current, ctx.view(gradient), ctx.view(first), ctx.view(second),
+       amsgrad ? Operand(ctx.view(*second_max)) : Operand(0.0), single(ctx, rate), rate_ratio, with_decay ? decay : 0,
+       beta1.to<double>(), beta2.to<double>(), power_of_beta(ctx, power1), power_of_beta(ctx, power2),
+       epsilon.to<double>()},
+      {weights.parameter, weights.master, ctx.output_like(first_out, first), ctx.output_like(second_out, second),
+       amsgrad ? ctx.output_like(second_max_out, *second_max) : std::nullopt});
   if (shared_powers) return;
   advance_power(ctx, power1, skipped ? 1 : beta1.to<double>(), power1_out);
   advance_power(ctx, power2, skipped ? 1 : beta2.to<double>(), power2_out);
 }
 
 void adam(const Context& ctx, In parameter, In gradient, In rate, In first, In second, Maybe second_max, In power1,
-          In power2, Maybe master, Maybe skip, const Scalar& beta1, const Scalar& beta2, const Scalar& epsilon, bool lazy,
-          int64_t rows_for_threads, bool multi_precision, bool shared_powers, bool amsgrad, Out parameter_out,
-          Out first_out, Out second_out, Out second_max_out, Out power1_out, Out power2_out, Out master_out) {
-  adamw(ctx, parameter, gradient, rate, first, second, second_max, power1, power2, master, skip, beta1, beta2, epsilon, 1, 0,
-        false, lazy, rows_for_threads, multi_precision, shared_powers, amsgrad, parameter_out, first_out, second_out,
-        second_max_out, power1_out, power2_out, master_out);
+          In power2, Maybe master, Maybe skip, const Scalar& beta1, const Scalar& beta2, const Scalar& epsilon,
+          bool lazy, int64_t rows_for_threads, bool multi_precision, bool shared_powers, bool amsgrad,
+          Out parameter_out, Out first_out, Out second_out, Out second_max_out, Out power1_out, Out power2_out,
+          Out master_out) {
+  adamw(ctx, parameter, gradient, rate, first, second, second_max, power1, power2, master, skip, beta1, beta2, epsilon,
+        1, 0, false, lazy, rows_for_threads, multi_precision, shared_powers, amsgrad, parameter_out, first_out,
+        second_out, second_max_out, power1_out, power2_out, master_out);
 }
 
 // One of a list that may be absent.
 paddle::optional<DenseTensor> nth(MaybeIns tensors, size_t i) {
-  return tensors && i < tensors->size() && tensors->at(i) != nullptr ? paddle::make_optional(*tensors->at(i)) : paddle::none;
+  return tensors && i < tensors->size() && tensors->at(i) != nullptr ? paddle::make_optional(*tensors->at(i))
+                                                                     : paddle::none;
 }
 Out nth(const Outs& outputs, size_t i) { return i < outputs.size() ? outputs[i] : nullptr; }
 In rate_for(Ins rates, size_t i) { return *rates.at(rates.size() == 1 ? 0 : i); }
@@ -145,9 +152,9 @@ void merged_adam(const Context& ctx, Ins parameters, Ins gradients, Ins rates, I
                  Outs powers2_out, Outs masters_out) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     adam(ctx, *parameters[i], *gradients.at(i), rate_for(rates, i), *firsts.at(i), *seconds.at(i), nth(second_maxes, i),
-         *powers1.at(i), *powers2.at(i), nth(masters, i), paddle::none, beta1, beta2, epsilon, false, 0, multi_precision,
-         shared_powers, amsgrad, parameters_out.at(i), firsts_out.at(i), seconds_out.at(i), nth(second_maxes_out, i),
-         nth(powers1_out, i), nth(powers2_out, i), nth(masters_out, i));
+         *powers1.at(i), *powers2.at(i), nth(masters, i), paddle::none, beta1, beta2, epsilon, false, 0,
+         multi_precision, shared_powers, amsgrad, parameters_out.at(i), firsts_out.at(i), seconds_out.at(i),
+         nth(second_maxes_out, i), nth(powers1_out, i), nth(powers2_out, i), nth(masters_out, i));
   }
 }
 
@@ -156,8 +163,8 @@ void merged_momentum(const Context& ctx, Ins parameters, Ins gradients, Ins velo
                      bool multi_precision, float rescale, Outs parameters_out, Outs velocities_out, Outs masters_out) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     const bool decays = i < regularizations.size();
-    momentum(ctx, *parameters[i], *gradients.at(i), *velocities.at(i), rate_for(rates, i), nth(masters, i), mu, nesterov,
-             decays ? regularizations[i] : "", decays ? coefficients.at(i) : 0, multi_precision, rescale,
+    momentum(ctx, *parameters[i], *gradients.at(i), *velocities.at(i), rate_for(rates, i), nth(masters, i), mu,
+             nesterov, decays ? regularizations[i] : "", decays ? coefficients.at(i) : 0, multi_precision, rescale,
              parameters_out.at(i), velocities_out.at(i), nth(masters_out, i));
   }
 }
@@ -171,9 +178,9 @@ void add_optimizer_kernels(Registry& registry) {
   registry.add<"adagrad", adagrad>(kFloats);
   registry.add<"adadelta", adadelta>(kFloats);
   registry.add<"rmsprop", rmsprop>(kFloats);
-  registry.add<"adam", adam>(kFloats, {.inputs = {6, 7, 9}, .outputs = {4, 5}});
-  registry.add<"adamw", adamw>(kFloats, {.inputs = {6, 7, 9}, .outputs = {4, 5}});
-  registry.add<"merged_adam", merged_adam>(kFloats, {.inputs = {6, 7}, .outputs = {4, 5}});
+  registry.add<"adam", adam>(kFloats, {.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}});
+  registry.add<"adamw", adamw>(kFloats, {.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}});
+  registry.add<"merged_adam", merged_adam>(kFloats, {.host_inputs = {6, 7}, .host_outputs = {4, 5}});
 }
 
 }  // namespace paddle_opencl::plugin

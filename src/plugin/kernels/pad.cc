@@ -1,8 +1,8 @@
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/images.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -84,7 +84,8 @@ void pad3d_grad(const Context& ctx, In x, In dout, const IntArray& paddings, Tex
   const View image = channels_first(ctx.zeros(dx, dout.dtype(), x), format);
   const View whole = channels_first(ctx.view(dout), format);
   if (mode != "constant") {
-    compute::scatter(ctx, sources(ctx, image, whole.shape, leading(paddings), mode), whole, {.merge = compute::Merge::kSum});
+    compute::scatter(ctx, sources(ctx, image, whole.shape, leading(paddings), mode), whole,
+                     {.merge = compute::Merge::kSum});
     return;
   }
   const auto [to, from] = common_part(image, whole, leading(paddings), 2);

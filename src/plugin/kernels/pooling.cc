@@ -1,18 +1,18 @@
 // Windows that stay within a channel.
 
+#include "compute/map/map.h"
 #include "compute/window/pool.h"
 #include "plugin/kernels/groups.h"
 #include "plugin/kernels/images.h"
 #include "plugin/kernels/selections.h"
-#include "compute/map/map.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 using compute::Pooling;
 
-Pooling pooling_of(const View& x, const Dims& taps, const Dims& strides, const Dims& paddings, bool exclusive, Text type,
-                   bool global, bool adaptive, Text algorithm) {
+Pooling pooling_of(const View& x, const Dims& taps, const Dims& strides, const Dims& paddings, bool exclusive,
+                   Text type, bool global, bool adaptive, Text algorithm) {
   require(type == "max" || type == "avg", "pooling_type must be 'max' or 'avg', not '{}'", type);
   Pooling form{.combine = type == "max" ? Pooling::Combine::kMax : Pooling::Combine::kMean};
   if (global || adaptive) {
@@ -33,7 +33,9 @@ template <class Taps>
 void pool(const Context& ctx, In x, const Taps& taps, Longs strides, Longs paddings, bool /*ceil_mode*/, bool exclusive,
           Text format, Text type, bool global, bool adaptive, Text algorithm, Out out) {
   const View input = channels_first(ctx.view(x), format);
-  compute::pool(ctx, pooling_of(input, to_dims(taps), to_dims(strides), to_dims(paddings), exclusive, type, global, adaptive, algorithm),
+  compute::pool(ctx,
+                pooling_of(input, to_dims(taps), to_dims(strides), to_dims(paddings), exclusive, type, global, adaptive,
+                           algorithm),
                 input, channels_first(ctx.output(out, x.dtype()), format));
 }
 
@@ -44,7 +46,8 @@ void pool_grad(const Context& ctx, In x, In out, In dout, const Taps& taps, Long
   const auto image = [&](In tensor) { return channels_first(ctx.view(tensor), format); };
   const View input = image(x);
   compute::pool_grad(ctx,
-                     pooling_of(input, to_dims(taps), to_dims(strides), to_dims(paddings), exclusive, type, global, adaptive, algorithm),
+                     pooling_of(input, to_dims(taps), to_dims(strides), to_dims(paddings), exclusive, type, global,
+                                adaptive, algorithm),
                      input, image(out), image(dout), channels_first(ctx.output(dx, x.dtype(), shape_of(x)), format));
 }
 
@@ -52,7 +55,8 @@ void pool_grad(const Context& ctx, In x, In out, In dout, const Taps& taps, Long
 void max_pool_with_index(const Context& ctx, In x, Ints taps, Ints strides, Ints paddings, bool global, bool adaptive,
                          bool /*ceil_mode*/, Out out, Out positions) {
   const View input = ctx.view(x);
-  const Pooling form = pooling_of(input, to_dims(taps), to_dims(strides), to_dims(paddings), true, "max", global, adaptive, "EXPLICIT");
+  const Pooling form =
+      pooling_of(input, to_dims(taps), to_dims(strides), to_dims(paddings), true, "max", global, adaptive, "EXPLICIT");
   const View largest = ctx.output(out, x.dtype());
   compute::pool(ctx, form, input, largest);
   compute::pool_positions(ctx, form, input, largest, ctx.output(positions, DataType::INT32));
@@ -60,9 +64,11 @@ void max_pool_with_index(const Context& ctx, In x, Ints taps, Ints strides, Ints
 
 void max_pool_with_index_grad(const Context& ctx, In x, In positions, In dout, Ints /*taps*/, Ints /*strides*/,
                               Ints /*paddings*/, bool /*global*/, bool /*adaptive*/, bool /*ceil_mode*/, Out dx) {
-  const auto planes = [](const View& view) { return view.reshaped({view.shape[0] * view.shape[1], view.around(1).shape[2]}); };
-  const auto winners = compute::select_along(ctx, planes(ctx.zeros(dx, dout.dtype(), x)), 1, planes(ctx.view(positions)),
-                                             compute::Negative::kSelectsNothing);
+  const auto planes = [](const View& view) {
+    return view.reshaped({view.shape[0] * view.shape[1], view.around(1).shape[2]});
+  };
+  const auto winners = compute::select_along(ctx, planes(ctx.zeros(dx, dout.dtype(), x)), 1,
+                                             planes(ctx.view(positions)), compute::Negative::kSelectsNothing);
   add_to_zeros(ctx, winners, planes(ctx.view(dout)));
 }
 
@@ -71,7 +77,8 @@ compute::Selection patches(const Context& ctx, const View& x, Ints taps, Ints st
   std::array<Temporary, 2> owners;
   std::array<View, 2> indices;
   for (int axis = 0; axis < 2; ++axis) {
-    const int64_t room = x.shape[2 + axis] + paddings.at(axis) + paddings.at(2 + axis) - (taps.at(axis) - 1L) * dilations.at(axis);
+    const int64_t room =
+        x.shape[2 + axis] + paddings.at(axis) + paddings.at(2 + axis) - (taps.at(axis) - 1L) * dilations.at(axis);
     Dims shape{1, 1, 1, 1};
     Dims steps = shape;
     shape[axis] = taps[axis];
@@ -79,8 +86,8 @@ compute::Selection patches(const Context& ctx, const View& x, Ints taps, Ints st
     shape[2 + axis] = compute::ceil_div(room, strides.at(axis));
     steps[2 + axis] = strides[axis];
     indices.at(axis) = owners.at(axis) = ctx.temporary(DType::kInt64, shape);
-    compute::map(ctx, "i, size => where(i < size, i, -1)", {Operand::position(shape, steps, -paddings[axis]), x.shape[2 + axis]},
-                 {indices.at(axis)});
+    compute::map(ctx, "i, size => where(i < size, i, -1)",
+                 {Operand::position(shape, steps, -paddings[axis]), x.shape[2 + axis]}, {indices.at(axis)});
   }
   return compute::select_block(ctx, x, 2, indices, compute::Negative::kSelectsNothing);
 }

@@ -1,7 +1,7 @@
 #include "compute/random/random.h"
 
-#include "compute/map/map.h"
 #include "compute/map/cast.h"
+#include "compute/map/map.h"
 #include "compute/sort/sort.h"
 #include "plugin/kernels/generator.h"
 #include "plugin/kernels/groups.h"
@@ -28,7 +28,8 @@ void randint(const Context& ctx, int low, int high, const IntArray& shape, DataT
 }
 
 // The first `count` of every (step + 1)th element then get `value`.
-void uniform_inplace(const Context& ctx, In x, float low, float high, int seed, int count, int step, float value, Out out) {
+void uniform_inplace(const Context& ctx, In x, float low, float high, int seed, int count, int step, float value,
+                     Out out) {
   const View to = ctx.output_like(out, x)->flat();
   compute::uniform(ctx, next_state(ctx, seed), low, high, to);
   if (count > 0) fill_with(ctx, to.sliced(0, 0, count, step + 1L), value);
@@ -46,7 +47,8 @@ void no_gradient(const Context& ctx, In dout, Attributes... /*attributes*/, Out 
 void truncated_gaussian(const Context& ctx, Ints shape, float mean, float deviation, int seed, float low, float high,
                         DataType dtype, Out out) {
   require(low < high && deviation > 0, "needs a < b and std > 0, but got {}, {} and {}", low, high, deviation);
-  compute::truncated_normal(ctx, next_state(ctx, seed), mean, deviation, low, high, ctx.output(out, dtype, to_dims(shape)));
+  compute::truncated_normal(ctx, next_state(ctx, seed), mean, deviation, low, high,
+                            ctx.output(out, dtype, to_dims(shape)));
 }
 
 void exponential(const Context& ctx, In x, float rate, Out out) {
@@ -80,8 +82,8 @@ double dropout_scale(const Scalar& probability, bool is_test, Text mode) {
   return is_test || p == 1 ? 1 : 1 / (1 - p);
 }
 
-void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool is_test,
-             Text mode, int seed, bool fix_seed, Out out, Out mask) {
+void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool is_test, Text mode, int seed,
+             bool fix_seed, Out out, Out mask) {
   const double scale = dropout_scale(p, is_test, mode);
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
@@ -96,8 +98,7 @@ void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool 
                    mask != nullptr ? Output(ctx.output(mask, DataType::UINT8, from.shape)) : std::nullopt);
 }
 
-void dropout_grad(const Context& ctx, In mask, In dout, const Scalar& p, bool is_test,
-                  Text mode, Out dx) {
+void dropout_grad(const Context& ctx, In mask, In dout, const Scalar& p, bool is_test, Text mode, Out dx) {
   compute::map(ctx, "dy, kept, scale => where(kept != 0, dy * scale, 0)",
                {ctx.view(dout), is_test ? Operand(1) : Operand(ctx.view(mask)), dropout_scale(p, is_test, mode)},
                {ctx.output_like(dx, dout)});

@@ -1,4 +1,5 @@
 #include "compute/sequence/recurrent.h"
+
 #include "compute/map/map.h"
 #include "plugin/kernels/generator.h"
 #include "plugin/kernels/groups.h"
@@ -21,12 +22,17 @@ Cell cell_named(Text mode) {
 class Network {
  public:
   Network(const Context& ctx, In x, Ins weights, Maybe lengths, bool both_ways, int hidden, int layers, Text mode)
-      : ctx_(ctx), x_(ctx.view(x)), weights_(weights), cell_(cell_named(mode)), directions_(both_ways ? 2 : 1), layers_(layers),
+      : ctx_(ctx),
+        x_(ctx.view(x)),
+        weights_(weights),
+        cell_(cell_named(mode)),
+        directions_(both_ways ? 2 : 1),
+        layers_(layers),
         sequence_{x_.shape[0], x_.shape[1], int64_t{directions_} * hidden},
         lengths_(ctx.view_or(lengths, {x_.shape[1], 1}, static_cast<double>(x_.shape[0]))),
         memory_size_(RecurrentLayer::memory_size(cell_, directions_, x_.shape[0], x_.shape[1], hidden)) {
-    require(std::ssize(weights) == 4L * directions_ * layers, "{} layers need {} weights and biases, but got {}", layers,
-            4 * directions_ * layers, weights.size());
+    require(std::ssize(weights) == 4L * directions_ * layers, "{} layers need {} weights and biases, but got {}",
+            layers, 4 * directions_ * layers, weights.size());
   }
 
   const Dims& sequence() const { return sequence_; }
@@ -90,8 +96,9 @@ RecurrentLayer::States new_states(const Context& ctx, const Outs& outputs, Ins m
   return states;
 }
 
-void rnn(const Context& ctx, In x, Ins initial, Ins weights, Maybe lengths, float dropout, bool both_ways, int /*inputs*/,
-         int hidden, int layers, Text mode, int seed, bool is_test, Out out, Out dropout_state, Outs final, Out reserve) {
+void rnn(const Context& ctx, In x, Ins initial, Ins weights, Maybe lengths, float dropout, bool both_ways,
+         int /*inputs*/, int hidden, int layers, Text mode, int seed, bool is_test, Out out, Out dropout_state,
+         Outs final, Out reserve) {
   const Network network(ctx, x, weights, lengths, both_ways, hidden, layers, mode);
   const Temporary kept = reserve != nullptr && !is_test
                              ? Temporary{ctx.output(reserve, wide_type(x.dtype()), {network.reserve_size()}), nullptr}
@@ -101,13 +108,15 @@ void rnn(const Context& ctx, In x, Ins initial, Ins weights, Maybe lengths, floa
   const RecurrentLayer::States last = new_states(ctx, final, initial);
   for (int i = 0; i < layers; ++i) {
     const View to = i + 1 < layers ? network.passed(kept, i) : y;
-    network.layer(kept, i).forward(network.memory(kept, i), network.part(given_states(ctx, initial), i), to, network.part(last, i));
+    network.layer(kept, i).forward(network.memory(kept, i), network.part(given_states(ctx, initial), i), to,
+                                   network.part(last, i));
     if (i + 1 == layers || dropout == 0 || is_test) continue;
     compute::RandomState state = next_state(ctx, seed);
     if (seed != 0) state.offset = i;
     const View factors = network.factors(kept, i);
     compute::uniform(ctx, state, 0, 1, factors);
-    compute::map(ctx, "x, u, p => factor = where(u < p, 0, 1 / (1 - p)); x * factor, factor", {to, factors, dropout}, {to, factors});
+    compute::map(ctx, "x, u, p => factor = where(u < p, 0, 1 / (1 - p)); x * factor, factor", {to, factors, dropout},
+                 {to, factors});
   }
 }
 
@@ -118,7 +127,9 @@ void rnn_grad(const Context& ctx, In x, Ins initial, Ins weights, Maybe lengths,
   const Network network(ctx, x, weights, lengths, both_ways, hidden, layers, mode);
   const View kept = ctx.view(reserve);
   const RecurrentLayer::States first = new_states(ctx, dinitial, initial);
-  const auto gradient_of = [&](size_t i) { return ctx.output_like(i < dweights.size() ? dweights[i] : nullptr, *weights[i]); };
+  const auto gradient_of = [&](size_t i) {
+    return ctx.output_like(i < dweights.size() ? dweights[i] : nullptr, *weights[i]);
+  };
   Temporary dy{ctx.view(dout), nullptr};
   for (int i = layers - 1; i >= 0; --i) {
     const Temporary below = ctx.temporary(kept.dtype, i > 0 ? network.sequence() : Dims{0});

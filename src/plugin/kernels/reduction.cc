@@ -1,7 +1,7 @@
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/rows.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/rows.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -30,8 +30,8 @@ void mean(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Out out
   if (is_float(from.dtype)) {
     compute::reduce(ctx, "x, n => total = SUM(x); total / n", {from, rows.length()}, rows.axes, {.per_row = {to}});
   } else {
-    compute::reduce(ctx, "x, n => total = SUM(x); quotient(total, n)", {from, compute::row_length(rows.shape, rows.axes)},
-                    rows.axes, {.per_row = {to}}, DType::kInt64);
+    compute::reduce(ctx, "x, n => total = SUM(x); quotient(total, n)",
+                    {from, compute::row_length(rows.shape, rows.axes)}, rows.axes, {.per_row = {to}}, DType::kInt64);
   }
 }
 
@@ -64,7 +64,8 @@ void combined_grad(const Context& ctx, In x, In out, In dout, const Axes& axes, 
 
 template <Name Formula, class Axes>
 void extreme(const Context& ctx, In x, const Axes& axes, bool keep, Out out) {
-  require(x.numel() > 0 || out->numel() == 0, "an empty axis of shape {} has no largest or smallest element", shape_of(x));
+  require(x.numel() > 0 || out->numel() == 0, "an empty axis of shape {} has no largest or smallest element",
+          shape_of(x));
   combined<Formula>(ctx, x, axes, keep, false, out);
 }
 
@@ -72,8 +73,9 @@ template <Name Formula>
 void truth(const Context& ctx, In x, Longs axes, bool /*keep*/, Out out) {
   const Rows rows(x, to_dims(axes));
   const View given = ctx.view(x);
-  compute::reduce(ctx, Formula.view(), {compute::with_dtype(ctx, given, is_complex(given.dtype) ? DType::kBool : given.dtype)},
-                  rows.axes, {.per_row = {rows.one_each(ctx.output(out, DataType::BOOL))}});
+  compute::reduce(ctx, Formula.view(),
+                  {compute::with_dtype(ctx, given, is_complex(given.dtype) ? DType::kBool : given.dtype)}, rows.axes,
+                  {.per_row = {rows.one_each(ctx.output(out, DataType::BOOL))}});
 }
 
 // The first extreme element, or the first NaN.
@@ -90,9 +92,8 @@ void position(const Context& ctx, In x, const Scalar& along, bool /*keep*/, bool
 
 constexpr Name kLargest = "x => top = MAX(x); top";
 constexpr Name kSmallest = "x => bottom = MIN(x); bottom";
-// Ties each get the whole gradient of max and min, and share that of amax and amin.
-constexpr Name kToEachTie = "x, y, dy => where((x == y) | (x != x), dy, 0)";
-constexpr Name kAmongTies = "x, y, dy => ties = SUM(number((x == y) | (x != x))); where((x == y) | (x != x), dy / ties, 0)";
+constexpr Name kAmongTies =
+    "x, y, dy => ties = SUM(number((x == y) | (x != x))); where((x == y) | (x != x), dy / ties, 0)";
 // Zeros are counted and left out of the product, so that nothing is divided by them.
 constexpr Name kProductGrad =
     "x, y, dy => zeros = SUM(number(x == 0)), product = PRODUCT(where(x == 0, 1, x));"
@@ -114,9 +115,9 @@ void add_reduction_kernels(Registry& registry) {
   registry.add<"mean_all", mean_all>(kFloats | kComplex);
   registry.add<"mean_all_grad", mean_all_grad>(kFloats | kComplex);
   registry.add<"max", extreme<kLargest, IntArray>>(kReals);
-  registry.add<"max_grad", combined_grad<kToEachTie, IntArray>>(kReals);
+  registry.add<"max_grad", combined_grad<kAmongTies, IntArray>>(kReals);
   registry.add<"min", extreme<kSmallest, IntArray>>(kReals);
-  registry.add<"min_grad", combined_grad<kToEachTie, IntArray>>(kReals);
+  registry.add<"min_grad", combined_grad<kAmongTies, IntArray>>(kReals);
   registry.add<"amax", extreme<kLargest, LongList>>(kReals);
   registry.add<"amax_grad", combined_grad<kAmongTies, LongList>>(kNumbers);
   registry.add<"amin", extreme<kSmallest, LongList>>(kReals);
@@ -128,9 +129,11 @@ void add_reduction_kernels(Registry& registry) {
   registry.add<"any", truth<"x => found = MAX(number(x != 0)); found > 0">>(kReals | kComplex);
   registry.add<"all", truth<"x => found = MAX(number(x == 0)); found <= 0">>(kReals | kComplex);
   registry.add<"argmax", position<"x, long i => top = MAX(x);"
-                                  "long first = MIN(CONVERT(long, (x == top) | (x != x)) ? i : LONG_MAX); first">>(kNumbers);
+                                  "long first = MIN(CONVERT(long, (x == top) | (x != x)) ? i : LONG_MAX); first">>(
+      kNumbers);
   registry.add<"argmin", position<"x, long i => bottom = MIN(x);"
-                                  "long first = MIN(CONVERT(long, (x == bottom) | (x != x)) ? i : LONG_MAX); first">>(kNumbers);
+                                  "long first = MIN(CONVERT(long, (x == bottom) | (x != x)) ? i : LONG_MAX); first">>(
+      kNumbers);
 }
 
 }  // namespace paddle_opencl::plugin

@@ -1,8 +1,10 @@
-#include <cmath>
-#include "compute/window/pool.h"
 #include "compute/window/resize.h"
-#include "plugin/kernels/images.h"
+
+#include <cmath>
+
+#include "compute/window/pool.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -67,9 +69,9 @@ compute::Resizing blending(Method method, const std::array<double, 3>& ratios, b
 
 // The method is in the op's name too.
 template <Method How>
-void interpolate(const Context& ctx, In x, Maybe size_tensor, MaybeIns size_list, Maybe scale_tensor, Text format, int depth,
-                 int height, int width, const std::vector<double>& scales, Text /*method*/, bool align_corners,
-                 int align_mode, Out out) {
+void interpolate(const Context& ctx, In x, Maybe size_tensor, MaybeIns size_list, Maybe scale_tensor, Text format,
+                 int depth, int height, int width, const std::vector<double>& scales, Text /*method*/,
+                 bool align_corners, int align_mode, Out out) {
   const View from = channels_first(ctx.view(x), format);
   const auto [ratios, shape] =
       Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}.plan(ctx, from.shape);
@@ -87,8 +89,9 @@ void interpolate_grad(const Context& ctx, In x, Maybe size_tensor, MaybeIns size
                       bool align_corners, int align_mode, Out dx) {
   const View to = channels_first(ctx.output(dx, dout.dtype(), shape_of(x)), format);
   const View gradient = channels_first(ctx.view(dout), format);
-  const auto ratios =
-      Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}.plan(ctx, to.shape).first;
+  const auto ratios = Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}
+                          .plan(ctx, to.shape)
+                          .first;
   if (How == Method::kNearest) {  // Paddle has freed the data of x, and a mean's gradient reads only its shape
     compute::pool_grad(ctx, picking(ratios, align_corners), to, gradient, gradient, to);
   } else {

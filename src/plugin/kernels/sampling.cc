@@ -1,6 +1,5 @@
 // Reading images at points that other tensors give.
 
-#include "compute/window/sample.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/convolution.h"
 #include "compute/gemm/matmul.h"
@@ -9,6 +8,7 @@
 #include "compute/reduce/reduce.h"
 #include "compute/scan/scan.h"
 #include "compute/sort/sort.h"
+#include "compute/window/sample.h"
 #include "plugin/kernels/groups.h"
 
 namespace paddle_opencl::plugin {
@@ -37,14 +37,15 @@ struct GridPoints {
     pixels = ctx.temporary(math_type(dtype_of(x.dtype())), from.shape);
     slopes = ctx.temporary(pixels.dtype, from.shape);
     for (int axis = 0; axis < from.shape[0]; ++axis) {
-      compute::map(ctx,
-                   "g, size, margin, reflects, clips => span = size - 1 + 2 * margin, along = (g + 1) * span / 2;"
-                   "turn = where(reflects == 0, along, where(span == 0, 0, modulo(along, 2 * span)));"
-                   "back = reflects * number(turn > span), at = where(back != 0, 2 * span - turn, turn) - margin;"
-                   "where(clips != 0, clip(at, C(0), size - 1), at),"
-                   "where((clips != 0) & ((at <= 0) | (at >= size - 1)), 0, span * (C(0.5) - back))",
-                   {from.at(0, axis), x.dims()[2 + axis], align_corners ? 0 : 0.5, padding == "reflection", padding != "zeros"},
-                   {pixels.at(0, axis), slopes.at(0, axis)}, pixels.dtype);
+      compute::map(
+          ctx,
+          "g, size, margin, reflects, clips => span = size - 1 + 2 * margin, along = (g + 1) * span / 2;"
+          "turn = where(reflects == 0, along, where(span == 0, 0, modulo(along, 2 * span)));"
+          "back = reflects * number(turn > span), at = where(back != 0, 2 * span - turn, turn) - margin;"
+          "where(clips != 0, clip(at, C(0), size - 1), at),"
+          "where((clips != 0) & ((at <= 0) | (at >= size - 1)), 0, span * (C(0.5) - back))",
+          {from.at(0, axis), x.dims()[2 + axis], align_corners ? 0 : 0.5, padding == "reflection", padding != "zeros"},
+          {pixels.at(0, axis), slopes.at(0, axis)}, pixels.dtype);
       coordinates.push_back({.at = pixels.at(0, axis), .nearest = mode == "nearest"});
     }
   }
@@ -52,7 +53,8 @@ struct GridPoints {
 
 void grid_sample(const Context& ctx, In x, In grid, Text mode, Text padding, bool align_corners, Out out) {
   const GridPoints points(ctx, x, grid, mode, padding, align_corners);
-  Sampler(ctx, with_point_axes(ctx.view(x), 2, points.coordinates.size()), points.coordinates).sample(ctx.output(out, x.dtype()));
+  Sampler(ctx, with_point_axes(ctx.view(x), 2, points.coordinates.size()), points.coordinates)
+      .sample(ctx.output(out, x.dtype()));
 }
 
 void grid_sample_grad(const Context& ctx, In x, In grid, In dout, Text mode, Text padding, bool align_corners, Out dx,
@@ -79,7 +81,8 @@ Temporary homogeneous_points(const Context& ctx, const Dims& image, DType dtype,
   for (int axis = 0; axis < rank; ++axis) {
     const View to = points.at(rank, rank - 1 - axis);
     compute::map(ctx, "i, size, span => where(span == 0, -1, (2 * i + 1 - size) / span)",
-                 {Operand::index_along(to.shape, axis), shape[axis], shape[axis] - (align_corners ? 1 : 0)}, {to}, to.dtype);
+                 {Operand::index_along(to.shape, axis), shape[axis], shape[axis] - (align_corners ? 1 : 0)}, {to},
+                 to.dtype);
   }
   return {points.reshaped({count, rank + 1}), points.owner};
 }
@@ -110,7 +113,8 @@ class Deformable {
  public:
   Deformable(const Context& ctx, In x, In offsets, In filter, Maybe mask, Ints strides, Ints paddings, Ints dilations,
              int offset_groups, int groups)
-      : points_{x.dims()[0], offset_groups, 1, filter.dims()[2], filter.dims()[3], offsets.dims()[2], offsets.dims()[3]},
+      : points_{x.dims()[0],       offset_groups,    1, filter.dims()[2], filter.dims()[3],
+                offsets.dims()[2], offsets.dims()[3]},
         pixels_(ctx.temporary(math_type(dtype_of(x.dtype())), by_axis(ctx.view(offsets)).shape)),
         pointwise_{.window = {{}, {}}, .groups = groups} {
     for (int axis = 0; axis < 2; ++axis) {
@@ -134,7 +138,9 @@ class Deformable {
     return offsets.reshaped(shape).moved(5, 0);
   }
   View as_points(const View& mask) const { return mask.reshaped(points_); }
-  static View as_pointwise(const View& filter) { return filter.reshaped({filter.shape[0], filter.around(0).shape[2], 1, 1}); }
+  static View as_pointwise(const View& filter) {
+    return filter.reshaped({filter.shape[0], filter.around(0).shape[2], 1, 1});
+  }
   View columns() const {
     const Dims& shape = samples_.shape;
     return samples_.reshaped({shape[0], shape[1] * shape[2] * shape[3] * shape[4], shape[5], shape[6]});
@@ -155,7 +161,8 @@ void deformable_conv(const Context& ctx, In x, In offsets, In filter, Maybe mask
                      Ints dilations, int offset_groups, int groups, int /*images_at_once*/, Out out) {
   const Deformable layer(ctx, x, offsets, filter, mask, strides, paddings, dilations, offset_groups, groups);
   layer.sampler().sample(layer.samples());
-  compute::convolve(ctx, layer.pointwise(), layer.columns(), Deformable::as_pointwise(ctx.view(filter)), ctx.output(out, x.dtype()));
+  compute::convolve(ctx, layer.pointwise(), layer.columns(), Deformable::as_pointwise(ctx.view(filter)),
+                    ctx.output(out, x.dtype()));
 }
 
 void deformable_conv_grad(const Context& ctx, In x, In offsets, In filter, Maybe mask, In dout, Ints strides,
@@ -164,9 +171,11 @@ void deformable_conv_grad(const Context& ctx, In x, In offsets, In filter, Maybe
   const Deformable layer(ctx, x, offsets, filter, mask, strides, paddings, dilations, offset_groups, groups);
   if (const Output to = ctx.output_like(dfilter, filter)) {
     layer.sampler().sample(layer.samples());
-    compute::convolve_filter_grad(ctx, layer.pointwise(), layer.columns(), ctx.view(dout), Deformable::as_pointwise(*to));
+    compute::convolve_filter_grad(ctx, layer.pointwise(), layer.columns(), ctx.view(dout),
+                                  Deformable::as_pointwise(*to));
   }
-  compute::convolve_transposed(ctx, layer.pointwise(), ctx.view(dout), Deformable::as_pointwise(ctx.view(filter)), layer.columns());
+  compute::convolve_transposed(ctx, layer.pointwise(), ctx.view(dout), Deformable::as_pointwise(ctx.view(filter)),
+                               layer.columns());
   if (dx != nullptr) layer.sampler().add_gradient(layer.samples(), ctx.zeros(dx, x.dtype(), x));
   auto gradients = compute::FixedVector<Output, 4>::filled(3, std::nullopt);
   if (const Output to = ctx.output_like(doffsets, offsets)) {
@@ -196,8 +205,8 @@ Temporary images_of(const Context& ctx, const View& x, In boxes, Maybe counts) {
 // Calls `use(sampler, bins)` for as many boxes at a time as keeps the samples' corners few. The axes are [box, channel,
 // bin row, bin column, sample row, sample column].
 template <class Use>
-void sample_boxes(const Context& ctx, const View& x, In boxes, Maybe counts, float scale, int sampling_ratio, bool aligned,
-                  const View& pooled, Use use) {
+void sample_boxes(const Context& ctx, const View& x, In boxes, Maybe counts, float scale, int sampling_ratio,
+                  bool aligned, const View& pooled, Use use) {
   constexpr int64_t kSamplesAtOnce = 1 << 19;
   constexpr int64_t kMostSamplesAcross = 1 << 10;
   if (pooled.empty() || x.empty()) return;
@@ -213,14 +222,17 @@ void sample_boxes(const Context& ctx, const View& x, In boxes, Maybe counts, flo
                  "low, high, scale, aligned, bins, ratio => extent = high * scale - low * scale;"
                  "bin = where(aligned != 0, extent, larger(extent, C(1))) / bins;"
                  "low * scale - aligned / 2, bin, where(ratio > 0, ratio, ceil(bin))",
-                 {ctx.view(boxes).at(1, 1 - axis), ctx.view(boxes).at(1, 3 - axis), scale, aligned, pooled.shape[2 + axis], sampling_ratio},
+                 {ctx.view(boxes).at(1, 1 - axis), ctx.view(boxes).at(1, 3 - axis), scale, aligned,
+                  pooled.shape[2 + axis], sampling_ratio},
                  {field(0), field(1), field(2)}, plan.dtype);
     compute::reduce(ctx, "n => top = MAX(n); top", {field(2)}, compute::only_axis(0), {.per_row = {most.at(0, axis)}});
     across.push_back(std::max<int64_t>(sampling_ratio > 0 ? sampling_ratio : ctx.read(most.at(0, axis)), 1));
-    require(across[axis] <= kMostSamplesAcross, "a box needs {} samples across each bin; set sampling_ratio", across[axis]);
+    require(across[axis] <= kMostSamplesAcross, "a box needs {} samples across each bin; set sampling_ratio",
+            across[axis]);
   }
 
-  const int64_t at_once = std::max<int64_t>(kSamplesAtOnce / (pooled.shape[2] * pooled.shape[3] * compute::product(across)), 1);
+  const int64_t at_once =
+      std::max<int64_t>(kSamplesAtOnce / (pooled.shape[2] * pooled.shape[3] * compute::product(across)), 1);
   for (int64_t first = 0; first < total; first += at_once) {
     const int64_t count = std::min(at_once, total - first);
     const auto field = [&](int axis, int i) { return plan.at(0, axis).at(0, i).sliced(0, first, count); };
@@ -241,7 +253,8 @@ void sample_boxes(const Context& ctx, const View& x, In boxes, Maybe counts, flo
     const Temporary shares = ctx.temporary(plan.dtype, field(0, 2).shape);
     compute::map(ctx, "rows, columns => 1 / larger(rows * columns, C(1))", {field(0, 2), field(1, 2)}, {shares});
     const Sampler sampler(ctx, with_point_axes(x.swapped(0, 1).unsqueezed(0), 2, 4),
-                          {{images.sliced(0, first, count).reshaped(shares.shape), true}, {pixels[0]}, {pixels[1]}}, shares);
+                          {{images.sliced(0, first, count).reshaped(shares.shape), true}, {pixels[0]}, {pixels[1]}},
+                          shares);
     use(sampler, with_point_axes(pooled.sliced(0, first, count), 4, 2));
   }
 }
@@ -254,8 +267,8 @@ void roi_align(const Context& ctx, In x, In boxes, Maybe counts, int height, int
                [](const Sampler& sampler, const View& bins) { sampler.sample(bins); });
 }
 
-void roi_align_grad(const Context& ctx, In x, In boxes, Maybe counts, In dout, int /*height*/, int /*width*/, float scale,
-                    int sampling_ratio, bool aligned, Out dx) {
+void roi_align_grad(const Context& ctx, In x, In boxes, Maybe counts, In dout, int /*height*/, int /*width*/,
+                    float scale, int sampling_ratio, bool aligned, Out dx) {
   const View to = ctx.zeros(dx, dout.dtype(), x);
   sample_boxes(ctx, to, boxes, counts, scale, sampling_ratio, aligned, ctx.view(dout),
                [&](const Sampler& sampler, const View& bins) { sampler.add_gradient(bins, to); });

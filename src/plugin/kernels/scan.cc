@@ -1,4 +1,5 @@
 #include "compute/scan/scan.h"
+
 #include "compute/map/map.h"
 #include "plugin/kernels/groups.h"
 
@@ -11,10 +12,12 @@ View lines(const View& view, int64_t axis, bool flatten = false) {
 
 void cumsum(const Context& ctx, In x, const Scalar& axis, bool flatten, bool exclusive, bool reverse, Out out) {
   const View from = lines(ctx.view(x), axis.to<int64_t>(), flatten);
-  compute::scan(ctx, {.exclusive = exclusive, .reverse = reverse}, from, ctx.output(out, x.dtype()).reshaped(from.shape));
+  compute::scan(ctx, {.exclusive = exclusive, .reverse = reverse}, from,
+                ctx.output(out, x.dtype()).reshaped(from.shape));
 }
 
-void cumsum_grad(const Context& ctx, In x, In dout, const Scalar& axis, bool flatten, bool exclusive, bool reverse, Out dx) {
+void cumsum_grad(const Context& ctx, In x, In dout, const Scalar& axis, bool flatten, bool exclusive, bool reverse,
+                 Out dx) {
   const View to = lines(ctx.output(dx, dout.dtype(), shape_of(x)), axis.to<int64_t>(), flatten);
   compute::scan(ctx, {.exclusive = exclusive, .reverse = !reverse}, ctx.view(dout).reshaped(to.shape), to);
 }
@@ -33,16 +36,19 @@ void cumprod_grad(const Context& ctx, In x, In /*out*/, In dout, int axis, bool 
   const Temporary zeros = ctx.temporary(DType::kInt32, from.shape);
   const Temporary usual = ctx.temporary(working, from.shape);
   const Temporary at_zero = ctx.temporary(working, from.shape);
-  const auto with_formula = [&](compute::Formula real, compute::Formula complex, const compute::Operands& inputs, const View& to) {
+  const auto with_formula = [&](compute::Formula real, compute::Formula complex, const compute::Operands& inputs,
+                                const View& to) {
     compute::map(ctx, is_complex(working) ? complex : real, inputs, {to}, math_type(working));
   };
   with_formula("x => number(x == 0)", "complex z => number(~complex_nonzero(z))", {from}, zeros);
   compute::scan(ctx, {.exclusive = true, .reverse = reverse}, zeros, zeros);
   with_formula("x, zeros => where((x == 0) & (zeros == 0), 1, x)",
-               "complex z, zeros => complex_of(z.re + number(~complex_nonzero(z) & (zeros == 0)), z.im)", {from, zeros}, at_zero);
+               "complex z, zeros => complex_of(z.re + number(~complex_nonzero(z) & (zeros == 0)), z.im)", {from, zeros},
+               at_zero);
   for (const auto& [factors, sums] : {std::pair<View, View>(from, usual), {at_zero, at_zero}}) {
     compute::scan(ctx, {.product = true, .exclusive = exclusive, .reverse = reverse}, factors, sums);
-    with_formula("dy, y => dy * y", "complex dy, complex y => complex_chain(dy, y)", {ctx.view(dout).reshaped(from.shape), sums}, sums);
+    with_formula("dy, y => dy * y", "complex dy, complex y => complex_chain(dy, y)",
+                 {ctx.view(dout).reshaped(from.shape), sums}, sums);
     compute::scan(ctx, {.exclusive = exclusive, .reverse = !reverse}, sums, sums);
   }
   with_formula("x, zeros, usual, at_zero => where(zeros > 0, 0, where(x == 0, at_zero, usual / where(x == 0, 1, x)))",

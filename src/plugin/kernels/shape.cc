@@ -9,7 +9,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-
 Dims permutation(Ints axes, int rank) {
   Dims order;
   for (const int axis : axes) order.push_back(normalize_axis(axis, rank));
@@ -32,18 +31,11 @@ void relabel(const Context& ctx, In x, Out out) {
   compute::copy(ctx, from, ctx.output(out, x.dtype()));
 }
 
-void squeeze(const Context& ctx, In x, const IntArray& /*axes*/, Out out) {
-  relabel(ctx, x, out);
-}
+void squeeze(const Context& ctx, In x, const IntArray& /*axes*/, Out out) { relabel(ctx, x, out); }
 
-void unsqueeze_grad(const Context& ctx, In /*x*/, In dout, Out dx) {
-  relabel(ctx, dout, dx);
-}
+void unsqueeze_grad(const Context& ctx, In /*x*/, In dout, Out dx) { relabel(ctx, dout, dx); }
 
-void squeeze_grad(const Context& ctx, In /*x*/, In dout, const IntArray& /*axes*/,
-                  Out dx) {
-  relabel(ctx, dout, dx);
-}
+void squeeze_grad(const Context& ctx, In /*x*/, In dout, const IntArray& /*axes*/, Out dx) { relabel(ctx, dout, dx); }
 
 // -1 keeps a size.
 void expand_to(const Context& ctx, In x, Dims shape, Out out) {
@@ -165,7 +157,9 @@ void as_complex(const Context& ctx, In x, Out out) {
   compute::cast(ctx, from, ctx.output(out, paddle_type(complex_type(from.dtype))).parts());
 }
 
-void as_real(const Context& ctx, In z, Out out) { compute::copy(ctx, ctx.view(z).parts(), ctx.output(out, wide_type(z.dtype()))); }
+void as_real(const Context& ctx, In z, Out out) {
+  compute::copy(ctx, ctx.view(z).parts(), ctx.output(out, wide_type(z.dtype())));
+}
 
 // Both images as [batch, channel, height, row in a block, width, column in a block].
 std::pair<View, View> blocks(const View& deep, const View& wide, int factor, Text format) {
@@ -226,6 +220,8 @@ void add_shape_kernels(Registry& registry) {
   registry.add<"as_real", as_real>(kComplex);
   registry.add<"pixel_shuffle", pixel_shuffle<true>>(kAllTypes);
   registry.add<"pixel_shuffle_grad", pixel_shuffle<false>>(kAllTypes);
+  registry.add<"pixel_unshuffle", pixel_shuffle<false>>(kAllTypes);
+  registry.add<"pixel_unshuffle_grad", pixel_shuffle<true>>(kAllTypes);
   registry.add<"temporal_shift", temporal_shift<1>>(kAllTypes);
   registry.add<"temporal_shift_grad", temporal_shift<-1>>(kAllTypes);
 }

@@ -49,8 +49,7 @@ class Shaped {
 };
 
 inline Shaped by_layer(const Context& ctx, In x, int first_axis) {
-  const compute::AxisSet axes =
-      compute::axes_from(normalize_axis(first_axis, x.dims().size()), x.dims().size());
+  const compute::AxisSet axes = compute::axes_from(normalize_axis(first_axis, x.dims().size()), x.dims().size());
   return {ctx, ctx.view(x), axes, axes};
 }
 

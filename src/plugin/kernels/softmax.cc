@@ -5,7 +5,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-
 int axis_of(In x, int axis) { return normalize_axis(axis, x.dims().size()); }
 
 template <auto Engine>
@@ -17,6 +16,19 @@ void softmax(const Context& ctx, In x, int axis, Out out) {
 template <auto Engine>
 void softmax_grad(const Context& ctx, In out, In dout, int axis, Out dx) {
   Engine(ctx, ctx.view(out), ctx.view(dout), axis_of(out, axis), ctx.output(dx, out.dtype(), shape_of(out)));
+}
+
+void masked_softmax(const Context& ctx, In x, In mask, Out out) {
+  compute::masked_softmax(ctx, ctx.view(x), ctx.view(mask), *ctx.output_like(out, x));
+}
+
+void causal_softmax(const Context& ctx, In x, Out out) {
+  require(x.dims().size() >= 2, "needs at least 2 axes, but got shape {}", shape_of(x));
+  compute::causal_softmax(ctx, ctx.view(x), *ctx.output_like(out, x));
+}
+
+void last_axis_grad(const Context& ctx, In out, In dout, Out dx) {
+  softmax_grad<compute::softmax_grad>(ctx, out, dout, -1, dx);
 }
 
 // The computation is always the stable one.
@@ -46,6 +58,10 @@ void add_softmax_kernels(Registry& registry) {
   registry.add<"softmax_grad", softmax_grad<compute::softmax_grad>>(kFloats);
   registry.add<"log_softmax", softmax<compute::log_softmax>>(kFloats);
   registry.add<"log_softmax_grad", softmax_grad<compute::log_softmax_grad>>(kFloats);
+  registry.add<"fused_softmax_mask", masked_softmax>(kFloats);
+  registry.add<"fused_softmax_mask_grad", last_axis_grad>(kFloats);
+  registry.add<"fused_softmax_mask_upper_triangle", causal_softmax>(kFloats);
+  registry.add<"fused_softmax_mask_upper_triangle_grad", last_axis_grad>(kFloats);
   registry.add<"cross_entropy_with_softmax", cross_entropy>(kFloats);
   registry.add<"cross_entropy_with_softmax_grad", cross_entropy_grad>(kFloats);
 }

@@ -1,20 +1,23 @@
 // Sorting, and counting equal values.
 
 #include "compute/sort/sort.h"
+
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/selections.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 // The first `count` in sorted order. The sort is always stable.
-void take_sorted(const Context& ctx, In x, int axis, bool descending, std::optional<int64_t> count, Out out, Out indices) {
+void take_sorted(const Context& ctx, In x, int axis, bool descending, std::optional<int64_t> count, Out out,
+                 Out indices) {
   const View from = ctx.view(x).with_rank(1);
   axis = normalize_axis(axis, from.rank());
   const int64_t length = from.empty() && count ? std::min(*count, from.shape[axis]) : count.value_or(from.shape[axis]);
-  require(length >= 0 && length <= from.shape[axis], "k is {}, but axis {} of shape {} is shorter", length, axis, from.shape);
+  require(length >= 0 && length <= from.shape[axis], "k is {}, but axis {} of shape {} is shorter", length, axis,
+          from.shape);
   const Temporary order = compute::sorting_order(ctx, from, axis, descending);
   const View kept = order.sliced(axis, 0, length);
   const Dims shape = x.dims().size() == 0 ? Dims{} : kept.shape;
@@ -24,15 +27,16 @@ void take_sorted(const Context& ctx, In x, int axis, bool descending, std::optio
 
 void take_sorted_grad(const Context& ctx, In x, In indices, In dout, int axis, Out dx) {
   const View to = ctx.zeros(dx, dout.dtype(), x).with_rank(1);
-  compute::scatter(ctx, compute::select_along(ctx, to, normalize_axis(axis, to.rank()), ctx.view(indices)), ctx.view(dout),
-                   {.distinct = true});
+  compute::scatter(ctx, compute::select_along(ctx, to, normalize_axis(axis, to.rank()), ctx.view(indices)),
+                   ctx.view(dout), {.distinct = true});
 }
 
 void argsort(const Context& ctx, In x, int axis, bool descending, bool /*stable*/, Out out, Out indices) {
   take_sorted(ctx, x, axis, descending, std::nullopt, out, indices);
 }
 
-void argsort_grad(const Context& ctx, In indices, In x, In dout, int axis, bool /*descending*/, bool /*stable*/, Out dx) {
+void argsort_grad(const Context& ctx, In indices, In x, In dout, int axis, bool /*descending*/, bool /*stable*/,
+                  Out dx) {
   take_sorted_grad(ctx, x, indices, dout, axis, dx);
 }
 
@@ -50,12 +54,12 @@ void searchsorted(const Context& ctx, In sorted, In values, bool narrow, bool ri
   const View sought = ctx.view(values);
   DType common = sequence.dtype;
   if (sought.dtype != common) common = is_float(common) || is_float(sought.dtype) ? finest_float(ctx) : DType::kInt64;
-  compute::search_sorted(ctx, compute::with_dtype(ctx, sequence, common), compute::with_dtype(ctx, sought, common), right,
-                         ctx.output(out, narrow ? DataType::INT32 : DataType::INT64));
+  compute::search_sorted(ctx, compute::with_dtype(ctx, sequence, common), compute::with_dtype(ctx, sought, common),
+                         right, ctx.output(out, narrow ? DataType::INT32 : DataType::INT64));
 }
 
-void unique(const Context& ctx, In x, bool wants_first, bool wants_inverse, bool wants_counts, Ints axes, DataType dtype,
-            Out out, Out first, Out inverse, Out counts) {
+void unique(const Context& ctx, In x, bool wants_first, bool wants_inverse, bool wants_counts, Ints axes,
+            DataType dtype, Out out, Out first, Out inverse, Out counts) {
   const View from = axes.empty() ? ctx.view(x).flat() : ctx.view(x).with_rank(1);
   const int axis = axes.empty() ? 0 : normalize_axis(axes[0], from.rank());
   const Temporary columns = compute::cloned(ctx, from.moved(axis, from.rank() - 1));
@@ -89,7 +93,8 @@ void bincount(const Context& ctx, In x, Maybe weights, const Scalar& least, Out 
           std::min(size, least.to<int64_t>()));
   DataType dtype = DataType::INT64;
   if (weights) dtype = weights->dtype() == DataType::FLOAT32 ? DataType::FLOAT32 : DataType::FLOAT64;
-  count_into(ctx, bins, weights, compute::Negative::kIsFault, ctx.output(out, dtype, {std::max(size, least.to<int64_t>())}));
+  count_into(ctx, bins, weights, compute::Negative::kIsFault,
+             ctx.output(out, dtype, {std::max(size, least.to<int64_t>())}));
 }
 
 // An empty range means that of the data.
@@ -97,13 +102,16 @@ void histogram(const Context& ctx, In x, Maybe weights, int64_t count, float low
   const View from = ctx.view(x).flat();
   require(low <= high, "min ({}) is above max ({})", low, high);
   const Temporary range = ctx.temporary(is_float(from.dtype) ? math_type(from.dtype) : DType::kInt64, {2, 1});
-  compute::reduce(ctx,
-                  "x, low, high => bottom = MIN(x), top = MAX(x);"
-                  "where(low < high, low, bottom - number(bottom == top)), where(low < high, high, top + number(bottom == top))",
-                  {low < high ? from.sliced(0, 0, 0) : from, low, high}, compute::only_axis(0),
-                  {.per_row = {range.at(0, 0), range.at(0, 1)}}, range.dtype);
+  compute::reduce(
+      ctx,
+      "x, low, high => bottom = MIN(x), top = MAX(x);"
+      "where(low < high, low, bottom - number(bottom == top)), where(low < high, high, top + number(bottom == top))",
+      {low < high ? from.sliced(0, 0, 0) : from, low, high}, compute::only_axis(0),
+      {.per_row = {range.at(0, 0), range.at(0, 1)}}, range.dtype);
   const Temporary bins = ctx.temporary(DType::kInt64, from.shape);
-  compute::map(ctx, "x, low, high, n => where((x >= low) & (x <= high), smaller(floor_quotient((x - low) * n, high - low), n - 1), -1)",
+  compute::map(ctx,
+               "x, low, high, n => where((x >= low) & (x <= high), smaller(floor_quotient((x - low) * n, high - low), "
+               "n - 1), -1)",
                {from, range.at(0, 0), range.at(0, 1), count}, {bins}, range.dtype);
   const Temporary totals = ctx.temporary(weights ? DType::kFloat32 : DType::kInt64, {count});
   count_into(ctx, bins, weights, compute::Negative::kSelectsNothing, totals);
@@ -113,21 +121,24 @@ void histogram(const Context& ctx, In x, Maybe weights, int64_t count, float low
     return;
   }
   compute::reduce(ctx, "x, low, high, n => all = SUM(x); x * n / (all * (high - low))",
-                  {totals, range.at(0, 0), range.at(0, 1), count}, compute::only_axis(0), {.per_element = {to}}, to.dtype);
+                  {totals, range.at(0, 0), range.at(0, 1), count}, compute::only_axis(0), {.per_element = {to}},
+                  to.dtype);
 }
 
 // How many rows have their label among their guesses.
 void accuracy(const Context& ctx, In scores, In guesses, In labels, Out share, Out correct, Out total) {
   const View rows = ctx.view(guesses);
   const Temporary hits = ctx.temporary(DType::kBool, {rows.shape[0], 1});
-  compute::reduce(ctx, "guess, label => hit = MAX(number(guess == label)); hit > 0", {rows, ctx.view(labels).reshaped(hits.shape)},
-                  compute::only_axis(1), {.per_row = {hits}}, DType::kInt64);
+  compute::reduce(ctx, "guess, label => hit = MAX(number(guess == label)); hit > 0",
+                  {rows, ctx.view(labels).reshaped(hits.shape)}, compute::only_axis(1), {.per_row = {hits}},
+                  DType::kInt64);
   const DataType dtype = is_float(dtype_of(scores.dtype())) ? scores.dtype() : DataType::FLOAT32;
-  compute::reduce(ctx, "int hit, int n => int hits = SUM(hit); int all = n; CONVERT(S, hits) / CONVERT(S, max(n, 1)), hits, all",
-                  {hits.flat(), hits.size()}, compute::only_axis(0),
-                  {.per_row = {ctx.output(share, dtype).flat(), ctx.output(correct, DataType::INT32).flat(),
-                               ctx.output(total, DataType::INT32).flat()}},
-                  math_type(dtype_of(dtype)));
+  compute::reduce(
+      ctx, "int hit, int n => int hits = SUM(hit); int all = n; CONVERT(S, hits) / CONVERT(S, max(n, 1)), hits, all",
+      {hits.flat(), hits.size()}, compute::only_axis(0),
+      {.per_row = {ctx.output(share, dtype).flat(), ctx.output(correct, DataType::INT32).flat(),
+                   ctx.output(total, DataType::INT32).flat()}},
+      math_type(dtype_of(dtype)));
 }
 
 }  // namespace

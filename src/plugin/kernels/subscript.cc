@@ -5,8 +5,8 @@
 #include "compute/map/cast.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/scan/scan.h"
-#include "plugin/kernels/selections.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -20,8 +20,7 @@ struct Slices {
 
   template <class Axes>
   Slices(const Axes& on, const IntArray& from, const IntArray& to, const IntArray& by, Longs drop = {})
-      : axes(to_dims(on)), starts(to_dims(from)), ends(to_dims(to)), steps(to_dims(by)),
-        dropped(to_dims(drop)) {
+      : axes(to_dims(on)), starts(to_dims(from)), ends(to_dims(to)), steps(to_dims(by)), dropped(to_dims(drop)) {
     if (steps.empty()) steps = Dims::filled(axes.size(), 1);
     require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
             "axes {} have starts {}, ends {} and steps {}", axes, starts, ends, steps);
@@ -38,7 +37,9 @@ struct Slices {
       const int64_t size = view.shape[axis];
       require(steps[i] != 0, "a step cannot be 0");
       const int64_t back = steps[i] < 0 ? 1 : 0;
-      const auto within = [&](int64_t bound) { return std::clamp(bound < 0 ? bound + size : bound, -back, size - back); };
+      const auto within = [&](int64_t bound) {
+        return std::clamp(bound < 0 ? bound + size : bound, -back, size - back);
+      };
       const int64_t start = within(starts[i]);
       // x[i] arrives as i:i+1, which for a tensor i of -1 is -1:0.
       const int64_t end = starts[i] == -1 && ends[i] == 0 && drops(axis, rank) ? size : within(ends[i]);
@@ -96,9 +97,10 @@ void strided_slice_grad(const Context& ctx, In x, In dout, Ints axes, const IntA
   take_slices_grad(ctx, x, dout, {axes, starts, ends, steps}, dx);
 }
 
-void set_value(const Context& ctx, In x, const IntArray& starts, const IntArray& ends, const IntArray& steps, Longs axes,
-               Longs dropped, Longs new_axes, Longs shape, const std::vector<Scalar>& values, Out out) {
+void set_value(const Context& ctx, In x, const IntArray& starts, const IntArray& ends, const IntArray& steps,
+               Longs axes, Longs dropped, Longs new_axes, Longs shape, const std::vector<Scalar>& values, Out out) {
   const View to = Slices(axes, starts, ends, steps, dropped).of(ctx.output_from(out, x), new_axes);
+  if (to.empty()) return;
   if (values.size() == 1) {
     fill_with(ctx, to, values[0]);
     return;
@@ -124,6 +126,11 @@ void set_value_grad(const Context& ctx, In dout, const IntArray& starts, const I
   if (dx != nullptr) compute::zero(ctx, slices.of(ctx.output_from(dx, dout)));
 }
 
+void set_value_with_scalar_grad(const Context& ctx, In dout, const IntArray& starts, const IntArray& ends,
+                                const IntArray& steps, Longs axes, Longs dropped, Longs new_axes, Out dx) {
+  set_value_grad(ctx, dout, starts, ends, steps, axes, dropped, new_axes, dx, nullptr);
+}
+
 // The attributes of the index_elementwise kernels, under truer names than Paddle's.
 struct Advanced {
   Ins indices;
@@ -134,7 +141,11 @@ struct Advanced {
   int64_t offset;       // in bytes
 
   View base_in(const View& x) const {
-    return {.buffer = x.buffer, .offset = x.offset + offset, .dtype = x.dtype, .shape = to_dims(shape), .strides = to_dims(strides)};
+    return {.buffer = x.buffer,
+            .offset = x.offset + offset,
+            .dtype = x.dtype,
+            .shape = to_dims(shape),
+            .strides = to_dims(strides)};
   }
 
   Selection in(const Context& ctx, const View& x) const {
@@ -224,7 +235,8 @@ Selection leading_selection(const Context& ctx, const View& x, Ins indices) {
 
 void index_put(const Context& ctx, In x, Ins indices, In value, bool accumulate, Out out) {
   const Selection to = leading_selection(ctx, ctx.output_from(out, x), indices);
-  compute::scatter(ctx, to, fitted(ctx.view(value), to.base.rank()), {.merge = accumulate ? Merge::kSum : Merge::kLast});
+  compute::scatter(ctx, to, fitted(ctx.view(value), to.base.rank()),
+                   {.merge = accumulate ? Merge::kSum : Merge::kLast});
 }
 
 void index_put_grad(const Context& ctx, In /*x*/, Ins indices, In value, In dout, bool accumulate, Out dx, Out dvalue) {
@@ -246,6 +258,7 @@ void add_subscript_kernels(Registry& registry) {
   registry.add<"set_value", set_value>(kAllTypes);
   registry.add<"set_value_with_tensor", set_value_with_tensor>(kAllTypes);
   registry.add<"set_value_grad", set_value_grad>(kReals | kComplex);
+  registry.add<"set_value_with_scalar_grad", set_value_with_scalar_grad>(kAllTypes);
   registry.add<"index_elementwise_get", get>(kAllTypes);
   registry.add<"index_elementwise_get_grad", get_grad>(kReals | kComplex);
   registry.add<"index_elementwise_put", put>(kAllTypes);

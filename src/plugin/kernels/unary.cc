@@ -1,6 +1,7 @@
 // Elementwise functions of one tensor.
 
 #include <cmath>
+
 #include "compute/copy/copy.h"
 #include "plugin/kernels/from_formula.h"
 #include "plugin/kernels/groups.h"
@@ -54,20 +55,20 @@ void scale(const Context& ctx, In x, const Scalar& factor, const Scalar& bias, b
   const auto [a, b] = parts_of(factor);
   const auto [c, d] = parts_of(bias);
   compute::map(ctx,
-               bias_after ? "complex z, a, b, c, d => complex_add(complex_multiply(z, complex_of(a, b)), complex_of(c, d))"
-                          : "complex z, a, b, c, d => complex_multiply(complex_add(z, complex_of(c, d)), complex_of(a, b))",
+               bias_after
+                   ? "complex z, a, b, c, d => complex_add(complex_multiply(z, complex_of(a, b)), complex_of(c, d))"
+                   : "complex z, a, b, c, d => complex_multiply(complex_add(z, complex_of(c, d)), complex_of(a, b))",
                {from, a, b, c, d}, {to});
 }
 
 // The usual exponents are many times faster than pow().
 compute::Formula power_formula(DType dtype, double exponent) {
-  if (!is_float(dtype)) return "x, y => power(x, y)";
   if (exponent == 2) return "x, y => x * x";
   if (exponent == 3) return "x, y => x * x * x";
-  return exponent == 0.5 ? "x, y => sqrt(x)" : "x, y => pow(x, y)";
+  return exponent == 0.5 && is_float(dtype) ? "x, y => sqrt(x)" : "x, y => power(x, y)";
 }
 
-void power(const Context& ctx, In x, const Scalar& exponent, Out out) {
+void to_power(const Context& ctx, In x, const Scalar& exponent, Out out) {
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
   const auto [real, imaginary] = parts_of(exponent);
@@ -79,7 +80,7 @@ void power(const Context& ctx, In x, const Scalar& exponent, Out out) {
   compute::map(ctx, power_formula(from.dtype, real), {from, number(exponent, x.dtype())}, {to});
 }
 
-void power_grad(const Context& ctx, In x, In dout, const Scalar& exponent, Out dx) {
+void to_power_grad(const Context& ctx, In x, In dout, const Scalar& exponent, Out dx) {
   const View dy = ctx.view(dout);
   const auto [real, imaginary] = parts_of(exponent);
   if (is_complex(dy.dtype)) {
@@ -219,8 +220,8 @@ void add_unary_kernels(Registry& registry) {
   registry.add<"scale", scale>(kReals | kComplex);
   add_formula<"div_scale", const Scalar&>(registry, kReals);
   add_formula<"increment", float>(registry, kNumbers);
-  registry.add<"pow", power>(kNumbers | kComplex);
-  registry.add<"pow_grad", power_grad>(kNumbers | kComplex);
+  registry.add<"pow", to_power>(kNumbers | kComplex);
+  registry.add<"pow_grad", to_power_grad>(kNumbers | kComplex);
   registry.add<"bitwise_not", bitwise_not>(kBool | kIntegers);
   add_formula<"conj">(registry, kReals);
   registry.add<"real", part<&View::real>>(kComplex);

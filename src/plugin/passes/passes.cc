@@ -11,7 +11,8 @@ namespace paddle_opencl::plugin {
 namespace {
 
 // A predictor drops the op that would move an input to where its reader runs, so a reader that falls back to the CPU
-// takes a device address for a host one. Behind an `assign`, which takes a tensor from anywhere, Paddle knows the place.
+// takes a device address for a host one. Behind an `assign`, which takes a tensor from anywhere, Paddle knows the
+// place.
 class PlaceInputsPass final : public pir::Pass {
  public:
   static constexpr const char* kName = "opencl_place_inputs_pass";
