@@ -151,7 +151,7 @@ struct Matrices {
   static View rows(const View& matrix) { return matrix.reshaped({matrix.size() / 64, 64}); }
 };
 
-// `work` moves `bytes` for each element. Its rival is a copy of as many bytes.
+// `work` moves `bytes` for each element. Its rival is the driver's own copy of as many bytes.
 void streaming(benchmark::State& state, DType out_dtype, int64_t bytes, void (*work)(const Matrices&)) {
   const PooledTarget target;
   const Temporary x = target.random({kSide, kSide});
@@ -160,7 +160,7 @@ void streaming(benchmark::State& state, DType out_dtype, int64_t bytes, void (*w
   const Temporary order = sorting_order(target, Matrices::rows(x).sliced(1, 0, 1), 0);
   const Matrices matrices{.target = target, .x = x, .y = y, .out = out, .shuffled = order};
   measure(state, target, "GB/s", bytes * x.size(), [&] { work(matrices); },
-          {[&] { copy(target, x, y); }, 8 * x.size()});
+          {[&] { target.stream().copy({.buffer = y.buffer}, {.buffer = x.buffer}, 4 * x.size()); }, 8 * x.size()});
 }
 
 template <class... Args>

@@ -170,3 +170,11 @@ def test_overlapping_views_read_before_they_are_written():
     x[1:].add_(x[:-1])
     array[1:] += array[:-1]
     assert_same(x, array)
+
+
+def test_results_too_large_for_the_cache():
+    array = np.arange(2051 * 4099, dtype="int32").reshape(2051, 4099)
+    x, order = to_tensor(array), np.random.default_rng(0).permutation(len(array))
+    assert_same(x + x, array + array)
+    assert_same(x.T.contiguous(), array.T)
+    assert_same(paddle.scatter(x, to_tensor(order), x[to_tensor(order)] + 1), array + 1)

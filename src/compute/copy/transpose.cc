@@ -9,9 +9,12 @@ namespace {
 
 constexpr int kFrom = 0;
 constexpr int kTo = 1;
-constexpr int kTile = 32;
+constexpr int kCpuTile = 256;
+constexpr int kGpuTile = 32;
 // Thinner matrices would leave most of each tile empty.
 constexpr int64_t kLeastSide = 4;
+
+int tile_for(const Dialect& dialect) { return dialect.cpu_shaped() ? kCpuTile : kGpuTile; }
 
 struct TransposeVariant {
   Dialect dialect;
@@ -19,8 +22,8 @@ struct TransposeVariant {
 
   Source source() const {
     return {.kernel_name = "transpose_tiles",
-            .text = fmt::format("{}#define TILE {}\n#define MAX_RANK {}\n{}", prelude(dialect), kTile, kMaxRank,
-                                source::transpose)};
+            .text = fmt::format("{}#define TILE {}\n#define MAX_RANK {}\n{}", prelude(dialect), tile_for(dialect),
+                                kMaxRank, source::transpose)};
   }
 };
 
@@ -29,7 +32,7 @@ struct Layout {
   struct Loop {
     int64_t size, from, to;
   };
-  int64_t from, to, tiles, share, rank;
+  int64_t from, to, tiles, share, rank, past_cache;
   std::array<Loop, kMaxRank> axes;
 };
 
@@ -50,10 +53,15 @@ bool copy_in_tiles(const Target& target, const View& from, const View& to) {
 
   const Dialect dialect = dialect_for(target.capabilities(), to.dtype, std::max(reach_of(from), reach_of(to)));
   const int64_t matrices = to.size() / (axes[0].size * axes[1].size);
-  const int64_t tiles = matrices * ceil_div(axes[0].size, kTile) * ceil_div(axes[1].size, kTile);
+  const int64_t tiles =
+      matrices * ceil_div(axes[0].size, tile_for(dialect)) * ceil_div(axes[1].size, tile_for(dialect));
   const int64_t share = dialect.cpu_shaped() ? ceil_div(tiles, cpu_groups(target.capabilities(), 2 * to.size())) : 1;
-  Layout layout{
-      .from = from.element_offset(), .to = to.element_offset(), .tiles = tiles, .share = share, .rank = axes.size()};
+  Layout layout{.from = from.element_offset(),
+                .to = to.element_offset(),
+                .tiles = tiles,
+                .share = share,
+                .rank = axes.size(),
+                .past_cache = outgrows_cache(to) ? 1 : 0};
   for (int i = 0; i < axes.size(); ++i) {
     layout.axes[i] = {.size = axes[i].size, .from = axes[i].strides[kFrom], .to = axes[i].strides[kTo]};
   }

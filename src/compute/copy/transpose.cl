@@ -1,7 +1,7 @@
 // `to` is contiguous along axis 0 and `from` along axis 1. Tiles let both be walked in whole cache lines.
 
 typedef struct {
-  long from, to, tiles, share, rank;
+  long from, to, tiles, share, rank, past_cache;
   struct {
     long size, from, to;
   } axis[MAX_RANK];
@@ -30,25 +30,34 @@ INLINE Tile find_tile(const Layout* layout, Index number) {
 KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
   const Index from_step = layout.axis[0].from, to_step = layout.axis[1].to;
 #if CPU_SHAPE
+  // Rows go in and out whole, with the next ones asked for, while their elements turn round in the cache.
+  S staged[TILE][TILE + W] __attribute__((aligned(64)));
   const long first = get_group_id(0) * layout.share;
   for (long number = first; number < min(first + layout.share, layout.tiles); ++number) {
     const Tile tile = find_tile(&layout, number);
-    for (int j = 0; j < tile.size1; j += W) {
-      for (int i = 0; i < tile.size0; i += W) {
-        const int count0 = lanes_for(tile.size0 - i), count1 = lanes_for(tile.size1 - j);
+    ROLLED for (int i = 0; i < tile.size0; i += W) {
+      ROLLED for (int j = 0; j < tile.size1; j += W) {
         global const S* in = from + tile.from + i * from_step + j;
-        global S* out = to + tile.to + j * to_step + i;
-        if (count0 == W && count1 == W) {
+        if (i + W <= tile.size0 && j + W <= tile.size1) {
           T rows[W];
           UNROLL for (int r = 0; r < W; ++r) rows[r] = MOVE_IN(global, S, in + r * from_step);
           transpose(rows);
-          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(global, S, out + r * to_step, rows[r]);
-        } else {
-          ROLLED for (int r = 0; r < count1; ++r) {
-            ROLLED for (int l = 0; l < count0; ++l) out[r * to_step + l] = in[l * from_step + r];
-          }
+          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(private, S, &staged[j + r][i], rows[r]);
+          ROLLED for (int k = 0; k < W; ++k) PREFETCH_FAR(in - j + (W + (j + k) / (TILE / W)) * from_step + (j + k) % (TILE / W) * W);
+          continue;
+        }
+        ROLLED for (int r = 0; r < lanes_for(tile.size1 - j); ++r) {
+          ROLLED for (int l = 0; l < lanes_for(tile.size0 - i); ++l) staged[j + r][i + l] = in[l * from_step + r];
         }
       }
+    }
+    ROLLED for (int j = 0; j < tile.size1; ++j) {
+      global S* out = to + tile.to + j * to_step;
+      int i = 0;
+      ROLLED for (; i + W <= tile.size0; i += W) {
+        STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &staged[j][i]), layout.past_cache)
+      }
+      ROLLED for (; i < tile.size0; ++i) out[i] = staged[j][i];
     }
   }
 #else

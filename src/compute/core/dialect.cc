@@ -16,6 +16,8 @@ constexpr int64_t kCostPerCpuGroup = 32768;
 // Several groups per core even out cores that other threads are using.
 constexpr int64_t kCpuGroupsPerUnit = 8;
 
+constexpr int64_t kLargestCache = 32 << 20;
+
 bool is_narrow_float(DType dtype) { return is_float(dtype) && size_of(dtype) < 4; }
 
 }  // namespace
@@ -41,6 +43,8 @@ void require_arithmetic(const Capabilities& device, DType dtype) {
   }
 }
 
+bool outgrows_cache(const View& result) { return result.size() * size_of(result.dtype) >= kLargestCache; }
+
 int64_t cpu_groups(const Capabilities& device, int64_t cost) {
   const int64_t groups = std::clamp<int64_t>(cost / kCostPerCpuGroup, 1, device.compute_units * kCpuGroupsPerUnit);
   return groups < device.compute_units ? groups : groups / device.compute_units * device.compute_units;
@@ -54,9 +58,9 @@ std::string prelude(const Dialect& dialect) {
 
 std::string prelude(const Dialect& dialect, DType input, DType output) {
   const auto accessors = [&](std::string_view suffix, DType stored) {
-    return fmt::format("DEFINE_STORED({}, {}, {}, {})\n", suffix, info(bits_type(stored)).opencl,
-                       converted(math_type(stored), dialect.math, decoded(stored, "bits")),
-                       encoded(dialect.math, stored, "value"));
+    return fmt::format(
+        "#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
+        converted(math_type(stored), dialect.math, decoded(stored, "bits")), encoded(dialect.math, stored, "value"));
   };
   return prelude(dialect) + accessors("", input) + accessors("_out", output);
 }

@@ -25,6 +25,8 @@ Dialect dialect_for(const Capabilities& device, DType math, int64_t reach);
 int64_t reach_of(const View& view);
 // Throws if the device cannot compute on this dtype.
 void require_arithmetic(const Capabilities& device, DType dtype);
+// Whether a result would not stay in a CPU's cache, so that its lines need not be fetched to be written.
+bool outgrows_cache(const View& result);
 // How many work-groups should share work that takes about `cost` element steps, in the CPU shape.
 int64_t cpu_groups(const Capabilities& device, int64_t cost);
 

@@ -23,13 +23,17 @@
 // MOVE_IN and MOVE_OUT are VLOAD and VSTORE for hot loops. PoCL builds those two from pairs of elements, and its
 // optimiser sees library calls late; the compiler's own forms run and build faster.
 #if CPU_SHAPE && defined(__clang__) && !defined(__SPIR__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH_FAR(p) __builtin_prefetch((const void*)(size_t)(p), 0, 1)  // to an outer cache
 #define PREFETCH(p) __builtin_prefetch((const void*)(size_t)(p))
+#define STORE_PAST_CACHE(p, x) __builtin_nontemporal_store(x, p)
 #define CONVERT(type, x) __builtin_convertvector(x, VEC(type))
 #define DEFINE_UNALIGNED(type) typedef VEC(type) __attribute__((aligned(1), may_alias)) JOIN(unaligned_, type);
 #define MOVE_IN(space, type, p) (*(space const JOIN(unaligned_, type)*)(p))
 #define MOVE_OUT(space, type, p, x) (*(space JOIN(unaligned_, type)*)(p) = (x))
 #else
+#define PREFETCH_FAR(p)
 #define PREFETCH(p)
+#define STORE_PAST_CACHE(p, x) (*(p) = (x))
 #define CONVERT(type, x) JOIN(convert_, VEC(type))(x)
 #define DEFINE_UNALIGNED(type)
 #define MOVE_IN(space, type, p) VLOAD(p)
@@ -92,6 +96,18 @@ DEFINE_ACCESS(uchar)
 DEFINE_ACCESS(ushort)
 DEFINE_ACCESS(uint)
 DEFINE_ACCESS(ulong)
+
+// store_TYPE, for a result that may be too large for the cache. The locks that end a launch make such stores visible.
+#define STORE_RESULT(type, p, step, count, x, past_cache)                                    \
+  {                                                                                          \
+    const VEC(type) result_ = x;                                                             \
+    if (CPU_SHAPE && sizeof(result_) >= 32 && (past_cache) && (step) == 1 && (count) == W && \
+        (size_t)(p) % sizeof(result_) == 0) {                                                \
+      STORE_PAST_CACHE((global VEC(type)*)(p), result_);                                     \
+    } else {                                                                                 \
+      JOIN(store_, type)(p, step, count, result_);                                           \
+    }                                                                                        \
+  }
 
 // Stored, load, store, load_one and store_one, each with the suffix, for tensors of one dtype.
 #define DEFINE_STORED(suffix, type, decoded, encoded)                                                                  \

@@ -15,7 +15,10 @@ typedef struct {
 // The mask of the lanes that are `used` and whose index lies in [0, size). Other used lanes are reported.
 INLINE VEC(long) check_index(Faults faults, VEC(long) index, VEC(long) size, VEC(long) used) {
   const VEC(long) inside = (index >= 0) & (index < size);
-  if (any(used & ~inside) && atomic_cmpxchg(&faults.record->raised, 0, 1) == 0) {
+  // PoCL's any() branches on each lane.
+  VEC(long) outside = used & ~inside;
+  UNROLL for (int round = 1; round < W; round *= 2) outside = (VEC(long))(outside.even | outside.odd, outside.even | outside.odd);
+  if (outside.s0 != 0 && atomic_cmpxchg(&faults.record->raised, 0, 1) == 0) {
     long indices[W], sizes[W], bad[W];
     VSTORE(index, indices);
     VSTORE(size, sizes);

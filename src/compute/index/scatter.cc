@@ -15,7 +15,8 @@ namespace {
 // As in scatter.cl.
 enum Role : uint8_t { kTo, kValues, kWeights, kPartials, kKeys };
 struct Plan {
-  int64_t entries, chunk, entry_bits, zero_bits, no_key, piece, pieces, with_old, partial_pitch, words, next_words;
+  int64_t entries, chunk, entry_bits, zero_bits, no_key, piece, pieces, with_old, partial_pitch, words, next_words,
+      past_cache;
 };
 
 constexpr int64_t kCpuChunk = 256;
@@ -55,6 +56,7 @@ void merge_runs(const Target& target, const View& to, const View& values, const 
                                    {"AXES", row_rank + entry_rank},
                                    {"ROW_AXES", row_rank},
                                    {"MERGE", static_cast<int>(how.merge)},
+                                   {"CONTIGUOUS", rows[0].strides[kTo] == 1 && rows[0].strides[kValues] == 1},
                                    {"WEIGHTED", how.weights.has_value()}}};
   const View weights = how.weights.value_or(View{});
   Arguments arguments;
@@ -112,7 +114,8 @@ void scatter(const Target& target, const Selection& to, const View& values, cons
   const Plan plan{.entry_bits = bits_for(keys.size()),
                   .zero_bits = to.zero_bits,
                   .no_key = (to.largest_key >> to.zero_bits) + 1,
-                  .with_old = how.with_old ? 1 : 0};
+                  .with_old = how.with_old ? 1 : 0,
+                  .past_cache = moves && outgrows_cache(from.broadcast_to(shape)) ? 1 : 0};
   const int word_bits = static_cast<int>(plan.entry_bits) + bits_for(plan.no_key);
   if (word_bits > 64) fail(ErrorKind::kUnsupported, "{} indices are too many for so large a tensor", keys.size());
   Temporary words = target.temporary(DType::kUInt64, {1, keys.size()});

@@ -16,10 +16,12 @@ enum { TO, VALUES, WEIGHTS, PARTIALS };
 #define MERGED COMBINE_MIN
 #endif
 #define ONLY_LAST (MERGE == 0)
-#define AHEAD 12
+#define AHEAD 16
+#define STEP(k) (CONTIGUOUS ? 1 : STRIDE(0, k))
 
 typedef struct {
-  long entries, chunk, entry_bits, zero_bits, no_key, piece, pieces, with_old, partial_pitch, words, next_words;
+  long entries, chunk, entry_bits, zero_bits, no_key, piece, pieces, with_old, partial_pitch, words, next_words,
+      past_cache;
 } Plan;
 
 typedef struct {
@@ -69,19 +71,23 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
       }
       if (key == plan.no_key) continue;
 #if CPU_SHAPE
-      if (last + AHEAD < plan.entries && STRIDE(0, VALUES) == 1) {
+      if (CONTIGUOUS && last + AHEAD < plan.entries) {
         global const char* later = (global const char*)(ENTRY(last + AHEAD).values + start);
-        UNROLL for (int i = 0; i < 4; ++i) PREFETCH(later + 64 * i);
+        global const char* later_row = (global const char*)(to + at[TO] + start) + (KEY(last + AHEAD) << plan.zero_bits);
+        UNROLL for (int i = 0; i < 4; ++i) {
+          PREFETCH_FAR(later + 64 * i);
+          if (!plan.past_cache) PREFETCH_FAR(later_row + 64 * i);
+        }
       }
 #endif
       const Entry head = ENTRY(ONLY_LAST ? last - 1 : first);
       global Stored_out* row = (global Stored_out*)((global char*)(to + at[TO]) + (key << plan.zero_bits));
       ROLLED for (Index position = start; position < stop; position += W) {
         const int count = lanes_for(stop - position);
-        T merged = read_entry(head, position, STRIDE(0, VALUES), count);
+        T merged = read_entry(head, position, STEP(VALUES), count);
         ROLLED for (long i = first + 1; !ONLY_LAST && i < last; ++i) {
           if ((words[i] & no_entry) == no_entry) continue;
-          const T value = read_entry(ENTRY(i), position, STRIDE(0, VALUES), count);
+          const T value = read_entry(ENTRY(i), position, STEP(VALUES), count);
           merged = MERGED(merged, value);
         }
         if (deferred) {
@@ -89,12 +95,16 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
           ROLLED for (int l = 0; l < count; ++l) partial[l * STRIDE(0, PARTIALS)] = ((const S*)&merged)[l];
           continue;
         }
-        global Stored_out* element = row + position * STRIDE(0, TO);
+        global Stored_out* element = row + position * STEP(TO);
         if (!ONLY_LAST && plan.with_old) {
-          const T old = load_out(element, STRIDE(0, TO), count);
+          const T old = load_out(element, STEP(TO), count);
           merged = MERGED(old, merged);
         }
-        store_out(element, STRIDE(0, TO), count, merged);
+#if ONLY_LAST
+        STORE_RESULT(BITS_out, element, STEP(TO), count, CONVERT(BITS_out, merged), plan.past_cache)
+#else
+        store_out(element, STEP(TO), count, merged);
+#endif
       }
     }
   }

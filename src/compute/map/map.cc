@@ -24,9 +24,15 @@ struct MapVariant {
       }
     }
     body += writer.stores(0, static_cast<int>(writer.syntax().results.size()));
-    return {
-        .kernel_name = "map",
-        .text = fmt::format("{}#define BODY {}\n{}", writer.preamble(rank, 0), writer.with_loads(body), source::map)};
+    std::string look_ahead;
+    for (int i = 1; i < signature.inputs; ++i) {
+      if (signature.slots[i].kind == Operand::Kind::kIndexed && signature.slots[i - 1].access == Access::kBroadcast) {
+        look_ahead += fmt::format("ASK_FOR_ROW({}, {}) ", i, i - 1);
+      }
+    }
+    return {.kernel_name = "map",
+            .text = fmt::format("{}#define BODY {}\n#define LOOK_AHEAD {{ {}}}\n{}", writer.preamble(rank, 0),
+                                writer.with_loads(body), look_ahead, source::map)};
   }
 };
 
@@ -55,9 +61,14 @@ void launch(const Target& target, const Binding& binding, int lead) {
   const int64_t cost = vectors * dialect.width * binding.operands().size();
   const int64_t share = dialect.cpu_shaped() ? ceil_div(vectors, cpu_groups(target.capabilities(), cost)) : 1;
 
+  // What is changed in place has been fetched anyway.
+  const View& result = binding.operands()[lead].view;
+  const auto is_result = [&](const Operand& each) { return each.is_tensor() && overlap(each.view, result); };
+  const bool past_cache = outgrows_cache(result) && std::ranges::count_if(binding.operands(), is_result) == 1;
+
   Arguments arguments;
   binding.add_arguments(arguments, {{axes, variant.rank}});
-  arguments.add(per_line).add(vectors).add(share);
+  arguments.add(per_line).add(vectors).add(share).add<int64_t>(past_cache ? 1 : 0);
   target.launch(variant, {.groups = ceil_div(vectors, share * dialect.group), .group_size = dialect.group}, arguments);
   binding.launched();
 }

@@ -3,7 +3,16 @@
 
 #define AT(k, step) (at_[k] + position_ * (step))
 
-KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share_) {
+#undef STORE
+#define STORE(type, k, step, bits) STORE_RESULT(type, ADDRESS(k, step), step, count_, bits, past_cache_)
+
+// No prefetcher can guess which row a key names, so the start of a later one is asked for.
+#define LINES_AHEAD 12
+#define LATER(k) (buffer##k + geometry_.offset[k] + at_[k] + LINES_AHEAD * STRIDE(1, k))
+#define ASK_FOR_ROW(k, key) \
+  UNROLL for (int i = 0; i < 4; ++i) PREFETCH_FAR((global const char*)LATER(k) + *LATER(key) + 64 * i);
+
+KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share_, long past_cache_) {
 #if CPU_SHAPE
   // A long run of vectors, which steps from line to line without dividing.
   const long first_ = get_global_id(0) * share_;
@@ -16,6 +25,7 @@ KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share
     for (long next_ = line_ % SIZE(1); next_ < SIZE(1) && left_ > 0; ++next_, ++line_, position_ = 0) {
       const long end_ = min(SIZE(0), position_ + left_ * W);
       left_ -= (end_ - position_ + W - 1) / W;
+      if (next_ + LINES_AHEAD < SIZE(1)) LOOK_AHEAD
       for (; position_ < end_; position_ += W) {
         const int count_ = lanes_for(end_ - position_);
         BODY

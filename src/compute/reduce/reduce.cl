@@ -50,7 +50,7 @@ typedef struct {
   }
 #else
 #define AT(k, step) (at_[k] + position_ * STRIDE(KEPT, k))
-#define OPEN_STEP
+#define OPEN_STEP PREFETCH_FAR(ADDRESS(0, 0) + 4 * W);
 #define DROP_SPARE_LANES(type, op, x)
 #define JOIN_LANES(type, op, x)
 #endif
