@@ -13,11 +13,12 @@ GROUPS = {
 }
 INTRODUCTION = """# Ops
 
-`scripts/list_ops.py` generates this page from the registry. These {count} Paddle kernels run on the device, beside those
-that Paddle gives every device, such as `reshape` and the views. Any other [falls back](usage.md#ops-without-a-kernel).
+`scripts/list_ops.py` generates this page from the registry. These {count} Paddle kernels run on the device, beside
+those that Paddle gives every device, such as `reshape` and the views. Any other
+[falls back](usage.md#ops-without-a-kernel).
 
-Integers are uint8, int8, int16, int32 and int64; floats are float16, bfloat16, float32 and float64; complex is complex64 and
-complex128. Every dtype adds bool, the wider unsigned integers and float8.
+Integers are uint8, int8, int16, int32 and int64; floats are float16, bfloat16, float32 and float64; complex is
+complex64 and complex128. Every dtype adds bool, the wider unsigned integers and float8.
 
 | Dtypes | Kernels |
 |---|---|"""

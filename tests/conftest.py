@@ -13,6 +13,8 @@ import paddle  # noqa: E402
 import paddle_opencl  # noqa: E402
 from harness.device import KERNELS  # noqa: E402
 
+# After a crash in native code, Paddle's own handler can wait for ever for a lock that the crash holds.
+paddle.disable_signal_handler()
 launched = set()
 
 

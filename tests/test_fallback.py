@@ -11,12 +11,13 @@ from harness import assert_close, assert_same, run_script, to_numpy, to_tensor, 
 
 INDEX = np.array([1, 0])
 # The arguments after the tensor; "other" is a tensor like it.
-BINARY = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign div divide floor_divide
-    floor_mod gammainc gammaincc gcd hypot lcm ldexp logical_and logical_or logical_xor mod mul multiply remainder sub subtract
-    equal not_equal less less_than less_equal greater_than greater_equal copy"""
+BINARY = """
+    add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copy copysign div divide equal
+    floor_divide floor_mod gammainc gammaincc gcd greater_equal greater_than hypot lcm ldexp less less_equal less_than
+    logical_and logical_or logical_xor mod mul multiply not_equal remainder sub subtract
+"""
 ARGUMENTS = {name: ["other"] for name in BINARY.split()} | {
     "addmm": ["other", "other"],
-    "apply": [lambda x: x + x],
     "baddbmm": ["other", "other"],
     "clamp": [1, 2],
     "clip": [1, 2],
@@ -35,26 +36,28 @@ ARGUMENTS = {name: ["other"] for name in BINARY.split()} | {
     "multigammaln": [1],
     "polygamma": [1],
     "pow": [2],
-    "put_along_axis": [INDEX[None], 1, 0],
+    "put_along_axis": [INDEX[None], "row", 0],
     "renorm": [2, 0, 1],
     "scale": [2],
     "scatter": [INDEX, "other"],
     "scatter_add": [0, INDEX[None], "other"],
 }
 RANDOM = {"bernoulli", "cauchy", "exponential", "geometric", "log_normal", "normal", "random", "uniform"}
-# These change the shape or the tensor's standing, and write no values. The tensor of where_ is the condition.
-UNWRITTEN = (
-    "cast detach flatten grad reconstruct_from requires_grad reshape resize set squeeze t transpose unsqueeze where"
-)
+# These change the shape or the tensor's standing, and write no values. The tensor of where_ is the
+# condition, and apply_ gives a tensor new storage on every device.
+UNWRITTEN = """
+    apply cast detach flatten grad reconstruct_from requires_grad reshape resize set squeeze t transpose unsqueeze where
+"""
 METHODS = [m[:-1] for m in dir(paddle.Tensor) if m[-1] == "_" and m[0] != "_" and m[:-1] not in UNWRITTEN.split()]
 DTYPES = ["float32", "int64", "bool", "complex64"]
 MORE_DTYPES = ["float64", "float16", "bfloat16", "uint8", "int8", "int16", "int32", "complex128"]
 
 
-def call_on_view(name, array, strided):
+def call_on_view(name, array, strided, detached=False):
     """Returns the parent and the view."""
     parent = to_tensor(array)
     view = parent[:, 1] if strided else parent[1]
+    view = to_tensor(to_numpy(view)) if detached else view
     view = view[None] if name == "baddbmm" else view
 
     def argument(given):
@@ -73,18 +76,20 @@ def call_on_view(name, array, strided):
 def test_methods_in_place_write_through_views(name, dtype):
     """An op that fell back would lose the write, so each that the CPU has must run with the fallback off."""
     array = values((2, 2, 2), 0.3, 0.9).make(np.random.default_rng(0), dtype, 0)
+    if name in ("gcd", "lcm") and "int" not in dtype:
+        pytest.skip("for integers only")
     paddle.set_device("cpu")
     try:
-        expected = call_on_view(name, array, False)[1]
+        expected = [call_on_view(name, array, strided, detached=True)[1] for strided in (False, True)]
     except (RuntimeError, TypeError, ValueError, AssertionError):
-        if dtype == "float32" and not name.startswith(("bitwise", "gcd", "lcm")):
+        if dtype == "float32" and not name.startswith("bitwise"):
             raise
         pytest.skip("the CPU refuses this dtype")
     paddle.set_device("opencl")
     for strided in (False, True):
         parent, view = call_on_view(name, array, strided)
         if name not in RANDOM:
-            assert_close(view, expected, 1e-5 if view.itemsize > 2 else 0.05)
+            assert_close(view, expected[strided], 1e-5 if view.itemsize > 2 else 0.05)
         wanted = array.copy()
         if view.dtype == array.dtype:
             (wanted[:, 1] if strided else wanted[1])[...] = view

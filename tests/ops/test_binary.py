@@ -124,3 +124,8 @@ def test_a_logical_shift_brings_in_zeros():
 def test_gammaincc_with_large_arguments():
     a, x = np.float32([[12, 500, 500, 1e4, 3], [9, 480, 560, 1e4, 0]])
     assert_close(paddle.gammaincc(to_tensor(a), to_tensor(x)), special.gammaincc(a.astype("float64"), x))
+
+
+def test_integer_division_rounds_down():
+    x, y = to_tensor([-7, 7, -7, -6], "int64"), to_tensor([2, -2, -2, 3], "int64")
+    assert ((x // y).tolist(), (x % y).tolist()) == ([-4, -4, 3, -2], [1, -1, -1, 0])

@@ -108,3 +108,7 @@ TestCast = suite(
         static="the test feeds float32 gradients",
     )
 )
+
+
+def test_bfloat16_keeps_a_nan_whose_payload_is_in_the_low_bits():
+    assert to_tensor(np.uint32([0x7F800001]).view("float32")).cast("bfloat16").isnan().item()

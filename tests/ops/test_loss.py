@@ -53,6 +53,7 @@ def nll(reduction, shape, weighted=True, **rest):
         lambda x, y, *w: F.nll_loss(x, y, *w, ignore_index=1, reduction=reduction),
         reference,
         inputs,
+        cpu="with an ignored class the CPU writes outside its tensors",
         **rest,
     )
 

@@ -6,6 +6,7 @@ from paddle import _C_ops, _legacy_C_ops
 from harness import N, Op, suite, values, wide
 
 OLD = "only old models have it"
+NO_BACKWARD = "graphs have no gradient for the activation"
 NO_CPU = "the CPU has no such kernel"
 UNBROADCAST = "Paddle infers a shape without broadcasting the batches"
 
@@ -91,7 +92,7 @@ TestProducts = suite(
     ),
     Op(
         "legacy_matmul",
-        lambda x, y: _legacy_C_ops.matmul(x, y, "alpha", 0.5),
+        lambda x, y: _legacy_C_ops.matmul(x, y, paddle.empty([0], x.dtype), "alpha", 0.5),
         lambda x, y: x @ y / 2,
         MATRICES,
         static=OLD,
@@ -110,8 +111,8 @@ TestProducts = suite(
     einsum("i,j->ij", (N,), (5,)),
     einsum("iij,kl->jk", (3, 3, 4), (2, 5), cpu="the CPU fails"),
     fused("none", lambda x: x),
-    fused("relu", lambda x: np.maximum(x, 0), dtypes=["float32"]),
-    fused("gelu", gelu, dtypes=["float32"]),
+    fused("relu", lambda x: np.maximum(x, 0), dtypes=["float32"], static=NO_BACKWARD),
+    fused("gelu", gelu, dtypes=["float32"], static=NO_BACKWARD),
     Op(
         "fused_linear_param_grad_add",
         accumulated,

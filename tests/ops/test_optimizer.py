@@ -97,7 +97,7 @@ def test_three_steps(name, dtype):
 def test_grad_scaler_skips_a_step_that_overflows():
     weight = paddle.create_parameter([300], "float32", default_initializer=paddle.nn.initializer.Constant(1))
     optimizer = paddle.optimizer.SGD(RATE, parameters=[weight])
-    scaler = paddle.amp.GradScaler(init_loss_scaling=8)
+    scaler = paddle.amp.GradScaler(init_loss_scaling=8, decr_every_n_nan_or_inf=2)
     for last in (np.inf, 1):
         scaler.scale((weight * paddle.to_tensor([1.0] * 299 + [last])).sum()).backward()
         scaler.step(optimizer)

@@ -135,16 +135,18 @@ def blend(mode, shape, size, align_corners=False, align_mode=0, **rest):
     return image_op(f"{mode}_interp/{size[0]}", shape, call, reference, **rest)
 
 
+ONLY64 = {"dtypes": ["float64"], "cpu": "the CPU has float32 coordinates", "static": "the test feeds float32 gradients"}
 NARROW = ["float32", "float16", "bfloat16"]
 
 TestBlending = suite(
-    blend("linear", (N, 2, 7), [12], dtypes=None),
+    blend("linear", (N, 2, 7), [12], dtypes=NARROW),
     blend("bilinear", IMAGE, [12, 5], dtypes=NARROW, engine=True),
-    blend("bilinear", IMAGE, [5, 12], dtypes=["float64"], cpu="the CPU has float32 coordinates"),
+    blend("bilinear", IMAGE, [5, 12], **ONLY64),
+    blend("bicubic", IMAGE, [5, 12], **ONLY64),
     blend("bilinear", IMAGE, [4, 20], align_corners=True, last=True),
     blend("bilinear", IMAGE, [14, 18], align_mode=1),
     blend("trilinear", (N, 2, 3, 4, 5), [5, 3, 8], dtypes=NARROW),
-    blend("bicubic", IMAGE, [12, 5], dtypes=None),
+    blend("bicubic", IMAGE, [12, 5], dtypes=NARROW),
     blend("bicubic", IMAGE, [3, 17], align_corners=True),
 )
 

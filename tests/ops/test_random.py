@@ -45,6 +45,7 @@ def test_draws_in_place(dtype):
     assert_follows(x.uniform_(-1, 3), stats.uniform(-1, 4))
     assert_follows(x.normal_(0.5, 2), stats.norm(0.5, 2))
     assert_follows(x.exponential_(4), stats.expon(scale=0.25))
+    assert set(to_numpy(x.random_(-1, 3)).tolist()) == {-1, 0, 1, 2}
 
 
 @pytest.mark.parametrize("method", ["uniform_", "normal_"])

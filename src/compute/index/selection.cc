@@ -44,7 +44,7 @@ Selection select(const Target& target, const View& base, std::span<const Subscri
     shape = broadcast_shapes(shape, each.index.view.shape);
   }
   Selection result{.base = base, .keys = target.temporary(DType::kInt64, shape), .zero_bits = 32};
-  broadcast_shapes(base.shape, shape);
+  broadcast_shapes(base.shape, shape);  // throws if they do not fit
 
   const int64_t element = size_of(base.dtype);
   Dims steps = Dims::filled(base.rank(), 0);

@@ -37,6 +37,12 @@ void contiguous(const Context& ctx, In x, Out out) {
 }
 
 void strided_copy(const Context& ctx, In x, Longs dims, Longs strides, int64_t offset, Out out) {
+  // An op in place has changed a view's dtype, so the result no longer fits into the view's parent.
+  if (out->has_allocation() && out->dtype() != x.dtype()) {
+    out->clear();
+    contiguous(ctx, x, out);
+    return;
+  }
   const View from = ctx.strided(x);
   phi::DenseTensorMeta meta = x.meta();
   meta.dims = common::make_ddim(dims);

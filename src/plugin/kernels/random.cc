@@ -27,6 +27,11 @@ void randint(const Context& ctx, int low, int high, const IntArray& shape, DataT
   compute::uniform_integers(ctx, next_state(ctx), low, high, ctx.output(out, dtype, to_dims(shape)));
 }
 
+void randint_inplace(const Context& ctx, In x, int64_t low, int64_t high, Out out) {
+  require(low < high, "from ({}) must be below to ({})", low, high);
+  compute::uniform_integers(ctx, next_state(ctx), low, high, *ctx.output_like(out, x));
+}
+
 // The first `count` of every (step + 1)th element then get `value`.
 void uniform_inplace(const Context& ctx, In x, float low, float high, int seed, int count, int step, float value,
                      Out out) {
@@ -110,6 +115,7 @@ void add_random_kernels(Registry& registry) {
   registry.add<"uniform", uniform>(kFloats | kComplex);
   registry.add<"gaussian", gaussian>(kFloats | kComplex);
   registry.add<"randint", randint>(kIndices);
+  registry.add<"random", randint_inplace>(kReals);
   registry.add<"uniform_inplace", uniform_inplace>(kFloats);
   registry.add<"uniform_inplace_grad", no_gradient<float, float, int, int, int, float>>(kFloats);
   registry.add<"gaussian_inplace", gaussian_inplace>(kFloats | kComplex);
