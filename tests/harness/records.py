@@ -63,7 +63,9 @@ class Op:
         wanted = [i for i, recipe in enumerate(self.inputs) if recipe.differentiable and inexact(arrays[i])]
         # Paddle's autograd cannot start from 8-bit floats.
         dtypes = [arrays[i].dtype.name for i in wanted]
-        missing = any(name.startswith("float8") or (self.grad is None and name not in gradient.dtypes) for name in dtypes)
+        missing = any(
+            name.startswith("float8") or (self.grad is None and name not in gradient.dtypes) for name in dtypes
+        )
         return [] if missing else wanted
 
 

@@ -9,7 +9,9 @@ def transform(kernel, function, shape, dtypes=None, **options):
         return getattr(paddle.fft, function)(x, **options)
 
     name = f"fft_{kernel}/{function}_{shape[-1]}"
-    return Op(name, call, lambda x: getattr(np.fft, function)(x, **options), [values(shape)], dtypes, grad=True, rounds=2)
+    return Op(
+        name, call, lambda x: getattr(np.fft, function)(x, **options), [values(shape)], dtypes, grad=True, rounds=2
+    )
 
 
 COMPLEX, REAL = ["complex64"], ["float32"]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import paddle
-from hypothesis import given, settings
+import pytest
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
@@ -71,25 +72,37 @@ def test_reading(case):
     assert_close(paddle.grad(y, x, to_tensor(weights))[0], expected)
 
 
+def written(shape, key, form):
+    """The result of an assignment, and the gradients of the tensor and the value."""
+    array, leaf = numbered(shape)
+    selected = array[key].shape
+    numbers, value = numbered(selected if form == "full" else selected[-1:], start=-1000)
+    x = leaf.clone()
+    x[on_device(key)] = -7.0 if form == "number" else value
+    x.backward(to_tensor(array))
+    return x, -7.0 if form == "number" else numbers, leaf.grad, value.grad
+
+
 @seeded
 @given(subscripts(), st.sampled_from(["number", "full", "broadcast"]))
 def test_writing(case, form):
     shape, key = case
-    array, leaf = numbered(shape)
-    selected = array[key].shape
-    numbers, value = numbered(selected if form == "full" else selected[-1:], start=-1000)
-    if form == "number":
-        numbers = value = -7.0
-    x = leaf.clone()
-    x[on_device(key)] = value
-    array[key] = numbers
-    assert_same(x, array)
-    if 0 in selected[1:]:  # Paddle gives the gradient kernel shapes that do not fit
-        return
+    try:
+        x, numbers, gradient, value_gradient = written(shape, key, form)
+    except ValueError:
+        # Paddle mixes the axes of some masks and empty indices up before any kernel runs.
+        paddle.set_device("cpu")
+        try:
+            with pytest.raises(ValueError, match="InvalidArgument"):
+                written(shape, key, form)
+        finally:
+            paddle.set_device("opencl")
+        reject()
 
-    weights = numbered(shape)[0]
-    x.backward(to_tensor(weights))
+    expected, weights = numbered(shape)[0], numbered(shape)[0]
+    expected[key] = numbers
+    assert_same(x, expected)
     if form != "number" and weights[key].size:
-        assert_close(value.grad, np.sum(weights[key], tuple(range(len(selected) - value.ndim))))
+        assert_close(value_gradient, np.sum(weights[key], tuple(range(weights[key].ndim - numbers.ndim))))
     weights[key] = 0
-    assert_close(leaf.grad, weights)
+    assert_close(gradient, weights)
