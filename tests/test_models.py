@@ -1,5 +1,7 @@
 """Whole networks against Paddle's CPU, with no tensor work there."""
 
+import gc
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
@@ -85,9 +87,9 @@ def training_step(model, side):
     labels, before = paddle.to_tensor([1, 7]), [weight.clone() for weight in weights]
     with measuring() as moved:
         scores = model(images)
-        loss = sum(
-            F.cross_entropy(each, labels) for each in (scores if isinstance(scores, (list, tuple)) else [scores])
-        )
+        scores = sum(scores) if isinstance(scores, (list, tuple)) else scores
+        # The CPU clips logits at -64, and an untrained network's can be of any size.
+        loss = F.cross_entropy(scores / scores.detach().abs().max(), labels)
         loss.backward()
         optimizer.step()
     assert moved["bytes_to_host"] == 0
@@ -114,6 +116,12 @@ def test_a_training_step_of_every_vision_model(name):
     ours = [training_step(model, side) for model in (eager, paddle.jit.to_static(static, full_graph=True))]
     paddle.set_device("cpu")
     expected_loss, expected_move = training_step(on_cpu, side)
+    # Paddle's caches would keep every model, and all of them do not fit into memory.
+    for weight in [*on_cpu.parameters(), *eager.parameters(), *static.parameters()]:
+        weight.clear_gradient(set_to_zero=False)
+        weight._clear_data()
+    gc.collect()
+    paddle.device.empty_cache()
     for loss, move in ours:
         assert loss == pytest.approx(expected_loss, 1e-4)
         assert np.linalg.norm(move - expected_move) <= 1e-2 * np.linalg.norm(expected_move)

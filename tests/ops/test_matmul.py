@@ -81,6 +81,7 @@ BATCHES = [values((N, 4, 5)), values((N, 5, 7))]
 
 TestProducts = suite(
     Op("bmm", paddle.bmm, np.matmul, BATCHES),
+    Op("kron", paddle.kron, np.kron, [values((N, 1, 4)), values((2, 5))]),
     Op("dot", paddle.dot, lambda x, y: (x * y).sum(-1), [values()] * 2),
     Op("addmm", lambda *x: paddle.addmm(*x, 0.5, 3), lambda b, x, y: b / 2 + 3 * x @ y, [values((7,)), *MATRICES]),
     Op(

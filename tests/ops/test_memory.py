@@ -61,6 +61,10 @@ TestCreation = suite(
 )
 
 
+def test_an_empty_complex_tensor():
+    assert paddle.empty([2], "complex64").fill_(1).tolist() == [1, 1]
+
+
 def test_arange_of_large_integers_is_exact():
     assert paddle.arange(2**60, 2**60 + 3).tolist() == [2**60, 2**60 + 1, 2**60 + 2]
 

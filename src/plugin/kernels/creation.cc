@@ -10,6 +10,11 @@
 namespace paddle_opencl::plugin {
 namespace {
 
+// Paddle gives every device this one, except for complex numbers.
+void empty(const Context& ctx, const IntArray& shape, DataType dtype, Out out) {
+  ctx.output(out, dtype, to_dims(shape));
+}
+
 void full(const Context& ctx, const IntArray& shape, const Scalar& value, DataType dtype, Out out) {
   fill_with(ctx, ctx.output(out, dtype, to_dims(shape)), value);
 }
@@ -95,6 +100,7 @@ void linspace(const Context& ctx, In start, In stop, In count, DataType dtype, O
 }  // namespace
 
 void add_creation_kernels(Registry& registry) {
+  registry.add<"empty", empty>(kComplex);
   registry.add<"full", full>(kAllTypes);
   registry.add<"full_like", full_like>(kAllTypes);
   registry.add<"full_with_tensor", full_with_tensor>(kAllTypes, {.host_inputs = {0}});

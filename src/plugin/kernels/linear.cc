@@ -6,6 +6,7 @@
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
+#include "plugin/kernels/from_formula.h"
 #include "plugin/kernels/groups.h"
 
 namespace paddle_opencl::plugin {
@@ -86,8 +87,9 @@ void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transp
   compute::map(ctx, "x, scale => x * scale", {product, alpha}, {ctx.output(out, x.dtype(), product.shape)});
 }
 
-void legacy_matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, float alpha,
-                        Out dx, Out dy) {
+// Has `work(x, y, dout, dx, dy)` run in the promoted dtype.
+template <class Work>
+void promoted_gradients(const Context& ctx, In x, In y, In dout, Out dx, Out dy, const Work& work) {
   const DType dtype = promoted(x, y);
   const auto widened = [&](In tensor) { return compute::with_dtype(ctx, ctx.view(tensor), dtype); };
   const std::array outputs{ctx.output_like(dx, x), ctx.output_like(dy, y)};
@@ -96,10 +98,18 @@ void legacy_matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_
     const Output& to = outputs.at(i);
     if (to) sums.at(i) = to->dtype == dtype ? Temporary{*to, nullptr} : ctx.temporary(dtype, to->shape);
   }
-  Product{widened(x), widened(y), transpose_x, transpose_y}.gradients(ctx, widened(dout), sums[0], sums[1], alpha);
+  work(widened(x), widened(y), widened(dout), sums[0], sums[1]);
   for (int i = 0; i < 2; ++i) {
     if (outputs.at(i)) compute::cast(ctx, *sums.at(i), *outputs.at(i));
   }
+}
+
+void legacy_matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, float alpha,
+                        Out dx, Out dy) {
+  promoted_gradients(ctx, x, y, dout, dx, dy,
+                     [&](const View& a, const View& b, const View& dc, const Output& da, const Output& db) {
+                       Product{a, b, transpose_x, transpose_y}.gradients(ctx, dc, da, db, alpha);
+                     });
 }
 
 void matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool transpose_y, Out dx, Out dy) {
@@ -110,6 +120,43 @@ void bmm(const Context& ctx, In x, In y, Out out) { matmul(ctx, x, y, false, fal
 
 void bmm_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) {
   matmul_grad(ctx, x, y, dout, false, false, dx, dy);
+}
+
+// In a Kronecker product each axis of x is followed by that of y. Axes of size 1 are left out.
+struct Kronecker {
+  Dims x, y, both;
+
+  Kronecker(In left, In right) {
+    Dims a = shape_of(left);
+    Dims b = shape_of(right);
+    while (a.size() < b.size()) a.insert(0, 1);
+    while (b.size() < a.size()) b.insert(0, 1);
+    for (int i = 0; i < 2 * a.size(); ++i) {
+      const int64_t size = (i % 2 == 0 ? a : b)[i / 2];
+      if (size == 1) continue;
+      both.push_back(size);
+      x.push_back(i % 2 == 0 ? size : 1);
+      y.push_back(i % 2 == 0 ? 1 : size);
+    }
+  }
+};
+
+void kron(const Context& ctx, In x, In y, Out out) {
+  const Kronecker axes(x, y);
+  const Temporary left = compute::with_dtype(ctx, ctx.view(x), promoted(x, y));
+  const Temporary right = compute::with_dtype(ctx, ctx.view(y), left.dtype);
+  compute::map(ctx, compute::forms_of("multiply").for_type(left.dtype), {left.reshaped(axes.x), right.reshaped(axes.y)},
+               {ctx.output(out, paddle_type(left.dtype)).reshaped(axes.both)});
+}
+
+void kron_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) {
+  const Kronecker axes(x, y);
+  promoted_gradients(ctx, x, y, dout, dx, dy,
+                     [&](const View& a, const View& b, const View& dc, const Output& da, const Output& db) {
+                       const compute::Operands inputs{dc.reshaped(axes.both), a.reshaped(axes.x), b.reshaped(axes.y)};
+                       if (da) sum_formula_to<"multiply_dx">(ctx, inputs, da->reshaped(axes.x));
+                       if (db) sum_formula_to<"multiply_dy">(ctx, inputs, db->reshaped(axes.y));
+                     });
 }
 
 // A matrix whose rows are the first `axes` axes.
@@ -242,6 +289,8 @@ void add_linear_kernels(Registry& registry) {
   registry.add<"bmm_grad", bmm_grad>(kFloats | kComplex);
   registry.add<"matmul_with_flatten", matmul_with_flatten>(kFloats);
   registry.add<"matmul_with_flatten_grad", matmul_with_flatten_grad>(kFloats);
+  registry.add<"kron", kron>(kMultipliable, {.mixed_dtypes = true});
+  registry.add<"kron_grad", kron_grad>(kMultipliable, {.mixed_dtypes = true});
   registry.add<"dot", dot>(kMultipliable);
   registry.add<"dot_grad", dot_grad>(kMultipliable);
   registry.add<"addmm", addmm>(kFloats);

@@ -26,7 +26,7 @@ class PlaceInputsPass final : public pir::Pass {
     pir::Builder builder(context);
     for (pir::Operation& op : module->region(0).front()) {
       if (op.name() != "pd_op.data" && op.name() != "pd_op.feed") continue;
-      pir::Value input = op.result(0);
+      const pir::Value input = op.result(0);
       if (!input.type().isa<pir::DenseTensorType>()) continue;
       builder.SetInsertionPointAfter(&op);
       pir::Operation* copy = builder.Build({input}, {}, {input.type()}, context->GetRegisteredOpInfo("pd_op.assign"));
