@@ -89,7 +89,7 @@ std::vector<Scalar> read_scalars(const Context& ctx, In tensor) {
   }
   std::vector<Scalar> values;
   for (size_t at = 0; at < bytes.size(); at += size) {
-    auto element = std::make_shared<phi::Allocation>(&bytes[at], size, phi::CPUPlace());
+    const auto element = std::make_shared<phi::Allocation>(&bytes[at], size, phi::CPUPlace());
     values.emplace_back(DenseTensor(element, {tensor.dtype(), {1}}));
   }
   return values;

@@ -51,7 +51,7 @@ void array_write(const Context& ctx, const TensorArray& /*array*/, In x, const S
   if (std::cmp_greater_equal(index.to<int64_t>(), out->size())) out->resize(index.to<int64_t>() + 1);
   DenseTensor copy;
   copy_element(ctx, x, &copy);
-  out->at(position_in(*out, index.to<int64_t>())) = copy;
+  out->at(position_in(*out, index.to<int64_t>())) = std::move(copy);
 }
 
 void array_pop(const Context& /*ctx*/, const TensorArray& array, int index, TensorArray* rest, Out out) {

@@ -125,7 +125,7 @@ void batch_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, Maybe me
   if (gradients.x) gradients.x = channels_first(*gradients.x, format);
 
   if (use_global_stats || (is_test && !trainable_statistics)) {
-    require(mean && variance, "the running mean and variance are missing");
+    require(mean.is_initialized() && variance.is_initialized(), "the running mean and variance are missing");
     compute::frozen_batch_norm_grad(
         ctx, norm, {.mean = shaped.statistic(*mean), .variance = shaped.statistic(*variance)}, dy, gradients);
   } else if (compute::row_length(dy.shape, norm.axes) > 1) {

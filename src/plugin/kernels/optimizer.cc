@@ -11,7 +11,7 @@ struct Weights {
   Output master;
 
   Weights(const Context& ctx, In given, Maybe given_master, bool multi_precision, Out out, Out master_out) {
-    const bool has_master = multi_precision && given_master;
+    const bool has_master = multi_precision && given_master.is_initialized();
     current = ctx.view(has_master ? *given_master : given);
     parameter = ctx.output_like(out, given);
     if (has_master) master = ctx.output_like(master_out, *given_master);
@@ -67,7 +67,7 @@ void adadelta(const Context& ctx, In parameter, In gradient, In squares, In upda
 void rmsprop(const Context& ctx, In parameter, In squares, In gradient, In velocity, In rate, Maybe means, Maybe master,
              float epsilon, float rho, float mu, bool centered, bool multi_precision, Out parameter_out,
              Out velocity_out, Out squares_out, Out means_out, Out master_out) {
-  require(!centered || means, "a centered update needs the mean gradient");
+  require(!centered || means.is_initialized(), "a centered update needs the mean gradient");
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(
       ctx,
@@ -105,8 +105,8 @@ void adamw(const Context& ctx, In parameter, In gradient, In rate, In first, In 
            float rate_ratio, float decay, bool with_decay, bool /*lazy*/, int64_t /*rows_for_threads*/,
            bool multi_precision, bool shared_powers, bool amsgrad, Out parameter_out, Out first_out, Out second_out,
            Out second_max_out, Out power1_out, Out power2_out, Out master_out) {
-  require(!amsgrad || second_max, "amsgrad needs the largest second moment");
-  const bool skipped = skip && read_scalars(ctx, *skip).at(0).to<bool>();
+  require(!amsgrad || second_max.is_initialized(), "amsgrad needs the largest second moment");
+  const bool skipped = skip.is_initialized() && read_scalars(ctx, *skip).at(0).to<bool>();
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(
       ctx,
