@@ -16,27 +16,31 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 #define DOUBLE (sizeof(S) == 8)
 #define PI C(3.14159265358979323846)
 
-// PoCL 3.1's vector pow on doubles is wrong beside a lane that is zero.
-INLINE T power(T x, T y) {
-  if (!DOUBLE) return pow(x, y);
-  S lanes[W];
-  ROLLED for (int l = 0; l < W; ++l) lanes[l] = pow(((const S*)&x)[l], ((const S*)&y)[l]);
-  return VLOAD(lanes);
-}
+// On vectors of doubles, PoCL 3.1's pow is wrong beside a lane that is zero, and its fmod is inexact for huge
+// quotients.
+#define DEFINE_LANE_BY_LANE(name, function)                                                       \
+  INLINE T name(T x, T y) {                                                                       \
+    if (!DOUBLE) return function(x, y);                                                           \
+    S lanes[W];                                                                                   \
+    ROLLED for (int l = 0; l < W; ++l) lanes[l] = function(((const S*)&x)[l], ((const S*)&y)[l]); \
+    return VLOAD(lanes);                                                                          \
+  }
+DEFINE_LANE_BY_LANE(power, pow)
+DEFINE_LANE_BY_LANE(left_over, fmod)
 
 // log(1 + exp(x)), without overflow.
 INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
 
 // Takes the sign of y. A float quotient is not to be trusted here, but fmod is exact.
 INLINE T modulo(T x, T y) {
-  const T rest = fmod(x, y);
+  const T rest = left_over(x, y);
   return where(rest == 0, copysign(C(0), y), where((rest < 0) != (y < 0), rest + y, rest));
 }
 
-INLINE T quotient(T x, T y) { return where(isinf(x) | (y == 0), x / y, rint((x - fmod(x, y)) / y)); }
+INLINE T quotient(T x, T y) { return where(isinf(x) | (y == 0), x / y, rint((x - left_over(x, y)) / y)); }
 
 INLINE T floor_quotient(T x, T y) {
-  const T rest = fmod(x, y), whole = rint((x - rest) / y) - number((rest != 0) & ((rest < 0) != (y < 0)));
+  const T rest = left_over(x, y), whole = rint((x - rest) / y) - number((rest != 0) & ((rest < 0) != (y < 0)));
   return where(y == 0, x / y, where(whole == 0, copysign(C(0), x / y), whole));
 }
 
@@ -63,7 +67,9 @@ DEFINE_PERIODIC(tangent, tan)
 #else
 
 // These give 0 for a divisor of 0, and wrap where the hardware would trap.
-INLINE T quotient(T x, T y) { return where(y == 0, 0, where(y == C(-1), -x, x / where((y == 0) | (y == C(-1)), 1, y))); }
+INLINE T quotient(T x, T y) {
+  return where(y == 0, 0, where(y == C(-1), -x, x / where((y == 0) | (y == C(-1)), 1, y)));
+}
 INLINE T floor_quotient(T x, T y) {
   const T whole = quotient(x, y);
   return whole - number((y != 0) & (whole * y != x) & ((x < 0) != (y < 0)));
