@@ -8,7 +8,10 @@
 #include <map>
 #include <thread>
 
+#include "compute/attention/attention.h"
 #include "compute/copy/copy.h"
+#include "compute/gemm/contract.h"
+#include "compute/index/routing.h"
 #include "compute/gemm/convolution.h"
 #include "compute/gemm/matmul.h"
 #include "compute/index/scatter.h"
@@ -163,6 +166,64 @@ void streaming(benchmark::State& state, DType out_dtype, int64_t bytes, void (*w
           {[&] { target.stream().copy({.buffer = y.buffer}, {.buffer = x.buffer}, 4 * x.size()); }, 8 * x.size()});
 }
 
+// One row times 64 MB of weights. Floats have as their rival a copy of as many bytes, half read and half written.
+void matrix_vector(benchmark::State& state, DType dtype) {
+  const PooledTarget target;
+  const int64_t columns = kSide * 4 / size_of(dtype);
+  const Temporary x = target.random({1, kSide}, dtype);
+  const Temporary weights = target.random({kSide, columns}, dtype);
+  const Temporary spare = target.random(weights.shape, dtype);
+  const Temporary y = target.random({1, columns}, dtype);
+  const View matrix = state.range(0) != 0 ? weights.reshaped({columns, kSide}).swapped(0, 1) : View(weights);
+  const int64_t bytes = weights.size() * size_of(dtype);
+  measure(state, target, "GB/s", bytes, [&] { matmul(target, x, matrix, y); }, {[&] { copy(target, weights, spare); }, 2 * bytes});
+}
+
+// Its rival is the float32 product of the same shape.
+void quantized_matrix_vector(benchmark::State& state, int bits) {
+  const PooledTarget target;
+  const int64_t group = state.range(0);
+  const Temporary x = target.random({1, kSide});
+  const Temporary weights = target.random({kSide, kSide});
+  const Temporary y = target.random({1, kSide});
+  const Temporary values = target.temporary(DType::kInt8, {kSide * bits / 8, kSide});
+  const Temporary scales = target.temporary(DType::kFloat32, {kSide / group, kSide});
+  const Quantized packed{.values = values, .scales = scales, .bits = bits, .group = group};
+  quantize(target, weights, packed);
+  measure(state, target, "GFLOP/s", 2 * weights.size(), [&] { contract(target, x, packed, y); },
+          {[&] { matmul(target, x, weights.swapped(0, 1), y); }, 2 * weights.size()});
+}
+
+// bfloat16 tokens, of which a random half are text. The rival is a plain copy of them.
+void routing(benchmark::State& state, bool outwards) {
+  const PooledTarget target;
+  const Dims shape{32768, 2560};
+  const Temporary tokens = target.random(shape, DType::kBFloat16);
+  const Temporary rows = target.random({2, shape[0], shape[1]}, DType::kBFloat16);
+  const Temporary integers = target.temporary(DType::kInt32, {3, shape[0]});
+  uniform_integers(target, {}, 0, 2, integers);
+  rank_tokens(target, integers.at(0, 0), integers.at(0, 1), integers.at(0, 2));
+  const Route text{.index = integers.at(0, 1), .rows = rows.at(0, 0)};
+  const Route image{.index = integers.at(0, 2), .rows = rows.at(0, 1)};
+  measure(state, target, "GB/s", 4 * tokens.size(), [&] { route_tokens(target, integers.at(0, 0), tokens, text, image, outwards); },
+          {[&] { copy(target, tokens, rows.at(0, 0)); }, 4 * tokens.size()});
+}
+
+// Causal, with 16 heads of 64.
+void attention(benchmark::State& state, bool backward) {
+  const PooledTarget target;
+  const int64_t length = state.range(0);
+  const Temporary all = target.random({8, 1, length, 16, 64});
+  const auto tensor = [&](int which) { return all.at(0, which).swapped(1, 2); };
+  const Temporary log_sums = target.temporary(DType::kFloat32, {1, 16, length});
+  const Attention form{.q = tensor(0), .k = tensor(1), .v = tensor(2), .scale = 0.125, .causal = true};
+  attend(target, form, tensor(3), log_sums);
+  measure(state, target, "GFLOP/s", (backward ? 5 : 2) * length * length * 16 * 64, [&] {
+    backward ? attend_grad(target, form, tensor(3), log_sums, {tensor(4), tensor(5), tensor(6), tensor(7)})
+             : attend(target, form, tensor(3), log_sums);
+  });
+}
+
 template <class... Args>
 benchmark::internal::Benchmark* add_case(const char* name, Args... args) {
   return benchmark::RegisterBenchmark(name, args...)->Iterations(1)->UseManualTime()->Unit(benchmark::kMillisecond);
@@ -183,6 +244,15 @@ void add_cases() {
     cases->Args({8, 512, 3, 512, 3, 1, 1})->Args({1, 96, 200, 24, 3, 1, 1});
     cases->Args({6, 240, 48, 240, 5, 1, 240})->Args({4, 64, 112, 64, 3, 2, 64});
   }
+
+  add_case("matvec_float32", matrix_vector, DType::kFloat32)->ArgName("transposed")->DenseRange(0, 1);
+  add_case("matvec_bfloat16", matrix_vector, DType::kBFloat16)->ArgName("transposed")->DenseRange(0, 1);
+  add_case("matvec_int8", quantized_matrix_vector, 8)->ArgName("group")->Arg(64)->Arg(kSide);
+  add_case("matvec_int4", quantized_matrix_vector, 4)->ArgName("group")->Arg(64)->Arg(kSide);
+  add_case("route_out", routing, true);
+  add_case("route_back", routing, false);
+  add_case("attention", attention, false)->ArgName("length")->Arg(4096);
+  add_case("attention_grad", attention, true)->ArgName("length")->Arg(1024);
 
   const auto add_stream = [](const char* name, int64_t bytes, void (*work)(const Matrices&),
                              DType out = DType::kFloat32) { add_case(name, streaming, out, bytes, work); };

@@ -89,6 +89,46 @@ def lstm_training() -> Job:
     return training(lambda: layers[2](layers[1](layers[0](words), None, lengths)[0]), words % 12, optimizer)
 
 
+def encoder_training() -> Job:
+    """A BERT of MiniLM's size."""
+    layer = nn.TransformerEncoderLayer(384, 12, 1536, dropout=0.0, activation="gelu")
+    layers = nn.LayerList([nn.Embedding(30522, 384), nn.TransformerEncoder(layer, 6), nn.Linear(384, 4)])
+    words = paddle.randint(0, 30000, [8, 64])
+    mask = (words % 4 == 0).astype("float32").unsqueeze([1, 2]) * -1e4
+    optimizer = paddle.optimizer.AdamW(5e-5, parameters=layers.parameters(), grad_clip=nn.ClipGradByGlobalNorm(1.0))
+    return training(lambda: layers[2](layers[1](layers[0](words), mask)[:, 0]), words[:, 0] % 4, optimizer)
+
+
+def generation() -> Job:
+    """32 greedy tokens through PaddleFormers. Its fused norm has no CPU kernel."""
+    from huggingface_hub import snapshot_download
+    from paddleformers.utils import downloader
+
+    downloader.DOWNLOAD_CHECK = True  # or it would send a usage report
+    from paddleformers.transformers import AutoModelForCausalLM
+
+    folder = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["model.safetensors", "*config.json"])
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32", convert_from_hf=True, load_checkpoint_format="")
+    model.config.fuse_rms_norm = paddle.get_device() != "cpu"
+    model.eval()
+    prompt = paddle.arange(100, 120)[None]
+    return lambda: model.generate(prompt, max_new_tokens=32, min_length=64, decode_strategy="greedy_search", use_cache=True)[0].numpy()
+
+
+def tiny_ops() -> Job:
+    """1,000 eager ops on 16x16 tensors."""
+    start, other, matrix = (paddle.randn([16, 16]) for _ in range(3))
+
+    def job() -> object:
+        x = start
+        for _ in range(100):
+            y = nn.functional.softmax(nn.functional.relu(paddle.tanh(x @ matrix) * other + start))
+            x = x + paddle.scale(y - y.mean(axis=0), 0.01)
+        return x.numpy()
+
+    return job
+
+
 JOBS: dict[str, Callable[[], Job]] = {
     "ocr_det": partial(ocr, "det", [1, 3, 736, 960]),
     "ocr_rec": partial(ocr, "rec", [6, 3, 48, 704]),
@@ -97,6 +137,9 @@ JOBS: dict[str, Callable[[], Job]] = {
     "resnet18_train": partial(vision_training, models.resnet18),
     "mobilenetv3_train": partial(vision_training, models.mobilenet_v3_small),
     "lstm_train": lstm_training,
+    "encoder_train": encoder_training,
+    "llm_generate": generation,
+    "tiny_ops": tiny_ops,
 }
 
 

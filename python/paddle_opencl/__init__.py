@@ -1,10 +1,12 @@
-"""PaddlePaddle on OpenCL devices. Paddle finds the device by itself; this package only reports on it."""
+"""PaddlePaddle on OpenCL devices. Paddle finds the device by itself; importing this package adapts the rest."""
 
 from typing import TypedDict
 
-from paddle_opencl import _native
+from paddle_opencl import _adapters, _native
 
 __all__ = ["Stats", "stats"]
+
+_adapters.install()
 
 
 class Stats(TypedDict):

@@ -23,9 +23,13 @@ class Device(NamedTuple):
     float64: int
 
 
+def library_path() -> str:
+    return str(distribution("paddle-opencl").locate_file("paddle_opencl/libpaddle_opencl.so"))
+
+
 @cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(distribution("paddle-opencl").locate_file("paddle_opencl/libpaddle_opencl.so")))
+    return ctypes.CDLL(library_path())
 
 
 def table(name: str) -> list[list[str]]:

@@ -69,6 +69,18 @@ void tune_pocl() {
   }
 }
 
+// PoCL's threads start when its devices are first listed, and inherit this thread's policy. As batch threads they do
+// not push the host off its core at every launch.
+std::vector<cl::Device> devices_of(const cl::Platform& platform) {
+  const sched_param none{};
+  const bool as_batch = platform.getInfo<CL_PLATFORM_NAME>() == "Portable Computing Language" &&
+                        sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &none) == 0;
+  std::vector<cl::Device> devices;
+  platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
+  if (as_batch) sched_setscheduler(0, SCHED_OTHER, &none);
+  return devices;
+}
+
 }  // namespace
 
 std::vector<DeviceInfo> discover_devices() {
@@ -78,9 +90,7 @@ std::vector<DeviceInfo> discover_devices() {
   cl::Platform::get(&platforms);
   std::vector<DeviceInfo> found;
   for (const cl::Platform& platform : platforms) {
-    std::vector<cl::Device> devices;
-    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
-    for (const cl::Device& device : devices) {
+    for (const cl::Device& device : devices_of(platform)) {
       if (!usable(device)) continue;
       const DeviceInfo info = describe(platform, device);
       found.insert(std::ranges::upper_bound(found, info.kind, {}, &DeviceInfo::kind), info);

@@ -15,6 +15,8 @@ namespace {
 
 // Some drivers start nothing, or even deadlock, until they are flushed.
 constexpr int64_t kLaunchesPerFlush = 16;
+// Waking a CPU driver's threads costs more than a small kernel does, so this many wait to start together.
+constexpr int kMostHeld = 64;
 // The host runs at most twice this far ahead of the device.
 constexpr int64_t kLaunchesPerCheckpoint = 2048;
 // Uploads are copied aside so that they need no wait, while those copies total less than this.
@@ -71,6 +73,11 @@ struct Stream::State {
   Device& device;
   cl::CommandQueue commands;
   std::atomic<int64_t> launches;
+  std::atomic<int> openings;
+
+  std::mutex launching;  // guards these two
+  cl::UserEvent gate;
+  int held = 0;
 
   std::mutex mutex;  // guards the rest
   cl::Event checkpoint;
@@ -81,21 +88,51 @@ struct Stream::State {
 
   explicit State(Device& owner) : device(owner) {}
 
-  const cl::CommandQueue& queue() const {
-    require_original_process();
-    return commands;
+  // The queue, for any work but a launch. What was held back starts, and nothing is held while this lasts.
+  class Open {
+   public:
+    explicit Open(State& state) : state_(state) {
+      require_original_process();
+      const std::scoped_lock lock(state.launching);
+      ++state.openings;
+      state.release_held();
+    }
+    Open(const Open&) = delete;
+    Open& operator=(const Open&) = delete;
+    ~Open() { --state_.openings; }
+    const cl::CommandQueue* operator->() const { return &state_.commands; }
+
+   private:
+    State& state_;
+  };
+  Open queue() { return Open(*this); }
+
+  void release_held() {
+    if (std::exchange(held, 0) > 0) gate.setStatus(CL_COMPLETE);
   }
 
-  cl::Event mark() const {
+  void enqueue(cl_kernel kernel, Grid grid) {
+    const size_t group_size = grid.group_size;
+    const size_t items = grid.groups * group_size;
+    const std::scoped_lock lock(launching);
+    const bool holds = grid.groups == 1 && device.info().kind == DeviceKind::kCpu && openings == 0;
+    const bool first = holds && held == 0;
+    if (first) gate = cl::UserEvent(device.context());
+    check(clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &group_size, first ? 1 : 0, first ? &gate() : nullptr, nullptr),
+          "launch a kernel");
+    if (!holds || ++held == kMostHeld) release_held();
+  }
+
+  cl::Event mark() {
     cl::Event marker;
-    check(queue().enqueueMarkerWithWaitList(nullptr, &marker), "record an event");
-    check(queue().flush(), "flush a stream");
+    check(queue()->enqueueMarkerWithWaitList(nullptr, &marker), "record an event");
+    check(queue()->flush(), "flush a stream");
     return marker;
   }
 
   void pace() {
     const int64_t count = ++launches;
-    if (count % kLaunchesPerFlush == 0) check(queue().flush(), "flush a stream");
+    if (count % kLaunchesPerFlush == 0) check(commands.flush(), "flush a stream");
     if (count % kLaunchesPerCheckpoint != 0) return;
     const std::scoped_lock lock(mutex);
     if (const cl::Event previous = std::exchange(checkpoint, mark()); previous() != nullptr) {
@@ -109,15 +146,15 @@ struct Stream::State {
     }
   }
 
-  void clear_fault() const {
+  void clear_fault() {
     const Fault none{};
-    check(queue().enqueueWriteBuffer(fault, CL_TRUE, 0, sizeof(none), &none), "clear the index check");
+    check(queue()->enqueueWriteBuffer(fault, CL_TRUE, 0, sizeof(none), &none), "clear the index check");
   }
 
   void raise_fault() {
     if (!std::exchange(may_have_fault, false)) return;
     Fault found{};
-    check(queue().enqueueReadBuffer(fault, CL_TRUE, 0, sizeof(found), &found), "read the index check");
+    check(queue()->enqueueReadBuffer(fault, CL_TRUE, 0, sizeof(found), &found), "read the index check");
     if (found.raised == 0) return;
     clear_fault();
     fail(ErrorKind::kOutOfRange, "[{}] index {} is out of range for an axis of size {}",
@@ -138,41 +175,38 @@ Device& Stream::device() const { return state_->device; }
 const Capabilities& Stream::capabilities() const { return state_->device.capabilities(); }
 
 void Stream::launch(Kernel& kernel, Grid grid, const Arguments& arguments) {
-  const cl::CommandQueue& queue = state_->queue();
-  const size_t group_size = grid.group_size;
-  const size_t items = grid.groups * group_size;
+  require_original_process();
   {
     const std::scoped_lock lock(kernel.mutex);
     cl_uint index = 0;
     for (const auto& [size, value] : arguments.entries()) {
       check(clSetKernelArg(kernel.handle, index++, size, value), "set a kernel argument");
     }
-    check(clEnqueueNDRangeKernel(queue(), kernel.handle, 1, nullptr, &items, &group_size, 0, nullptr, nullptr),
-          "launch a kernel");
+    state_->enqueue(kernel.handle, grid);
   }
   state_->pace();
 }
 
 void Stream::upload(Location to, const void* from, int64_t bytes) {
-  const cl::CommandQueue& queue = state_->queue();
+  const State::Open queue = state_->queue();
   const cl::Buffer buffer(to.buffer, true);
   counters().bytes_to_device += bytes;
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
   if (state_->staged_bytes + bytes > kStagingBytes) {
-    check(queue.enqueueWriteBuffer(buffer, CL_TRUE, to.offset, bytes, from), "copy to the device");
+    check(queue->enqueueWriteBuffer(buffer, CL_TRUE, to.offset, bytes, from), "copy to the device");
     return;
   }
   const auto* source = static_cast<const std::byte*>(from);
   State::Staged copy{.bytes = {source, source + bytes}, .written = {}};
-  check(queue.enqueueWriteBuffer(buffer, CL_FALSE, to.offset, bytes, copy.bytes.data(), nullptr, &copy.written),
+  check(queue->enqueueWriteBuffer(buffer, CL_FALSE, to.offset, bytes, copy.bytes.data(), nullptr, &copy.written),
         "copy to the device");
   state_->staged.push_back(std::move(copy));
   state_->staged_bytes += bytes;
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
-  check(clEnqueueReadBuffer(state_->queue()(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr, nullptr),
+  check(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr, nullptr),
         "copy from the device");
   counters().bytes_to_host += bytes;
   const std::scoped_lock lock(state_->mutex);
@@ -183,7 +217,7 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
   const bool same_buffer = to.buffer == from.buffer;
   if (same_buffer && to.offset == from.offset) return;
   const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
-    check(clEnqueueCopyBuffer(state_->queue()(), source, target, source_offset, target_offset, bytes, 0, nullptr,
+    check(clEnqueueCopyBuffer(state_->queue()->get(), source, target, source_offset, target_offset, bytes, 0, nullptr,
                               nullptr),
           "copy on the device");
   };
@@ -204,7 +238,7 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
 }
 
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
-  check(clEnqueueFillBuffer(state_->queue()(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
+  check(clEnqueueFillBuffer(state_->queue()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
         "fill a buffer");
 }
 
@@ -222,7 +256,7 @@ void Stream::wait(const Event& event) {
     return;
   }
   const std::vector<cl::Event> markers{marker};
-  check(state_->queue().enqueueBarrierWithWaitList(&markers), "wait for an event");
+  check(state_->queue()->enqueueBarrierWithWaitList(&markers), "wait for an event");
 }
 
 bool Stream::idle() {
@@ -237,13 +271,13 @@ bool Stream::idle() {
 }
 
 void Stream::synchronize() {
-  check(state_->queue().finish(), "run queued work");
+  check(state_->queue()->finish(), "run queued work");
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
   state_->raise_fault();
 }
 
-void Stream::drain() const { state_->commands.finish(); }
+void Stream::drain() const { state_->queue()->finish(); }
 
 cl_mem Stream::fault_record() {
   const std::scoped_lock lock(state_->mutex);

@@ -1,6 +1,7 @@
 #include "plugin/context.h"
 
 #include "compute/copy/copy.h"
+#include "compute/core/axes.h"
 #include "device/device.h"
 #include "device/process.h"
 
@@ -23,6 +24,23 @@ Stream& stream_of(const phi::CustomContext& context) {
 
 Dims from_paddle(const phi::DDim& dims) { return {dims.Get(), dims.Get() + std::max(dims.size(), 0)}; }
 
+constexpr int kMostStridedAxes = 5;
+
+// Whether its strides give each element a place of its own in its storage. Those of a tensor passed as `out=` may be
+// left from another shape.
+bool can_be_written(In tensor) {
+  if (!tensor.has_allocation() || !on_device(tensor) || tensor.strides().size() != tensor.dims().size()) return false;
+  const View view{.shape = from_paddle(tensor.dims()), .strides = from_paddle(tensor.strides())};
+  compute::Axes axes;
+  for (int axis = 0; axis < view.rank(); ++axis) axes.push_back({.size = view.shape[axis], .strides = {view.strides[axis]}});
+  int64_t extent = 1;
+  for (const compute::Axis& axis : compute::simplified(axes, 0)) {
+    if (std::abs(axis.strides[0]) < extent) return false;
+    extent += (axis.size - 1) * std::abs(axis.strides[0]);
+  }
+  return tensor.offset() + (view.highest() + 1) * phi::SizeOf(tensor.dtype()) <= tensor.Holder()->size();
+}
+
 }  // namespace
 
 DType dtype_of(DataType dtype) {
@@ -43,7 +61,8 @@ Operand number(const Scalar& value, DataType dtype) {
   return dtype_of(dtype) > DType::kInt64 ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
 }
 
-Context::Context(const phi::CustomContext& paddle) : Target(stream_of(paddle)), paddle_(paddle) {}
+Context::Context(const phi::CustomContext& paddle, bool takes_views)
+: Target(stream_of(paddle)), paddle_(paddle), takes_views_(takes_views) {}
 
 View Context::located(In tensor, const Dims& strides) const {
   View result{.dtype = dtype_of(tensor.dtype()), .shape = shape_of(tensor), .strides = strides};
@@ -60,11 +79,18 @@ View Context::located(In tensor, const Dims& strides) const {
   return result;
 }
 
-View Context::view(In tensor) const { return located(tensor, compute::dense_strides(shape_of(tensor))); }
+View Context::view(In tensor) const {
+  if (!takes_views_) return located(tensor, compute::dense_strides(shape_of(tensor)));
+  const View result = strided(tensor);
+  if (result.rank() <= kMostStridedAxes || result.dense()) return result;
+  const Temporary compact = compute::cloned(*this, result);
+  retained_.push_back(compact.owner);
+  return compact;
+}
 
 View Context::strided(In tensor) const {
   return tensor.strides().size() == tensor.dims().size() ? located(tensor, from_paddle(tensor.strides()))
-                                                         : view(tensor);
+                                                         : located(tensor, compute::dense_strides(shape_of(tensor)));
 }
 
 Operand Context::view_or(Maybe tensor, const Dims& shape, double fallback) const {
@@ -74,12 +100,20 @@ Operand Context::view_or(Maybe tensor, const Dims& shape, double fallback) const
 View Context::output(Out out, DataType dtype) const {
   const Dims shape = shape_of(*out);
   require(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }), "the output would have shape {}", shape);
+  if (takes_views_) {
+    if (out->dtype() == dtype && can_be_written(*out)) return strided(*out);
+    if (out->has_allocation()) separate(out, *out);
+    out->set_strides(phi::DenseTensorMeta::calc_strides(out->dims()));
+  }
   paddle_.Alloc(out, dtype);
-  return view(*out);
+  return located(*out, compute::dense_strides(shape));
 }
 
 View Context::output(Out out, DataType dtype, const Dims& shape) const {
-  out->Resize(phi::DDim(shape.begin(), shape.size()));
+  if (!takes_views_ || shape != shape_of(*out)) {
+    if (takes_views_) out->set_strides(phi::DenseTensorMeta::calc_strides(out->dims()));
+    out->Resize(phi::DDim(shape.begin(), shape.size()));
+  }
   return output(out, dtype);
 }
 

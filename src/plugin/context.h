@@ -52,7 +52,8 @@ Operand number(const Scalar& value, DataType dtype);
 // One call of a Paddle kernel: turns its tensors into views, and is the target of its engine calls.
 class Context final : public compute::Target {
  public:
-  explicit Context(const phi::CustomContext& paddle);
+  // With `takes_views`, Paddle has left the tensors as they are, outputs in place too.
+  explicit Context(const phi::CustomContext& paddle, bool takes_views = false);
 
   const phi::CustomContext& paddle() const { return paddle_; }
 
@@ -82,8 +83,9 @@ class Context final : public compute::Target {
   View located(In tensor, const Dims& strides) const;
 
   const phi::CustomContext& paddle_;
-  // Storage that separate() took away stays out of the pool until the call ends.
-  mutable std::vector<std::shared_ptr<phi::Allocation>> retained_;
+  bool takes_views_;
+  // Storage that stays out of the pool until the call ends.
+  mutable std::vector<std::shared_ptr<void>> retained_;
 };
 
 // float64, where the device has it.

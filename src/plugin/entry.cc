@@ -70,7 +70,9 @@ std::string counter_table() {
   const Counters& totals = counters();
   std::string table = fmt::format("{}\t{}\t{}\t{}\n", totals.program_builds.load(), totals.program_loads.load(),
                                   totals.bytes_to_device.load(), totals.bytes_to_host.load());
-  for (const Operation* op : operations()) table += fmt::format("{}\t{}\n", op->name, op->launches.load());
+  for (const Operation* op : operations()) {
+ if (op->launches > 0) table += fmt::format("{}\t{}\n", op->name, op->launches.load());
+}
   return table;
 }
 

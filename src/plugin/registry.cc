@@ -43,7 +43,7 @@ std::string signature(const phi::KernelArgsDef& arguments) {
 
 }  // namespace
 
-void Registry::add(std::string_view op, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
+void Registry::add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
                    phi::KernelArgsParseFn parse) {
   const std::string name(op);
   std::vector<std::string_view> dtype_names;
@@ -51,10 +51,10 @@ void Registry::add(std::string_view op, DTypes dtypes, const Liberties& libertie
   for (int bit = 0; bit < std::numeric_limits<DTypes>::digits; ++bit) {
     if ((dtypes >> bit & 1U) == 0) continue;
     const auto dtype = static_cast<DataType>(bit);
-    const phi::KernelKey key(paddle::experimental::StringToBackend(kDeviceType), phi::DataLayout::ALL_LAYOUT, dtype);
+    const phi::KernelKey key(paddle::experimental::StringToBackend(kDeviceType), layout, dtype);
     phi::Kernel kernel = blank;
     phi::KernelArgsDef& arguments = *kernel.mutable_args_def();
-    parse(key, &arguments);
+    parse({key.backend(), phi::DataLayout::ALL_LAYOUT, dtype}, &arguments);
     const KeyedKernel* model = cpu_model(name, dtype);
     if (model != nullptr) {
       copy_exceptions(model->second.args_def().input_defs(), model->first.dtype(), arguments.input_defs());
@@ -71,6 +71,7 @@ void Registry::add(std::string_view op, DTypes dtypes, const Liberties& libertie
       signatures = signature(arguments) + "\t" + (model != nullptr ? signature(model->second.args_def()) : "");
     }
   }
+  if (layout == phi::DataLayout::STRIDED) return;
   table_ += fmt::format("{}\t{}\t{}\n", op, fmt::join(dtype_names, ","), signatures);
 }
 

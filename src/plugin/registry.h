@@ -48,15 +48,15 @@ struct Name {
 };
 
 // What Paddle calls in place of `Function`: it counts the launch and converts exceptions.
-template <Name Op, auto Function>
+template <Name Op, auto Function, bool TakesViews>
 struct Entry;
-template <Name Op, class... Args, void (*Function)(const Context&, Args...)>
-struct Entry<Op, Function> {
+template <Name Op, class... Args, void (*Function)(const Context&, Args...), bool TakesViews>
+struct Entry<Op, Function, TakesViews> {
   static void run(const phi::CustomContext& paddle, Args... args) {
     static Operation& counted = operation(Op.view());
     try {
       const OperationScope scope(counted);
-      Function(Context(paddle), std::forward<Args>(args)...);
+      Function(Context(paddle, TakesViews), std::forward<Args>(args)...);
     } catch (...) {
       rethrow_for_paddle(Op.view());
     }
@@ -76,19 +76,28 @@ class Registry {
   // kernel takes: nothing checks that but the tests, through table().
   template <Name Op, auto Function>
   void add(DTypes dtypes, const Liberties& liberties = {}) {
-    constexpr auto* kRun = &Entry<Op, Function>::run;
-    using Pointer = std::remove_const_t<decltype(kRun)>;
-    using Adapter = phi::KernelImpl<Pointer, kRun>;
-    add(Op.view(), dtypes, liberties,
-        phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
-        &phi::KernelArgsParseFunctor<Pointer>::Parse);
+    add_entry<&Entry<Op, Function, false>::run>(Op.view(), phi::DataLayout::ALL_LAYOUT, dtypes, liberties);
+  }
+
+  // For a function that works with any strides: in eager mode, views then reach it without being copied.
+  template <Name Op, auto Function>
+  void add_for_views(DTypes dtypes, const Liberties& liberties = {}) {
+    add<Op, Function>(dtypes, liberties);
+    add_entry<&Entry<Op, Function, true>::run>(Op.view(), phi::DataLayout::STRIDED, dtypes, liberties);
   }
 
   // A line for each kernel: its name, its dtypes, its signature, and that of the CPU kernel.
   const std::string& table() const { return table_; }
 
  private:
-  void add(std::string_view op, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
+  template <auto Run>
+  void add_entry(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties) {
+    using Adapter = phi::KernelImpl<decltype(Run), Run>;
+    add(op, layout, dtypes, liberties, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
+        &phi::KernelArgsParseFunctor<decltype(Run)>::Parse);
+  }
+
+  void add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
            phi::KernelArgsParseFn parse);
 
   std::string table_;

@@ -20,7 +20,7 @@ def product(case, left, right, transposed=(False, False), dtypes=("float32",), *
 
 
 TestMatmul = suite(
-    product("plain", (N, 19), (19, 37), dtypes=None, engine=True),
+    product("plain", (N, 5, 19), (19, 37), dtypes=None, engine=True),
     product("transposed_x", (19, 13), (19, 37), (True, False), engine=True),
     product("transposed_y", (13, 19), (37, 19), (False, True), engine=True),
     product("transposed_both", (19, 13), (37, 19), (True, True), engine=True),
@@ -30,7 +30,12 @@ TestMatmul = suite(
     product("vector_matrix", (7,), (N, 7, 9)),
     product("matrix_vector", (N, 5, 7), (7,)),
     product("no_terms", (5, N), (N, 4)),
-    product("split_sum", (2, 700), (700, 3), dtypes=["float32", "bfloat16"], engine=True),
+    product("one_row", (1, 70), (70, 2100), dtypes=["float32", "bfloat16"], engine=True),
+    product("one_row_transposed", (2, 1, 1100), (2, 7, 1100), (False, True), dtypes=["float32", "float16"], engine=True),
+    product("few_columns", (50, 21), (21, 3), engine=True),
+    product("few_columns_transposed", (21, 50), (21, 2), (True, False)),
+    product("long_dot", (200_001,), (200_001,), engine=True, large=True),
+    product("split_sum", (5, 700), (700, 6), dtypes=["float32", "bfloat16"], engine=True),
     *(
         product(f"large_{x:d}{y:d}", (701, 333)[:: 1 if x else -1], (1100, 701)[:: 1 if y else -1], (x, y), **heavy)
         for x in (False, True)

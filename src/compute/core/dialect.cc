@@ -57,12 +57,13 @@ std::string prelude(const Dialect& dialect) {
 }
 
 std::string prelude(const Dialect& dialect, DType input, DType output) {
-  const auto accessors = [&](std::string_view suffix, DType stored) {
-    return fmt::format(
-        "#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
-        converted(math_type(stored), dialect.math, decoded(stored, "bits")), encoded(dialect.math, stored, "value"));
-  };
-  return prelude(dialect) + accessors("", input) + accessors("_out", output);
+  return prelude(dialect) + accessors(dialect, "", input) + accessors(dialect, "_out", output);
+}
+
+std::string accessors(const Dialect& dialect, std::string_view suffix, DType stored) {
+  return fmt::format(
+      "#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
+      converted(math_type(stored), dialect.math, decoded(stored, "bits")), encoded(dialect.math, stored, "value"));
 }
 
 std::string decoded(DType stored, std::string_view bits) {

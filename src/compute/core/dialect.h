@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 
 #include "compute/core/view.h"
@@ -20,7 +21,7 @@ struct Dialect {
 };
 
 // The usual choice for a kernel that computes in `math` and whose indices stay below `reach`.
-Dialect dialect_for(const Capabilities& device, DType math, int64_t reach);
+Dialect dialect_for(const Capabilities& device, DType math, int64_t reach = std::numeric_limits<int64_t>::max());
 // No index into the view, nor count of its elements, is larger.
 int64_t reach_of(const View& view);
 // Throws if the device cannot compute on this dtype.
@@ -34,6 +35,9 @@ int64_t cpu_groups(const Capabilities& device, int64_t cost);
 std::string prelude(const Dialect& dialect);
 // The same, with Stored, load() and store() for an engine's inputs, and Stored_out, load_out() and store_out().
 std::string prelude(const Dialect& dialect, DType input, DType output);
+
+// Such functions for one more dtype, with a suffix.
+std::string accessors(const Dialect& dialect, std::string_view suffix, DType stored);
 
 // Expressions on vectors, as OpenCL C.
 std::string decoded(DType stored, std::string_view bits);  // has the type math_type(stored)

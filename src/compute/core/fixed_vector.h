@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <cstring>
 #include <iterator>
+#include <memory>
 
 #include "device/error.h"
 
@@ -15,7 +17,21 @@ class FixedVector {
  public:
   using value_type = T;
 
-  FixedVector() = default;
+  // Operands and axes are large and mostly unused, so spare room is neither cleared nor copied.
+  FixedVector() {}  // NOLINT(modernize-use-equals-default): the union would delete it
+  FixedVector(const FixedVector& other) { *this = other; }
+  FixedVector& operator=(const FixedVector& other) {
+    if (this == &other) return *this;
+    if constexpr (sizeof(items_) <= 128) {
+      std::memcpy(static_cast<void*>(&items_), &other.items_, sizeof(items_));
+    } else {
+      std::uninitialized_copy(other.begin(), other.end(), begin());
+    }
+    size_ = other.size_;
+    return *this;
+  }
+  ~FixedVector() = default;
+
   FixedVector(std::initializer_list<T> items) : FixedVector(items.begin(), items.end()) {}
   template <std::input_iterator Iterator>
   FixedVector(Iterator first, Iterator last) {
@@ -40,7 +56,7 @@ class FixedVector {
 
   void push_back(const T& item) {
     if (size_ == Capacity) fail(ErrorKind::kUnsupported, "more than {} axes or operands", Capacity);
-    items_[size_++] = item;
+    std::construct_at(begin() + size_++, item);
   }
   void insert(int position, const T& item) {
     push_back(item);
@@ -59,7 +75,9 @@ class FixedVector {
   }
 
  private:
-  std::array<T, Capacity> items_{};
+  union {
+    std::array<T, Capacity> items_;
+  };
   int size_ = 0;
 };
 

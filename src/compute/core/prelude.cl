@@ -14,6 +14,17 @@
 #define ROLLED PRAGMA(unroll 1)
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
+// For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.
+#if CPU_SHAPE
+#define SHARED private
+#define WAIT_FOR_GROUP()
+#define UNROLL_ON_GPU ROLLED
+#else
+#define SHARED local
+#define WAIT_FOR_GROUP() barrier(CLK_LOCAL_MEM_FENCE)
+#define UNROLL_ON_GPU UNROLL
+#endif
+
 #define VEC(type) JOIN(type, W)
 #define T VEC(S)
 #define AS(type, x) JOIN(as_, VEC(type))(x)
@@ -109,13 +120,11 @@ DEFINE_ACCESS(ulong)
     }                                                                                        \
   }
 
-// Stored, load, store, load_one and store_one, each with the suffix, for tensors of one dtype.
+// Stored, decode, load, store, load_one and store_one, each with the suffix, for tensors of one dtype.
 #define DEFINE_STORED(suffix, type, decoded, encoded)                                                                  \
   typedef type Stored##suffix;                                                                                         \
-  INLINE T load##suffix(global const type* p, Index step, int count) {                                                 \
-    const VEC(type) bits = load_##type(p, step, count);                                                                \
-    return decoded;                                                                                                    \
-  }                                                                                                                    \
+  INLINE T decode##suffix(VEC(type) bits) { return decoded; } \
+  INLINE T load##suffix(global const type* p, Index step, int count) { return decode##suffix(load_##type(p, step, count)); } \
   INLINE void store##suffix(global type* p, Index step, int count, T value) { store_##type(p, step, count, encoded); } \
   INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; }                                 \
   INLINE void store_one##suffix(global type* p, S value) { store##suffix(p, 0, 1, (T)(value)); }
@@ -129,6 +138,11 @@ typedef struct {
 
 // How many lanes of a vector are in use when `left` elements remain.
 INLINE int lanes_for(Index left) { return left < W ? (int)left : W; }
+
+INLINE S sum_of_lanes(T x) {
+  UNROLL for (int round = 1; round < W; round *= 2) x = (T)(x.even, x.even) + (T)(x.odd, x.odd);
+  return x.s0;
+}
 
 // Transposes W vectors in registers, by repeated perfect shuffles.
 INLINE void transpose(T rows[W]) {

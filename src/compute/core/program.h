@@ -8,11 +8,12 @@ namespace paddle_opencl::compute {
 // The variant of a kernel that needs only the prelude and a few whole-number macros.
 struct Program {
   std::string_view kernel;
-  FixedVector<const std::string_view*, 2> texts;
+  FixedVector<const std::string_view*, 4> texts;
   Dialect dialect;
   DType input;
   DType output;
-  FixedVector<std::pair<std::string_view, int>, 8> macros;
+  std::optional<DType> side;  // of a further tensor, for load_side()
+  FixedVector<std::pair<std::string_view, int>, 12> macros;
 
   Source source() const;
   friend auto operator<=>(const Program&, const Program&) = default;

@@ -16,17 +16,21 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 #define DOUBLE (sizeof(S) == 8)
 #define PI C(3.14159265358979323846)
 
+// Sets `result` to a scalar expression of LANE(x).
+#define LANE(x) ((const S*)&x)[l]
+#define LANE_BY_LANE(result, expression) ROLLED for (int l = 0; l < W; ++l)((S*)&result)[l] = expression
+
 // On vectors of doubles, PoCL 3.1's pow is wrong beside a lane that is zero, and its fmod is inexact for huge
 // quotients.
-#define DEFINE_LANE_BY_LANE(name, function)                                                       \
-  INLINE T name(T x, T y) {                                                                       \
-    if (!DOUBLE) return function(x, y);                                                           \
-    S lanes[W];                                                                                   \
-    ROLLED for (int l = 0; l < W; ++l) lanes[l] = function(((const S*)&x)[l], ((const S*)&y)[l]); \
-    return VLOAD(lanes);                                                                          \
+#define DEFINE_SCALAR_FOR_DOUBLES(name, function) \
+  INLINE T name(T x, T y) { \
+    if (!DOUBLE) return function(x, y); \
+    T result; \
+    LANE_BY_LANE(result, function(LANE(x), LANE(y))); \
+    return result; \
   }
-DEFINE_LANE_BY_LANE(power, pow)
-DEFINE_LANE_BY_LANE(left_over, fmod)
+DEFINE_SCALAR_FOR_DOUBLES(power, pow)
+DEFINE_SCALAR_FOR_DOUBLES(left_over, fmod)
 
 // log(1 + exp(x)), without overflow.
 INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
@@ -55,10 +59,9 @@ INLINE T sigmoid(T x) {
   INLINE T name(T x) {                                         \
     const T moderate = function(where(fabs(x) < 8192, x, 0));  \
     if (all(fabs(x) < 8192)) return moderate;                  \
-    S lanes[W];                                                \
-    VSTORE(x, lanes);                                          \
-    for (int l = 0; l < W; ++l) lanes[l] = function(lanes[l]); \
-    return where(fabs(x) < 8192, moderate, VLOAD(lanes));      \
+    T alone; \
+    LANE_BY_LANE(alone, function(LANE(x))); \
+    return where(fabs(x) < 8192, moderate, alone); \
   }
 DEFINE_PERIODIC(sine, sin)
 DEFINE_PERIODIC(cosine, cos)

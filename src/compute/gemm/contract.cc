@@ -5,6 +5,8 @@
 #include "compute/gemm/gpu.cl.h"
 #include "compute/gemm/problem.cl.h"
 #include "compute/gemm/problem.h"
+#include "compute/gemm/quantized.cl.h"
+#include "compute/gemm/thin.cl.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 
@@ -95,43 +97,26 @@ void contract_complex(const Target& target, const View& a, const View& b, const 
   map(target, "rr, ri, ir, ii => complex_of(rr - ii, ri + ir)", products, {c});
 }
 
-}  // namespace
-
-Source Variant::source() const {
-  return {.kernel_name = "gemm",
-          .text = fmt::format(
-              "{}#define RANGE_RANK {}\n#define TILE {}\n#define A_ALONG_K {:d}\n#define B_ALONG_K {:d}\n{}{}",
-              prelude(dialect, input, output), kRangeRank, tile, along_k[kA], along_k[kB], source::problem,
-              dialect.cpu_shaped() ? source::cpu : source::gpu)};
+// Vectors run along n, so that must be the way that c lies. But a thin product has its few rows along m.
+bool better_swapped(const Loops& loops, const View& a, const View& b) {
+  if (count(loops.m) <= kMostThinRows && is_thin(make_problem(loops, a, b))) return false;
+  if (count(loops.n) <= kMostThinRows) {
+    Loops swapped{.batch = loops.batch, .m = loops.n, .n = loops.m, .k = loops.k};
+    for (Axes* axes : {&swapped.m, &swapped.n, &swapped.k}) {
+      for (Axis& axis : *axes) std::swap(axis.strides[kA], axis.strides[kB]);
+    }
+    if (is_thin(make_problem(swapped, b, a))) return true;
+  }
+  return least_spacing(loops.m, kC) < least_spacing(loops.n, kC);
 }
 
-}  // namespace gemm
-
-void contract(const Target& target, const View& a, const View& b, const View& c) {
-  using namespace gemm;
-  require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)),
-          "cannot multiply {} and {} into {}", info(a.dtype).name, info(b.dtype).name, info(c.dtype).name);
-  if (a.empty() || b.empty() || c.empty()) {
-    zero(target, c);
-    return;
-  }
-  if (is_complex(c.dtype)) {
-    contract_complex(target, a, b, c);
-    return;
-  }
-  if (overlap(a, c) || overlap(b, c)) {
-    const Temporary aside = target.temporary(c.dtype, c.shape);
-    contract(target, a, b, aside);
-    copy(target, aside, c);
-    return;
-  }
-
+// With `quantized`, b only has the shape of the weights.
+void multiply(const Target& target, const View& a, const View& b, const View& c, const Quantized* quantized) {
   View partial = c;
   partial.strides = dense_strides_like(c, c.shape);
   const Loops loops = classify(a, b, c, partial);
-  // Vectors run along n, so that must be the way that c lies.
-  if (least_spacing(loops.m, kC) < least_spacing(loops.n, kC)) {
-    contract(target, b, a, c);
+  if (quantized == nullptr && better_swapped(loops, a, b)) {
+    multiply(target, b, a, c, nullptr);
     return;
   }
 
@@ -139,15 +124,22 @@ void contract(const Target& target, const View& a, const View& b, const View& c)
   Problem problem = make_problem(loops, a, b);
   const int64_t reach = std::max({reach_of(a), reach_of(b), reach_of(c)});
   Variant variant{.dialect = dialect_for(device, math_type(c.dtype), reach), .input = a.dtype, .output = c.dtype};
+  if (quantized != nullptr) {
+    variant.quantized_bits = quantized->bits;
+    variant.scales = quantized->scales.dtype;
+    problem.along_k[kB] = 1;
+  }
   int64_t local_memory = 0;
-  if (device.cpu_shaped()) {
+  if (is_thin(problem)) {
+    plan_thin(device, problem, variant);
+  } else if (device.cpu_shaped()) {
     local_memory = plan_for_cpu(device, problem, variant);
   } else {
     plan_for_gpu(device, problem, variant);
   }
 
   // The CPU shape adds each block of k to c, which must not round in between.
-  const bool rounds_early = device.cpu_shaped() && problem.k.count > problem.block_k && c.dtype != variant.dialect.math;
+  const bool rounds_early = local_memory > 0 && problem.k.count > problem.block_k && c.dtype != variant.dialect.math;
   const bool indirect = problem.splits() > 1 || rounds_early;
   const Temporary sums = target.temporary(variant.dialect.math, {indirect ? problem.splits() : 0, c.size()});
   if (indirect) {
@@ -160,16 +152,68 @@ void contract(const Target& target, const View& a, const View& b, const View& c)
 
   Arguments arguments;
   arguments.add(a.buffer).add(b.buffer).add(result.buffer).add(problem);
+  if (quantized != nullptr) {
+    arguments.add(quantized->scales.buffer)
+        .add(Packing{.values = quantized->values.offset,
+                     .scales = quantized->scales.element_offset(),
+                     .columns = quantized->columns(),
+                     .depth = quantized->depth(),
+                     .group = quantized->group});
+  }
   if (local_memory > 0) arguments.add_local_memory(local_memory);
   target.launch(variant, {.groups = problem.groups(), .group_size = variant.dialect.group}, arguments);
-
   if (!indirect) return;
+
   View by_split = sums;
   by_split.shape = c.shape;
   by_split.strides = partial.strides;
   by_split.shape.insert(0, problem.splits());
   by_split.strides.insert(0, problem.split_stride);
   sum_to(target, by_split, c);
+}
+
+}  // namespace
+
+Source Variant::source() const {
+  std::string text = prelude(dialect, input, output);
+  text += fmt::format(
+      "#define RANGE_RANK {}\n#define TILE {}\n#define A_ALONG_K {:d}\n#define B_ALONG_K {:d}\n#define THIN_ROWS {}\n"
+      "#define QUANTIZED {}\n{}{}{}",
+      kRangeRank, tile, along_k[kA], along_k[kB], thin_rows, quantized_bits, accessors(dialect, "_scale", scales),
+      source::problem, source::quantized);
+  const std::string_view tiled = dialect.cpu_shaped() ? source::cpu : source::gpu;
+  return {.kernel_name = "gemm", .text = text.append(thin_rows > 0 ? source::thin : tiled)};
+}
+
+}  // namespace gemm
+
+void contract(const Target& target, const View& a, const View& b, const View& c) {
+  require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)),
+          "cannot multiply {} and {} into {}", info(a.dtype).name, info(b.dtype).name, info(c.dtype).name);
+  if (a.empty() || b.empty() || c.empty()) {
+    zero(target, c);
+  } else if (is_complex(c.dtype)) {
+    gemm::contract_complex(target, a, b, c);
+  } else if (overlap(a, c) || overlap(b, c)) {
+    const Temporary aside = target.temporary(c.dtype, c.shape);
+    gemm::multiply(target, a, b, aside, nullptr);
+    copy(target, aside, c);
+  } else {
+    gemm::multiply(target, a, b, c, nullptr);
+  }
+}
+
+void contract(const Target& target, const View& a, const Quantized& weights, const View& c) {
+  require(a.shape[1] == weights.depth(), "x has {} features, but the weight has {}", a.shape[1], weights.depth());
+  if (a.empty() || c.empty()) {
+    zero(target, c);
+    return;
+  }
+  const View outline{.buffer = weights.values.buffer,
+                     .dtype = a.dtype,
+                     .shape = {1, weights.depth(), weights.columns()},
+                     .strides = {0, 1, weights.depth()}};
+  gemm::multiply(target, a.unsqueezed(2), outline, c.unsqueezed(1), &weights);
 }
 
 }  // namespace paddle_opencl::compute

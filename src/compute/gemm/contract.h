@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/core/target.h"
+#include "compute/gemm/quantized.h"
 
 namespace paddle_opencl::compute {
 
@@ -10,5 +11,8 @@ namespace paddle_opencl::compute {
 //
 // Axes become the four ranges of a batched GEMM: m where b has size 1, n where a has, k where c has, and the batch.
 void contract(const Target& target, const View& a, const View& b, const View& c);
+
+// c [m, n] = a [m, k] times the weights, which are unpacked as they are read.
+void contract(const Target& target, const View& a, const Quantized& weights, const View& c);
 
 }  // namespace paddle_opencl::compute

@@ -98,6 +98,18 @@ OUTLINE void pack_across(global const Stored* source, long end, const Runs* runs
   }
 }
 
+#if QUANTIZED
+// As pack_across, for the columns from `column` and the depths from `k`.
+OUTLINE void pack_quantized(const Quantized* weights, long column, long k, int depth, local S* packed) {
+  ROLLED for (int i = 0; i < depth; i += W) {
+    T rows[W];
+    UNROLL for (int l = 0; l < W; ++l) rows[l] = dequantize(weights, column + l, k + i);
+    transpose(rows);
+    UNROLL for (int l = 0; l < W; ++l) MOVE_OUT(local, S, packed + (i + l) * PANEL, rows[l]);
+  }
+}
+#endif
+
 // Where a strip's results go.
 typedef struct {
   global Stored_out* c;
@@ -174,7 +186,8 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
   }
 }
 
-KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p, local T* memory) {
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS, local T* memory) {
+  DECLARE_QUANTIZED(weights);
   const Share share = my_share(&p);
   const long a_start = offset_in(&p.batch, OF_A, share.batch), b_start = offset_in(&p.batch, OF_B, share.batch);
   const long a_end = p.end[OF_A] - a_start, b_end = p.end[OF_B] - b_start;
@@ -210,7 +223,12 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     if (p.along_k[OF_B]) {
       find_runs(b_depths, depth, unbroken, 0, PANEL, &b_runs);
       ROLLED for (int i = 0; i < columns; i += W) {
-        pack_across(b, b_end, &b_runs, b_columns + i, packed_b + i / PANEL * panel_pitch + i % PANEL, PANEL);
+        local S* lanes = packed_b + i / PANEL * panel_pitch + i % PANEL;
+#if QUANTIZED
+        pack_quantized(&weights, share.n + i, k, depth, lanes);
+#else
+        pack_across(b, b_end, &b_runs, b_columns + i, lanes, PANEL);
+#endif
       }
     } else {
       pack_lines(b, b_end, &b_runs, b_depths, depth, packed_b, PANEL);

@@ -53,7 +53,15 @@ INLINE void tabulate(const Problem* p, const Share* share, Index done, local Ind
   depths[OF_B][step % (2 * GROUP)] = offset_in(&p->k, OF_B, k);
 }
 
-KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p) {
+// Past the end of k, the zeros of a do for both.
+#if QUANTIZED
+#define FETCH_B(done) dequantize(&weights, share.n + from_b.line, share.k + (done) + from_b.depth)
+#else
+#define FETCH_B(done) fetch(&from_b, depths[OF_B] + (done) % (2 * GROUP), depth - (done), B_ALONG_K)
+#endif
+
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS) {
+  DECLARE_QUANTIZED(weights);
   local T slabs_a[2][SLAB][PITCH], slabs_b[2][SLAB][PITCH];
   local Index depths[2][2 * GROUP];
   const Share share = my_share(&p);
@@ -68,7 +76,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   UNROLL for (int i = 0; i < 4 * QUADS * QUADS; ++i) sums[i / QUADS][i % QUADS] = 0;
   tabulate(&p, &share, 0, depths);
   barrier(CLK_LOCAL_MEM_FENCE);
-  T next_a = fetch(&from_a, depths[OF_A], depth, A_ALONG_K), next_b = fetch(&from_b, depths[OF_B], depth, B_ALONG_K);
+  T next_a = fetch(&from_a, depths[OF_A], depth, A_ALONG_K), next_b = FETCH_B(0);
 
   for (Index done = 0; done < depth; done += SLAB) {
     const int turn = done / SLAB % 2;
@@ -79,7 +87,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     barrier(CLK_LOCAL_MEM_FENCE);
     if (next < depth) {
       next_a = fetch(&from_a, depths[OF_A] + next % (2 * GROUP), depth - next, A_ALONG_K);
-      next_b = fetch(&from_b, depths[OF_B] + next % (2 * GROUP), depth - next, B_ALONG_K);
+      next_b = FETCH_B(next);
     }
     UNROLL for (int k = 0; k < SLAB; ++k) {
       T across[QUADS];

@@ -23,6 +23,15 @@ constexpr int64_t kGpuGroupsPerUnit = 2;
 constexpr int64_t kGpuLeastSplit = 256;
 constexpr int64_t kGpuLongSum = 1024;
 
+// As in thin.cl.
+constexpr int64_t kThinColumns = 4;
+constexpr int64_t kThinStrip = 128;
+constexpr int64_t kThinGpuAcross = 16;
+constexpr int kThinGpuGroup = 64;
+// Splits of k start where a group of scales does.
+constexpr int64_t kThinSplitUnit = 128;
+constexpr int64_t kThinLongSum = 1 << 16;
+
 // The size of the pieces when `total` is cut as evenly as can be into `parts` multiples of `unit`.
 int64_t share_of(int64_t total, int64_t parts, int64_t unit) { return round_up(ceil_div(total, parts), unit); }
 
@@ -48,7 +57,7 @@ int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& vari
   double best = std::numeric_limits<double>::infinity();
   Problem trial = problem;
   for (int64_t splits = 1; splits < 2 * cores; splits *= 2) {
-    trial.share_k = share_of(k, splits, 1);
+    trial.share_k = share_of(k, splits, width);
     trial.block_k = std::min(share_of(trial.share_k, ceil_div(trial.share_k, variant.tile), width), trial.share_k);
     const int64_t columns =
         std::min(b_budget / ((trial.block_k + width) * element), kMostColumns) / (2 * width) * 2 * width;
@@ -90,6 +99,35 @@ void plan_for_gpu(const Capabilities& device, Problem& problem, Variant& variant
   const int64_t for_accuracy = problem.k.count / std::max(kGpuLongSum, 16 * std::min(problem.m.count, problem.n.count));
   const int64_t splits = std::clamp<int64_t>(std::max(wanted / problem.groups(), for_accuracy), 1, most_splits);
   problem.share_k = share_of(problem.k.count, splits, side);
+}
+
+bool is_thin(const Problem& problem) {
+  return problem.m.count <= kMostThinRows && problem.k.rank == 1 && problem.n.rank <= 1 &&
+         (problem.k.stride[kB][0] == 1 || problem.n.stride[kB][0] == 1);
+}
+
+void plan_thin(const Capabilities& device, Problem& problem, Variant& variant) {
+  Dialect& dialect = variant.dialect;
+  const int64_t n = problem.n.count;
+  const int64_t k = problem.k.count;
+  const bool along_k = problem.k.stride[kB][0] == 1;
+  variant.along_k = {true, along_k};
+  variant.thin_rows = problem.m.count == 1 ? 1 : kMostThinRows;
+  problem.share_m = variant.thin_rows;
+  problem.share_k = k;
+  int64_t wanted = device.compute_units * kGpuGroupsPerUnit * 4;
+  if (dialect.cpu_shaped()) {
+    wanted = std::min(cpu_groups(device, problem.batch.count * n * k / 4), device.compute_units);
+    const int64_t parts = ceil_div(wanted, problem.batch.count);
+    problem.share_n = along_k ? share_of(n, parts * (wanted > 1 ? 4 : 1), kThinColumns)
+                              : share_of(n, round_up(ceil_div(n, kThinStrip * dialect.width), parts), dialect.width);
+  } else {
+    dialect.group = std::min(dialect.group, kThinGpuGroup);
+    dialect.width = std::max(dialect.width, variant.quantized_bits > 0 ? 16 : 16 / size_of(variant.input));
+    problem.share_n = along_k ? kThinColumns : kThinGpuAcross * dialect.width;
+  }
+  const int64_t splits = std::max(wanted / problem.groups(), k / kThinLongSum);
+  problem.share_k = share_of(k, std::clamp<int64_t>(splits, 1, ceil_div(k, kGpuLeastSplit)), kThinSplitUnit);
 }
 
 }  // namespace paddle_opencl::compute::gemm

@@ -36,12 +36,23 @@ struct Problem {
   int64_t groups() const { return batch.count * ceil_div(m.count, share_m) * ceil_div(n.count, share_n) * splits(); }
 };
 
+// As in quantized.cl.
+struct Packing {
+  int64_t values = 0, scales = 0, columns = 0, depth = 0, group = 0;
+};
+
+// Products with at most this many rows read b once, where it lies.
+inline constexpr int kMostThinRows = 4;
+
 struct Variant {
   Dialect dialect;
   DType input;
   DType output;
+  int thin_rows = 0;              // how many the thin kernel computes; 0 for the others
   int tile = 0;                   // on a CPU, the most k per block; on a GPU, the side of a group's tile
   std::array<bool, 2> along_k{};  // the CPU shape reads these from the problem instead
+  int quantized_bits = 0;         // of b's elements
+  DType scales = DType::kFloat32;
 
   Source source() const;
   friend auto operator<=>(const Variant&, const Variant&) = default;
@@ -50,5 +61,8 @@ struct Variant {
 // Each fills in the problem's shares and the variant's tiling. The first returns the local memory that it needs.
 int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& variant);
 void plan_for_gpu(const Capabilities& device, Problem& problem, Variant& variant);
+// Whether the thin kernel can take the problem.
+bool is_thin(const Problem& problem);
+void plan_thin(const Capabilities& device, Problem& problem, Variant& variant);
 
 }  // namespace paddle_opencl::compute::gemm

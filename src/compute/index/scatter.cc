@@ -29,7 +29,7 @@ int bits_for(int64_t number) { return static_cast<int>(std::bit_width(static_cas
 void merge_runs(const Target& target, const View& to, const View& values, const Scatter& how, const View& words,
                 Axes rows, const Axes& entries, Plan plan) {
   const Capabilities& device = target.capabilities();
-  Dialect dialect = dialect_for(device, math_type(to.dtype), std::numeric_limits<int64_t>::max());
+  Dialect dialect = dialect_for(device, math_type(to.dtype));
   dialect.width = rows[0].size <= 4 ? 4 : std::max(dialect.width, 16 / size_of(to.dtype));
   plan.entries = words.size();
   plan.piece = dialect.cpu_shaped() ? kCpuPiece : dialect.width;

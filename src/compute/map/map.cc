@@ -10,6 +10,10 @@ namespace {
 // Lower ranks are padded to this, so that a batch of 1 needs no program of its own.
 constexpr int kUsualRank = 3;
 
+// In elements.
+constexpr int64_t kCacheLine = 16;
+constexpr int64_t kLargeInput = 1 << 16;
+
 struct MapVariant {
   int rank;
   Signature signature;
@@ -48,6 +52,13 @@ bool clobbers(const Operand& output, const Operand& input) {
   return false;
 }
 
+// Whether a large input is transposed against a dense output, and so is better turned round in tiles first.
+bool lies_across(const Operand& input, const View& output) {
+  const View& view = input.view;
+  return input.is_tensor() && view.rank() > 1 && view.strides.back() >= kCacheLine && view.shape.back() >= kCacheLine &&
+         output.strides.back() == 1 && view.size() >= kLargeInput && view.shape == output.shape;
+}
+
 void launch(const Target& target, const Binding& binding, int lead) {
   Axes axes;
   for (int axis = 0; axis < binding.shape().size(); ++axis) axes.push_back(binding.axis(axis));
@@ -81,7 +92,8 @@ void map(const Target& target, Formula formula, const Operands& inputs, const Op
   if (lead == outputs.end() || lead->view.empty()) return;
 
   for (int i = 0; i < inputs.size(); ++i) {
-    if (std::ranges::any_of(outputs, [&](const Operand& output) { return clobbers(output, inputs[i]); })) {
+    if (std::ranges::any_of(outputs, [&](const Operand& output) { return clobbers(output, inputs[i]); }) ||
+        (formula != "x => x" && lies_across(inputs[i], lead->view))) {
       const Temporary snapshot = cloned(target, inputs[i].view);
       Operands safe = inputs;
       safe[i] = snapshot;

@@ -34,7 +34,7 @@ View as_lanes(const View& view) {
 void run_pass(const Target& target, Pass pass, const Scan& form, const View& from, const View& carries,
               const View& to) {
   const Dims shape = as_lanes(from).shape;
-  Dialect dialect = dialect_for(target.capabilities(), math_type(to.dtype), std::numeric_limits<int64_t>::max());
+  Dialect dialect = dialect_for(target.capabilities(), math_type(to.dtype));
   if (shape[2] <= 4) dialect.width = 4;
   const Program program{.kernel = "scan",
                         .texts = {&source::scan},

@@ -18,7 +18,7 @@ constexpr int64_t kLeastChunk = 16384;
 constexpr int64_t kCostPerWord = 16;
 
 Program program_for(const Target& target, std::string_view kernel, const std::string_view& text) {
-  const Dialect dialect = dialect_for(target.capabilities(), DType::kUInt64, std::numeric_limits<int64_t>::max());
+  const Dialect dialect = dialect_for(target.capabilities(), DType::kUInt64);
   return {.kernel = kernel, .texts = {&text}, .dialect = dialect, .input = DType::kUInt64, .output = DType::kUInt64};
 }
 

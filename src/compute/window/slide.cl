@@ -99,11 +99,6 @@ INLINE void slide_guarded(const Layout* layout, const Tile* tile, T outputs[ROWS
   }
 }
 
-INLINE S sum_of_lanes(T x) {
-  UNROLL for (int round = 1; round < W; round *= 2) x = (T)(x.even, x.even) + (T)(x.odd, x.odd);
-  return x.s0;
-}
-
 KERNEL slide(global const Stored* x, global Stored* y, global Stored_out* filter, Layout layout) {
   const Index item = get_global_id(0), units = layout.units, chunks = layout.chunks;
   if (item >= units * chunks) return;

@@ -100,28 +100,6 @@ void lerp_grad(const Context& ctx, In x, In y, In weight, In /*out*/, In dout, O
   if (dx != nullptr) sum_formula_to<"lerp_dx">(ctx, {gradients.dout(), ctx.view(weight)}, gradients.output(dx, x));
 }
 
-// Without a second tensor, x has the gates and then the values along its last axis.
-std::pair<View, View> gates_and_values(const View& x, const Output& y) {
-  if (y) return {x, *y};
-  const int last = x.rank() - 1;
-  require(x.shape[last] % 2 == 0, "the last axis of shape {} cannot be halved", x.shape);
-  return {x.split(last, 2).at(last, 0), x.split(last, 2).at(last, 1)};
-}
-
-void swiglu(const Context& ctx, In x, Maybe y, Out out) {
-  const auto [gates, values] = gates_and_values(ctx.view(x), y ? Output(ctx.view(*y)) : std::nullopt);
-  compute::map(ctx, "x, y => x * sigmoid(x) * y", {gates, values}, {ctx.output(out, x.dtype(), gates.shape)});
-}
-
-void swiglu_grad(const Context& ctx, In x, Maybe y, In dout, Out dx, Out dy) {
-  const auto [gates, values] = gates_and_values(ctx.view(x), y ? Output(ctx.view(*y)) : std::nullopt);
-  Output dgates = ctx.output_like(dx, x);
-  Output dvalues = y ? ctx.output_like(dy, *y) : std::nullopt;
-  if (dgates && !y) std::tie(dgates, dvalues) = gates_and_values(*dgates, std::nullopt);
-  compute::map(ctx, "x, y, d => s = sigmoid(x); d * y * s * (1 + x * (1 - s)), d * x * s",
-               {gates, values, ctx.view(dout)}, {dgates, dvalues});
-}
-
 // Integers give float64.
 void angle_of(const Context& ctx, In x, In y, Out out) {
   const View to = ctx.output(out, is_float(dtype_of(x.dtype())) ? x.dtype() : DataType::FLOAT64);
@@ -171,7 +149,7 @@ void add_with_grad(Registry& registry, DTypes dtypes = kNumbers) {
 }  // namespace
 
 void add_binary_kernels(Registry& registry) {
-  registry.add<"add", add>(kAllTypes);
+  registry.add_for_views<"add", add>(kAllTypes);
   registry.add<"add_grad", add_grad>(kReals | kComplex);
   registry.add<"add_n", add_n>(kNumbers | kComplex);
   add_formula<"subtract", In>(registry, kNumbers);
@@ -196,8 +174,6 @@ void add_binary_kernels(Registry& registry) {
   registry.add<"gammaincc_grad", gammaincc_grad>(kFloats);
   add_formula<"lerp", In, In>(registry);
   registry.add<"lerp_grad", lerp_grad>(kFloats);
-  registry.add<"swiglu", swiglu>(kFloats);
-  registry.add<"swiglu_grad", swiglu_grad>(kFloats);
   registry.add<"nextafter", next_after>(kFloats);
   add_formula<"bitwise_and", In>(registry, kBool | kIntegers);
   add_formula<"bitwise_or", In>(registry, kBool | kIntegers);

@@ -46,7 +46,7 @@ constexpr DTypes with_complex(DTypes dtypes) {
 // `Rest` are the arguments between the first tensor and the result.
 template <Name Op, class... Rest>
 void add_formula(Registry& registry, DTypes dtypes = kFloats) {
-  registry.add<Op, apply<Op, Result::kSame, Rest...>>(with_complex<Op>(dtypes));
+  registry.add_for_views<Op, apply<Op, Result::kSame, Rest...>>(with_complex<Op>(dtypes));
 }
 
 // Sums a formula over the axes along which `to` was broadcast.

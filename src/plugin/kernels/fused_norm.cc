@@ -2,6 +2,7 @@
 
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
+#include "plugin/kernels/delivery.h"
 #include "plugin/kernels/groups.h"
 #include "plugin/kernels/shaped_norm.h"
 
@@ -47,28 +48,6 @@ Temporary summed(const Context& ctx, In x, Maybe bias, Maybe residual, double al
   return sum;
 }
 
-// A positive scale asks for int8 or float8, whichever Paddle inferred.
-struct Quantization {
-  float scale;
-  int rounding;  // 0 rounds ties to even, and 1 away from zero
-  float high, low;
-
-  template <class Normalise>
-  void deliver(const Context& ctx, In x, Out out, Normalise normalise) const {
-    if (scale <= 0) {
-      normalise(ctx.output(out, x.dtype()));
-      return;
-    }
-    const Temporary y = ctx.temporary(math_type(dtype_of(x.dtype())), shape_of(x));
-    normalise(y);
-    const View to = ctx.output(out, out->dtype());
-    compute::Formula formula = rounding == 0 ? "y, k, low, high => clip(rint(y * k), low, high)"
-                                             : "y, k, low, high => clip(round(y * k), low, high)";
-    if (is_float(to.dtype)) formula = "y, k, low, high => clip(y * k, low, high)";
-    compute::map(ctx, formula, {y, scale * high, low, high}, {to});
-  }
-};
-
 void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, float epsilon,
                           int first_axis, float quant_scale, int rounding, float high, float low, Out out,
                           Out residual_out, Out inverse) {
@@ -76,8 +55,7 @@ void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, 
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;
-  Quantization{quant_scale, rounding, high, low}.deliver(
-      ctx, x, out, [&](const View& y) { compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse)); });
+  Delivery{quant_scale, rounding, high, low}(ctx, x.dtype(), out, [&](const View& y) { compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse)); });
 }
 
 void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, In inverse,
@@ -102,7 +80,7 @@ void fused_bias_residual_layernorm(const Context& ctx, In x, Maybe bias, Maybe r
   const Temporary sum = summed(ctx, x, bias, residual, alpha, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;
-  Quantization{quant_scale, rounding, high, low}.deliver(ctx, x, out, [&](const View& y) {
+  Delivery{quant_scale, rounding, high, low}(ctx, x.dtype(), out, [&](const View& y) {
     if (residual && !scale && !shift) {
       compute::cast(ctx, sum, y);
     } else {

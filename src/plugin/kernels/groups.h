@@ -38,6 +38,13 @@ void add_fft_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_loss_scaling_kernels(Registry& registry);
 void add_optimizer_kernels(Registry& registry);
+void add_attention_kernels(Registry& registry);
+void add_decoding_kernels(Registry& registry);
+void add_rotary_kernels(Registry& registry);
+void add_experts_kernels(Registry& registry);
+void add_weight_only_kernels(Registry& registry);
+void add_fake_quantize_kernels(Registry& registry);
+void add_gated_kernels(Registry& registry);
 
 inline constexpr std::array kKernelGroups{
     add_memory_kernels,    add_creation_kernels,   add_array_kernels,     add_shape_kernels,
@@ -48,7 +55,7 @@ inline constexpr std::array kKernelGroups{
     add_pooling_kernels,   add_resize_kernels,     add_sampling_kernels,  add_detection_kernels,
     add_norm_kernels,      add_fused_norm_kernels, add_softmax_kernels,   add_loss_kernels,
     add_recurrent_kernels, add_fft_kernels,        add_random_kernels,    add_loss_scaling_kernels,
-    add_optimizer_kernels,
+    add_optimizer_kernels, add_attention_kernels, add_decoding_kernels, add_rotary_kernels, add_experts_kernels, add_weight_only_kernels, add_fake_quantize_kernels, add_gated_kernels,
 };
 
 }  // namespace paddle_opencl::plugin

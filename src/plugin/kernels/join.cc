@@ -114,7 +114,7 @@ void stack(const Context& ctx, Ins tensors, int axis, Out out) {
 }
 
 void add_join_kernels(Registry& registry) {
-  registry.add<"concat", concat>(kAllTypes);
+  registry.add_for_views<"concat", concat>(kAllTypes);
   registry.add<"concat_grad", concat_grad>(kAllTypes);
   registry.add<"split", split>(kAllTypes);
   registry.add<"split_with_num", split_with_num>(kAllTypes);

@@ -60,7 +60,7 @@ struct Product {
     if (dx) compute::matmul(ctx, gradient, transposed(right(compute::conjugated(ctx, y))), left(dx->reshaped(x.shape)));
     if (dy) compute::matmul(ctx, transposed(left(compute::conjugated(ctx, x))), gradient, right(dy->reshaped(y.shape)));
     for (const Output& each : {dx, dy}) {
-      if (each && scale != 1) compute::map(ctx, "x, scale => x * scale", {each->parts(), scale}, {each->parts()});
+      if (each && scale != 1) compute::map(ctx, compute::forms_of("multiply").real, {each->parts(), scale}, {each->parts()});
     }
   }
 };
@@ -84,7 +84,7 @@ void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transp
     return;
   }
   const Temporary product = Product{ctx.view(x), ctx.view(y), transpose_x, transpose_y}.unrounded(ctx);
-  compute::map(ctx, "x, scale => x * scale", {product, alpha}, {ctx.output(out, x.dtype(), product.shape)});
+  compute::map(ctx, compute::forms_of("multiply").real, {product, alpha}, {ctx.output(out, x.dtype(), product.shape)});
 }
 
 // Has `work(x, y, dout, dx, dy)` run in the promoted dtype.
@@ -281,12 +281,12 @@ void inverse_grad(const Context& ctx, In out, In dout, Out dx) {
 
 void add_linear_kernels(Registry& registry) {
   constexpr DTypes kMultipliable = kFloats | kIndices | kComplex;
-  registry.add<"matmul", matmul>(kMultipliable, {.mixed_dtypes = true});
-  registry.add<"matmul_grad", matmul_grad>(kFloats | kComplex, {.mixed_dtypes = true});
+  registry.add_for_views<"matmul", matmul>(kMultipliable, {.mixed_dtypes = true});
+  registry.add_for_views<"matmul_grad", matmul_grad>(kFloats | kComplex, {.mixed_dtypes = true});
   registry.add<"legacy_matmul", legacy_matmul>(kFloats);
   registry.add<"legacy_matmul_grad", legacy_matmul_grad>(kFloats);
-  registry.add<"bmm", bmm>(kMultipliable);
-  registry.add<"bmm_grad", bmm_grad>(kFloats | kComplex);
+  registry.add_for_views<"bmm", bmm>(kMultipliable);
+  registry.add_for_views<"bmm_grad", bmm_grad>(kFloats | kComplex);
   registry.add<"matmul_with_flatten", matmul_with_flatten>(kFloats);
   registry.add<"matmul_with_flatten_grad", matmul_with_flatten_grad>(kFloats);
   registry.add<"kron", kron>(kMultipliable, {.mixed_dtypes = true});

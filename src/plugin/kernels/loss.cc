@@ -1,4 +1,5 @@
 #include "compute/index/selection.h"
+#include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "compute/sequence/ctc.h"
@@ -50,7 +51,7 @@ void label_smooth(const Context& ctx, In label, Maybe prior, float epsilon, Out 
 }
 
 void label_smooth_grad(const Context& ctx, In dout, float epsilon, Out dlabel) {
-  compute::map(ctx, "x, scale => x * scale", {ctx.view(dout), 1.0 - epsilon}, {ctx.output_like(dlabel, dout)});
+  compute::map(ctx, compute::forms_of("multiply").real, {ctx.view(dout), 1.0 - epsilon}, {ctx.output_like(dlabel, dout)});
 }
 
 double divisor_for(In x, Text reduction) {

@@ -91,7 +91,7 @@ void add_memory_kernels(Registry& registry) {
   registry.add<"assign", assign>(kAllTypes);
   registry.add<"assign_raw", assign_raw>(kAllTypes);
   registry.add<"npu_identity", npu_identity>(kAllTypes);
-  registry.add<"cast", cast>(kAllTypes);
+  registry.add_for_views<"cast", cast>(kAllTypes);
   registry.add<"contiguous", contiguous>(kAllTypes);
   registry.add<"strided_copy", strided_copy>(kAllTypes);
   registry.add<"share_data", share_data>(kAllTypes);

@@ -1,3 +1,4 @@
+#include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/groups.h"
 
@@ -87,7 +88,7 @@ Operand power_of_beta(const Context& ctx, In power) {
 
 void advance_power(const Context& ctx, In power, double beta, Out out) {
   if (on_device(power)) {
-    compute::map(ctx, "x, scale => x * scale", {ctx.view(power), beta}, {ctx.output_like(out, power)});
+    compute::map(ctx, compute::forms_of("multiply").real, {ctx.view(power), beta}, {ctx.output_like(out, power)});
     return;
   }
   const double next = read_doubles(ctx, power).at(0) * beta;

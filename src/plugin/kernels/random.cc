@@ -1,6 +1,7 @@
 #include "compute/random/random.h"
 
 #include "compute/map/cast.h"
+#include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "compute/sort/sort.h"
 #include "plugin/kernels/generator.h"
@@ -93,7 +94,7 @@ void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool 
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
   if (is_test) {
-    compute::map(ctx, "x, scale => x * scale", {from, scale}, {to});
+    compute::map(ctx, compute::forms_of("multiply").real, {from, scale}, {to});
     return;
   }
   if (seed_tensor) seed = static_cast<int>(read_doubles(ctx, *seed_tensor).at(0));

@@ -205,7 +205,7 @@ void add_shape_kernels(Registry& registry) {
   registry.add<"squeeze_grad", squeeze_grad>(kAllTypes);
   registry.add<"unsqueeze", squeeze>(kAllTypes);
   registry.add<"unsqueeze_grad", unsqueeze_grad>(kAllTypes);
-  registry.add<"expand", expand>(kAllTypes);
+  registry.add_for_views<"expand", expand>(kAllTypes);
   registry.add<"expand_grad", expand_grad<IntArray>>(kReals | kComplex);
   registry.add<"expand_as", expand_as>(kAllTypes);
   registry.add<"expand_as_grad", expand_grad<std::vector<int64_t>>>(kReals | kComplex);

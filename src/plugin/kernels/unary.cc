@@ -217,7 +217,7 @@ void add_unary_kernels(Registry& registry) {
   add_step<"trunc">(registry);
   registry.add<"round", round_to>(kNumbers | kComplex);
   add_formula<"round_grad">(registry, kNumbers);
-  registry.add<"scale", scale>(kReals | kComplex);
+  registry.add_for_views<"scale", scale>(kReals | kComplex);
   add_formula<"div_scale", const Scalar&>(registry, kReals);
   add_formula<"increment", float>(registry, kNumbers);
   registry.add<"pow", to_power>(kNumbers | kComplex);

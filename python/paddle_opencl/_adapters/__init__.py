@@ -1,0 +1,39 @@
+"""Teaches libraries that know only a list of devices about this one. Each file adapts one library, when that is
+imported, and changes nothing for other devices."""
+
+import warnings
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
+from typing import NamedTuple
+
+import wrapt
+from packaging.specifiers import SpecifierSet
+
+
+class Adapter(NamedTuple):
+    file: str
+    after: str  # the module whose import sets it off
+    distribution: str
+    versions: str
+
+    def __call__(self, _module: object) -> None:
+        try:
+            found = version(self.distribution)
+        except PackageNotFoundError:
+            found = "of no known version"
+        if SpecifierSet(self.versions).contains(found, prereleases=True):
+            import_module(f"{__name__}.{self.file}").apply()
+        else:
+            message = f"paddle_opencl adapts {self.distribution}{self.versions}, and leaves {self.distribution} {found} as it is"
+            warnings.warn(message, stacklevel=2)
+
+
+ADAPTERS = [
+    Adapter("precision", "paddle", "paddlepaddle", "==3.3.1"),
+    Adapter("attention", "paddle", "paddlepaddle", "==3.3.1"),
+]
+
+
+def install() -> None:
+    for adapter in ADAPTERS:
+        wrapt.register_post_import_hook(adapter, adapter.after)

@@ -1,0 +1,79 @@
+"""Sends scaled_dot_product_attention and flash_attention to the flash kernel.
+
+Programs may have imported those two already, so only the helpers that they look up are replaced.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import paddle
+from paddle.nn.attention.sdpa import SDPBackend
+
+from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
+
+LARGEST_HEAD = 256
+SDPA = "paddle.nn.functional.sdpa"
+
+
+def flash_is_on() -> bool:
+    return bool(import_module("paddle.nn.attention.sdpa")._backend_enabled[SDPBackend.FLASH_ATTENTION])
+
+
+def suits_flash(query: Any, key: Any, value: Any, mask: Any, causal: bool) -> bool:
+    sizes = [*query.shape, *key.shape, *value.shape]
+    return (
+        query.dtype == key.dtype == value.dtype
+        and 0 not in sizes
+        and all(0 < each.shape[-1] <= LARGEST_HEAD for each in (query, value))
+        and query.shape[0] == key.shape[0] == value.shape[0]
+        # The kernel has no gradient for a mask, and puts the diagonal of an oblong matrix elsewhere.
+        and (mask is None or mask.stop_gradient)
+        and (not causal or query.shape[1] == key.shape[1])
+    )
+
+
+def apply() -> None:
+    import_module("paddle.nn.attention.sdpa")._backend_enabled[SDPBackend.FLASH_ATTENTION] = True
+    repeat_heads = import_module(SDPA)._repeat_kv
+
+    @wraps("paddle.nn.functional.flash_attention", "_select_sdp")
+    def select(original: Function, head_size: int) -> str:
+        return "flash_attn" if is_current() and flash_is_on() and head_size <= LARGEST_HEAD else original(head_size)
+
+    # flash_attention asks for a flag that only CUDA builds have. Our kernels are always deterministic.
+    @wraps(paddle, "get_flags")
+    def get_flags(original: Function, flags: Any) -> Any:
+        return {flags[0]: True} if flags == ["FLAGS_cudnn_deterministic"] and is_current() else original(flags)
+
+    # Only the math route is handed the scale and the mask itself, so the real choice is made there.
+    @wraps(SDPA, "select_sdp_for_sdpa")
+    def select_later(original: Function, parameters: Any) -> str:
+        return "math" if is_current() and flash_is_on() else original(parameters)
+
+    @wraps(SDPA, "_repeat_kv")
+    def repeat_later(original: Function, key: Any, value: Any, times: int) -> Any:
+        return (key, value) if holds(key) else original(key, value, times)
+
+    @wraps(SDPA, "_math_attention")
+    def attend(
+        original: Function,
+        query: Any,
+        key: Any,
+        value: Any,
+        mask: Any,
+        dropout: float,
+        causal: bool,
+        with_weights: bool,
+        training: bool,
+        scale: float | None,
+    ) -> Any:
+        if holds(key) and flash_is_on() and suits_flash(query, key, value, mask, causal):
+            if scale and scale != query.shape[-1] ** -0.5:
+                query = query * (scale * query.shape[-1] ** 0.5)
+            mask, dropout = None if causal else mask, dropout if training else 0.0
+            return paddle._C_ops.flash_attn(query, key, value, None, mask, dropout, causal, False, not training, "")
+        if holds(key):
+            key, value = repeat_heads(key, value, query.shape[2] // key.shape[2] if key.shape[2] else 1)
+        return original(query, key, value, mask, dropout, causal, with_weights, training, scale)

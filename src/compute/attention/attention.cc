@@ -1,0 +1,177 @@
+#include "compute/attention/attention.h"
+
+#include "compute/attention/attention.cl.h"
+#include "compute/attention/tiles.cl.h"
+#include "compute/copy/copy.h"
+#include "compute/core/program.h"
+#include "compute/formula/maths.cl.h"
+#include "compute/map/map.h"
+#include "compute/random/philox.cl.h"
+#include "compute/reduce/reduce.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// As in attention.cl and tiles.cl.
+enum class Mode : uint8_t { kForward, kWeights, kQueryGrad, kKeyGrad };
+constexpr int kBlock = 32;
+constexpr int kGpuDown = 8;
+constexpr int64_t kSpanFields = 5;
+
+struct Strides {
+  int64_t offset, batch, head, position, last;
+};
+struct Plan {
+  Strides q, k, v, dout, mask, notes, first_result, second_result;
+  int64_t heads, group, tiles, queries, keys, key_size, value_size, causal, spans, random_state;
+};
+
+Strides strides_of(const View& view) {
+  if (view.rank() == 0) return {};
+  return {.offset = view.element_offset(),
+          .batch = view.strides[0],
+          .head = view.strides[1],
+          .position = view.strides[2],
+          .last = view.strides[3]};
+}
+
+struct Tiling {
+  int size;     // features, padded
+  int chunk;    // features that are staged at a time
+  int across;   // work-items side by side
+  int vectors;  // for each of them
+};
+
+Tiling choose_tiling(const Capabilities& device, Dialect& dialect, Mode mode, int64_t features, int64_t rows) {
+  if (dialect.cpu_shaped()) {
+    const auto size = static_cast<int>(round_up(features, 16));
+    const int vectors = device.vector_width == 16 ? 4 : 2;  // wide vectors come with twice the registers
+    return {.size = size, .chunk = size, .across = 1, .vectors = rows <= dialect.width ? 1 : vectors};
+  }
+  const auto size = static_cast<int>(round_up(features, 32));
+  const int element = size_of(dialect.math);
+  Tiling tiling{.size = size, .chunk = size % 64 == 0 && element == 4 ? 64 : 32, .across = 16, .vectors = 1};
+  const auto fits = [&] {
+    const int64_t lanes = int64_t{tiling.across} * dialect.width;
+    const int64_t elements = lanes * (size * (mode < Mode::kQueryGrad ? 1 : 2) + kBlock) + kBlock * (tiling.chunk + 4L);
+    return elements * element < device.local_memory && tiling.across * kGpuDown <= dialect.group;
+  };
+  if (rows <= 4L * dialect.width) tiling.across = 4;
+  while (tiling.across > 1 && !fits()) tiling.across /= 2;
+  dialect.group = tiling.across * kGpuDown;
+  return tiling;
+}
+
+void check(const Attention& form) {
+  const auto& [q, k, v] = std::tie(form.q.shape, form.k.shape, form.v.shape);
+  require(form.k.dtype == form.q.dtype && form.v.dtype == form.q.dtype, "query, key and value need one dtype");
+  require(q[0] == k[0] && k[0] == v[0] && k[1] == v[1] && k[2] == v[2] && q[3] == k[3] && k[1] > 0 && q[1] % k[1] == 0,
+          "as [batch, heads, length, size], query {}, key {} and value {} do not fit together", q, k, v);
+  if (std::max(q[3], v[3]) > kLargestHead) {
+    fail(ErrorKind::kUnsupported, "heads of size {} are beyond the limit of {}", std::max(q[3], v[3]), kLargestHead);
+  }
+  require(std::max(form.most_queries * q[1], form.most_keys) < (1 << 30), "a sequence is too long");
+  require(form.dropout >= 0 && form.dropout <= 1, "dropout must be from 0 to 1, but is {}", form.dropout);
+}
+
+// `notes` is [batch, heads, positions, what is known of a query].
+void launch(const Target& target, Mode mode, const Attention& form, const View& notes, const View& dout,
+            const View& first_result, const View& second_result = {}) {
+  if (first_result.empty() && second_result.buffer == nullptr) return;
+  check(form);
+  const int64_t batch = form.q.shape[0];
+  const int64_t group = form.q.shape[1] / form.k.shape[1];
+  const int64_t rows = mode == Mode::kKeyGrad ? form.most_keys : form.most_queries * group;
+  if (rows == 0) return;
+  const View mask = form.mask ? form.mask->broadcast_to({batch, form.q.shape[1], form.most_queries, form.most_keys}) : View{};
+  const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(first_result),
+                                  reach_of(dout), reach_of(notes), mask.highest()});
+  Dialect dialect = dialect_for(target.capabilities(), math_type(form.q.dtype), reach);
+  const Tiling tiling = choose_tiling(target.capabilities(), dialect, mode,
+                                      std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}), rows);
+  const Plan plan{.q = strides_of(form.q),
+                  .k = strides_of(form.k),
+                  .v = strides_of(form.v),
+                  .dout = strides_of(dout),
+                  .mask = strides_of(mask),
+                  .notes = strides_of(notes),
+                  .first_result = strides_of(first_result),
+                  .second_result = strides_of(second_result),
+                  .heads = form.k.shape[1],
+                  .group = group,
+                  .tiles = ceil_div(rows, int64_t{tiling.across} * tiling.vectors * dialect.width),
+                  .queries = form.most_queries,
+                  .keys = form.most_keys,
+                  .key_size = form.q.shape[3],
+                  .value_size = form.v.shape[3],
+                  .causal = form.causal ? 1 : 0,
+                  .spans = form.spans ? form.spans->element_offset() : -1,
+                  .random_state = form.random_state.element_offset()};
+  const Program program{.kernel = "attend",
+                        .texts = {&source::maths, &source::philox, &source::tiles, &source::attention},
+                        .dialect = dialect,
+                        .input = form.q.dtype,
+                        .output = first_result.dtype,
+                        .side = mask.dtype,
+                        .macros = {{"FLOATING", 1},
+                                   {"MODE", static_cast<int>(mode)},
+                                   {"FEATURES", tiling.size},
+                                   {"CHUNK", tiling.chunk},
+                                   {"ACROSS", tiling.across},
+                                   {"VECTORS", tiling.vectors},
+                                   {"MASKED", form.mask.has_value()},
+                                   {"DROPOUT", form.dropout > 0}}};
+  Arguments arguments;
+  for (const View& each : {form.q, form.k, form.v, dout, mask, notes, first_result, second_result,
+                           form.spans.value_or(View{}), form.random_state}) {
+    arguments.add(each.buffer);
+  }
+  arguments.add(plan);
+  for (const double number : {form.scale, form.dropout}) {
+    dialect.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
+  }
+  target.launch(program, {.groups = batch * plan.heads * plan.tiles, .group_size = dialect.group}, arguments);
+}
+
+}  // namespace
+
+Temporary make_spans(const Target& target, const Attention& form, const Spans& spans) {
+  Temporary table = target.temporary(DType::kInt64, {form.q.shape[0], kSpanFields});
+  if (table.empty()) return table;
+  map(target,
+      "q, n, k, m, shift, most_n, most_m, q_size, k_size, faults =>"
+      "fit = check_index(faults, n, most_n + 1, check_index(faults, m, most_m + 1, C(-1)));"
+      "starts = check_index(faults, q, q_size + 1, check_index(faults, k, k_size + 1, fit));"
+      "ends = check_index(faults, q + n - 1, q_size, starts & (n > 0)) | (n == 0);"
+      "good = starts & ends & (check_index(faults, k + m - 1, k_size, starts & (m > 0)) | (m == 0));"
+      "q & good, n & good, k & good, m & good, clip(shift, -most_n, most_m)",
+      {spans.first_query, spans.queries, spans.first_key, spans.keys, spans.causal_shift, form.most_queries,
+       form.most_keys, form.q.shape[2], form.k.shape[2], Operand::faults()},
+      {table.at(1, 0), table.at(1, 1), table.at(1, 2), table.at(1, 3), table.at(1, 4)}, DType::kInt64);
+  return table;
+}
+
+void attend(const Target& target, const Attention& form, const View& out, const View& log_sums) {
+  launch(target, Mode::kForward, form, log_sums.unsqueezed(3), {}, out);
+}
+
+void attention_weights(const Target& target, const Attention& form, const View& log_sums, const View& weights) {
+  zero(target, weights);
+  launch(target, Mode::kWeights, form, log_sums.unsqueezed(3), {}, weights);
+}
+
+void attend_grad(const Target& target, const Attention& form, const View& out, const View& log_sums,
+                 const AttentionGradients& gradients) {
+  // Packed sequences all lie in the first entry.
+  const auto stored = [&](const View& view) { return view.sliced(0, 0, out.strides[0] == 0 ? 1 : out.shape[0]); };
+  const View dout = stored(gradients.dout);
+  const Temporary notes = target.temporary(log_sums.dtype, {dout.shape[0], out.shape[1], out.shape[2], 3});
+  reduce(target, "dout, out => total = SUM(dout * out); total", {dout, stored(out)}, only_axis(3),
+         {.per_row = {notes.sliced(3, 1, 1)}});
+  copy(target, stored(log_sums), notes.at(3, 0));
+  const View all_notes = notes.broadcast_to({out.shape[0], out.shape[1], out.shape[2], 3});
+  launch(target, Mode::kQueryGrad, form, all_notes, gradients.dout, gradients.dq);
+  launch(target, Mode::kKeyGrad, form, all_notes, gradients.dout, gradients.dk, gradients.dv);
+}
+
+}  // namespace paddle_opencl::compute

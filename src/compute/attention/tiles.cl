@@ -1,0 +1,132 @@
+// The two products of attention. A group owns a tile of rows, which lie along the lanes of its vectors, so that a
+// softmax needs no sums across lanes. The other side's rows stream past in blocks.
+//
+// Work-items stand ACROSS the tile, with VECTORS each, and DOWN a block's rows or the features.
+
+#define BLOCK 32
+#define DOWN (GROUP / ACROSS)
+#define LINE (ACROSS * VECTORS)        // vectors in a tile
+#define MY_ROWS (BLOCK / DOWN)
+#define MY_FEATURES (FEATURES / DOWN)
+#define MY_RUN (CHUNK / DOWN)          // of features, in each chunk
+#define PITCH (CHUNK + W * !CPU_SHAPE) // the spare vector spreads a column over the banks
+#define ITEM (CPU_SHAPE ? 0 : (int)get_local_id(0))
+#define MY_VECTOR (ITEM % ACROSS * VECTORS)
+#define MY_DEPTH (ITEM / ACROSS)
+#define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
+
+typedef T Line[VECTORS];
+
+// Row r is head r % group at position r / group.
+typedef struct {
+  global const Stored* data;
+  long start;
+  Index head, position;
+  int group, count, size;
+} Rows;
+
+INLINE long row_offset(const Rows* rows, int row) {
+  const int position = rows->group == 1 ? row : row / rows->group;
+  return rows->start + (position * rows->position + (row - position * rows->group) * rows->head);
+}
+
+// Zeros outside the rows.
+INLINE T read_row(const Rows* rows, int row, int feature) {
+  if (row >= rows->count || feature >= rows->size) return 0;
+  global const Stored* from = rows->data + row_offset(rows, row) + feature;
+  if (feature + W <= rows->size) return load(from, 1, W);
+  S lanes[W];
+  ROLLED for (int l = 0; l < W; ++l) lanes[l] = feature + l < rows->size ? load_one(from + l) : 0;
+  return VLOAD(lanes);
+}
+
+// `tile` gets a line of vectors for each feature.
+INLINE void read_tile(const Rows* rows, int first, SHARED T* tile) {
+  ROLLED for (int i = ITEM; i < LINE * FEATURES / W; i += GROUP) {
+    const int vector = i / (FEATURES / W), feature = i % (FEATURES / W) * W;
+    T square[W];
+    UNROLL_ON_GPU for (int l = 0; l < W; ++l) square[l] = read_row(rows, first + vector * W + l, feature);
+    transpose(square);
+    UNROLL for (int l = 0; l < W; ++l) tile[(feature + l) * LINE + vector] = square[l];
+  }
+}
+
+INLINE void write_tile(global Stored_out* to, const Rows* rows, int first, const Line sums[MY_FEATURES], const Line factors) {
+  UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES / W * VECTORS; ++i) {
+    const int v = i % VECTORS, mine = i / VECTORS * W;
+    const int feature = mine / MY_RUN * CHUNK + MY_DEPTH * MY_RUN + mine % MY_RUN;
+    T square[W];
+    UNROLL for (int l = 0; l < W; ++l) square[l] = sums[mine + l][v] * factors[v];
+    transpose(square);
+    UNROLL_ON_GPU for (int l = 0; l < W; ++l) {
+      const int row = first + (MY_VECTOR + v) * W + l;
+      if (row >= rows->count || feature >= rows->size) continue;
+      store_out(to + row_offset(rows, row) + feature, 1, lanes_for(rows->size - feature), square[l]);
+    }
+  }
+}
+
+INLINE void stage(const Rows* rows, int first, int feature, SHARED T* slab) {
+  WAIT_FOR_GROUP();
+  ROLLED for (int i = ITEM; i < BLOCK * CHUNK / W; i += GROUP) {
+    const int row = i / (CHUNK / W), vector = i % (CHUNK / W);
+    slab[row * (PITCH / W) + vector] = read_row(rows, first + row, feature + vector * W);
+  }
+  WAIT_FOR_GROUP();
+}
+
+// Adds a [4, depth] times b [depth, this work-item's vectors].
+INLINE void multiply(Line sums[4], SHARED const S* a, int row_step, int depth_step, SHARED const T* b, int depth) {
+  Line held[4];
+  UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) held[r][v] = 0;
+  UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
+    UNROLL for (int r = 0; r < 4; ++r) {
+      EACH_VECTOR (v) held[r][v] += a[r * row_step + k * depth_step] * b[k * LINE + MY_VECTOR + v];
+    }
+  }
+  UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[r][v] += held[r][v];
+}
+
+// Of a block's rows with the tile's.
+INLINE void dot_products(const Rows* rows, int first, SHARED const T* tile, SHARED T* slab, Line products[MY_ROWS]) {
+  UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) EACH_VECTOR (v) products[i][v] = 0;
+  ROLLED for (int feature = 0; feature < FEATURES; feature += CHUNK) {
+    stage(rows, first, feature, slab);
+    UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; i += 4) {
+      multiply(products + i, (SHARED const S*)slab + (MY_DEPTH * MY_ROWS + i) * PITCH, PITCH, 1, tile + feature * LINE, CHUNK);
+    }
+  }
+}
+
+// Adds a block's rows to `sums`, each lane with its own weights.
+INLINE void add_weighted(const Rows* rows, int first, const Line weights[MY_ROWS], SHARED T* board, SHARED T* slab,
+                         Line sums[MY_FEATURES]) {
+#if CPU_SHAPE
+  board = (T*)weights;
+#else
+  WAIT_FOR_GROUP();
+  UNROLL for (int i = 0; i < MY_ROWS; ++i) EACH_VECTOR (v) board[(MY_DEPTH * MY_ROWS + i) * LINE + MY_VECTOR + v] = weights[i][v];
+#endif
+  UNROLL for (int feature = 0; feature < FEATURES; feature += CHUNK) {
+    stage(rows, first, feature, slab);
+    UNROLL_ON_GPU for (int i = 0; i < MY_RUN; i += 4) {
+      multiply(sums + feature / DOWN + i, (SHARED const S*)slab + MY_DEPTH * MY_RUN + i, 1, PITCH, board, BLOCK);
+    }
+  }
+}
+
+// Gives the work-items of each column the largest of their values, or the sum.
+INLINE void combine_down(Line values, bool largest, SHARED T* board) {
+#if !CPU_SHAPE
+  WAIT_FOR_GROUP();
+  EACH_VECTOR (v) board[MY_DEPTH * LINE + MY_VECTOR + v] = values[v];
+  WAIT_FOR_GROUP();
+  EACH_VECTOR (v) {
+    values[v] = board[MY_VECTOR + v];
+    UNROLL for (int i = 1; i < DOWN; ++i) {
+      const T other = board[i * LINE + MY_VECTOR + v];
+      values[v] = largest ? larger(values[v], other) : values[v] + other;
+    }
+  }
+#endif
+}

@@ -1,0 +1,54 @@
+#include "compute/gemm/quantized.h"
+
+#include "compute/map/map.h"
+#include "compute/reduce/reduce.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Calls `work(weights, values, scales)` with views [groups, depth, columns], for the whole groups and for a last,
+// shorter one.
+template <class Work>
+void by_groups(const Quantized& quantized, const View& weights, const Work& work) {
+  const int64_t whole = quantized.depth() / quantized.group;
+  for (const auto& [first, groups, depth] : {std::array{int64_t{0}, whole, quantized.group},
+                                             std::array{whole, int64_t{1}, quantized.depth() % quantized.group}}) {
+    if (groups * depth == 0) continue;
+    const auto cut = [&](const View& matrix) {
+      return matrix.sliced(0, first * quantized.group, groups * depth).split(0, groups);
+    };
+    work(cut(weights), cut(quantized.values.swapped(0, 1)), quantized.scales.sliced(0, first, groups).unsqueezed(1));
+  }
+}
+
+View every_other(const View& view, int first) { return view.sliced(2, first, view.shape[2] / 2, 2); }
+
+}  // namespace
+
+void quantize(const Target& target, const View& weights, const Quantized& to) {
+  by_groups(to, weights, [&](const View& from, const View& values, const View& scales) {
+    reduce(target, "w, limit => top = MAX(fabs(w)); top / limit", {from, to.bits == 8 ? 127 : 7}, only_axis(1),
+           {.per_row = {scales}});
+    if (to.bits == 8) {
+      map(target, "w, scale => clip(round(w / scale), C(-127), C(127))", {from, scales}, {values});
+    } else {
+      map(target,
+          "a, s, b, t => int low = int_from_float(clip(round(a / s), C(-7), C(7))),"
+          "int high = int_from_float(clip(round(b / t), C(-7), C(7))); int both = (low & 15) | high * 16; both",
+          {every_other(from, 0), every_other(scales, 0), every_other(from, 1), every_other(scales, 1)}, {values});
+    }
+  });
+}
+
+void dequantize(const Target& target, const Quantized& from, const View& weights) {
+  by_groups(from, weights, [&](const View& to, const View& values, const View& scales) {
+    if (from.bits == 8) {
+      map(target, "scale, value => value * scale", {scales, values}, {to});
+    } else {
+      map(target, "s, t, int both => CONVERT(S, ((both & 15) ^ 8) - 8) * s, CONVERT(S, both >> 4) * t",
+          {every_other(scales, 0), every_other(scales, 1), values}, {every_other(to, 0), every_other(to, 1)});
+    }
+  });
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,102 @@
+// One step of generating text: attention over a cache, and sampling.
+
+#include <cmath>
+#include "compute/attention/attention.h"
+#include "compute/attention/rotary.h"
+#include "compute/copy/copy.h"
+#include "compute/index/scatter.h"
+#include "compute/map/cast.h"
+#include "compute/sort/sort.h"
+#include "plugin/kernels/delivery.h"
+#include "plugin/kernels/generator.h"
+#include "plugin/kernels/groups.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+// The cache is [keys and values, batch, heads, positions, features]. A sequence of negative length is skipped.
+void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, Maybe mask, Maybe offsets, Maybe lengths,
+                                Maybe rotary, Maybe beams, Maybe x_scales, Maybe shift, Maybe smooth, int /*seq_len*/,
+                                int rotary_blocks, bool halves, Text compute_dtype, float scale, int rounding, float high,
+                                float low, Out out, Out cache_out, Out /*beams_out*/) {
+  if (offsets || beams) fail(ErrorKind::kUnsupported, "cum_offsets and beam_cache_offset are not supported");
+  require(lengths || mask, "needs sequence_lengths or src_mask, to know how much of the cache is in use");
+  const DataType dtype = compute_type(x, compute_dtype);
+  require(cache.dtype() == dtype, "cache_kv must be {}", info(dtype_of(dtype)).name);
+  const int64_t batch = x.dims()[0];
+  const View stored = ctx.output_from(cache_out, cache).sliced(1, 0, batch);
+  const int64_t key_heads = stored.shape[2];
+  const int64_t size = stored.shape[4];
+  const int64_t heads = x.dims()[x.dims().size() - 1] / size - 2 * key_heads;
+
+  const Temporary all = ctx.temporary(math_type(stored.dtype), {batch, heads + 2 * key_heads, 1, size});
+  const Dims row{all.shape[1], 1, size};
+  compute::map(ctx, "x, scale, bias => x * scale + bias",
+               {ctx.view(x).reshaped(all.shape), ctx.view_or(x_scales, row, 1), ctx.view_or(bias, row, 0)}, {all}, all.dtype);
+  if (rotary_blocks > 0) {
+    require(rotary && rotary->numel() == 2 * batch * size, "rotary_tensor must hold [2, {}, 1, 1, {}]", batch, size);
+    const View tables = ctx.view(*rotary).reshaped({2, batch, 1, 1, size});
+    const View turning = all.sliced(1, 0, heads + key_heads);
+    compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), halves ? rotary_blocks : 0}, turning, turning);
+  }
+  const Temporary rounded = compute::with_dtype(ctx, all, stored.dtype);
+
+  compute::Attention form{.q = rounded.sliced(1, 0, heads),
+                          .k = stored.at(0, 0),
+                          .v = stored.at(0, 1),
+                          .scale = 1 / std::sqrt(static_cast<double>(size))};
+  if (mask) {
+    const View given = ctx.view(*mask).with_rank(4);
+    form.most_keys = std::min(form.most_keys, given.shape[3]);
+    form.mask = given.sliced(3, 0, form.most_keys);
+  }
+  const Temporary places = ctx.temporary(DType::kInt64, {2, batch});
+  compute::map(ctx, "length => length, larger(length + 1, C(0))",
+               {lengths ? Operand(ctx.view(*lengths).reshaped({batch})) : Operand(shape_of(*mask).back() - 1)},
+               {places.at(0, 0), places.at(0, 1)}, DType::kInt64);
+  compute::scatter(ctx,
+                   compute::select_along(ctx, stored, 3, places.at(0, 0).reshaped({1, batch, 1, 1, 1}),
+                                         compute::Negative::kSelectsNothing),
+                   rounded.sliced(1, heads, 2 * key_heads).split(1, 2).swapped(0, 1), {.distinct = true});
+  const Temporary spans = compute::make_spans(ctx, form, {0, 1, 0, places.at(0, 1), 0});
+  form.spans = spans;
+  Delivery{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(ctx, dtype, out, [&](const View& y) {
+    compute::attend(ctx, form, y.reshaped(form.q.shape), ctx.temporary(all.dtype, {batch, heads, 1}));
+  });
+}
+
+void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seeds, int64_t seed, int k, Text mode,
+                    Out probability, Out id, Out top_probabilities, Out top_ids) {
+  const bool whole_last = mode == "non-truncated";
+  require(whole_last || mode == "truncated" || mode == "truncate", "there is no mode '{}'", mode);
+  const View from = ctx.view(x);
+  require(from.rank() == 2 && from.shape[1] >= std::max(k, 1), "x must be [batch, {} or more], but is {}", std::max(k, 1),
+          from.shape);
+  const Dims column{from.shape[0], 1};
+  const Temporary order = compute::sorting_order(ctx, from, 1, true);
+  const Temporary sorted = ctx.temporary(from.dtype, from.shape);
+  compute::gather(ctx, compute::select_along(ctx, from, 1, order), sorted);
+  const compute::RandomState state = seed == -1 && !seeds ? next_state(ctx) : compute::RandomState{.seed = static_cast<uint64_t>(seed)};
+  const Temporary places = compute::draw_from_nucleus(
+      ctx,
+      {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : Operand(state.seed),
+       .mass = ctx.view(masses).reshaped(column),
+       .least = ctx.view_or(least, column, 0),
+       .whole_last = whole_last,
+       .offset = state.offset},
+      sorted);
+  compute::gather(ctx, compute::select_along(ctx, sorted, 1, places), ctx.output(probability, x.dtype(), column));
+  compute::gather(ctx, compute::select_along(ctx, order, 1, places), ctx.output(id, DataType::INT64, column));
+  if (top_probabilities == nullptr || top_ids == nullptr) return;
+  compute::copy(ctx, sorted.sliced(1, 0, k), ctx.output(top_probabilities, x.dtype(), {column[0], k}));
+  compute::copy(ctx, order.sliced(1, 0, k), ctx.output(top_ids, DataType::INT64, {column[0], k}));
+}
+
+}  // namespace
+
+void add_decoding_kernels(Registry& registry) {
+  registry.add<"masked_multihead_attention", masked_multihead_attention>(kFloats | kTypes<DataType::INT32>, {.mixed_dtypes = true});
+  registry.add<"top_p_sampling", top_p_sampling>(kFloats, {.mixed_dtypes = true});
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,67 @@
+#include "compute/attention/rotary.h"
+#include "compute/index/selection.h"
+#include "plugin/kernels/groups.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+struct Turning {
+  const DenseTensor* from;
+  Out to;
+};
+
+// Tensors are [batch, positions, heads, features], or have their positions first.
+void rotate_all(const Context& ctx, std::initializer_list<Turning> tensors, Maybe sines, Maybe cosines, Maybe positions,
+                bool neighbours, bool positions_first, float base, bool transposed) {
+  const auto* first = std::ranges::find_if(tensors, [](const Turning& each) { return each.from != nullptr; });
+  if (first == tensors.end()) return;
+  const auto arranged = [&](const View& view) {
+    require(view.rank() == 4, "needs tensors of 4 axes, but got shape {}", view.shape);
+    return view.swapped(0, positions_first ? 1 : 0);
+  };
+  const Dims shape = arranged(ctx.view(*first->from)).shape;
+  require(static_cast<bool>(sines) == static_cast<bool>(cosines) && (sines || !positions),
+          "sin and cos come together, and position_ids needs them");
+
+  Temporary tables;
+  const auto table = [&](Maybe given, int which) {
+    if (!given) return tables.at(0, which).reshaped({1, shape[1], 1, shape[3]});
+    const View view = ctx.view(*given);
+    const View rows = view.rank() == 2 ? view.unsqueezed(1).with_rank(4) : view;
+    if (!positions) return rows.sliced(1, 0, shape[1]);
+    const View index = ctx.view(*positions);
+    require(index.rank() == 2, "position_ids must be [batch, length], but is {}", index.shape);
+    compute::gather(ctx, compute::select_along(ctx, rows, 1, index.unsqueezed(2).unsqueezed(3), compute::Negative::kIsFault),
+                    tables.at(0, which));
+    return tables.at(0, which);
+  };
+  if (!sines) tables = compute::rotation_tables(ctx, math_type(dtype_of(first->from->dtype())), shape[1], shape[3], base);
+  if (positions) tables = ctx.temporary(dtype_of(sines->dtype()), {2, shape[0], shape[1], 1, shape_of(*sines).back()});
+  const compute::Rotation rotation{.cosines = table(cosines, 0), .sines = table(sines, 1), .blocks = neighbours ? 0 : 1};
+
+  for (const auto& [from, to] : tensors) {
+    if (from == nullptr || to == nullptr) continue;
+    compute::rotate(ctx, rotation, arranged(ctx.view(*from)), arranged(*ctx.output_like(to, *from)), transposed);
+  }
+}
+
+void rope(const Context& ctx, In q, Maybe k, Maybe v, Maybe sines, Maybe cosines, Maybe positions, bool neighbours,
+          bool positions_first, float base, Out q_out, Out k_out, Out v_out) {
+  rotate_all(ctx, {{&q, q_out}, {k.get_ptr(), k_out}, {v.get_ptr(), v_out}}, sines, cosines, positions, neighbours,
+             positions_first, base, false);
+}
+
+void rope_grad(const Context& ctx, Maybe sines, Maybe cosines, Maybe positions, In dq_out, Maybe dk_out, Maybe dv_out,
+               bool neighbours, bool positions_first, float base, Out dq, Out dk, Out dv) {
+  rotate_all(ctx, {{&dq_out, dq}, {dk_out.get_ptr(), dk}, {dv_out.get_ptr(), dv}}, sines, cosines, positions, neighbours,
+             positions_first, base, true);
+}
+
+}  // namespace
+
+void add_rotary_kernels(Registry& registry) {
+  registry.add<"fused_rotary_position_embedding", rope>(kFloats, {.mixed_dtypes = true});
+  registry.add<"fused_rotary_position_embedding_grad", rope_grad>(kFloats, {.mixed_dtypes = true});
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,293 @@
+import numpy as np
+import paddle
+import paddle.incubate.nn.functional as fused
+import paddle.nn.functional as F
+import pytest
+from paddle import _C_ops
+from paddle.nn.functional.flash_attention import flash_attention, flash_attn_unpadded, sdp_kernel
+
+from harness import N, Op, assert_close, fixed, indices, launching, measuring, run_script, suite, to_tensor, values, wide
+
+NO_CPU = {"cpu": "the CPU has no such kernel"}
+ONLY32 = {"dtypes": ["float32"]}
+
+
+def weights(q, k, mask=0.0, causal=False, scale=None, shift=None):
+    """[batch, heads, queries, keys], of tensors [batch, length, heads, size]."""
+    k = np.repeat(k, q.shape[2] // k.shape[2], 2)
+    scores = np.einsum("bqhd,bkhd->bhqk", q, k) * (scale or q.shape[-1] ** -0.5) + mask
+    if causal:
+        queries, keys = scores.shape[2:]
+        scores = np.where(np.tri(queries, keys, keys - queries if shift is None else shift), scores, -np.inf)
+    top = scores.max(-1, keepdims=True, initial=-np.inf)
+    powers = np.exp(scores - np.where(np.isinf(top), 0, top))
+    return powers / np.maximum(powers.sum(-1, keepdims=True), 1e-300)
+
+
+def mix(weights, v):
+    return np.einsum("bhqk,bkhd->bqhd", weights, np.repeat(v, weights.shape[1] // v.shape[2], 2))
+
+
+def attention(q, k, v, *rest, **options):
+    return mix(weights(q, k, *rest, **options), v)
+
+
+def flash(case, q, k, v=None, mask=None, causal=False, **rest):
+    def call(q, k, v, mask=None):
+        return _C_ops.flash_attn(q, k, v, None, mask, 0.0, causal, False, False, "")[0]
+
+    inputs = [values(q), values(k), values(v or k), *([mask] if mask else [])]
+    return Op(f"flash_attn/{case}", call, lambda *x: attention(*x, causal=causal), inputs, rounds=2, **NO_CPU, **rest)
+
+
+def unpadded(case, query_ends, key_ends, causal, **rest):
+    def call(q, k, v, query_ends, key_ends):
+        return flash_attn_unpadded(q, k, v, query_ends, key_ends, 40, 45, 0.25, causal=causal)[0]
+
+    def reference(q, k, v, *_):
+        out = np.zeros_like(q)
+        for i in range(len(query_ends) - 1):
+            rows, keys = slice(*query_ends[i : i + 2]), slice(*key_ends[i : i + 2])
+            out[rows] = attention(q[None, rows], k[None, keys], v[None, keys], causal=causal, scale=0.25)[0]
+        return out
+
+    inputs = [values((50, 4, 8)), values((60, 2, 8)), values((60, 2, 8)), fixed(query_ends, "int32"), fixed(key_ends, "int32")]
+    return Op(f"flash_attn_unpadded/{case}", call, reference, inputs, rounds=2, **NO_CPU, **rest)
+
+
+def variable_lengths(q, k, v, queries, keys, mask):
+    q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+    out = np.zeros_like(q)
+    for b, (n, m) in enumerate(zip(queries[:, 0], keys[:, 0] + 2)):
+        out[b, :n] = attention(q[None, b, :n], k[None, b, :m], v[None, b, :m], mask[b, :, :n, :m], True, 0.5, shift=2)
+    return out.swapaxes(1, 2)
+
+
+HOLES = np.where(np.random.default_rng(0).random((5, 35)) < 0.3, -np.inf, 0)
+HOLES[3] = -np.inf
+
+TestAttention = suite(
+    flash("plain", (N, 19, 2, 16), (N, 37, 2, 16), dtypes=["float32", "float16", "float64"], engine=True),
+    flash("causal_grouped", (1, 45, 6, 12), (1, 45, 2, 12), causal=True, engine=True, **ONLY32),
+    flash("fewer_queries", (1, 20, 1, 16), (1, 70, 1, 16), causal=True, **ONLY32),
+    flash("more_queries", (1, 70, 1, 16), (1, 20, 1, 16), causal=True, **ONLY32),
+    flash("one_query", (2, 1, 3, 64), (2, 100, 1, 64), causal=True, dtypes=["float32", "bfloat16"]),
+    flash("no_keys", (2, 20, 1, 16), (2, 0, 1, 16), views="it is empty", **ONLY32),
+    flash("other_value_size", (1, 20, 1, 9), (1, 20, 1, 9), (1, 20, 1, 14), **ONLY32),
+    flash("large_heads", (1, 40, 1, 200), (1, 40, 1, 200), engine=True, large=True, **ONLY32),
+    flash("masked", (2, 5, 4, 8), (2, 35, 2, 8), mask=values((2, 4, 5, 35), grad=False), engine=True, **ONLY32),
+    flash("rows_without_keys", (2, 5, 4, 8), (2, 35, 2, 8), mask=fixed(HOLES), **ONLY32),
+    unpadded("plain", [0, 7, 7, 47], [0, 45, 50, 58], False, dtypes=["float32", "float16"]),
+    unpadded("causal", [0, 7, 10, 50], [0, 20, 20, 60], True, engine=True, **ONLY32),
+    Op(
+        "variable_length_memory_efficient_attention",
+        lambda *x: fused.variable_length_memory_efficient_attention(*x, scale=0.5, causal=True, pre_cache_length=2),
+        variable_lengths,
+        [
+            *(values((3, heads, length, 8)) for heads, length in [(4, 6), (2, 9), (2, 9)]),
+            fixed([[6], [0], [3]], "int32"),
+            fixed([[7], [4], [3]], "int32"),
+            values((3, 1, 8, 12)),
+        ],
+        rounds=2,
+        **NO_CPU,
+    ),
+)
+
+
+def random_tensors(*shapes, dtype="float32"):
+    arrays = [np.random.default_rng(i).standard_normal(shape).astype(dtype) for i, shape in enumerate(shapes)]
+    tensors = [to_tensor(x) for x in arrays]
+    for tensor in tensors:
+        tensor.stop_gradient = False
+    return [x.astype("float64") for x in arrays], tensors
+
+
+@pytest.mark.engine
+def test_dropout_is_the_same_forward_backward_and_in_the_returned_weights():
+    (q, k, v), tensors = random_tensors((2, 20, 2, 8), (2, 33, 1, 8), (2, 33, 1, 8))
+    state = paddle.to_tensor([7, 3], place="cpu")
+    out, dropped = flash_attention(*tensors, dropout=0.25, return_softmax=True, fixed_seed_offset=state)
+    factors = (dropped.numpy() != 0) / 0.75
+    assert 0.7 < np.mean(factors != 0) < 0.8
+    assert_close(dropped, weights(q, k) * factors, 1e-5)
+    assert_close(out, mix(weights(q, k) * factors, v), 1e-5)
+
+    _, twins = random_tensors(q.shape, k.shape, v.shape)
+    by_head = [x.transpose([0, 2, 1, 3]) for x in twins]
+    plain = F.softmax(by_head[0] @ by_head[1].mT * 8**-0.5) * to_tensor(factors, "float32") @ by_head[2]
+    for result in (out, plain):
+        (result**2).sum().backward()
+    for ours, twin in zip(tensors, twins):
+        assert_close(ours.grad, twin.grad.numpy(), 1e-4)
+    assert not paddle.equal_all(out, flash_attention(*tensors, dropout=0.25)[0])
+
+
+def test_no_dropout_outside_training():
+    (q, k, _), tensors = random_tensors(*[(1, 20, 1, 8)] * 3)
+    flash_attention(*tensors, dropout=0.5, training=False)[0].sum().backward()
+    assert_close(tensors[2].grad[0, :, 0, 0], weights(q, k)[0, 0].sum(0), 1e-5)
+
+
+def test_a_row_masked_by_the_lowest_float_keeps_its_gradient():
+    _, (q, k, v) = random_tensors(*[(1, 20, 1, 8)] * 3)
+    F.scaled_dot_product_attention(q, k, v, paddle.full([20, 20], np.finfo("float32").min)).sum().backward()
+    assert_close(v.grad, np.ones(v.shape), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "takes_flash"),
+    [
+        ({}, True),
+        ({"is_causal": True}, True),
+        ({"scale": 0.125}, True),
+        ({"attn_mask": np.tri(20, dtype=bool)}, True),
+        ({"attn_mask": np.arange(400, dtype="float32").reshape(1, 20, 20) / 99, "learned": True}, False),
+        ({"is_causal": True, "keys": 25}, False),
+    ],
+)
+def test_scaled_dot_product_attention_answers_as_on_the_cpu(options, takes_flash):
+    def run(device, attn_mask=None, learned=False, keys=20, **options):
+        paddle.set_device(device)
+        _, tensors = random_tensors((2, 20, 4, 12), (2, keys, 2, 12), (2, keys, 2, 12))
+        mask = None if attn_mask is None else paddle.to_tensor(attn_mask, stop_gradient=not learned)
+        out = F.scaled_dot_product_attention(*tensors, mask, **options)
+        (out**2).sum().backward()
+        return [out, *(x.grad for x in tensors + [mask] * learned)]
+
+    with measuring() as moved:
+        ours = run("opencl", **options)
+    assert ("flash_attn" in moved["launches"]) == takes_flash
+    for result, expected in zip(ours, run("cpu", **options)):
+        assert_close(result, expected.numpy(), 1e-5)
+
+
+def test_the_math_route_can_be_asked_for():
+    arrays, tensors = random_tensors((1, 9, 4, 8), (1, 9, 2, 8), (1, 9, 2, 8))
+    with measuring() as moved, sdp_kernel(enable_math=True, enable_flash=False, enable_mem_efficient=False):
+        assert_close(F.scaled_dot_product_attention(*tensors), attention(*arrays), 1e-5)
+    assert "flash_attn" not in moved["launches"]
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_to_static_takes_the_flash_kernel(full_graph):
+    arrays, tensors = random_tensors(*[(1, 20, 2, 8)] * 3)
+
+    @paddle.jit.to_static(full_graph=full_graph)
+    def function(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True) * 2
+
+    with launching("flash_attn"):
+        assert_close(function(*tensors), 2 * attention(*arrays, causal=True), 1e-5)
+
+
+def test_causal_attention_works_without_the_import():
+    run_script("""
+        for length in (5, 33, 100):
+            x = paddle.ones([1, length, 1, 8])
+            assert paddle.allclose(paddle.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True), x)
+    """)
+
+
+@pytest.mark.large
+def test_memory_is_linear_in_the_length():
+    _, tensors = random_tensors(*[(1, 16384, 1, 16)] * 3)
+    paddle.device.reset_max_memory_allocated()
+    before = paddle.device.memory_allocated()
+    F.scaled_dot_product_attention(*tensors, is_causal=True).sum().backward()
+    assert 0 < paddle.device.max_memory_allocated() - before < 10e6
+
+
+@pytest.mark.parametrize("ends", [[0, 9, 4], [0, 5, 11], [-1, 3, 6], [0, 1, 10]])
+def test_a_sequence_that_does_not_fit_is_reported(ends):
+    x, ends = paddle.ones([10, 1, 8]), paddle.to_tensor(ends, "int32")
+    with pytest.raises(IndexError, match="flash_attn_unpadded"):
+        flash_attn_unpadded(x, x, x, ends, ends, 8, 8, 1.0)[0].numpy()
+
+
+def rotated(x, sin, cos, neighbours):
+    turned, rest = x[..., : sin.shape[-1]], x[..., sin.shape[-1] :]
+    if neighbours:
+        other = np.stack([-turned[..., 1::2], turned[..., ::2]], -1).reshape(turned.shape)
+    else:
+        first, second = np.split(turned, 2, -1)
+        other = np.concatenate([-second, first], -1)
+    return np.concatenate([turned * cos + other * sin, rest], -1)
+
+
+def own_tables(*tensors):
+    angles = (np.arange(5)[:, None] / 500.0 ** (np.arange(12) // 2 * 2 / 12))[:, None, None]
+    return [rotated(x, np.sin(angles), np.cos(angles), True) for x in tensors]
+
+
+def table(*shape):
+    return values(shape, grad=False)
+
+
+ROPE = "fused_rotary_position_embedding"
+rope = fused.fused_rotary_position_embedding
+
+TestRotary = suite(
+    Op(
+        f"{ROPE}/halves",
+        lambda q, k, sin, cos: rope(q, k, None, sin, cos, use_neox_rotary_style=False)[:2],
+        lambda q, k, sin, cos: [rotated(x, sin, cos, False) for x in (q, k)],
+        [values((N, 5, 4, 40)), values((N, 5, 2, 40)), table(1, 5, 1, 40), table(1, 5, 1, 40)],
+        **NO_CPU,
+    ),
+    Op(
+        f"{ROPE}/some_features_at_positions",
+        lambda q, sin, cos, ids: rope(q, None, None, sin, cos, ids)[0],
+        lambda q, sin, cos, ids: rotated(q, sin[ids][:, :, None], cos[ids][:, :, None], True),
+        [values((N, 5, 2, 12)), table(9, 8), table(9, 8), indices((N, 5), 9)],
+        **NO_CPU,
+        **ONLY32,
+    ),
+    Op(
+        f"{ROPE}/own_tables_time_major",
+        lambda *x: rope(*x, time_major=True, rotary_emb_base=500.0),
+        own_tables,
+        [values((5, N, 2, 12))] * 3,
+        **NO_CPU,
+        **ONLY32,
+    ),
+)
+
+
+def decode_step(x, cache, bias, mask, lengths, rotary, neighbours=True):
+    q, k, v = np.split(x.reshape(3, 1, 8, 8) + bias, [4, 6], 2)
+    q, k = (rotated(each, rotary[1], rotary[0], neighbours) for each in (q, k))
+    out, cache = np.zeros_like(q), cache.copy()
+    for b, n in enumerate(lengths[:, 0]):
+        if n >= 0:
+            cache[:, b, :, n] = k[b, 0], v[b, 0]
+            out[b] = attention(q[None, b], *cache[:, None, b, :, : n + 1].swapaxes(2, 3), mask[b, ..., : n + 1])
+    return out.reshape(3, 32), cache
+
+
+def decoding(case, neighbours, **rest):
+    def call(x, cache, bias, mask, lengths, rotary):
+        options = {"rotary_tensor": rotary, "rotary_emb_dims": 1, "use_neox_rotary_style": not neighbours}
+        return fused.masked_multihead_attention(x, cache * 1, bias, mask, sequence_lengths=lengths, **options)[:2]
+
+    inputs = [values((3, 64)), values((2, 3, 2, 40, 8)), values((8, 8)), values((3, 1, 1, 37))]
+    inputs += [fixed([[36], [-1], [0]], "int32"), wide(values((2, 3, 1, 1, 8), -1, 1))]
+    return Op(f"masked_multihead_attention/{case}", call, lambda *x: decode_step(*x, neighbours), inputs, rounds=4, **NO_CPU, **rest)
+
+
+TestDecoding = suite(decoding("neighbours", True, dtypes=["float32", "float16"]), decoding("halves", False, **ONLY32))
+
+
+def test_a_quantised_decoding_step_takes_its_position_from_the_mask():
+    x, cache = paddle.arange(24, dtype="int32").reshape([1, 24]), paddle.zeros([2, 1, 1, 4, 8])
+    mask, scales = paddle.to_tensor([[[[-np.inf, 0]]]], "float32"), paddle.full([3, 1, 8], 0.5)
+    options = {"out_shift": paddle.ones([8]), "out_smooth": paddle.full([8], 2.0), "out_scale": 1 / 127}
+    out, *_ = fused.masked_multihead_attention(x, cache, None, mask, qkv_out_scale=scales, compute_dtype="fp32", **options)
+    assert (out.dtype, out.tolist()) == (paddle.int8, [list(range(18, 26))])
+    assert cache[1, 0, 0, :, 0].tolist() == [0, 8, 0, 0]
+
+
+def test_a_full_cache_is_reported():
+    x, cache, lengths = paddle.ones([1, 24]), paddle.zeros([2, 1, 1, 4, 8]), paddle.to_tensor([[4]], "int32")
+    with pytest.raises(IndexError, match="index 4 is out of range"):
+        fused.masked_multihead_attention(x, cache, sequence_lengths=lengths)[0].numpy()
