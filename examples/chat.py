@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import math
 import os
 import sys
@@ -74,8 +75,8 @@ class Llama:
             q, k, v = to_heads(normed).reshape([1, length, -1, self.head_size]).split(heads, 2)
             q, k, _ = fused_rotary_position_embedding(q, k, **turn)
             caches.append([paddle.concat(pair, 1) for pair in zip(self.caches[i], (k, v))] if start else [k, v])
-            x = x + from_heads(flash_attention(q, *caches[i], causal=True)[0].flatten(2))
-            x = x + narrow(functional.swiglu(widen(self.norm(x.astype(self.dtype), f"layers.{i}.post_attention_layernorm"))))
+            x = x + from_heads(flash_attention(q, *caches[i], causal=True)[0].flatten(2)).astype("float32")
+            x = x + narrow(functional.swiglu(widen(self.norm(x.astype(self.dtype), f"layers.{i}.post_attention_layernorm")))).astype("float32")
         self.caches = caches
         return self.norm(x.astype(self.dtype), "norm")
 
@@ -107,6 +108,7 @@ def main() -> None:
     parser.add_argument("--perplexity", type=Path, metavar="TEXT_FILE", help=f"rate its first {PAGE} tokens instead")
     options = parser.parse_args()
 
+    logging.disable(logging.INFO)
     paddle.set_device("opencl")
     paddle.set_grad_enabled(False)
     if options.seed is not None:

@@ -10,6 +10,7 @@ import paddle
 
 from paddle_opencl import _native
 from paddle_opencl._check import check
+from paddle_opencl._tune import tune
 
 INSTALL_A_DRIVER = """\
 Install the OpenCL driver for your hardware. On Debian or Ubuntu:
@@ -84,11 +85,11 @@ def report() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m paddle_opencl", description=__doc__)
-    checking = parser.add_subparsers(dest="command").add_parser(
-        "check", help="list a model's ops that would run on the CPU"
-    )
+    commands = parser.add_subparsers(dest="command")
+    commands.add_parser("tune", help="search the fastest tile sizes for each device, and save them")
+    checking = commands.add_parser("check", help="list a model's ops that would run on the CPU")
     checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
     options = parser.parse_args()
     if options.command == "check":
         sys.exit(0 if check(options.model) else 1)
-    report()
+    tune() if options.command == "tune" else report()

@@ -32,11 +32,11 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(library_path())
 
 
-def table(name: str) -> list[list[str]]:
+def table(name: str, *arguments: object) -> list[list[str]]:
     """Raises OSError if the plugin cannot be opened, and ValueError if it reports a problem."""
     function = getattr(_library(), f"paddle_opencl_internal_{name}")
     function.restype = ctypes.c_char_p
-    text: str = function().decode(errors="replace")
+    text: str = function(*arguments).decode(errors="replace")
     if text and not text.endswith("\n"):
         raise ValueError(text)
     return [line.split("\t") for line in text.splitlines()]

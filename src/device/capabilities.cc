@@ -31,7 +31,7 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
   if (name == "buffer") return lower(capabilities.buffer, 1 << 20);
   if (name == "float64") return switch_off(capabilities.float64);
   if (name == "index32") return switch_off(capabilities.index32);
-  return false;
+  return turn_knob(capabilities.tuning, name, text);
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ Capabilities with_overrides(Capabilities capabilities, std::string_view settings
     const auto sides = split(entry, "=");
     require(sides.size() == 2 && apply(capabilities, sides[0], sides[1]),
             "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "
-            "(from 32768), buffer=BYTES (from 1048576), float64=0 and index32=0",
+            "(from 32768), buffer=BYTES (from 1048576), float64=0, index32=0 and the lines of a tuning file",
             kOverrideVariable, entry);
   }
   return capabilities;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "device/tuning.h"
+
 namespace paddle_opencl {
 
 // How an engine lays its work out: long loops in groups of one, or many small cooperating work-items.
@@ -19,6 +21,8 @@ struct Capabilities {
   int64_t memory = 0;
   bool float64 = false;
   bool index32 = true;  // whether small tensors may use 32-bit index arithmetic
+  bool tensor_cores = false;  // NVIDIA's, with the instructions of units_nvidia.cl
+  Tuning tuning;
 
   bool cpu_shaped() const { return shape == KernelShape::kCpu; }
 };

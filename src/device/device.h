@@ -19,6 +19,7 @@ class Device {
   int index() const { return index_; }
   const DeviceInfo& info() const { return info_; }
   const Capabilities& capabilities() const { return info_.capabilities; }
+  Tuning& tuning() { return info_.capabilities.tuning; }  // for the tuner, while no other thread works
   const cl::Context& context();  // made on first use, as it costs GPU memory
 
   Stream* create_stream();

@@ -30,11 +30,17 @@ DeviceKind kind_of(const cl::Device& device) {
   return shares_memory != 0 ? DeviceKind::kIntegratedGpu : DeviceKind::kDiscreteGpu;
 }
 
+bool has_tensor_cores(const cl::Device& device) {
+  cl_uint major = 0;
+  return device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_nv_device_attribute_query") != std::string::npos &&
+         device.getInfo(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, &major) == CL_SUCCESS && major >= 8;
+}
+
 DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
   const DeviceKind kind = kind_of(device);
   const size_t work_group =
       std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0));
-  const Capabilities capabilities{
+  Capabilities capabilities{
       .shape = kind == DeviceKind::kCpu ? KernelShape::kCpu : KernelShape::kGpu,
       .compute_units = std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(), 1U),
       .vector_width = std::bit_floor(std::clamp(device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>(), 4U, 16U)),
@@ -42,14 +48,17 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
       .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
       .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
       .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
-      .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos};
-  return {
+      .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos,
+      .tensor_cores = has_tensor_cores(device)};
+  DeviceInfo info{
       .id = device(),
       .kind = kind,
       .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
       .platform = platform.getInfo<CL_PLATFORM_NAME>(),
-      .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>()),
-      .capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""))};
+      .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>())};
+  capabilities.tuning = saved_tuning(info.model());
+  info.capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""));
+  return info;
 }
 
 // Whether this process may run on every processor.

@@ -21,6 +21,9 @@ struct DeviceInfo {
   std::string platform;
   std::string version;  // of OpenCL and of the driver
   Capabilities capabilities;
+
+  // Tuning outlasts an update of the driver.
+  std::string model() const { return platform + "\n" + name; }
 };
 
 // The usable devices of every platform, best kind first, with PADDLE_OPENCL_OVERRIDE applied.

@@ -76,7 +76,30 @@ std::string counter_table() {
   return table;
 }
 
+std::string knob_table() {
+  std::string table;
+  for (Device* device : visible_devices()) {
+    const Capabilities& has = device->capabilities();
+    for (const Knob& knob : kKnobs) {
+      if (knob.for_cpu_shape != has.cpu_shaped() || (knob.member == &Tuning::matrix_units && !has.tensor_cores)) continue;
+      table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, Tuning{}.*knob.member, fmt::join(knob.choices, ","),
+                           tuning_file(device->info().model()).string());
+    }
+  }
+  return table;
+}
+
 }  // namespace
+
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_knobs() { return as_text(knob_table); }
+
+// `text` is that of a tuning file.
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_tune(int device, const char* text) {
+  return as_text([&] {
+    device_at(device).tuning() = parse_tuning(text);
+    return "";
+  });
+}
 
 // Returns why the plugin is off, or an empty string.
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start(CustomRuntimeParams* parameters) {

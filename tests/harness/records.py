@@ -167,6 +167,9 @@ def suite(*ops):
         def test_views(self, op):
             arrays = op.arrays()
             plain, viewed = run_eager(op, arrays), run_eager(op, arrays, as_view)
+            if op.kernel in ("matmul", "bmm"):  # they read views where they lie, which changes the order of a sum
+                check(op, arrays, *viewed)
+                return
             for expected, actual in zip(plain[0] + plain[1], viewed[0] + viewed[1]):
                 assert_same(actual, expected)
 

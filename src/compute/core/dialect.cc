@@ -8,7 +8,6 @@
 namespace paddle_opencl::compute {
 namespace {
 
-constexpr int64_t kGpuGroup = 256;
 // Leaves room for the steps that loops take past their last element.
 constexpr int64_t kIndex32Limit = int64_t{1} << 30;
 // Below this, waking another core costs more than it saves.
@@ -30,7 +29,7 @@ Dialect dialect_for(const Capabilities& device, DType math, int64_t reach) {
   }
   return {.shape = KernelShape::kGpu,
           .math = math,
-          .group = static_cast<int>(std::bit_floor<uint64_t>(std::min(device.work_group, kGpuGroup))),
+          .group = static_cast<int>(std::bit_floor<uint64_t>(std::min(device.work_group, device.tuning.group))),
           .index32 = device.index32 && reach < kIndex32Limit};
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
-#include <cstring>
 #include <iterator>
 #include <memory>
 
@@ -17,13 +16,15 @@ class FixedVector {
  public:
   using value_type = T;
 
-  // Operands and axes are large and mostly unused, so spare room is neither cleared nor copied.
-  FixedVector() {}  // NOLINT(modernize-use-equals-default): the union would delete it
+  // Operands and axes are large and mostly unused, so their spare room is neither cleared nor copied.
+  FixedVector() {
+ if constexpr (kSmall) std::construct_at(&items_);
+ }
   FixedVector(const FixedVector& other) { *this = other; }
   FixedVector& operator=(const FixedVector& other) {
     if (this == &other) return *this;
-    if constexpr (sizeof(items_) <= 128) {
-      std::memcpy(static_cast<void*>(&items_), &other.items_, sizeof(items_));
+    if constexpr (kSmall) {
+      std::construct_at(&items_, other.items_);
     } else {
       std::uninitialized_copy(other.begin(), other.end(), begin());
     }
@@ -75,6 +76,8 @@ class FixedVector {
   }
 
  private:
+  static constexpr bool kSmall = sizeof(T) * Capacity <= 128;
+
   union {
     std::array<T, Capacity> items_;
   };

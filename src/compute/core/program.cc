@@ -5,6 +5,7 @@ namespace paddle_opencl::compute {
 Source Program::source() const {
   std::string text = prelude(dialect, input, output);
   if (side) text += accessors(dialect, "_side", *side);
+  if (epilogue) text += epilogue->source(dialect);
   for (const auto& [name, value] : macros) text += fmt::format("#define {} {}\n", name, value);
   for (const std::string_view* part : texts) text += *part;
   return {.kernel_name = std::string(kernel), .text = text};

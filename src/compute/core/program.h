@@ -2,6 +2,7 @@
 
 #include "compute/core/dialect.h"
 #include "compute/core/target.h"
+#include "compute/formula/epilogue.h"
 
 namespace paddle_opencl::compute {
 
@@ -13,7 +14,8 @@ struct Program {
   DType input;
   DType output;
   std::optional<DType> side;  // of a further tensor, for load_side()
-  FixedVector<std::pair<std::string_view, int>, 12> macros;
+  std::optional<Epilogue::Variant> epilogue;
+  FixedVector<std::pair<std::string_view, int64_t>, 12> macros;
 
   Source source() const;
   friend auto operator<=>(const Program&, const Program&) = default;

@@ -5,6 +5,9 @@
 #include "compute/gemm/gpu.cl.h"
 #include "compute/gemm/problem.cl.h"
 #include "compute/gemm/problem.h"
+#include "compute/gemm/matrix_units.cl.h"
+#include "compute/gemm/units_nvidia.cl.h"
+#include "compute/gemm/units_plain.cl.h"
 #include "compute/gemm/quantized.cl.h"
 #include "compute/gemm/thin.cl.h"
 #include "compute/map/map.h"
@@ -43,17 +46,6 @@ int64_t least_spacing(const Axes& axes, int operand) {
   int64_t least = std::numeric_limits<int64_t>::max();
   for (const Axis& axis : axes) least = std::min(least, spacing(axis, operand));
   return least;
-}
-
-Range make_range(const Axes& loops, int lead) {
-  const Axes axes = simplified(loops, lead);
-  if (axes.size() > kRangeRank) fail(ErrorKind::kUnsupported, "too many separate axes for a matrix product");
-  Range range{.count = count(axes), .rank = axes.size()};
-  for (int i = 0; i < axes.size(); ++i) {
-    range.size[i] = axes[i].size;
-    for (const int operand : {kA, kB, kC}) range.stride[operand][i] = axes[i].strides[operand];
-  }
-  return range;
 }
 
 // How many of a range's first elements are neighbours in an operand, forwards.
@@ -110,13 +102,27 @@ bool better_swapped(const Loops& loops, const View& a, const View& b) {
   return least_spacing(loops.m, kC) < least_spacing(loops.n, kC);
 }
 
-// With `quantized`, b only has the shape of the weights.
-void multiply(const Target& target, const View& a, const View& b, const View& c, const Quantized* quantized) {
+}  // namespace
+
+Range make_range(const Axes& loops, int lead) {
+  const Axes axes = simplified(loops, lead);
+  if (axes.size() > kRangeRank) fail(ErrorKind::kUnsupported, "too many separate axes for a matrix product");
+  Range range{.count = count(axes), .rank = axes.size()};
+  for (int i = 0; i < axes.size(); ++i) {
+    range.size[i] = axes[i].size;
+    for (const int operand : {kA, kB, kC}) range.stride[operand][i] = axes[i].strides[operand];
+  }
+  return range;
+}
+
+void multiply(const Target& target, const View& a, const View& b, const View& c, const Extras& extras) {
+  const Quantized* quantized = extras.quantized;
+  const bool has_epilogue = extras.epilogue != nullptr && !extras.epilogue->formula.empty();
   View partial = c;
   partial.strides = dense_strides_like(c, c.shape);
   const Loops loops = classify(a, b, c, partial);
-  if (quantized == nullptr && better_swapped(loops, a, b)) {
-    multiply(target, b, a, c, nullptr);
+  if (quantized == nullptr && !has_epilogue && better_swapped(loops, a, b)) {
+    multiply(target, b, a, c);
     return;
   }
 
@@ -140,7 +146,9 @@ void multiply(const Target& target, const View& a, const View& b, const View& c,
 
   // The CPU shape adds each block of k to c, which must not round in between.
   const bool rounds_early = local_memory > 0 && problem.k.count > problem.block_k && c.dtype != variant.dialect.math;
-  const bool indirect = problem.splits() > 1 || rounds_early;
+  const bool fuses = has_epilogue && problem.splits() == 1 && !device.cpu_shaped() && variant.thin_rows == 0;
+  if (fuses) variant.epilogue = extras.epilogue->variant(extras.finished);
+  const bool indirect = problem.splits() > 1 || rounds_early || (has_epilogue && !fuses);
   const Temporary sums = target.temporary(variant.dialect.math, {indirect ? problem.splits() : 0, c.size()});
   if (indirect) {
     redirect(problem, loops);
@@ -160,6 +168,7 @@ void multiply(const Target& target, const View& a, const View& b, const View& c,
                      .depth = quantized->depth(),
                      .group = quantized->group});
   }
+  if (fuses) extras.epilogue->add_arguments(arguments, variant.dialect.math);
   if (local_memory > 0) arguments.add_local_memory(local_memory);
   target.launch(variant, {.groups = problem.groups(), .group_size = variant.dialect.group}, arguments);
   if (!indirect) return;
@@ -169,10 +178,14 @@ void multiply(const Target& target, const View& a, const View& b, const View& c,
   by_split.strides = partial.strides;
   by_split.shape.insert(0, problem.splits());
   by_split.strides.insert(0, problem.split_stride);
-  sum_to(target, by_split, c);
+  if (!has_epilogue) {
+    sum_to(target, by_split, c);
+    return;
+  }
+  const Temporary total = problem.splits() > 1 ? target.temporary(sums.dtype, {1, c.size()}) : sums;
+  sum_to(target, sums, total);
+  extras.epilogue->apply(target, total.reshaped(extras.finished.shape), extras.finished);
 }
-
-}  // namespace
 
 Source Variant::source() const {
   std::string text = prelude(dialect, input, output);
@@ -181,8 +194,17 @@ Source Variant::source() const {
       "#define QUANTIZED {}\n{}{}{}",
       kRangeRank, tile, along_k[kA], along_k[kB], thin_rows, quantized_bits, accessors(dialect, "_scale", scales),
       source::problem, source::quantized);
-  const std::string_view tiled = dialect.cpu_shaped() ? source::cpu : source::gpu;
-  return {.kernel_name = "gemm", .text = text.append(thin_rows > 0 ? source::thin : tiled)};
+  if (thin_rows > 0) {
+    text += source::thin;
+  } else if (dialect.cpu_shaped()) {
+    text += source::cpu;
+  } else if (units == Units::kNone) {
+    text += epilogue.source(dialect).append(source::gpu);
+  } else {
+    text += fmt::format("{}#define BFLOAT16 {:d}\n{}{}", epilogue.source(dialect), input == DType::kBFloat16,
+                        units == Units::kNvidia ? source::units_nvidia : source::units_plain, source::matrix_units);
+  }
+  return {.kernel_name = "gemm", .text = text};
 }
 
 }  // namespace gemm
@@ -196,10 +218,10 @@ void contract(const Target& target, const View& a, const View& b, const View& c)
     gemm::contract_complex(target, a, b, c);
   } else if (overlap(a, c) || overlap(b, c)) {
     const Temporary aside = target.temporary(c.dtype, c.shape);
-    gemm::multiply(target, a, b, aside, nullptr);
+    gemm::multiply(target, a, b, aside);
     copy(target, aside, c);
   } else {
-    gemm::multiply(target, a, b, c, nullptr);
+    gemm::multiply(target, a, b, c);
   }
 }
 
@@ -213,7 +235,7 @@ void contract(const Target& target, const View& a, const Quantized& weights, con
                      .dtype = a.dtype,
                      .shape = {1, weights.depth(), weights.columns()},
                      .strides = {0, 1, weights.depth()}};
-  gemm::multiply(target, a.unsqueezed(2), outline, c.unsqueezed(1), &weights);
+  gemm::multiply(target, a.unsqueezed(2), outline, c.unsqueezed(1), {.quantized = &weights});
 }
 
 }  // namespace paddle_opencl::compute

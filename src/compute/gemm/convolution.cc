@@ -11,34 +11,10 @@
 namespace paddle_opencl::compute {
 namespace {
 
-// Each tap of each output position, as a view. Only if some fall outside x is it copied, with a border of zeros.
-Temporary patches(const Target& target, const View& x, const View& y, const Window& window, int64_t groups) {
-  Dims padded = x.shape;
-  Dims before;
-  for (int i = 0; i < window.size(); ++i) {
-    const auto& [taps, stride, dilation, origin] = window[i];
-    const auto [low, high] = std::minmax({origin, origin + (taps - 1) * dilation});
-    before.push_back(std::max<int64_t>(-low, 0));
-    padded[2 + i] = before[i] + std::max(high + (y.shape[2 + i] - 1) * stride + 1, x.shape[2 + i]);
-  }
-  Temporary result{x, nullptr};
-  if (padded != x.shape) {
-    result = target.temporary_like(x, x.dtype, padded);
-    zero(target, result);
-    View inside = result;
-    for (int i = 0; i < window.size(); ++i) inside = inside.sliced(2 + i, before[i], x.shape[2 + i]);
-    copy(target, x, inside);
-  }
-  View& view = result;
-  for (int i = 0; i < window.size(); ++i) {
-    const int64_t step = view.strides[2 + i];
-    view = view.sliced(2 + i, before[i] + window[i].origin, y.shape[2 + i], window[i].stride);
-    view.shape.push_back(window[i].taps);
-    view.strides.push_back(window[i].dilation * step);
-  }
-  view = view.split(1, groups).unsqueezed(2);
-  return result;
-}
+// Elements above which zeroing only the borders repays its launches.
+constexpr int64_t kWorthSparing = 1 << 18;
+
+View inputs(const View& patches, int64_t groups) { return patches.split(1, groups).unsqueezed(2); }
 
 View outputs(const View& y, int64_t groups) {
   View view = y.split(1, groups).unsqueezed(3);
@@ -73,7 +49,7 @@ void correlate(const Target& target, const View& x, const View& grouped, const W
   } else if (depthwise(grouped, window)) {
     slide_filter(target, window, x, per_channel(grouped), y);
   } else {
-    contract(target, weights(grouped), patches(target, x, y, window, groups), outputs(y, groups));
+    contract(target, weights(grouped), inputs(patches(target, x, y, window), groups), outputs(y, groups));
   }
 }
 
@@ -110,6 +86,41 @@ void convolve_phases(const Target& target, const Window& window, const View& y, 
 
 }  // namespace
 
+Temporary patches(const Target& target, const View& x, const View& y, const Window& window) {
+  Dims padded = x.shape;
+  Dims before;
+  for (int i = 0; i < window.size(); ++i) {
+    const auto& [taps, stride, dilation, origin] = window[i];
+    const auto [low, high] = std::minmax({origin, origin + (taps - 1) * dilation});
+    before.push_back(std::max<int64_t>(-low, 0));
+    padded[2 + i] = before[i] + std::max(high + (y.shape[2 + i] - 1) * stride + 1, x.shape[2 + i]);
+  }
+  Temporary result{x, nullptr};
+  if (padded != x.shape) {
+    result = target.temporary_like(x, x.dtype, padded);
+    const bool by_borders = target.capabilities().cpu_shaped() && result.size() > kWorthSparing;
+    if (!by_borders) zero(target, result);
+    View inside = result;
+    for (int i = 0; i < window.size(); ++i) {
+      const int64_t after = before[i] + x.shape[2 + i];
+      if (by_borders) {
+        zero(target, inside.sliced(2 + i, 0, before[i]));
+        zero(target, inside.sliced(2 + i, after, padded[2 + i] - after));
+      }
+      inside = inside.sliced(2 + i, before[i], x.shape[2 + i]);
+    }
+    copy(target, x, inside);
+  }
+  View& view = result;
+  for (int i = 0; i < window.size(); ++i) {
+    const int64_t step = view.strides[2 + i];
+    view = view.sliced(2 + i, before[i] + window[i].origin, y.shape[2 + i], window[i].stride);
+    view.shape.push_back(window[i].taps);
+    view.strides.push_back(window[i].dilation * step);
+  }
+  return result;
+}
+
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y) {
   if (x.empty() || filter.empty()) {
     zero(target, y);
@@ -140,7 +151,7 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
   if (depthwise(grouped, form.window)) {
     slide_filter_grad(target, form.window, x, dy, per_channel(grouped));
   } else {
-    contract(target, outputs(dy, form.groups), patches(target, x, dy, form.window, form.groups), weights(grouped));
+    contract(target, outputs(dy, form.groups), inputs(patches(target, x, dy, form.window), form.groups), weights(grouped));
   }
 }
 

@@ -46,13 +46,6 @@ INLINE void stage(const Fetcher* fetcher, T quad, local T slab[SLAB][PITCH], boo
   }
 }
 
-// Offsets along k take divisions, so the group works out GROUP of them at a time, into a ring of twice that.
-INLINE void tabulate(const Problem* p, const Share* share, Index done, local Index depths[2][2 * GROUP]) {
-  const Index step = done + get_local_id(0), k = min(share->k + step, share->k_end - 1);
-  depths[OF_A][step % (2 * GROUP)] = offset_in(&p->k, OF_A, k);
-  depths[OF_B][step % (2 * GROUP)] = offset_in(&p->k, OF_B, k);
-}
-
 // Past the end of k, the zeros of a do for both.
 #if QUANTIZED
 #define FETCH_B(done) dequantize(&weights, share.n + from_b.line, share.k + (done) + from_b.depth)
@@ -60,7 +53,7 @@ INLINE void tabulate(const Problem* p, const Share* share, Index done, local Ind
 #define FETCH_B(done) fetch(&from_b, depths[OF_B] + (done) % (2 * GROUP), depth - (done), B_ALONG_K)
 #endif
 
-KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS) {
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS EPILOGUE_PARAMETERS) {
   DECLARE_QUANTIZED(weights);
   local T slabs_a[2][SLAB][PITCH], slabs_b[2][SLAB][PITCH];
   local Index depths[2][2 * GROUP];
@@ -74,7 +67,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
 
   T sums[4 * QUADS][QUADS];
   UNROLL for (int i = 0; i < 4 * QUADS * QUADS; ++i) sums[i / QUADS][i % QUADS] = 0;
-  tabulate(&p, &share, 0, depths);
+  tabulate_depths(&p, &share, 0, depths);
   barrier(CLK_LOCAL_MEM_FENCE);
   T next_a = fetch(&from_a, depths[OF_A], depth, A_ALONG_K), next_b = FETCH_B(0);
 
@@ -83,7 +76,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     const Index next = done + SLAB;
     stage(&from_a, next_a, slabs_a[turn], A_ALONG_K);
     stage(&from_b, next_b, slabs_b[turn], B_ALONG_K);
-    if (next % GROUP == 0) tabulate(&p, &share, next, depths);
+    if (next % GROUP == 0) tabulate_depths(&p, &share, next, depths);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (next < depth) {
       next_a = fetch(&from_a, depths[OF_A] + next % (2 * GROUP), depth - next, A_ALONG_K);
@@ -104,7 +97,9 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     }
   }
 
-  c += p.offset[OF_C] + offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;
+  const Epilogue epilogue = EPILOGUE;
+  c += p.offset[OF_C];
+  const Index start = offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;
   UNROLL for (int j = 0; j < QUADS; ++j) {
     const Index column = share.n + (j * SIDE + x) * 4;
     Index columns[4];
@@ -112,13 +107,15 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     UNROLL for (int i = 0; i < 4 * QUADS; ++i) {
       const Index row = share.m + (i / 4 * SIDE + y) * 4 + i % 4;
       if (row >= share.m_end) continue;
-      global Stored_out* out = c + offset_in(&p.m, OF_C, row);
-      const S lanes[4] = {sums[i][j].s0, sums[i][j].s1, sums[i][j].s2, sums[i][j].s3};
+      const Index at = start + offset_in(&p.m, OF_C, row);
       if (neighbours(columns)) {
-        store_out(out + columns[0], 1, 4, sums[i][j]);
+        store_out(c + at + columns[0], 1, 4, finish(&epilogue, sums[i][j], at + columns[0], column, 4));
       } else {
+        const int count = clamp(share.n_end - column, (Index)0, (Index)4);
+        const T results = count > 0 ? finish(&epilogue, sums[i][j], at + columns[0], column, count) : C(0);
+        const S lanes[4] = {results.s0, results.s1, results.s2, results.s3};
         UNROLL for (int l = 0; l < 4; ++l) {
-          if (column + l < share.n_end) store_one_out(out + columns[l], lanes[l]);
+          if (l < count) store_one_out(c + at + columns[l], lanes[l]);
         }
       }
     }

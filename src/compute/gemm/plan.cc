@@ -11,15 +11,12 @@ constexpr int64_t kTileRows = 6;
 constexpr int64_t kMostColumns = 512;
 constexpr int64_t kRowPadding = 16;
 
-// The packed block of b is read once for every six rows of a, so it has to stay in a core's second-level cache.
-constexpr int64_t kPackedBytes = 288 << 10;
 constexpr int64_t kRoomyLocalMemory = 128 << 10;
 // In units of one multiply-add of a whole vector.
 constexpr double kPackCost = 1.0;
 constexpr double kSecondLaunchCost = 40000;
 constexpr double kWorthAnotherCore = 20000;
 
-constexpr int64_t kGpuGroupsPerUnit = 2;
 constexpr int64_t kGpuLeastSplit = 256;
 constexpr int64_t kGpuLongSum = 1024;
 
@@ -44,11 +41,11 @@ int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& vari
   const int64_t n = problem.n.count;
   const int64_t k = problem.k.count;
   const bool roomy = device.local_memory >= kRoomyLocalMemory;
-  variant.tile = roomy ? 320 * 4 / static_cast<int>(element) : 64;
+  variant.tile = roomy ? static_cast<int>(device.tuning.gemm_depth * 4 / element) : 64;
   // Reading a across its rows, take enough of them to use whole cache lines.
   problem.block_m = problem.along_k[kA] != 0 ? kTileRows : kTileRows * (roomy ? 8 : 4);
   const int64_t a_bytes = (problem.block_m + width) * (variant.tile + kRowPadding) * element;
-  const int64_t b_budget = std::min(device.local_memory - a_bytes, kPackedBytes);
+  const int64_t b_budget = std::min(device.local_memory - a_bytes, device.tuning.gemm_block_kib << 10);
 
   // Tries each way to share the work out, and keeps the one whose busiest core finishes first.
   const double work =
@@ -89,11 +86,15 @@ void plan_for_gpu(const Capabilities& device, Problem& problem, Variant& variant
   problem.share_k = problem.k.count;
   problem.share_m = problem.share_n = variant.tile = 8 * side;
 
-  const int64_t wanted = device.compute_units * kGpuGroupsPerUnit;
+  const int64_t wanted = device.compute_units * device.tuning.gemm_groups;
   const int64_t most_splits = std::max<int64_t>(problem.k.count / kGpuLeastSplit, 1);
   const bool fills_tiles = std::min(problem.m.count, problem.n.count) > variant.tile * 3 / 4;
-  if (!narrow || !fills_tiles || problem.groups() < device.compute_units) {
+  if (!narrow || device.tuning.gemm_results < 8 || !fills_tiles || problem.groups() < device.compute_units) {
     problem.share_m = problem.share_n = variant.tile = 4 * side;
+  }
+  if (device.tuning.matrix_units != 0 && size_of(variant.input) == 2 && is_float(variant.input) && side == 16 &&
+      variant.quantized_bits == 0) {
+    variant.units = device.tensor_cores ? Variant::Units::kNvidia : Variant::Units::kPlain;
   }
   // A work-item adds its terms one by one. Splitting a long sum keeps it accurate, and is cheap beside a small result.
   const int64_t for_accuracy = problem.k.count / std::max(kGpuLongSum, 16 * std::min(problem.m.count, problem.n.count));
@@ -115,7 +116,7 @@ void plan_thin(const Capabilities& device, Problem& problem, Variant& variant) {
   variant.thin_rows = problem.m.count == 1 ? 1 : kMostThinRows;
   problem.share_m = variant.thin_rows;
   problem.share_k = k;
-  int64_t wanted = device.compute_units * kGpuGroupsPerUnit * 4;
+  int64_t wanted = device.compute_units * device.tuning.gemm_groups * 4;
   if (dialect.cpu_shaped()) {
     wanted = std::min(cpu_groups(device, problem.batch.count * n * k / 4), device.compute_units);
     const int64_t parts = ceil_div(wanted, problem.batch.count);

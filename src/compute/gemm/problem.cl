@@ -45,3 +45,12 @@ INLINE Share my_share(const Problem* p) {
   share.batch = group;
   return share;
 }
+
+#if !CPU_SHAPE
+// Offsets along k take divisions, so the group works out GROUP of them at a time, into a ring of twice that.
+INLINE void tabulate_depths(const Problem* p, const Share* share, Index done, local Index depths[2][2 * GROUP]) {
+  const Index step = done + get_local_id(0), k = min(share->k + step, share->k_end - 1);
+  depths[OF_A][step % (2 * GROUP)] = offset_in(&p->k, OF_A, k);
+  depths[OF_B][step % (2 * GROUP)] = offset_in(&p->k, OF_B, k);
+}
+#endif

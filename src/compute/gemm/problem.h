@@ -1,7 +1,10 @@
 #pragma once
 
 #include "compute/core/axes.h"
+#include "compute/core/axes.h"
 #include "compute/core/dialect.h"
+#include "compute/formula/epilogue.h"
+#include "compute/gemm/quantized.h"
 #include "device/kernel.h"
 
 namespace paddle_opencl::compute::gemm {
@@ -53,10 +56,23 @@ struct Variant {
   std::array<bool, 2> along_k{};  // the CPU shape reads these from the problem instead
   int quantized_bits = 0;         // of b's elements
   DType scales = DType::kFloat32;
+  enum class Units : uint8_t { kNone, kPlain, kNvidia } units = Units::kNone;
+  Epilogue::Variant epilogue;  // only for the GPU's tiles
 
   Source source() const;
   friend auto operator<=>(const Variant&, const Variant&) = default;
 };
+
+// The axes in as few loops as possible, in the memory order of operand `lead`.
+Range make_range(const Axes& loops, int lead);
+
+struct Extras {
+  const Quantized* quantized = nullptr;  // b then only has the shape of these weights
+  const Epilogue* epilogue = nullptr;    // the columns are its channels
+  View finished;                         // c, in the shape that the epilogue's operands broadcast against
+};
+// contract(), for real operands that are not empty and lie apart from c.
+void multiply(const Target& target, const View& a, const View& b, const View& c, const Extras& extras = {});
 
 // Each fills in the problem's shares and the variant's tiling. The first returns the local memory that it needs.
 int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& variant);

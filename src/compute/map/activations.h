@@ -18,7 +18,7 @@ inline constexpr auto kActivations = std::to_array<Forms>({
     {"hardtanh_grad", "x, dy, low, high => where((x > low) & (x < high), dy, 0)"},
     {"hardsigmoid", "x, slope, offset => clip(x * slope + offset, C(0), C(1))"},
     {"hardsigmoid_grad", "y, dy, slope, offset => where((y > 0) & (y < 1), dy * slope, 0)"},
-    {"hardswish", "x => x * (clip(x + 3, C(0), C(6)) / 6)"},
+    {"hardswish", "x => x * (clip(x + 3, C(0), C(6)) * (C(1) / 6))"},
     {"hardswish_grad", "x, dy => where(x <= -3, 0, where(x >= 3, dy, dy * (x / 3 + C(0.5))))"},
     {"hard_shrink", "x, threshold => where(fabs(x) < threshold, 0, x)"},
     {"hard_shrink_grad", "x, dy, threshold => where(fabs(x) < threshold, 0, dy)"},

@@ -49,6 +49,9 @@ inline constexpr auto kArithmetic = std::to_array<Forms>({
     {"lerp", "x, y, w => where(fabs(w) < C(0.5), x + w * (y - x), y - (y - x) * (1 - w))"},
     {"lerp_dx", "d, w => d * (1 - w)"},
     {"lerp_dy", "d, w => d * w"},
+    {"assign", "x => x"},
+    {"scale", "x, factor, bias => x * factor + bias"},
+    {"scale_after_bias", "x, factor, bias => (x + bias) * factor"},
     {"increment", "x, by => x + by"},
 
     // A tie shares the gradient, except in fmax and fmin.

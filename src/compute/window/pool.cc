@@ -3,6 +3,8 @@
 #include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
 #include "compute/map/cast.h"
+#include "compute/gemm/convolution.h"
+#include "compute/index/selection.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "compute/window/pool.cl.h"
@@ -93,6 +95,35 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
                 Arguments().add(x.buffer).add(y.buffer).add(dy.value_or(y).buffer).add(result.buffer).add(layout));
 }
 
+// The kernel above takes one element at a time. With the channels last, the next two move whole vectors of them.
+bool channels_last(const View& x) { return x.strides[1] == 1 && x.shape[1] >= 8; }
+
+void pick_pixels(const Target& target, const Pooling& form, const View& x, const View& y) {
+  const int rank = x.rank() - 2;
+  std::array<Temporary, 3> owners;
+  FixedVector<View, 3> indices;
+  for (int i = 0; i < rank; ++i) {
+    Dims shape = Dims::filled(rank, 1);
+    shape[i] = y.shape[2 + i];
+    indices.push_back(owners.at(i) = target.temporary(DType::kInt64, shape));
+    map(target, "o, ratio, shift, long last => at = o * ratio; long i = min(CONVERT(long, at + shift), last); i",
+        {Operand::index_along(shape, i), form.ratios.at(i), form.boxes == Boxes::kRound ? 0.5 : 0.0, x.shape[2 + i] - 1},
+        {indices[i]}, DType::kFloat32);
+  }
+  gather(target, select_block(target, x, 2, {indices.begin(), indices.end()}), y);
+}
+
+bool stays_inside(const Window& window, const View& x, const View& y) {
+  for (int i = 0; i < window.size(); ++i) {
+    if (window[i].origin != 0 || (y.shape[2 + i] - 1) * window[i].stride + window[i].taps > x.shape[2 + i]) return false;
+  }
+  return true;
+}
+
+void mean_along(const Target& target, const View& x, AxisSet axes, const View& y) {
+  reduce(target, "x, n => total = SUM(x); total / n", {x, static_cast<double>(row_length(x.shape, axes))}, axes, {.per_row = {y}});
+}
+
 }  // namespace
 
 void pool(const Target& target, const Pooling& form, const View& x, const View& y) {
@@ -103,8 +134,15 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
   } else if (whole_image(form, y) && form.combine == Combine::kMax) {
     reduce(target, "x => top = MAX(x); top", {x}, spatial, {.per_row = {y}});
   } else if (whole_image(form, y)) {
-    reduce(target, "x, n => total = SUM(x); total / n", {x, static_cast<double>(row_length(x.shape, spatial))}, spatial,
-           {.per_row = {y}});
+    mean_along(target, x, spatial, y);
+  } else if (channels_last(x) && (form.boxes == Boxes::kFloor || form.boxes == Boxes::kRound)) {
+    pick_pixels(target, form, x, y);
+  } else if (channels_last(x) && form.boxes == Boxes::kSliding && form.combine != Combine::kMax && stays_inside(form.window, x, y)) {
+    const Temporary boxes = patches(target, x, y, form.window);
+    const AxisSet taps = axes_from(x.rank(), boxes.rank());
+    View means = y;
+    while (means.rank() < boxes.rank()) means = means.unsqueezed(means.rank());
+    mean_along(target, boxes, taps, means);
   } else if (form.boxes == Boxes::kSliding && form.combine == Combine::kMax && can_slide(form.window)) {
     slide_max(target, form.window, x, y);
   } else {

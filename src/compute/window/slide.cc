@@ -1,6 +1,8 @@
 #include "compute/window/slide.h"
 
+#include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
+#include "compute/window/slide_channels.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/window/slide.cl.h"
 
@@ -127,7 +129,11 @@ void slide_filter(const Target& target, const Window& window, const View& x, con
     forwards[i].dilation = -window[i].dilation;
     weights = weights.flipped(2 + i);
   }
-  Sliding(target, Mode::kFilter, forwards, x, y).launch(weights);
+  if (can_slide_channels(target, x) && can_slide_channels(target, y)) {
+    slide_channels(target, forwards, x.moved(1, 3), cloned(target, weights.at(0, 0).moved(0, 2)), y.moved(1, 3));
+  } else {
+    Sliding(target, Mode::kFilter, forwards, x, y).launch(weights);
+  }
 }
 
 void slide_filter_grad(const Target& target, const Window& window, const View& x, const View& dy, const View& dfilter) {
@@ -143,7 +149,11 @@ void slide_filter_grad(const Target& target, const Window& window, const View& x
 }
 
 void slide_max(const Target& target, const Window& window, const View& x, const View& y) {
-  Sliding(target, Mode::kMax, window, x, y).launch(x);  // the filter goes unused
+  if (can_slide_channels(target, x) && can_slide_channels(target, y)) {
+    slide_channels(target, window, x.moved(1, 3), std::nullopt, y.moved(1, 3));
+  } else {
+    Sliding(target, Mode::kMax, window, x, y).launch(x);  // the filter goes unused
+  }
 }
 
 }  // namespace paddle_opencl::compute

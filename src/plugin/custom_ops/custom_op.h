@@ -1,21 +1,23 @@
 #pragma once
 
 #include "paddle/phi/api/ext/op_meta_info.h"
-#include "paddle/phi/backends/context_pool.h"
+#include "paddle/phi/api/include/context_pool.h"
 #include "plugin/registry.h"
+#include "plugin/runtime/callbacks.h"
 
 namespace paddle_opencl::plugin {
 
 inline DenseTensor& dense(const paddle::Tensor& tensor) { return *static_cast<DenseTensor*>(tensor.impl().get()); }
 
-// Runs a custom operator's body on the current stream of the device that holds its first argument, which has a name.
+inline phi::Place current_place() { return phi::CustomPlace(kDeviceType, current_device()); }
+
+// Runs a custom operator's body on a device's current stream.
 template <Name Op, class Body>
-void run_custom_op(const paddle::Tensor& first, std::string_view name, const Body& body) {
+void run_custom_op(const phi::Place& place, const Body& body) {
   static Operation& counted = operation(Op.view());
   try {
     const OperationScope scope(counted);
-    require(first.is_dense_tensor() && first.place().GetDeviceType() == kDeviceType, "{} must be on the device", name);
-    body(Context(*static_cast<phi::CustomContext*>(phi::DeviceContextPool::Instance().Get(first.place()))));
+    body(Context(*static_cast<const phi::CustomContext*>(paddle::experimental::DeviceContextPool::Instance().Get(place))));
   } catch (...) {
     rethrow_for_paddle(Op.view());
   }

@@ -34,4 +34,19 @@ compute::Window make_window(const Dims& image, const WindowAttributes& attribute
   return window;
 }
 
+Dims convolved_shape(Dims image, int64_t channels, const WindowAttributes& attributes) {
+  const auto& [taps, strides, dilations, paddings, algorithm] = attributes;
+  image[1] = channels;
+  for (int i = 0; i < taps.size(); ++i) {
+    int64_t room = image[2 + i];
+    if (algorithm != "SAME") room -= (taps[i] - 1) * dilations[i];
+    if (algorithm != "SAME" && algorithm != "VALID") {
+      room += paddings.size() == taps.size() ? 2 * paddings[i] : paddings[2 * i] + paddings[2 * i + 1];
+    }
+    require(room > 0 || image[2 + i] == 0, "a window {} does not fit into {} positions", taps, image[2 + i]);
+    image[2 + i] = compute::ceil_div(std::max<int64_t>(room, 0), strides[i]);
+  }
+  return image;
+}
+
 }  // namespace paddle_opencl::plugin

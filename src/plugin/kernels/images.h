@@ -22,5 +22,7 @@ struct WindowAttributes {
   Text padding_algorithm;
 };
 compute::Window make_window(const Dims& image, const WindowAttributes& attributes);
+// The shape of a convolution's result, channels-first too.
+Dims convolved_shape(Dims image, int64_t channels, const WindowAttributes& attributes);
 
 }  // namespace paddle_opencl::plugin

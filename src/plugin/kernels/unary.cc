@@ -48,7 +48,7 @@ void scale(const Context& ctx, In x, const Scalar& factor, const Scalar& bias, b
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
   if (!is_complex(from.dtype)) {
-    compute::map(ctx, bias_after ? "x, factor, bias => x * factor + bias" : "x, factor, bias => (x + bias) * factor",
+    compute::map(ctx, bias_after ? compute::forms_of("scale").real : compute::forms_of("scale_after_bias").real,
                  {from, number(factor, x.dtype()), number(bias, x.dtype())}, {to});
     return;
   }

@@ -1,11 +1,12 @@
 #include "plugin/passes/passes.h"
 
-#include "paddle/pir/include/core/block.h"
-#include "paddle/pir/include/core/builder.h"
+#include "device/device.h"
+#include "paddle/phi/common/place.h"
 #include "paddle/pir/include/core/builtin_op.h"
-#include "paddle/pir/include/core/builtin_type.h"
 #include "paddle/pir/include/pass/pass.h"
 #include "paddle/pir/include/pass/pass_registry.h"
+#include "plugin/boundary.h"
+#include "plugin/passes/rewrites.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -13,33 +14,61 @@ namespace {
 // A predictor drops the op that would move an input to where its reader runs, so a reader that falls back to the CPU
 // takes a device address for a host one. Behind an `assign`, which takes a tensor from anywhere, Paddle knows the
 // place.
-class PlaceInputsPass final : public pir::Pass {
- public:
-  static constexpr const char* kName = "opencl_place_inputs_pass";
+void place_inputs(Graph& graph) {
+  const std::vector<Op> ops = graph.ops();
+  for (size_t i = 0; i + 1 < ops.size(); ++i) {
+    if (name_of(ops[i]) != "data" && name_of(ops[i]) != "feed") continue;
+    const Value input = ops[i]->result(0);
+    if (!input.type().isa<pir::DenseTensorType>()) continue;
+    const Value copy = graph.add(ops[i + 1], "pd_op.assign", {input}, {}, input.type());
+    input.ReplaceUsesWithIf(copy, [&](pir::OpOperand use) { return use.owner() != copy.defining_op(); });
+  }
+}
 
-  PlaceInputsPass() : Pass(kName, 0) {}
+struct Rewrite {
+  const char* name;
+  void (*apply)(Graph&);
+};
+
+constexpr auto kRewrites = std::to_array<Rewrite>({
+    {"opencl_fold_constants_pass", fold_constants},
+    {"opencl_channels_last_pass", put_channels_last},
+    {"opencl_fuse_epilogue_pass", fuse_epilogues},
+    {"opencl_fuse_elementwise_pass", fuse_elementwise},
+    {"opencl_winograd_pass", pack_for_winograd},
+    {"opencl_pack_weights_pass", pack_weights},
+    {"opencl_place_inputs_pass", place_inputs},
+});
+
+class RewritePass final : public pir::Pass {
+ public:
+  explicit RewritePass(Rewrite rewrite) : Pass(rewrite.name, 0), apply_(rewrite.apply) {}
 
   bool CanApplyOn(pir::Operation* op) const override { return op->isa<pir::ModuleOp>(); }
 
-  void Run(pir::Operation* module) override {
-    pir::IrContext* context = module->ir_context();
-    pir::Builder builder(context);
-    for (pir::Operation& op : module->region(0).front()) {
-      if (op.name() != "pd_op.data" && op.name() != "pd_op.feed") continue;
-      const pir::Value input = op.result(0);
-      if (!input.type().isa<pir::DenseTensorType>()) continue;
-      builder.SetInsertionPointAfter(&op);
-      pir::Operation* copy = builder.Build({input}, {}, {input.type()}, context->GetRegisteredOpInfo("pd_op.assign"));
-      input.ReplaceUsesWithIf(copy->result(0), [&](pir::OpOperand use) { return use.owner() != copy; });
-    }
+  void Run(pir::Operation* module) override try {
+    Graph graph(module->region(0).front(), Get<paddle::framework::Scope>(kParamScopeAttr),
+                device_at(Get<phi::Place>(kPlaceAttr).GetDeviceId()).capabilities());
+    apply_(graph);
+    graph.sweep();
+  } catch (...) {
+    rethrow_for_paddle(name());
   }
+
+ private:
+  void (*apply_)(Graph&);
 };
 
 }  // namespace
 
 std::vector<std::string> register_passes() {
-  pir::PassRegistry::Instance().Insert(PlaceInputsPass::kName, [] { return std::make_unique<PlaceInputsPass>(); });
-  return {PlaceInputsPass::kName};
+  // Paddle's own pass takes out dropout, among other things that do nothing.
+  std::vector<std::string> names{"identity_op_clean_pass"};
+  for (const Rewrite& rewrite : kRewrites) {
+    pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
+    names.emplace_back(rewrite.name);
+  }
+  return names;
 }
 
 }  // namespace paddle_opencl::plugin

@@ -13,7 +13,7 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-thread_local int current_device = 0;
+thread_local int selected_device = 0;
 
 Device& device_of(C_Device device) { return device_at(device->id); }
 Event& event_of(C_Event event) { return *reinterpret_cast<Event*>(event); }
@@ -92,11 +92,11 @@ void set_device_callbacks(C_DeviceInterface& table) {
   table.finalize = [] { return releasing([] { std::ranges::for_each(visible_devices(), &Device::drain); }); };
   table.init_device = table.deinit_device = [](C_Device) { return C_SUCCESS; };
   table.set_device = [](C_Device device) {
-    current_device = device->id;
+    selected_device = device->id;
     return C_SUCCESS;
   };
   table.get_device = [](C_Device device) {
-    device->id = current_device;
+    device->id = selected_device;
     return C_SUCCESS;
   };
   table.get_device_count = [](size_t* count) { return guarded([&] { *count = visible_devices().size(); }); };
@@ -184,6 +184,8 @@ void set_memory_callbacks(C_DeviceInterface& table) {
 }
 
 }  // namespace
+
+int current_device() { return selected_device; }
 
 void set_callbacks(C_DeviceInterface& table) {
   set_device_callbacks(table);

@@ -1,0 +1,153 @@
+#include "compute/gemm/packed.h"
+
+#include "compute/copy/copy.h"
+#include "compute/gemm/packed.cl.h"
+#include "compute/gemm/problem.cl.h"
+#include "compute/gemm/problem.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using namespace gemm;
+
+constexpr int64_t kMostRuns = 128;  // as in packed.cl
+// Weights beyond a core's cache come from further away, so each panel should serve more rows.
+constexpr int64_t kCachedWeights = 512 << 10;
+
+int64_t most_vectors(const Capabilities& device) { return device.vector_width == 16 ? 4 : 3; }
+
+// A tile's sums and one row of the panel fill the registers, of which wide vectors come with twice as many.
+int tile_rows(int64_t vector_width, int64_t vectors) {
+  if (vector_width == 16) return vectors == 4 ? 6 : 8;
+  return vectors == 1 ? 8 : static_cast<int>(12 / vectors);
+}
+
+int64_t panel_width(const Capabilities& device, int64_t columns) {
+  if (!device.cpu_shaped()) return columns;
+  const int64_t needed = ceil_div(columns, device.vector_width);
+  // Narrow panels waste less on padding, but load more for each product.
+  const auto cost = [&](int64_t vectors) { return round_up(needed, vectors) * (24 + 6 / vectors); };
+  int64_t best = 1;
+  for (int64_t vectors = 2; vectors <= most_vectors(device); ++vectors) {
+    if (cost(vectors) <= cost(best)) best = vectors;
+  }
+  return best * device.vector_width;
+}
+
+struct PackedVariant {
+  Dialect dialect;
+  DType input;
+  DType output;
+  int vectors;
+  int rows;
+  bool narrow;  // whether the last panel has less than a vector
+  Epilogue::Variant epilogue;
+  friend auto operator<=>(const PackedVariant&, const PackedVariant&) = default;
+
+  Source source() const {
+    return {.kernel_name = "multiply_packed",
+            .text = fmt::format("{}{}#define RANGE_RANK {}\n#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
+                                prelude(dialect, input, output), epilogue.source(dialect), kRangeRank, vectors, rows, narrow,
+                                source::problem, source::packed)};
+  }
+};
+
+// The axes of `a` from `first` up to `last`, in row-major order.
+Range range_of(const View& a, int first, int last) {
+  const Dims order = dense_strides({a.shape.begin() + first, a.shape.begin() + last});
+  Axes axes;
+  for (int axis = first; axis < last; ++axis) {
+    axes.push_back({.size = a.shape[axis], .strides = {a.strides[axis], order[axis - first]}});
+  }
+  return make_range(axes, kB);
+}
+
+// By the general kernels, which is the GPU's way.
+void multiply_plain(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue) {
+  const int row_axes = c.rank() - 1;
+  Temporary matrices{panels.swapped(1, 2), nullptr};
+  if (!matrices.dense()) matrices = cloned(target, matrices);
+  Dims shape = a.shape;
+  std::fill_n(shape.begin(), row_axes, 1);
+  shape[0] = panels.shape[0];
+  shape.push_back(panels.shape[1] * panels.shape[3]);
+  View result = c;
+  while (result.rank() <= a.rank()) result = result.unsqueezed(row_axes);
+  multiply(target, a.unsqueezed(a.rank()), matrices.reshaped(shape).sliced(a.rank(), 0, c.shape.back()), result,
+           {.epilogue = &epilogue, .finished = c});
+}
+
+void share_out(const Capabilities& device, Problem& problem, int64_t panels, int64_t tile) {
+  const int64_t row_bytes = problem.k.count * 4;
+  const int64_t least = row_bytes * problem.n.count > kCachedWeights ? 192 : 48;
+  int64_t blocks = ceil_div(problem.m.count, std::max((device.tuning.rows_kib << 10) / row_bytes, least));
+  while (blocks * panels * problem.batch.count < 4 * device.compute_units && problem.m.count >= blocks * 8 * tile) blocks *= 2;
+  problem.share_m = round_up(ceil_div(problem.m.count, blocks), tile);
+}
+
+}  // namespace
+
+HostTensor in_panels(const Capabilities& device, const HostTensor& transposed) {
+  const int64_t columns = transposed.shape[1];
+  const int64_t depth = transposed.shape[2];
+  const int64_t width = panel_width(device, columns);
+  HostTensor packed{.shape = {transposed.shape[0], ceil_div(columns, width), depth, width}};
+  packed.values.resize(product(packed.shape));
+  constexpr int64_t kSquare = 16;  // a cache line each way
+  for (int64_t panel = 0; panel < packed.shape[0] * packed.shape[1]; ++panel) {
+    const int64_t first = panel % packed.shape[1] * width;
+    const float* from = &transposed.values[(panel / packed.shape[1] * columns + first) * depth];
+    float* to = &packed.values[panel * depth * width];
+    for (int64_t start = 0; start < depth; start += kSquare) {
+      for (int64_t column = 0; column < std::min(width, columns - first); ++column) {
+        for (int64_t k = start; k < std::min(start + kSquare, depth); ++k) to[k * width + column] = from[column * depth + k];
+      }
+    }
+  }
+  return packed;
+}
+
+void multiply_packed(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue) {
+  if (c.empty()) return;
+  const Capabilities& device = target.capabilities();
+  const int row_axes = c.rank() - 1;
+  const int batch_axes = panels.shape[0] > 1 ? 1 : 0;
+  const int64_t columns = c.shape.back();
+  const int64_t width = panels.shape[3];
+  Problem problem{.batch = {.count = panels.shape[0],
+                            .rank = 1,
+                            .size = {panels.shape[0]},
+                            .stride = {{{a.strides[0]}, {panels.strides[0]}, {c.strides[0]}}}},
+                  .m = range_of(a, batch_axes, row_axes),
+                  .n = {.count = columns},
+                  .k = range_of(a, row_axes, a.rank()),
+                  .offset = {a.element_offset(), panels.element_offset(), c.element_offset()}};
+  require(panels.dtype == a.dtype && panels.rank() == 4 && panels.shape[1] == ceil_div(columns, width) &&
+              panels.shape[2] == problem.k.count, "{} does not fit the packed weights {}", a.shape, panels.shape);
+  problem.block_k = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
+
+  const Dialect dialect = dialect_for(device, math_type(a.dtype));
+  const int64_t vectors = width / dialect.width;
+  if (!device.cpu_shaped() || width % dialect.width != 0 || vectors > most_vectors(device) ||
+      problem.k.count > kMostRuns * problem.block_k) {
+    multiply_plain(target, a, panels, c, epilogue);
+    return;
+  }
+  const PackedVariant variant{.dialect = dialect,
+                              .input = a.dtype,
+                              .output = c.dtype,
+                              .vectors = static_cast<int>(vectors),
+                              .rows = tile_rows(device.vector_width, vectors),
+                              .narrow = columns % width != 0 && columns % width < dialect.width,
+                              .epilogue = epilogue.variant(c)};
+  share_out(device, problem, panels.shape[1], variant.rows);
+  const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, problem.share_m) * panels.shape[1];
+  const int64_t share = ceil_div(tasks, cpu_groups(device, (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16));
+  Arguments arguments;
+  arguments.add(a.buffer).add(panels.buffer).add(c.buffer).add(std::array{problem.batch, problem.m, problem.k});
+  arguments.add(problem.offset).add(columns).add(problem.share_m).add(problem.block_k).add(std::array{tasks, share});
+  epilogue.add_arguments(arguments, dialect.math);
+  target.launch(variant, {.groups = ceil_div(tasks, share)}, arguments);
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,95 @@
+// The CPU's product with packed weights. Rows of a are read where they lie, in runs of neighbouring elements, so nothing
+// is copied and a tile's sums stay in registers from first to last. A task takes a block of rows through one panel.
+
+#define MOST_RUNS 128
+#define WIDTH (VECTORS * W)
+#define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; ++r) UNROLL for (int v = 0; v < VECTORS; ++v)
+
+typedef struct {
+  Range batch, m, k;
+} Ranges;
+
+typedef struct {
+  long of[3];
+} Offsets;
+
+OUTLINE long row_offset(const Range* range, long index) { return offset_in(range, OF_A, index); }
+
+INLINE void add_step(T sums[ROWS][VECTORS], global const Stored* rows[ROWS], long k, global const Stored* weights) {
+  T right[VECTORS];
+  UNROLL for (int v = 0; v < VECTORS; ++v) right[v] = load(weights + v * W, 1, W);
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    const T left = load(rows[r] + k, 0, W);
+    UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] += left * right[v];
+  }
+}
+
+// The last vector of a row overlaps the one before, rather than being partly used.
+INLINE void store_row(const S* sums, global Stored_out* c, long at, long column, int count, const Epilogue* epilogue) {
+  if (NARROW && count < W) {
+    store_out(c + at, 1, count, finish(epilogue, MOVE_IN(private, S, sums), at, column, count));
+    return;
+  }
+  UNROLL for (int v = 0; v < VECTORS; ++v) {
+    const int i = min(v * W, count - W);
+    store_out(c + at + i, 1, W, finish(epilogue, MOVE_IN(private, S, sums + i), at + i, column + i, W));
+  }
+}
+
+KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c, Ranges ranges,
+                       Offsets offsets, long columns, long block_rows, long run, Tasks tasks EPILOGUE_PARAMETERS) {
+  const Epilogue epilogue = EPILOGUE;
+  const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l), step = ranges.m.stride[OF_A][0];
+  const long panels = (columns + WIDTH - 1) / WIDTH, blocks = (ranges.m.count + block_rows - 1) / block_rows;
+  long starts[MOST_RUNS];
+  ROLLED for (int i = 0; i < runs; ++i) starts[i] = row_offset(&ranges.k, i * run);
+
+  EACH_TASK (task, tasks) {
+    const long panel = task % panels, first = task / panels % blocks * block_rows, batch = task / panels / blocks;
+    const long end = min(first + block_rows, ranges.m.count);
+    global const Stored* a = all_a + offsets.of[OF_A] + batch * ranges.batch.stride[OF_A][0];
+    global const Stored* b = all_b + offsets.of[OF_B] + batch * ranges.batch.stride[OF_B][0] + panel * depth * WIDTH;
+    global Stored_out* c = all_c + offsets.of[OF_C] + batch * ranges.batch.stride[OF_C][0];
+    // The next panel arrives a little with every step.
+    global const Stored* coming = b + depth * WIDTH;
+    long at = row_offset(&ranges.m, first), left_in_line = line - first % line;
+
+    ROLLED for (long m = first; m < end; m += ROWS) {
+      global const Stored* rows[ROWS];
+      UNROLL for (int r = 0; r < ROWS; ++r) {
+        rows[r] = a + at;
+        if (m + r + 1 >= end) continue;
+        at += step;
+        if (--left_in_line > 0) continue;
+        at = row_offset(&ranges.m, m + r + 1);
+        left_in_line = line;
+      }
+      EACH_SUM (r, v) PREFETCH(c + (m + r) * columns + panel * WIDTH + v * W);
+      if (coming >= b + 2 * depth * WIDTH) coming = b;
+
+      T sums[ROWS][VECTORS];
+      EACH_SUM (r, v) sums[r][v] = 0;
+      global const Stored* weights = b;
+      ROLLED for (int i = 0; i < runs; ++i) {
+        long k = starts[i];
+        global const Stored* next_rows = a + at + k;
+        ROLLED for (const long stop = k + run - 1; k < stop; k += 2, weights += 2 * WIDTH, coming += 8, next_rows += 2 * ROWS) {
+          PREFETCH_FAR(coming);
+          PREFETCH_FAR(next_rows);
+          add_step(sums, rows, k, weights);
+          add_step(sums, rows, k + 1, weights + WIDTH);
+        }
+        if (run % 2 == 0) continue;
+        add_step(sums, rows, k, weights);
+        weights += WIDTH;
+      }
+
+      T spilled[ROWS][VECTORS];  // a copy, so that `sums` itself can stay in registers
+      EACH_SUM (r, v) spilled[r][v] = sums[r][v];
+      ROLLED for (int r = 0; r < min((long)ROWS, end - m); ++r) {
+        store_row((const S*)spilled[r], c, (m + r) * columns + panel * WIDTH, panel * WIDTH,
+                  min((long)WIDTH, columns - panel * WIDTH), &epilogue);
+      }
+    }
+  }
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compute/core/host_tensor.h"
+#include "compute/formula/epilogue.h"
+
+namespace paddle_opencl::compute {
+
+// Constant weights are laid out once, on the host, as [batch, panels, depth, width]: the columns of each matrix, cut into
+// panels that suit the device's registers, with zeros after the last.
+
+// Of matrices [batch, columns, depth].
+HostTensor in_panels(const Capabilities& device, const HostTensor& transposed);
+
+// c [rows..., columns] = a [rows..., depth...] times the panels. With a batch, that is the first axis of both, and c may
+// have gaps along it; otherwise it is dense.
+void multiply_packed(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue = {});
+
+}  // namespace paddle_opencl::compute

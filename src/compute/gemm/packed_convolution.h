@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compute/gemm/convolution.h"
+#include "compute/gemm/packed.h"
+
+namespace paddle_opencl::compute {
+
+// Two-dimensional convolution with a constant filter, which is laid out once for the kernel that reads it.
+enum class FilterLayout : uint8_t { kPlain, kPanels, kWinograd, kTaps };
+
+// kPanels, kTaps, or kPlain for a form that gains nothing. `filter` is [out, in / groups, height, width].
+FilterLayout packed_layout(const Convolution& form, const Dims& filter);
+HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const HostTensor& filter);
+
+// x and y are dense [batch, height, width, channels].
+void convolve_packed(const Target& target, const Window& window, const View& x, FilterLayout layout, const View& filter,
+                     const View& y, const Epilogue& epilogue = {});
+
+}  // namespace paddle_opencl::compute

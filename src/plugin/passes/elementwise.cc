@@ -1,0 +1,57 @@
+#include "plugin/passes/elementwise.h"
+
+#include <map>
+
+namespace paddle_opencl::plugin {
+namespace {
+
+struct Form {
+  int tensors = 1;
+  std::vector<std::string> attributes;  // operands after the tensors come before these, and must be constant
+};
+
+const std::map<std::string, Form>& forms() {
+  static const auto* all = [] {
+    auto* table = new std::map<std::string, Form>{
+        {"scale", {1, {"bias"}}},
+        {"leaky_relu", {1, {"negative_slope"}}},
+        {"hardsigmoid", {1, {"slope", "offset"}}},
+        {"hardtanh", {1, {"t_min", "t_max"}}},
+        {"elu", {1, {"alpha"}}},
+        {"mish", {1, {"lambda"}}},
+        {"softplus", {1, {"beta", "threshold"}}},
+    };
+    for (const char* name : {"add", "subtract", "multiply", "divide", "maximum", "minimum"}) (*table)[name] = {2};
+    for (const char* name : {"abs", "assign", "ceil", "clip", "cos", "erf", "exp", "floor", "gelu", "hardswish", "log", "logsigmoid",
+                             "reciprocal", "relu", "relu6", "rsqrt", "sigmoid", "silu", "sin", "softsign", "sqrt", "square", "swish", "tanh"}) {
+      (*table)[name] = {};
+    }
+    return table;
+  }();
+  return *all;
+}
+
+}  // namespace
+
+std::optional<Elementwise> as_elementwise(const Graph& graph, Op op) {
+  const auto form = forms().find(name_of(op));
+  if (form == forms().end() || !is_float(op->result(0)) || !is_stable(op->result(0))) return std::nullopt;
+  Elementwise found{.formula = form->first, .tensors = form->second.tensors};
+  for (int i = 0; std::cmp_less(i, op->num_operands()); ++i) {
+    const Value operand = op->operand_source(i);
+    if (i < found.tensors) {
+      if (!is_float(operand) || dtype_of(operand) != dtype_of(op->result(0)) || !is_stable(operand)) return std::nullopt;
+    } else if (is_constant(operand)) {
+      found.numbers.push_back(graph.constant(operand).values[0]);
+    } else {
+      return std::nullopt;
+    }
+  }
+  for (const std::string& name : form->second.attributes) found.numbers.push_back(number_of(op, name));
+  if (std::ranges::any_of(found.numbers, [](double number) { return std::isnan(number); })) return std::nullopt;
+  if (found.formula == "scale" && number_of(op, "bias_after_scale") == 0) found.formula = "scale_after_bias";
+  if (found.formula == "gelu" && number_of(op, "approximate") != 0) found.formula = "gelu_tanh";
+  return found;
+}
+
+}  // namespace paddle_opencl::plugin

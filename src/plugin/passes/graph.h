@@ -1,0 +1,88 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "compute/core/host_tensor.h"
+#include "device/capabilities.h"
+#include "paddle/pir/include/core/builder.h"
+#include "paddle/pir/include/core/builtin_attribute.h"
+#include "paddle/pir/include/core/builtin_type.h"
+#include "paddle/pir/include/core/operation.h"
+
+namespace paddle::framework {
+class Scope;
+}
+
+namespace paddle_opencl::plugin {
+
+using compute::Dims;
+using compute::HostTensor;
+using Op = pir::Operation*;
+using pir::Value;
+
+// Ops go by their names without a dialect: "conv2d".
+std::string name_of(Op op);
+double number_of(Op op, const std::string& attribute);  // a bool too
+std::string text_of(Op op, const std::string& attribute);
+Dims integers_of(Op op, const std::string& attribute);
+
+// Whether it is a dense tensor of float32 or a 16-bit float, which are what the passes change.
+bool is_float(Value value);
+bool is_float32(Value value);
+pir::Type dtype_of(Value value);
+Dims shape_of(Value value);  // -1 where it is not known
+pir::Type with_shape(Value value, const Dims& shape);
+
+// Whether no op changes it in place, so that its readers may move.
+bool is_stable(Value value);
+bool is_constant(Value value);
+// Null unless exactly one op reads it, in its own block. A fetch is a reader.
+Op only_reader(Value value);
+// The channel axis of an op with a data format.
+int channel_axis(Op op, int rank);
+
+// A predictor's program with its parameters. Passes change its outermost block.
+class Graph {
+ public:
+  Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capabilities& device)
+      : block_(block), parameters_(parameters), device_(device) {}
+
+  const Capabilities& device() const { return device_; }
+  std::vector<Op> ops() const;
+
+  HostTensor constant(Value value) const;
+  // With the dtype of `like`.
+  Value add_constant(const HostTensor& tensor, Value like);
+  // Before `place`. `name` has its dialect.
+  Value add(Op place, const std::string& name, const std::vector<Value>& inputs, const pir::AttributeMap& attributes, pir::Type type);
+  // One of the operators in custom_ops/fused.cc.
+  Value add_fused(Op place, const std::string& name, const std::vector<Value>& tensors, const pir::AttributeMap& attributes, pir::Type type);
+
+  // Removes an op whose results are not read, and then what only it read.
+  void remove_if_unread(Op op);
+  void replace(Op op, Value with);
+  void set_operand(Op op, int position, Value value);
+  bool has(Op op) const { return !removed_.contains(op); }
+  // Ops are only marked until this is called, so that a list of them stays valid.
+  void sweep();
+
+ private:
+  pir::Block& block_;
+  paddle::framework::Scope& parameters_;
+  const Capabilities& device_;
+  std::unordered_set<Op> removed_;
+};
+
+pir::Attribute attribute(int value);
+pir::Attribute attribute(int64_t value);
+pir::Attribute attribute(float value);
+pir::Attribute attribute(const std::string& value);
+template <std::ranges::range List>
+pir::Attribute list_attribute(const List& values) {
+  std::vector<pir::Attribute> items;
+  items.reserve(values.size());
+  for (const auto& value : values) items.push_back(attribute(value));
+  return pir::ArrayAttribute::get(pir::IrContext::Instance(), items);
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "compute/gemm/convolution.h"
+#include "plugin/passes/graph.h"
+
+namespace paddle_opencl::plugin {
+
+// A convolution or a matrix product with constant weights: one of Paddle's ops, or a fused one.
+struct Linear {
+  enum class Kind : uint8_t { kConvolution, kTransposed, kMatmul };
+  Kind kind;
+  Op op;
+  Op holder;  // the op whose operands are x, the weights, and then those of an epilogue
+
+  static std::optional<Linear> of(Op op);
+
+  Value x() const { return holder->operand_source(0); }
+  Value weights() const { return holder->operand_source(1); }
+  int output_axis() const;  // of the result
+  // Without its padding, which may depend on the image.
+  compute::Convolution form() const;
+  // Makes a fused op of this one's attributes, the recipe's in `extra` and these further tensors, before `place`.
+  Value fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra, pir::Type type) const;
+};
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,230 @@
+"""The predictor's passes: what they fuse, what they must leave, and that the answers stay those of eager mode."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import nn
+
+from harness import assert_close, measuring, to_numpy
+
+PASSES = ["fold_constants", "channels_last", "fuse_epilogue", "fuse_elementwise", "winograd", "pack_weights"]
+RNG = np.random.default_rng(0)
+
+
+class Net(nn.Layer):
+    """Runs `function(layers, *inputs)`."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.parts = function, nn.LayerList(layers)
+        for name, tensor in self.state_dict().items():
+            if tensor.ndim == 1:
+                tensor.set_value(paddle.uniform(tensor.shape, tensor.dtype, 0.5 if "variance" in name else -1, 1.5))
+
+    def forward(self, x, y):
+        return self.function(self.parts, x, y)
+
+
+class Constant(nn.Layer):
+    def __init__(self, *shape):
+        super().__init__()
+        self.value = self.create_parameter(shape, default_initializer=nn.initializer.Uniform(0.5, 2))
+
+
+def conv(inputs=16, outputs=16, taps=3, **options):
+    return nn.Conv2D(inputs, outputs, taps, **{"padding": taps // 2} | options)
+
+
+@pytest.fixture
+def predict(tmp_path):
+    def predictor_for(net, specs, without=()):
+        paddle.jit.save(net, str(tmp_path / "net"), specs)
+        config = paddle.inference.Config(str(tmp_path / "net.json"), str(tmp_path / "net.pdiparams"))
+        config.enable_custom_device("opencl")
+        config.disable_glog_info()
+        for name in without:
+            config.delete_pass(f"opencl_{name}_pass")
+        return paddle.inference.create_predictor(config)
+
+    def run(net, x=(2, 16, 9, 11), y=(1,), without=(), known=True, dtype="float32", tolerance=1e-5, adjust=lambda p: p):
+        """Checks the answers, and returns how often each kernel ran."""
+        inputs = [paddle.to_tensor(RNG.standard_normal(shape).astype("float32")).astype(dtype) for shape in (x, y)]
+        expected = net.eval()(*inputs)
+        specs = [paddle.static.InputSpec([n if known or i == 1 else None for i, n in enumerate(each.shape)], dtype) for each in inputs]
+        predictor = adjust(predictor_for(net, specs, without))
+        with measuring() as moved:
+            for name, tensor in zip(predictor.get_input_names(), inputs):
+                predictor.get_input_handle(name).share_external_data(tensor)
+            predictor.run()
+        for name, wanted in zip(predictor.get_output_names(), expected if isinstance(expected, tuple) else [expected]):
+            found = predictor.get_output_handle(name).copy_to_cpu()
+            assert_close(found, to_numpy(wanted), tolerance)
+        return {name.removeprefix("opencl_fused_"): n for name, n in moved["launches"].items() if not name.startswith("assign")}
+
+    return run
+
+
+def block(parts, x, y):
+    first, norm, depthwise, last, gain = parts
+    inner = F.hardswish(depthwise(F.relu(norm(first(x))))) * gain.value + 0.5
+    return F.relu(last(inner) + x)
+
+
+def block_net():
+    return Net(block, conv(16, 24), nn.BatchNorm2D(24), conv(24, 24, 5, groups=24), conv(24, 16, 1), Constant(1))
+
+
+@pytest.mark.engine
+@pytest.mark.large
+@pytest.mark.parametrize("known", [True, False])
+def test_a_block_becomes_one_op_for_each_convolution(predict, known):
+    assert predict(block_net(), known=known) == {"opencl_conv2d": 3, "transpose": 2}
+
+
+@pytest.mark.parametrize("without", [*([name] for name in PASSES), PASSES])
+def test_each_pass_can_be_deleted(predict, without):
+    launches = predict(block_net(), without=without)
+    assert ("batch_norm" in launches) == ("fold_constants" in without)
+    assert ("transpose" in launches) == ("channels_last" not in without)
+    assert ("opencl_elementwise" in launches) == (without == ["fuse_epilogue"])
+    assert ("opencl_conv2d" in launches) == (without != PASSES)
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        ((3, 5), {"stride": 2}),
+        ((17, 19), {"padding": [0, 1, 2, 0]}),
+        ((7, 70), {"taps": 1}),
+        ((19, 19), {"groups": 19, "stride": [2, 1], "padding": "SAME"}),
+    ],
+)
+def test_packed_convolutions(predict, channels, options):
+    net = Net(lambda parts, x, y: F.leaky_relu(parts[0](x)) * y, conv(*channels, **options))
+    assert predict(net, (2, channels[0], 7, 10))["opencl_conv2d"] == 1
+
+
+@pytest.mark.parametrize(
+    ("channels", "options", "size"),
+    [
+        ((1, 40), {"dilation": 2, "padding": "VALID"}, (8, 9)),
+        ((1, 16), {"taps": 13, "dilation": 2}, (14, 15)),
+        ((16, 1), {"taps": 1, "stride": 2}, (5, 5)),
+        ((3, 3), {"groups": 3}, (6, 20)),
+        ((16, 32), {"groups": 4}, (6, 6)),
+        ((32, 32), {"groups": 32, "dilation": 2}, (1, 40)),
+        ((32, 48), {}, (1, 1)),
+        ((64, 24), {}, (70, 90)),
+    ],
+)
+def test_odd_convolutions(predict, channels, options, size):
+    net = Net(lambda parts, x, y: F.leaky_relu(parts[0](x)) * y, conv(*channels, **options))
+    predict(net, (3, channels[0], *size))
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize(("rows", "depth"), [((2, 9), 21), ((1, 1), 600)])
+def test_a_linear_layer_takes_its_bias_activation_and_residual(predict, rows, depth):
+    net = Net(lambda parts, x, y: F.gelu(parts[0](x) * 0.5) + y, nn.Linear(depth, 37))
+    assert predict(net, (*rows, depth), (*rows, 37)) == {"opencl_matmul": 1}
+
+
+def test_transposed_weights_and_a_norm_after_them(predict):
+    net = Net(lambda parts, x, y: parts[1](paddle.matmul(x, parts[0].value, transpose_y=True)), Constant(20, 16), nn.BatchNorm1D(20))
+    assert predict(net, (5, 16)) == {"opencl_matmul": 1}
+
+
+@pytest.mark.engine
+@pytest.mark.large
+def test_float16(predict):
+    net = block_net()
+    for layer in net.parts:
+        if not isinstance(layer, nn.BatchNorm2D):
+            layer.to(dtype="float16")
+    assert predict(net, dtype="float16", tolerance=1e-2) == {"opencl_conv2d": 3, "transpose": 2}
+
+
+def test_a_region_keeps_its_layout_through_pooling_resizing_and_joining(predict):
+    def pyramid(parts, x, y):
+        fine = parts[0](x)
+        coarse = F.interpolate(F.max_pool2d(fine, 2), scale_factor=2) + F.interpolate(F.avg_pool2d(fine, 2), [8, 12], mode="bilinear")
+        gated = coarse * F.hardsigmoid(F.adaptive_avg_pool2d(fine, 1)) + parts[3].value
+        return F.sigmoid(parts[2](parts[1](paddle.concat([fine, gated], 1))))
+
+    net = Net(pyramid, conv(), nn.Conv2DTranspose(32, 3, 2, 2), nn.BatchNorm2D(3), Constant(16, 1, 12))
+    launches = predict(net, (2, 16, 8, 12))
+    assert (launches["transpose"], "batch_norm" in launches) == (2, False)
+
+
+def test_a_chain_becomes_one_kernel(predict):
+    def chain(parts, x, y):
+        gate = paddle.clip(3 - parts[0](x), -1, 2) / y
+        return paddle.scale(gate * F.sigmoid(gate), 2, 1, bias_after_scale=False).tanh()
+
+    assert predict(Net(chain, nn.BatchNorm2D(16)), y=(11,)) == {"opencl_elementwise": 1}
+
+
+def test_a_long_chain_is_cut_into_launches_that_fit(predict):
+    def chain(parts, x, y):
+        for part in parts:
+            x = paddle.sin(x) * part.value + 0.5
+        return x
+
+    assert 1 < predict(Net(chain, *(Constant(11) for _ in range(12))))["opencl_elementwise"] < 5
+
+
+@pytest.mark.parametrize("fetched", [False, True])
+def test_a_value_with_a_second_reader_is_kept(predict, fetched):
+    def branches(parts, x, y):
+        sums = parts[0](x)
+        activated = F.relu(parts[1](sums)) * 2
+        return (activated, sums) if fetched else activated + sums.mean()
+
+    launches = predict(Net(branches, conv(bias_attr=False), nn.BatchNorm2D(16)))
+    assert (launches["opencl_conv2d"], launches["opencl_elementwise"]) == (1, 1)
+
+
+@pytest.mark.parametrize("shape", [(11,), (9, 1), (2, 1, 1, 1), (3, 1, 1, 1, 1), (1, 1, 1, 1, 1)])
+@pytest.mark.parametrize("constant", [False, True])
+def test_an_odd_broadcast_is_not_taken_for_a_channel(predict, shape, constant):
+    net = Net(lambda parts, x, y: F.relu(parts[0](x) * (parts[1].value if constant else y)), conv(outputs=11), Constant(*shape))
+    predict(net, y=shape)
+
+
+def test_a_broadcast_that_shows_only_at_run_time(predict):
+    predict(Net(lambda parts, x, y: F.relu(parts[0](x) + y), conv()), (1, 16, 1, 5), (3, 16, 4, 5), known=False)
+
+
+def test_shared_weights_are_folded_apart(predict):
+    predict(Net(lambda parts, x, y: (parts[0](x) * 2, parts[1](parts[0](x * y))), conv(), nn.BatchNorm2D(16)))
+
+
+def test_nothing_moves_past_a_change_in_place(predict):
+    def changing(parts, x, y):
+        inner = x + 1
+        before = paddle.exp(inner) * 2
+        sums = parts[0](inner)
+        inner[:, 0] = 5.0
+        return before + inner, F.relu(sums + inner)
+
+    predict(Net(changing, conv()))
+
+
+def test_weights_that_are_an_input_are_not_packed(predict):
+    assert predict(Net(lambda parts, x, y: F.relu(F.conv2d(x, y) + 1)), y=(4, 16, 3, 3)) == {"conv2d": 1, "opencl_elementwise": 1}
+
+
+def test_a_norm_that_measures_its_batch_is_not_folded(predict):
+    net = Net(lambda parts, x, y: parts[1](parts[0](x)), conv(), nn.BatchNorm2D(16, use_global_stats=False))
+    assert "batch_norm" in predict(net)
+
+
+def test_operands_from_an_op_that_falls_back(predict):
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
+    predict(Net(lambda parts, x, y: paddle.i1(paddle.tanh(paddle.i1(x) * 2) + 1) + y))
+
+
+def test_a_clone_answers_alike(predict):
+    predict(block_net(), adjust=lambda predictor: predictor.clone())
