@@ -11,9 +11,9 @@
 #include "compute/attention/attention.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
-#include "compute/index/routing.h"
 #include "compute/gemm/convolution.h"
 #include "compute/gemm/matmul.h"
+#include "compute/index/routing.h"
 #include "compute/index/scatter.h"
 #include "compute/map/cast.h"
 #include "compute/random/random.h"
@@ -176,7 +176,8 @@ void matrix_vector(benchmark::State& state, DType dtype) {
   const Temporary y = target.random({1, columns}, dtype);
   const View matrix = state.range(0) != 0 ? weights.reshaped({columns, kSide}).swapped(0, 1) : View(weights);
   const int64_t bytes = weights.size() * size_of(dtype);
-  measure(state, target, "GB/s", bytes, [&] { matmul(target, x, matrix, y); }, {[&] { copy(target, weights, spare); }, 2 * bytes});
+  measure(state, target, "GB/s", bytes, [&] { matmul(target, x, matrix, y); },
+          {[&] { copy(target, weights, spare); }, 2 * bytes});
 }
 
 // Its rival is the float32 product of the same shape.
@@ -205,7 +206,8 @@ void routing(benchmark::State& state, bool outwards) {
   rank_tokens(target, integers.at(0, 0), integers.at(0, 1), integers.at(0, 2));
   const Route text{.index = integers.at(0, 1), .rows = rows.at(0, 0)};
   const Route image{.index = integers.at(0, 2), .rows = rows.at(0, 1)};
-  measure(state, target, "GB/s", 4 * tokens.size(), [&] { route_tokens(target, integers.at(0, 0), tokens, text, image, outwards); },
+  measure(state, target, "GB/s", 4 * tokens.size(),
+          [&] { route_tokens(target, integers.at(0, 0), tokens, text, image, outwards); },
           {[&] { copy(target, tokens, rows.at(0, 0)); }, 4 * tokens.size()});
 }
 

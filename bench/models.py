@@ -107,12 +107,18 @@ def generation() -> Job:
     downloader.DOWNLOAD_CHECK = True  # or it would send a usage report
     from paddleformers.transformers import AutoModelForCausalLM
 
-    folder = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["model.safetensors", "*config.json"])
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32", convert_from_hf=True, load_checkpoint_format="")
+    folder = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["model.safetensors", "*config.json"]
+    )
+    model = AutoModelForCausalLM.from_pretrained(
+        folder, dtype="float32", convert_from_hf=True, load_checkpoint_format=""
+    )
     model.config.fuse_rms_norm = paddle.get_device() != "cpu"
     model.eval()
     prompt = paddle.arange(100, 120)[None]
-    return lambda: model.generate(prompt, max_new_tokens=32, min_length=64, decode_strategy="greedy_search", use_cache=True)[0].numpy()
+    return lambda: model.generate(
+        prompt, max_new_tokens=32, min_length=64, decode_strategy="greedy_search", use_cache=True
+    )[0].numpy()
 
 
 def tiny_ops() -> Job:

@@ -13,12 +13,15 @@ file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/plugin/*.cc)
 add_library(paddle_opencl MODULE ${plugin_sources})
 target_include_directories(paddle_opencl SYSTEM PRIVATE
                            ${paddle_folder}/include ${paddle_folder}/include/third_party/install/onednn/include)
+target_include_directories(paddle_opencl PRIVATE include)
 target_compile_definitions(paddle_opencl PRIVATE PADDLE_WITH_CUSTOM_DEVICE)
 target_link_directories(paddle_opencl PRIVATE ${paddle_folder}/libs ${paddle_folder}/base)
 target_link_libraries(paddle_opencl PRIVATE compute phi_core common paddle)
 target_link_options(paddle_opencl PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
 set_target_properties(paddle_opencl PROPERTIES INSTALL_RPATH "$ORIGIN/../paddle/libs;$ORIGIN/../paddle/base")
 install(TARGETS paddle_opencl DESTINATION paddle_opencl)
+# paddle.utils.cpp_extension looks here.
+install(DIRECTORY include DESTINATION paddle_custom_device)
 
 add_library(paddle_opencl_loader MODULE src/loader/loader.cc)
 target_compile_definitions(paddle_opencl_loader PRIVATE PADDLE_OPENCL_PADDLE_VERSION="${paddle_version}"

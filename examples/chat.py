@@ -46,10 +46,14 @@ class Llama:
         if self.config["model_type"] != "llama" or self.config.get("rope_scaling"):
             sys.exit(f"{folder} is not a plain Llama model.")
         self.dtype = "bfloat16" if precision == "bfloat16" else "float32"
-        weights = {name: x.to("opencl").astype(self.dtype) for name, x in load_file(folder / "model.safetensors").items()}
+        weights = {
+            name: x.to("opencl").astype(self.dtype) for name, x in load_file(folder / "model.safetensors").items()
+        }
 
         def joined(layer: int, *names: str) -> Linear:
-            return linear(paddle.concat([weights.pop(f"model.layers.{layer}.{name}_proj.weight") for name in names]), precision)
+            return linear(
+                paddle.concat([weights.pop(f"model.layers.{layer}.{name}_proj.weight") for name in names]), precision
+            )
 
         groups = [["self_attn.q", "self_attn.k", "self_attn.v"], ["self_attn.o"], ["mlp.gate", "mlp.up"], ["mlp.down"]]
         self.layers = [[joined(i, *names) for names in groups] for i in range(self.config["num_hidden_layers"])]
@@ -59,7 +63,9 @@ class Llama:
         self.caches: list[list[Tensor]] = []
 
     def norm(self, x: Tensor, name: str) -> Tensor:
-        return functional.rms_norm(x, x.shape[-1:], self.weights[f"model.{name}.weight"], self.config["rms_norm_eps"])[0]
+        return functional.rms_norm(x, x.shape[-1:], self.weights[f"model.{name}.weight"], self.config["rms_norm_eps"])[
+            0
+        ]
 
     def read(self, tokens: Tensor) -> Tensor:
         """The last hidden states of tokens [1, length], which follow those that were read before."""
@@ -76,7 +82,9 @@ class Llama:
             q, k, _ = fused_rotary_position_embedding(q, k, **turn)
             caches.append([paddle.concat(pair, 1) for pair in zip(self.caches[i], (k, v))] if start else [k, v])
             x = x + from_heads(flash_attention(q, *caches[i], causal=True)[0].flatten(2)).astype("float32")
-            x = x + narrow(functional.swiglu(widen(self.norm(x.astype(self.dtype), f"layers.{i}.post_attention_layernorm")))).astype("float32")
+            x = x + narrow(
+                functional.swiglu(widen(self.norm(x.astype(self.dtype), f"layers.{i}.post_attention_layernorm")))
+            ).astype("float32")
         self.caches = caches
         return self.norm(x.astype(self.dtype), "norm")
 
@@ -93,13 +101,17 @@ def answer(model: Llama, prompt: list[int], options: argparse.Namespace) -> Iter
 
 def perplexity(model: Llama, page: list[int]) -> float:
     tokens = paddle.to_tensor([page])
-    return math.exp(functional.cross_entropy(model.head(model.read(tokens[:, :-1])).astype("float32"), tokens[:, 1:]).item())
+    return math.exp(
+        functional.cross_entropy(model.head(model.read(tokens[:, :-1])).astype("float32"), tokens[:, 1:]).item()
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", nargs="?", default="Why is the sky blue?")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, or a name on Hugging Face")
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, or a name on Hugging Face"
+    )
     parser.add_argument("--precision", choices=["float32", "bfloat16", "int8", "int4"], default="float32")
     parser.add_argument("--tokens", type=int, default=128, help="the longest answer")
     parser.add_argument("--temperature", type=float, default=0.6)
@@ -113,7 +125,9 @@ def main() -> None:
     paddle.set_grad_enabled(False)
     if options.seed is not None:
         paddle.seed(options.seed)
-    folder = Path(options.model if Path(options.model).is_dir() else snapshot_download(options.model, allow_patterns=FILES))
+    folder = Path(
+        options.model if Path(options.model).is_dir() else snapshot_download(options.model, allow_patterns=FILES)
+    )
     tokenizer, model = Tokenizer.from_file(str(folder / "tokenizer.json")), Llama(folder, options.precision)
     if options.perplexity:
         page = tokenizer.encode(options.perplexity.read_text("utf-8-sig", "replace")).ids[:PAGE]

@@ -25,7 +25,9 @@ class Experts:
 
     def dispatched(self, x: Tensor) -> Tensor:
         capacity = len(x)  # so that no token is dropped
-        rows, weights, seats, _, _ = moe_gate_dispatch(x, nn.functional.softmax(x @ self.gate), None, CHOICES, capacity, True)
+        rows, weights, seats, _, _ = moe_gate_dispatch(
+            x, nn.functional.softmax(x @ self.gate), None, CHOICES, capacity, True
+        )
         results = nn.functional.swiglu(rows.reshape([EXPERTS, capacity, WIDTH]) @ self.up) @ self.down
         return moe_combine(results.reshape([-1, WIDTH]), weights, seats.T)
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -15,12 +16,13 @@ from harness.device import KERNELS  # noqa: E402
 
 # After a crash in native code, Paddle's own handler can wait for ever for a lock that the crash holds.
 paddle.disable_signal_handler()
-launched = set()
+LAUNCHED = set()
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="every op in every dtype, and the slow tests")
     parser.addoption("--every-kernel", action="store_true", help="fail if a registered kernel never ran")
+    parser.addoption("--launched", type=Path, help="add the kernels that ran to this file")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -34,15 +36,24 @@ def on_device():
     paddle.set_device("opencl")
 
 
+@pytest.fixture
+def launched():
+    """For tests to add the kernels that ran in other processes."""
+    return LAUNCHED
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node):
-    launched.update(getattr(node, "workeroutput", {}).get("launched", []))
+    LAUNCHED.update(getattr(node, "workeroutput", {}).get("launched", []))
 
 
 def pytest_sessionfinish(session):
-    launched.update(paddle_opencl.stats()["launches"])
+    LAUNCHED.update(paddle_opencl.stats()["launches"])
+    if path := session.config.getoption("--launched"):
+        with path.open("a") as file:
+            print(*LAUNCHED, file=file)
     if hasattr(session.config, "workeroutput"):
-        session.config.workeroutput["launched"] = list(launched)
-    elif session.config.getoption("--every-kernel") and (idle := sorted(KERNELS.keys() - launched)):
+        session.config.workeroutput["launched"] = list(LAUNCHED)
+    elif session.config.getoption("--every-kernel") and (idle := sorted(KERNELS.keys() - LAUNCHED)):
         print("\nThese kernels never ran:", *idle)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

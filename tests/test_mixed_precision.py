@@ -11,7 +11,10 @@ def train(level=None, dtype="float16"):
     paddle.seed(0)
     model = nn.Sequential(nn.Linear(16, 32), nn.LayerNorm(32), nn.GELU(), nn.Linear(32, 4))
     x, labels = paddle.randn([8, 16]), paddle.arange(8) % 4
-    optimizer, scaler = paddle.optimizer.AdamW(1e-2, parameters=model.parameters()), paddle.amp.GradScaler(bool(level), 256.0)
+    optimizer, scaler = (
+        paddle.optimizer.AdamW(1e-2, parameters=model.parameters()),
+        paddle.amp.GradScaler(bool(level), 256.0),
+    )
     if level == "O2":
         model, optimizer = paddle.amp.decorate(model, optimizer, level, dtype, master_weight=True)
     losses = []

@@ -9,6 +9,7 @@ from paddle import nn
 from harness import assert_close, measuring, to_numpy
 
 PASSES = ["fold_constants", "channels_last", "fuse_epilogue", "fuse_elementwise", "winograd", "pack_weights"]
+WINOGRAD = 5e-5  # its transforms amplify rounding
 RNG = np.random.default_rng(0)
 
 
@@ -23,7 +24,11 @@ class Net(nn.Layer):
                 tensor.set_value(paddle.uniform(tensor.shape, tensor.dtype, 0.5 if "variance" in name else -1, 1.5))
 
     def forward(self, x, y):
-        return self.function(self.parts, x, y)
+        results = self.function(self.parts, x, y)
+        return (
+            *(results if isinstance(results, tuple) else [results]),
+            paddle.assign(y),
+        )  # Paddle cannot save an unused input
 
 
 class Constant(nn.Layer):
@@ -47,20 +52,23 @@ def predict(tmp_path):
             config.delete_pass(f"opencl_{name}_pass")
         return paddle.inference.create_predictor(config)
 
-    def run(net, x=(2, 16, 9, 11), y=(1,), without=(), known=True, dtype="float32", tolerance=1e-5, adjust=lambda p: p):
+    def run(net, x=(2, 16, 9, 11), y=(1,), without=(), known=True, dtype="float32", tolerance=None, adjust=lambda p: p):
         """Checks the answers, and returns how often each kernel ran."""
         inputs = [paddle.to_tensor(RNG.standard_normal(shape).astype("float32")).astype(dtype) for shape in (x, y)]
         expected = net.eval()(*inputs)
-        specs = [paddle.static.InputSpec([n if known or i == 1 else None for i, n in enumerate(each.shape)], dtype) for each in inputs]
+        specs = [
+            paddle.static.InputSpec([n if known or i == 1 else None for i, n in enumerate(each.shape)], dtype)
+            for each in inputs
+        ]
         predictor = adjust(predictor_for(net, specs, without))
         with measuring() as moved:
             for name, tensor in zip(predictor.get_input_names(), inputs):
                 predictor.get_input_handle(name).share_external_data(tensor)
             predictor.run()
-        for name, wanted in zip(predictor.get_output_names(), expected if isinstance(expected, tuple) else [expected]):
+        for name, wanted in zip(predictor.get_output_names(), expected):
             found = predictor.get_output_handle(name).copy_to_cpu()
-            assert_close(found, to_numpy(wanted), tolerance)
-        return {name.removeprefix("opencl_fused_"): n for name, n in moved["launches"].items() if not name.startswith("assign")}
+            assert_close(found, to_numpy(wanted), tolerance or (1e-5 if "winograd" in without else WINOGRAD))
+        return {name: n for name, n in moved["launches"].items() if not name.startswith("assign")}
 
     return run
 
@@ -114,7 +122,7 @@ def test_packed_convolutions(predict, channels, options):
         ((16, 1), {"taps": 1, "stride": 2}, (5, 5)),
         ((3, 3), {"groups": 3}, (6, 20)),
         ((16, 32), {"groups": 4}, (6, 6)),
-        ((32, 32), {"groups": 32, "dilation": 2}, (1, 40)),
+        ((32, 32), {"groups": 32, "dilation": 2, "padding": 2}, (1, 40)),
         ((32, 48), {}, (1, 1)),
         ((64, 24), {}, (70, 90)),
     ],
@@ -122,6 +130,7 @@ def test_packed_convolutions(predict, channels, options):
 def test_odd_convolutions(predict, channels, options, size):
     net = Net(lambda parts, x, y: F.leaky_relu(parts[0](x)) * y, conv(*channels, **options))
     predict(net, (3, channels[0], *size))
+    predict(net, (3, channels[0], *size), without=["winograd"])
 
 
 @pytest.mark.engine
@@ -132,7 +141,11 @@ def test_a_linear_layer_takes_its_bias_activation_and_residual(predict, rows, de
 
 
 def test_transposed_weights_and_a_norm_after_them(predict):
-    net = Net(lambda parts, x, y: parts[1](paddle.matmul(x, parts[0].value, transpose_y=True)), Constant(20, 16), nn.BatchNorm1D(20))
+    net = Net(
+        lambda parts, x, y: parts[1](paddle.matmul(x, parts[0].value, transpose_y=True)),
+        Constant(20, 16),
+        nn.BatchNorm1D(20),
+    )
     assert predict(net, (5, 16)) == {"opencl_matmul": 1}
 
 
@@ -149,13 +162,33 @@ def test_float16(predict):
 def test_a_region_keeps_its_layout_through_pooling_resizing_and_joining(predict):
     def pyramid(parts, x, y):
         fine = parts[0](x)
-        coarse = F.interpolate(F.max_pool2d(fine, 2), scale_factor=2) + F.interpolate(F.avg_pool2d(fine, 2), [8, 12], mode="bilinear")
+        coarse = F.interpolate(F.max_pool2d(fine, 2), scale_factor=2) + F.interpolate(
+            F.avg_pool2d(fine, 2), [8, 12], mode="bilinear"
+        )
         gated = coarse * F.hardsigmoid(F.adaptive_avg_pool2d(fine, 1)) + parts[3].value
         return F.sigmoid(parts[2](parts[1](paddle.concat([fine, gated], 1))))
 
     net = Net(pyramid, conv(), nn.Conv2DTranspose(32, 3, 2, 2), nn.BatchNorm2D(3), Constant(16, 1, 12))
     launches = predict(net, (2, 16, 8, 12))
     assert (launches["transpose"], "batch_norm" in launches) == (2, False)
+
+
+@pytest.mark.parametrize(("outputs", "taps", "residual"), [(24, 2, False), (1, 2, False), (20, [3, 1], True)])
+def test_a_transposed_convolution_in_blocks(predict, outputs, taps, residual):
+    net = Net(
+        lambda parts, x, y: F.relu(parts[1](parts[0](x)) + y), conv(taps=1), nn.Conv2DTranspose(16, outputs, taps, taps)
+    )
+    assert predict(net, y=(2, outputs, 27, 11) if residual else (1,))["opencl_conv2d"] == 2
+
+
+@pytest.mark.parametrize("options", [{"padding": 1}, {"output_padding": 1}, {"stride": 1}, {"groups": 2}])
+def test_other_transposed_convolutions_stay_paddles(predict, options):
+    net = Net(
+        lambda parts, x, y: F.relu(parts[1](parts[0](x))),
+        conv(taps=1),
+        nn.Conv2DTranspose(16, 8, 2, **{"stride": 2} | options),
+    )
+    assert predict(net)["conv2d_transpose"] == 1
 
 
 def test_a_chain_becomes_one_kernel(predict):
@@ -189,7 +222,11 @@ def test_a_value_with_a_second_reader_is_kept(predict, fetched):
 @pytest.mark.parametrize("shape", [(11,), (9, 1), (2, 1, 1, 1), (3, 1, 1, 1, 1), (1, 1, 1, 1, 1)])
 @pytest.mark.parametrize("constant", [False, True])
 def test_an_odd_broadcast_is_not_taken_for_a_channel(predict, shape, constant):
-    net = Net(lambda parts, x, y: F.relu(parts[0](x) * (parts[1].value if constant else y)), conv(outputs=11), Constant(*shape))
+    net = Net(
+        lambda parts, x, y: F.relu(parts[0](x) * (parts[1].value if constant else y)),
+        conv(outputs=11),
+        Constant(*shape),
+    )
     predict(net, y=shape)
 
 
@@ -206,14 +243,17 @@ def test_nothing_moves_past_a_change_in_place(predict):
         inner = x + 1
         before = paddle.exp(inner) * 2
         sums = parts[0](inner)
-        inner[:, 0] = 5.0
+        inner = paddle._C_ops.scale_(inner, 5.0, 0.0, True)
         return before + inner, F.relu(sums + inner)
 
     predict(Net(changing, conv()))
 
 
 def test_weights_that_are_an_input_are_not_packed(predict):
-    assert predict(Net(lambda parts, x, y: F.relu(F.conv2d(x, y) + 1)), y=(4, 16, 3, 3)) == {"conv2d": 1, "opencl_elementwise": 1}
+    assert predict(Net(lambda parts, x, y: F.relu(F.conv2d(x, y) + 1)), y=(4, 16, 3, 3)) == {
+        "conv2d": 1,
+        "opencl_elementwise": 1,
+    }
 
 
 def test_a_norm_that_measures_its_batch_is_not_folded(predict):

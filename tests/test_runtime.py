@@ -5,12 +5,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 
-from harness import measuring, run_script
-from paddle_opencl import _native
-
-on_pocl = pytest.mark.skipif(
-    [device.platform for device in _native.devices()] != ["Portable Computing Language"], reason="needs PoCL alone"
-)
+from harness import measuring, needs_two_devices, run_script
 
 
 def chain(seed):
@@ -115,20 +110,7 @@ def test_exit_with_queued_work_keeps_the_status():
     run_script("x = paddle.ones([512, 512])\nfor _ in range(200): x = x + x\nraise SystemExit(3)", status=3)
 
 
-@on_pocl
-def test_two_devices():
-    run_script(
-        """
-        x = paddle.to_tensor([1.0, 2.0]) * 2
-        paddle.set_device("opencl:1")
-        y = x.to("opencl:1") + paddle.ones([2])
-        assert y.place.custom_device_id() == 1 and y.tolist() == [3, 5]
-        """,
-        POCL_DEVICES="pthread pthread",
-    )
-
-
-@on_pocl
+@needs_two_devices
 def test_visible_devices_picks_among_them():
     script = "assert paddle.device.get_available_custom_device() == ['opencl']; print(paddle.ones([2]).sum().item())"
     assert run_script(script, POCL_DEVICES="pthread pthread", OPENCL_VISIBLE_DEVICES=' "1" ').stdout == "2.0\n"

@@ -27,7 +27,9 @@ def test_each_token_gets_its_rank_within_its_kind(count):
 
 
 @pytest.mark.engine
-@pytest.mark.parametrize(("dtype", "width"), [("bfloat16", 40), ("bool", 3), ("complex64", 5), ("float32", 20001), ("int64", 0)])
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("bfloat16", 40), ("bool", 3), ("complex64", 5), ("float32", 20001), ("int64", 0)]
+)
 @pytest.mark.parametrize("types", [TYPES, [0, 0], []])
 def test_rows_go_out_and_come_back(dtype, width, types):
     types, rng = np.array(types, "int32"), np.random.default_rng(0)

@@ -16,7 +16,9 @@ PRODUCT = """
 
 def test_a_saved_choice_is_used_and_a_bad_file_is_not(tmp_path):
     def run(override=""):
-        return run_script(PRODUCT, PADDLE_OPENCL_CACHE_DIR=tmp_path, PADDLE_OPENCL_OVERRIDE=f"shape=cpu,{override}").stdout.split()
+        return run_script(
+            PRODUCT, PADDLE_OPENCL_CACHE_DIR=tmp_path, PADDLE_OPENCL_OVERRIDE=f"shape=cpu,{override}"
+        ).stdout.split()
 
     (file, untuned), tuned = run(), run("gemm_depth=128")[1]
     assert tuned != untuned

@@ -3,8 +3,10 @@
 from typing import TypedDict
 
 from paddle_opencl import _adapters, _native
+from paddle_opencl._kernel import Kernel, kernel
+from paddle_opencl._native import library_path
 
-__all__ = ["Stats", "stats"]
+__all__ = ["Kernel", "Stats", "kernel", "library_path", "stats"]
 
 _adapters.install()
 

@@ -10,6 +10,7 @@ import paddle
 
 from paddle_opencl import _native
 from paddle_opencl._check import check
+from paddle_opencl._drivers import driver_problems
 from paddle_opencl._tune import tune
 
 INSTALL_A_DRIVER = """\
@@ -71,6 +72,8 @@ def report() -> None:
         sys.exit(f"The OpenCL library is missing: sudo apt-get install ocl-icd-libopencl1\n{INSTALL_A_DRIVER}")
     except ValueError as error:
         sys.exit(str(error))
+    for problem in driver_problems():
+        print(problem)
     if not devices:
         sys.exit(f"No OpenCL device was found.\n{INSTALL_A_DRIVER}")
 

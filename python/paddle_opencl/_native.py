@@ -24,6 +24,7 @@ class Device(NamedTuple):
 
 
 def library_path() -> str:
+    """The library that has the functions of paddle_opencl.h."""
     return str(distribution("paddle-opencl").locate_file("paddle_opencl/libpaddle_opencl.so"))
 
 

@@ -33,7 +33,10 @@ def products(dtype: str) -> Work:
 
 
 def predictor(device: int) -> Work:
-    layers = [nn.Conv2D(i, o, taps, padding="SAME") for i, o, taps in [(64, 64, 3), (64, 256, 1), (256, 128, 1), (128, 128, 3)]]
+    layers = [
+        nn.Conv2D(i, o, taps, padding="SAME")
+        for i, o, taps in [(64, 64, 3), (64, 256, 1), (256, 128, 1), (128, 128, 3)]
+    ]
     images = paddle.randn([4, 64, 56, 56])
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -85,7 +88,12 @@ def search(device: int, knobs: list[list[str]]) -> Choices:
     """One knob at a time."""
     paddle.set_device(f"opencl:{device}")
     best = {name: int(default) for _, name, default, _, _ in knobs}
-    trials = [(name, int(each)) for _, name, default, all_, _ in knobs for each in dict.fromkeys(all_.split(",")) if each != default]
+    trials = [
+        (name, int(each))
+        for _, name, default, all_, _ in knobs
+        for each in dict.fromkeys(all_.split(","))
+        if each != default
+    ]
     works = {name: work_for(name, device) for name in best}
     for name, value in tqdm(trials, f"opencl:{device}", unit="trial"):
         # A second look keeps a lucky round from being saved.

@@ -20,7 +20,7 @@ struct Capabilities {
   int64_t buffer = 0;  // bytes in the largest one
   int64_t memory = 0;
   bool float64 = false;
-  bool index32 = true;  // whether small tensors may use 32-bit index arithmetic
+  bool index32 = true;        // whether small tensors may use 32-bit index arithmetic
   bool tensor_cores = false;  // NVIDIA's, with the instructions of units_nvidia.cl
   Tuning tuning;
 

@@ -1,5 +1,7 @@
 #include "device/device.h"
 
+#include <utility>
+
 #include "device/error.h"
 #include "device/process.h"
 #include "device/settings.h"
@@ -24,6 +26,7 @@ Stream* Device::create_stream() {
 
 void Device::destroy_stream(const Stream* stream) {
   stream->drain();
+  const auto others = streams();  // so that it ends outside the lock, which its thread may need
   const std::scoped_lock lock(mutex_);
   std::erase_if(streams_, [&](const auto& each) { return each.get() == stream; });
 }
@@ -44,6 +47,16 @@ void Device::synchronize() {
 
 void Device::drain() {
   for (const auto& stream : streams()) stream->drain();
+}
+
+void Device::defer(std::exception_ptr error) {
+  const std::scoped_lock lock(mutex_);
+  if (!deferred_) deferred_ = std::move(error);
+}
+
+void Device::raise_deferred() {
+  const std::scoped_lock lock(mutex_);
+  if (deferred_) std::rethrow_exception(std::exchange(deferred_, nullptr));
 }
 
 const std::vector<Device*>& visible_devices() {

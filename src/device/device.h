@@ -1,6 +1,7 @@
 #pragma once
 
 #include <CL/opencl.hpp>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -20,7 +21,7 @@ class Device {
   const DeviceInfo& info() const { return info_; }
   const Capabilities& capabilities() const { return info_.capabilities; }
   Tuning& tuning() { return info_.capabilities.tuning; }  // for the tuner, while no other thread works
-  const cl::Context& context();  // made on first use, as it costs GPU memory
+  const cl::Context& context();                           // made on first use, as it costs GPU memory
 
   Stream* create_stream();
   void destroy_stream(const Stream* stream);
@@ -30,6 +31,10 @@ class Device {
   void synchronize();
   // Waits for every stream and ignores errors, for shutting down.
   void drain();
+
+  // Keeps an error of work in the background, unless it has one, for the next wait to raise.
+  void defer(std::exception_ptr error);
+  void raise_deferred();
 
  private:
   std::vector<std::shared_ptr<Stream>> streams();
@@ -41,6 +46,7 @@ class Device {
   std::once_flag transfer_stream_made_;
   Stream* transfer_stream_ = nullptr;
   std::mutex mutex_;
+  std::exception_ptr deferred_;
   std::vector<std::shared_ptr<Stream>> streams_;
 };
 

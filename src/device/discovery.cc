@@ -50,12 +50,12 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
       .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
       .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos,
       .tensor_cores = has_tensor_cores(device)};
-  DeviceInfo info{
-      .id = device(),
-      .kind = kind,
-      .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
-      .platform = platform.getInfo<CL_PLATFORM_NAME>(),
-      .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>())};
+  DeviceInfo info{.id = device(),
+                  .kind = kind,
+                  .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
+                  .platform = platform.getInfo<CL_PLATFORM_NAME>(),
+                  .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(),
+                                         device.getInfo<CL_DRIVER_VERSION>())};
   capabilities.tuning = saved_tuning(info.model());
   info.capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""));
   return info;

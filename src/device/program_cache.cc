@@ -1,9 +1,11 @@
 #include "device/program_cache.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -15,6 +17,8 @@
 namespace paddle_opencl {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kDraft = "draft-XXXXXX";
 
 fs::path ProgramCache::default_folder() {
   const fs::path home = setting("HOME").value_or("");
@@ -34,25 +38,29 @@ std::optional<ProgramCache::Binary> ProgramCache::load(std::string_view key) con
   if (folder_.empty()) return std::nullopt;
   const fs::path path = path_of(key);
   std::error_code error;
-  const uintmax_t size = fs::file_size(path, error);
+  // A binary is code, so another user's is not run.
+  struct stat status{};
   XXH64_hash_t hash = 0;
-  if (error || size <= sizeof(hash)) return std::nullopt;
+  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid()) return std::nullopt;
+  const auto size = static_cast<uintmax_t>(status.st_size);
+  if (size <= sizeof(hash) || size > limit_) return std::nullopt;
 
   Binary binary(size - sizeof(hash));
   std::ifstream file(path, std::ios::binary);
   file.read(reinterpret_cast<char*>(binary.data()), std::ssize(binary));
   file.read(reinterpret_cast<char*>(&hash), sizeof(hash));
   if (!file || hash != XXH3_64bits(binary.data(), binary.size())) return std::nullopt;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
   return binary;
 }
 
-void ProgramCache::store(std::string_view key, const Binary& binary) const {
+void ProgramCache::store(std::string_view key, const Binary& binary) {
   if (folder_.empty() || binary.empty()) return;
   std::error_code error;
   if (fs::create_directories(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
 
   // Written aside and renamed, so that other processes see a whole file or none.
-  std::string draft = folder_ / "draft-XXXXXX";
+  std::string draft = folder_ / kDraft;
   const int descriptor = mkstemp(draft.data());
   if (descriptor < 0) return;
   close(descriptor);
@@ -63,6 +71,26 @@ void ProgramCache::store(std::string_view key, const Binary& binary) const {
   file.close();
   if (file) fs::rename(draft, path_of(key), error);
   fs::remove(draft, error);
+  binary.size() < room_ ? void(room_ -= binary.size()) : trim();
+}
+
+void ProgramCache::trim() {
+  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    std::error_code gone;
+    const uintmax_t size = entry->file_size(gone);
+    const bool is_ours = name.ends_with(".program-v1") || (name.starts_with("draft-") && name.size() == kDraft.size());
+    if (is_ours && !gone) files.emplace_back(entry->last_write_time(gone), size, entry->path());
+  }
+  std::ranges::sort(files, std::greater());
+  room_ = limit_ / 16;
+  uintmax_t kept = room_;
+  for (const auto& [time, size, path] : files) {
+    kept += size;
+    if (kept > limit_) fs::remove(path, error);
+  }
 }
 
 }  // namespace paddle_opencl

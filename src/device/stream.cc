@@ -9,6 +9,8 @@
 #include "device/counters.h"
 #include "device/device.h"
 #include "device/process.h"
+#include "device/trace.h"
+#include "device/worker.h"
 
 namespace paddle_opencl {
 namespace {
@@ -64,6 +66,17 @@ void Event::synchronize() const {
   if (const auto [marker, device] = state_->latest(); device != nullptr) check(marker.wait(), "wait for an event");
 }
 
+double Event::milliseconds_until(const Event& later) const {
+  const auto [start, device] = state_->latest();
+  const auto [end, later_device] = later.state_->latest();
+  require(device != nullptr && device == later_device, "both events must have been recorded, on one device");
+  check(cl::WaitForEvents({start, end}), "wait for an event");
+  const auto time = [](const cl::Event& marker) {
+    return static_cast<int64_t>(marker.getProfilingInfo<CL_PROFILING_COMMAND_END>());
+  };
+  return static_cast<double>(time(end) - time(start)) / 1e6;
+}
+
 struct Stream::State {
   struct Staged {
     std::vector<std::byte> bytes;
@@ -74,6 +87,7 @@ struct Stream::State {
   cl::CommandQueue commands;
   std::atomic<int64_t> launches;
   std::atomic<int> openings;
+  std::atomic<bool> shared;
 
   std::mutex launching;  // guards these two
   cl::UserEvent gate;
@@ -85,8 +99,21 @@ struct Stream::State {
   int64_t staged_bytes = 0;
   cl::Buffer fault;
   bool may_have_fault = false;
+  cl::CommandQueue host_copies;
+  std::optional<Worker> host;
 
-  explicit State(Device& owner) : device(owner) {}
+  explicit State(Device& owner) : device(owner), commands(new_queue()) {}
+
+  cl::CommandQueue new_queue() const {
+    cl_int status = CL_SUCCESS;
+    cl::CommandQueue made(device.context(), cl::Device(device.info().id, true), CL_QUEUE_PROFILING_ENABLE, &status);
+    check(status, "create a stream");
+    return made;
+  }
+
+  Traced traced(Activity::Kind kind, int64_t amount) const {
+    return Traced({.kind = kind, .device = device.index(), .queue = commands(), .amount = amount});
+  }
 
   // The queue, for any work but a launch. What was held back starts, and nothing is held while this lasts.
   class Open {
@@ -115,10 +142,17 @@ struct Stream::State {
     const size_t group_size = grid.group_size;
     const size_t items = grid.groups * group_size;
     const std::scoped_lock lock(launching);
-    const bool holds = grid.groups == 1 && device.info().kind == DeviceKind::kCpu && openings == 0;
+    const bool holds = grid.groups == 1 && device.info().kind == DeviceKind::kCpu && openings == 0 && !shared;
     const bool first = holds && held == 0;
     if (first) gate = cl::UserEvent(device.context());
-    check(clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &group_size, first ? 1 : 0, first ? &gate() : nullptr, nullptr),
+    check(clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &group_size, first ? 1 : 0,
+                                 first ? &gate() : nullptr,
+                                 Traced({.device = device.index(),
+                                         .queue = commands(),
+                                         .kernel = kernel,
+                                         .amount = grid.groups,
+                                         .group_size = grid.group_size})
+                                     .event()),
           "launch a kernel");
     if (!holds || ++held == kMostHeld) release_held();
   }
@@ -152,6 +186,7 @@ struct Stream::State {
   }
 
   void raise_fault() {
+    device.raise_deferred();
     if (!std::exchange(may_have_fault, false)) return;
     Fault found{};
     check(queue()->enqueueReadBuffer(fault, CL_TRUE, 0, sizeof(found), &found), "read the index check");
@@ -162,11 +197,7 @@ struct Stream::State {
   }
 };
 
-Stream::Stream(Device& device) : state_(std::make_unique<State>(device)) {
-  cl_int status = CL_SUCCESS;
-  state_->commands = cl::CommandQueue(device.context(), cl::Device(device.info().id, true), 0, &status);
-  check(status, "create a stream");
-}
+Stream::Stream(Device& device) : state_(std::make_unique<State>(device)) {}
 
 Stream::~Stream() = default;
 
@@ -193,20 +224,24 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
   counters().bytes_to_device += bytes;
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
+  Traced traced = state_->traced(Activity::Kind::kUpload, bytes);
   if (state_->staged_bytes + bytes > kStagingBytes) {
-    check(queue->enqueueWriteBuffer(buffer, CL_TRUE, to.offset, bytes, from), "copy to the device");
+    check(clEnqueueWriteBuffer(queue->get(), to.buffer, CL_TRUE, to.offset, bytes, from, 0, nullptr, traced.event()),
+          "copy to the device");
     return;
   }
   const auto* source = static_cast<const std::byte*>(from);
   State::Staged copy{.bytes = {source, source + bytes}, .written = {}};
   check(queue->enqueueWriteBuffer(buffer, CL_FALSE, to.offset, bytes, copy.bytes.data(), nullptr, &copy.written),
         "copy to the device");
+  traced.share(copy.written());
   state_->staged.push_back(std::move(copy));
   state_->staged_bytes += bytes;
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
-  check(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr, nullptr),
+  check(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr,
+                            state_->traced(Activity::Kind::kDownload, bytes).event()),
         "copy from the device");
   counters().bytes_to_host += bytes;
   const std::scoped_lock lock(state_->mutex);
@@ -218,7 +253,7 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
   if (same_buffer && to.offset == from.offset) return;
   const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
     check(clEnqueueCopyBuffer(state_->queue()->get(), source, target, source_offset, target_offset, bytes, 0, nullptr,
-                              nullptr),
+                              state_->traced(Activity::Kind::kCopy, bytes).event()),
           "copy on the device");
   };
   if (to.device != from.device) {  // devices share no context
@@ -240,6 +275,33 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
   check(clEnqueueFillBuffer(state_->queue()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
         "fill a buffer");
+}
+
+void Stream::run_on_host(std::function<void(cl_command_queue)> work) {
+  const std::scoped_lock lock(state_->mutex);
+  if (!state_->host) {
+    state_->host_copies = state_->new_queue();
+    state_->host.emplace();
+  }
+  const cl::Event ready = state_->mark();
+  cl::UserEvent done(device().context());
+  const std::vector<cl::Event> awaited{done};
+  check(state_->queue()->enqueueBarrierWithWaitList(&awaited), "wait for the host");
+  state_->host->add([this, ready, done, work = std::move(work)]() mutable {
+    try {
+      check(ready.wait(), "run queued work");
+      work(state_->host_copies());
+    } catch (...) {
+      device().defer(std::current_exception());
+    }
+    done.setStatus(CL_COMPLETE);  // some drivers do not outlive an event that fails
+  });
+}
+
+cl_command_queue Stream::shared_queue() {
+  const State::Open queue = state_->queue();
+  state_->shared = true;
+  return queue->get();
 }
 
 void Stream::record(Event& event) {

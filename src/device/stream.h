@@ -3,6 +3,7 @@
 #include <CL/cl.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "device/capabilities.h"
@@ -24,6 +25,8 @@ class Event {
 
   bool reached() const;
   void synchronize() const;
+  // Waits for both.
+  double milliseconds_until(const Event& later) const;
 
  private:
   friend class Stream;
@@ -49,6 +52,12 @@ class Stream {
   // `from` may be on another device, if the work that writes it is done.
   void copy(Location to, Location from, int64_t bytes);
   void fill(Location to, uint8_t value, int64_t bytes);
+
+  // Runs `work` on another thread, after all that is in the stream and before all that follows. It gets a second queue
+  // for its copies. What it throws is raised by the device's next read-back.
+  void run_on_host(std::function<void(cl_command_queue)> work);
+  // For work that others put into the stream.
+  cl_command_queue shared_queue();
 
   void record(Event& event);
   void wait(const Event& event);

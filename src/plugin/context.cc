@@ -32,7 +32,8 @@ bool can_be_written(In tensor) {
   if (!tensor.has_allocation() || !on_device(tensor) || tensor.strides().size() != tensor.dims().size()) return false;
   const View view{.shape = from_paddle(tensor.dims()), .strides = from_paddle(tensor.strides())};
   compute::Axes axes;
-  for (int axis = 0; axis < view.rank(); ++axis) axes.push_back({.size = view.shape[axis], .strides = {view.strides[axis]}});
+  for (int axis = 0; axis < view.rank(); ++axis)
+    axes.push_back({.size = view.shape[axis], .strides = {view.strides[axis]}});
   int64_t extent = 1;
   for (const compute::Axis& axis : compute::simplified(axes, 0)) {
     if (std::abs(axis.strides[0]) < extent) return false;
@@ -62,7 +63,7 @@ Operand number(const Scalar& value, DataType dtype) {
 }
 
 Context::Context(const phi::CustomContext& paddle, bool takes_views)
-: Target(stream_of(paddle)), paddle_(paddle), takes_views_(takes_views) {}
+    : Target(stream_of(paddle)), paddle_(paddle), takes_views_(takes_views) {}
 
 View Context::located(In tensor, const Dims& strides) const {
   View result{.dtype = dtype_of(tensor.dtype()), .shape = shape_of(tensor), .strides = strides};

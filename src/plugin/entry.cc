@@ -5,26 +5,13 @@
 #include "device/device.h"
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
+#include "plugin/exports.h"
 #include "plugin/kernels/groups.h"
 #include "plugin/passes/passes.h"
 #include "plugin/runtime/callbacks.h"
 
-#define PADDLE_OPENCL_EXPORT extern "C" __attribute__((visibility("default")))
-
 namespace paddle_opencl::plugin {
 namespace {
-
-// An exception's message, which ends no line, takes the place of the text.
-template <class Body>
-const char* as_text(Body body) {
-  thread_local std::string text;
-  try {
-    text = body();
-  } catch (const std::exception& error) {
-    text = error.what();
-  }
-  return text.c_str();
-}
 
 Registry& registry() {
   static auto* kernels = new Registry;
@@ -71,8 +58,8 @@ std::string counter_table() {
   std::string table = fmt::format("{}\t{}\t{}\t{}\n", totals.program_builds.load(), totals.program_loads.load(),
                                   totals.bytes_to_device.load(), totals.bytes_to_host.load());
   for (const Operation* op : operations()) {
- if (op->launches > 0) table += fmt::format("{}\t{}\n", op->name, op->launches.load());
-}
+    if (op->launches > 0) table += fmt::format("{}\t{}\n", op->name, op->launches.load());
+  }
   return table;
 }
 
@@ -81,9 +68,10 @@ std::string knob_table() {
   for (Device* device : visible_devices()) {
     const Capabilities& has = device->capabilities();
     for (const Knob& knob : kKnobs) {
-      if (knob.for_cpu_shape != has.cpu_shaped() || (knob.member == &Tuning::matrix_units && !has.tensor_cores)) continue;
-      table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, Tuning{}.*knob.member, fmt::join(knob.choices, ","),
-                           tuning_file(device->info().model()).string());
+      if (knob.for_cpu_shape != has.cpu_shaped() || (knob.member == &Tuning::matrix_units && !has.tensor_cores))
+        continue;
+      table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, Tuning{}.*knob.member,
+                           fmt::join(knob.choices, ","), tuning_file(device->info().model()).string());
     }
   }
   return table;
@@ -99,6 +87,10 @@ PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_tune(int device, const c
     device_at(device).tuning() = parse_tuning(text);
     return "";
   });
+}
+
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_elapsed(const Event* start, const Event* end) {
+  return as_text([&] { return fmt::format("{}\n", start->milliseconds_until(*end)); });
 }
 
 // Returns why the plugin is off, or an empty string.

@@ -43,8 +43,8 @@ std::string signature(const phi::KernelArgsDef& arguments) {
 
 }  // namespace
 
-void Registry::add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
-                   phi::KernelArgsParseFn parse) {
+void Registry::add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties,
+                   const phi::Kernel& blank, phi::KernelArgsParseFn parse) {
   const std::string name(op);
   std::vector<std::string_view> dtype_names;
   std::string signatures;

@@ -93,12 +93,13 @@ class Registry {
   template <auto Run>
   void add_entry(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties) {
     using Adapter = phi::KernelImpl<decltype(Run), Run>;
-    add(op, layout, dtypes, liberties, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
+    add(op, layout, dtypes, liberties,
+        phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
         &phi::KernelArgsParseFunctor<decltype(Run)>::Parse);
   }
 
-  void add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties, const phi::Kernel& blank,
-           phi::KernelArgsParseFn parse);
+  void add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties,
+           const phi::Kernel& blank, phi::KernelArgsParseFn parse);
 
   std::string table_;
 };

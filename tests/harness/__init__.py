@@ -1,7 +1,16 @@
 """One record for each op, from which its tests follow. docs/testing.md explains them."""
 
 from harness.arrays import DTYPES, FLOATS, assert_close, assert_same, to_numpy, to_tensor
-from harness.device import KERNELS, has_float64, launching, measuring, needs_float64, run_script, run_static
+from harness.device import (
+    KERNELS,
+    has_float64,
+    launching,
+    measuring,
+    needs_float64,
+    needs_two_devices,
+    run_script,
+    run_static,
+)
 from harness.inputs import N, differentiable, distinct, fixed, indices, mask, positive, values, wide
 from harness.records import Op, suite
 
@@ -22,6 +31,7 @@ __all__ = [
     "mask",
     "measuring",
     "needs_float64",
+    "needs_two_devices",
     "positive",
     "run_script",
     "run_static",

@@ -65,7 +65,7 @@ TEST(Kernel, AFailedBuildCarriesTheDriversLog) {
 
 TEST(ProgramCache, ReturnsWhatWasStoredAndNothingDamaged) {
   const std::filesystem::path folder = testing::TempDir() + "programs-" + std::to_string(getpid());
-  const ProgramCache cache(folder);
+  ProgramCache cache(folder);
   cache.store("key", ProgramCache::Binary(100, 1));
   EXPECT_EQ(cache.load("key"), ProgramCache::Binary(100, 1));
   EXPECT_EQ(cache.load("other key"), std::nullopt);

@@ -6,7 +6,20 @@ import pytest
 from paddle import _C_ops
 from paddle.nn.functional.flash_attention import flash_attention, flash_attn_unpadded, sdp_kernel
 
-from harness import N, Op, assert_close, fixed, indices, launching, measuring, run_script, suite, to_tensor, values, wide
+from harness import (
+    N,
+    Op,
+    assert_close,
+    fixed,
+    indices,
+    launching,
+    measuring,
+    run_script,
+    suite,
+    to_tensor,
+    values,
+    wide,
+)
 
 NO_CPU = {"cpu": "the CPU has no such kernel"}
 ONLY32 = {"dtypes": ["float32"]}
@@ -51,7 +64,13 @@ def unpadded(case, query_ends, key_ends, causal, **rest):
             out[rows] = attention(q[None, rows], k[None, keys], v[None, keys], causal=causal, scale=0.25)[0]
         return out
 
-    inputs = [values((50, 4, 8)), values((60, 2, 8)), values((60, 2, 8)), fixed(query_ends, "int32"), fixed(key_ends, "int32")]
+    inputs = [
+        values((50, 4, 8)),
+        values((60, 2, 8)),
+        values((60, 2, 8)),
+        fixed(query_ends, "int32"),
+        fixed(key_ends, "int32"),
+    ]
     return Op(f"flash_attn_unpadded/{case}", call, reference, inputs, rounds=2, **NO_CPU, **rest)
 
 
@@ -272,7 +291,15 @@ def decoding(case, neighbours, **rest):
 
     inputs = [values((3, 64)), values((2, 3, 2, 40, 8)), values((8, 8)), values((3, 1, 1, 37))]
     inputs += [fixed([[36], [-1], [0]], "int32"), wide(values((2, 3, 1, 1, 8), -1, 1))]
-    return Op(f"masked_multihead_attention/{case}", call, lambda *x: decode_step(*x, neighbours), inputs, rounds=4, **NO_CPU, **rest)
+    return Op(
+        f"masked_multihead_attention/{case}",
+        call,
+        lambda *x: decode_step(*x, neighbours),
+        inputs,
+        rounds=4,
+        **NO_CPU,
+        **rest,
+    )
 
 
 TestDecoding = suite(decoding("neighbours", True, dtypes=["float32", "float16"]), decoding("halves", False, **ONLY32))
@@ -282,7 +309,9 @@ def test_a_quantised_decoding_step_takes_its_position_from_the_mask():
     x, cache = paddle.arange(24, dtype="int32").reshape([1, 24]), paddle.zeros([2, 1, 1, 4, 8])
     mask, scales = paddle.to_tensor([[[[-np.inf, 0]]]], "float32"), paddle.full([3, 1, 8], 0.5)
     options = {"out_shift": paddle.ones([8]), "out_smooth": paddle.full([8], 2.0), "out_scale": 1 / 127}
-    out, *_ = fused.masked_multihead_attention(x, cache, None, mask, qkv_out_scale=scales, compute_dtype="fp32", **options)
+    out, *_ = fused.masked_multihead_attention(
+        x, cache, None, mask, qkv_out_scale=scales, compute_dtype="fp32", **options
+    )
     assert (out.dtype, out.tolist()) == (paddle.int8, [list(range(18, 26))])
     assert cache[1, 0, 0, :, 0].tolist() == [0, 8, 0, 0]
 

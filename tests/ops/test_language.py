@@ -100,7 +100,9 @@ def test_top_p_sampling_draws_from_the_nucleus(mass, options, expected):
     rows, options = 20000, dict(options)
     least = paddle.full([rows], options.pop("least", 0.0))
     paddle.seed(0)
-    chances, ids = paddle.tensor.top_p_sampling(to_tensor([CHANCES] * rows, "float32"), paddle.full([rows], mass), least, **options)
+    chances, ids = paddle.tensor.top_p_sampling(
+        to_tensor([CHANCES] * rows, "float32"), paddle.full([rows], mass), least, **options
+    )
     shares = np.bincount(ids.numpy()[:, 0], minlength=5) / rows
     np.testing.assert_allclose(shares, expected, atol=0.015)
     assert np.array_equal(shares == 0, np.equal(expected, 0))
@@ -109,7 +111,9 @@ def test_top_p_sampling_draws_from_the_nucleus(mass, options, expected):
 
 def test_top_p_sampling_follows_its_seeds_and_lists_the_likeliest():
     def sample(**options):
-        return paddle.tensor.top_p_sampling(to_tensor([CHANCES] * 64, "float16"), paddle.ones([64], "float16"), **options)
+        return paddle.tensor.top_p_sampling(
+            to_tensor([CHANCES] * 64, "float16"), paddle.ones([64], "float16"), **options
+        )
 
     assert sample(seed=3)[1].tolist() == sample(seed=3)[1].tolist() != sample(seed=4)[1].tolist()
     ids = sample(topp_seed=paddle.arange(64) % 32)[1].flatten().tolist()

@@ -31,7 +31,9 @@ TestMatmul = suite(
     product("matrix_vector", (N, 5, 7), (7,)),
     product("no_terms", (5, N), (N, 4)),
     product("one_row", (1, 70), (70, 2100), dtypes=["float32", "bfloat16"], engine=True),
-    product("one_row_transposed", (2, 1, 1100), (2, 7, 1100), (False, True), dtypes=["float32", "float16"], engine=True),
+    product(
+        "one_row_transposed", (2, 1, 1100), (2, 7, 1100), (False, True), dtypes=["float32", "float16"], engine=True
+    ),
     product("few_columns", (50, 21), (21, 3), engine=True),
     product("few_columns_transposed", (21, 50), (21, 2), (True, False)),
     product("long_dot", (200_001,), (200_001,), engine=True, large=True),

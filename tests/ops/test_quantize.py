@@ -4,7 +4,20 @@ import pytest
 from paddle import _C_ops, _legacy_C_ops
 from paddle.nn import quant
 
-from harness import N, Op, assert_close, assert_same, fixed, indices, launching, positive, suite, to_numpy, to_tensor, values
+from harness import (
+    N,
+    Op,
+    assert_close,
+    assert_same,
+    fixed,
+    indices,
+    launching,
+    positive,
+    suite,
+    to_numpy,
+    to_tensor,
+    values,
+)
 
 NO_CPU = {"cpu": "the CPU has no such kernel"}
 ONLY32 = {"dtypes": ["float32"]}
@@ -44,7 +57,9 @@ TestWeightOnly = suite(
 )
 
 
-@pytest.mark.parametrize(("bits", "group", "dtype"), [(8, -1, "float16"), (4, -1, "float32"), (8, 128, "bfloat16"), (4, 64, "float32")])
+@pytest.mark.parametrize(
+    ("bits", "group", "dtype"), [(8, -1, "float16"), (4, -1, "float32"), (8, 128, "bfloat16"), (4, 64, "float32")]
+)
 def test_weights_round_to_the_nearest_level_and_come_back(bits, group, dtype):
     weights = np.random.default_rng(0).standard_normal((192, 32)).astype(dtype)
     weights[:, 5] = 0
@@ -138,13 +153,18 @@ def test_the_gradient_goes_straight_through(call):
 
 
 def test_observing_a_scale():
-    x, observer = paddle.to_tensor([0.5, -4.0], stop_gradient=False), quant.quant_layers.MovingAverageAbsMaxScale(moving_rate=0.5)
+    x, observer = (
+        paddle.to_tensor([0.5, -4.0], stop_gradient=False),
+        quant.quant_layers.MovingAverageAbsMaxScale(moving_rate=0.5),
+    )
     with launching("moving_average_abs_max_scale", "straight_through_estimator_grad"):
         observer(x).sum().backward()
     assert (observer._scale.item(), x.grad.tolist()) == (4, [1, 1])
 
 
-@pytest.mark.parametrize(("top", "axis", "is_test"), [(127, -1, False), (127, 0, False), (448, -1, True), (57344, 0, True)])
+@pytest.mark.parametrize(
+    ("top", "axis", "is_test"), [(127, -1, False), (127, 0, False), (448, -1, True), (57344, 0, True)]
+)
 def test_quantize_linear_in_a_graph_answers_as_the_cpu(top, axis, is_test):
     def run(place):
         with paddle.pir_utils.IrGuard(), paddle.static.program_guard(paddle.static.Program()):

@@ -28,9 +28,11 @@ class Adapter(NamedTuple):
             warnings.warn(message, stacklevel=2)
 
 
+PADDLES_OWN = ["attention", "data", "device", "fleet", "linalg", "precision"]
 ADAPTERS = [
-    Adapter("precision", "paddle", "paddlepaddle", "==3.3.1"),
-    Adapter("attention", "paddle", "paddlepaddle", "==3.3.1"),
+    *(Adapter(file, "paddle", "paddlepaddle", "==3.3.1") for file in PADDLES_OWN),
+    Adapter("paddlex", "paddlex", "paddlex", "==3.7.*"),
+    Adapter("rapidocr", "rapidocr.inference_engine.paddle.device_config", "rapidocr", "==3.10.*"),
 ]
 
 

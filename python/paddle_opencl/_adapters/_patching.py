@@ -11,10 +11,6 @@ DEVICE = "opencl"
 Function = Callable[..., Any]
 
 
-def is_ours(place: Any) -> bool:
-    return isinstance(place, paddle.CustomPlace) and place.get_device_type() == DEVICE
-
-
 def is_current() -> bool:
     return bool(paddle.get_device().startswith(f"{DEVICE}:"))
 
@@ -42,3 +38,25 @@ def wraps(owner: Any, name: str) -> Callable[[Function], Function]:
         return wrapper
 
     return replace
+
+
+def use_device(config: Any, index: int, new_ir: bool = True) -> None:
+    """Sets up a predictor. Only the new IR has our passes."""
+    if not 0 <= index < (count := paddle.base.core.get_custom_device_count(DEVICE)):
+        raise ValueError(
+            f"There is no {DEVICE}:{index}; {count} devices are visible. Run `python -m paddle_opencl` for help."
+        )
+    config.enable_custom_device(DEVICE, index)
+    config.disable_onednn()
+    config.enable_new_ir(new_ir)
+    config.enable_new_executor(new_ir)
+
+
+def refuses(owner: Any, name: str, error: Exception, applies: Callable[..., bool]) -> None:
+    """Makes a function raise for the arguments that `applies` to."""
+
+    @wraps(owner, name)
+    def refusing(original: Function, *args: Any, **kwargs: Any) -> Any:
+        if applies(*args, **kwargs):
+            raise type(error)(*error.args)
+        return original(*args, **kwargs)

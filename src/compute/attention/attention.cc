@@ -83,7 +83,8 @@ void launch(const Target& target, Mode mode, const Attention& form, const View& 
   const int64_t group = form.q.shape[1] / form.k.shape[1];
   const int64_t rows = mode == Mode::kKeyGrad ? form.most_keys : form.most_queries * group;
   if (rows == 0) return;
-  const View mask = form.mask ? form.mask->broadcast_to({batch, form.q.shape[1], form.most_queries, form.most_keys}) : View{};
+  const View mask =
+      form.mask ? form.mask->broadcast_to({batch, form.q.shape[1], form.most_queries, form.most_keys}) : View{};
   const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(first_result),
                                   reach_of(dout), reach_of(notes), mask.highest()});
   Dialect dialect = dialect_for(target.capabilities(), math_type(form.q.dtype), reach);

@@ -27,7 +27,8 @@ typedef struct {
 } Span;
 
 INLINE Span find_span(const Plan* plan, global const long* spans, Index task) {
-  Span span = {task / (Index)plan->heads, task % (Index)plan->heads, 0, 0, plan->queries, plan->keys, plan->keys - plan->queries};
+  Span span = {task / (Index)plan->heads, task % (Index)plan->heads, 0, 0, plan->queries, plan->keys,
+               plan->keys - plan->queries};
   if (plan->spans < 0) return span;
   global const long* fields = spans + plan->spans + 5 * span.batch;
   span.first_query = fields[0];
@@ -39,13 +40,17 @@ INLINE Span find_span(const Plan* plan, global const long* spans, Index task) {
 }
 
 INLINE long start_of(const Strides* strides, const Span* span, int group, long position) {
-  return strides->offset + span->batch * strides->batch + span->head * group * strides->head + position * strides->position;
+  return strides->offset + span->batch * strides->batch + span->head * group * strides->head +
+         position * strides->position;
 }
 
-INLINE Rows rows_of(global const Stored* data, const Strides* strides, const Plan* plan, const Span* span, bool keys, int size) {
+INLINE Rows rows_of(global const Stored* data, const Strides* strides, const Plan* plan, const Span* span, bool keys,
+                    int size) {
   const int group = keys ? 1 : plan->group;
-  const Rows rows = {data, start_of(strides, span, group, keys ? span->first_key : span->first_query),
-                     strides->head, strides->position, group, keys ? span->keys : span->queries * group, size};
+  const Rows rows = {data,          start_of(strides, span, group, keys ? span->first_key : span->first_query),
+                     strides->head, strides->position,
+                     group,         keys ? span->keys : span->queries * group,
+                     size};
   return rows;
 }
 
@@ -61,10 +66,12 @@ INLINE long draw_offset(const Plan* plan, const Span* span, bool keys, int row) 
   return keys ? row : ((span->batch * plan->heads + span->head) * plan->group * plan->queries + row) * plan->keys;
 }
 
-KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Stored* dout, global const Stored_side* masks,
-              global S* notes, global Stored_out* first_result, global Stored_out* second_result, global const long* spans,
-              global const ulong* random_state, Plan plan, S scale, S dropout) {
-  SHARED T tile[FEATURES * LINE], other_tile[IS_GRAD ? FEATURES * LINE : 1], slab[BLOCK * PITCH / W], board[BLOCK * LINE];
+KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Stored* dout,
+              global const Stored_side* masks, global S* notes, global Stored_out* first_result,
+              global Stored_out* second_result, global const long* spans, global const ulong* random_state, Plan plan,
+              S scale, S dropout) {
+  SHARED T tile[FEATURES * LINE], other_tile[IS_GRAD ? FEATURES * LINE : 1], slab[BLOCK * PITCH / W],
+      board[BLOCK * LINE];
   const Index tiles = plan.tiles, task = get_group_id(0);
   const Span span = find_span(&plan, spans, task / tiles);
   // The longest causal tiles start first.
@@ -89,7 +96,7 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
   VEC(long) draws[VECTORS];
   Index mask_offsets[VECTORS][W];
   Line top, total, dots, sums[MY_FEATURES], other_sums[OWNS_KEYS ? MY_FEATURES : 1];
-  EACH_LANE (v, l) {
+  EACH_LANE(v, l) {
     const int row = MY_ROW(v, l);
     const bool has_notes = !OWNS_KEYS && MODE != FORWARD && row < queries.count;
     ((int*)&limits[v])[l] = OWNS_KEYS ? (plan.causal ? max(row - span.shift, 0) * group : 0)
@@ -100,7 +107,7 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
     AT_LANE(dots, v, l) = IS_GRAD && has_notes ? NOTE(row, DOT) : 0;
     AT_LANE(total, v, l) = 0;
   }
-  UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR (v) sums[i][v] = other_sums[OWNS_KEYS ? i : 0][v] = 0;
+  UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR(v) sums[i][v] = other_sums[OWNS_KEYS ? i : 0][v] = 0;
 
   int start = 0, end = first < owned->count ? passing->count : 0;
   if (plan.causal && OWNS_KEYS) start = max(first - span.shift, 0) * group;
@@ -112,13 +119,14 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
     dot_products(passing, block, tile, slab, scores);
     if (IS_GRAD) dot_products(OWNS_KEYS ? &douts : &values, block, other_tile, slab, slopes);
 
-    EACH_VECTOR (v) floor[v] = top[v];
+    EACH_VECTOR(v) floor[v] = top[v];
     UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
       const int row = mine + i;
       global const Stored_side* line = masks + (MASKED ? matrix_offset(&plan.mask, passing, !OWNS_KEYS, row) : 0);
-      EACH_VECTOR (v) {
+      EACH_VECTOR(v) {
 #define MASK_LANE(l) line[mask_offsets[v][l]]
-        const T score = MASKED ? scores[i][v] * scale + decode_side(LANEWISE(BITS_side, MASK_LANE)) : scores[i][v] * scale;
+        const T score =
+            MASKED ? scores[i][v] * scale + decode_side(LANEWISE(BITS_side, MASK_LANE)) : scores[i][v] * scale;
         const VEC(int) seen = OWNS_KEYS ? limits[v] <= (row < queries.count ? row : -1) : limits[v] >= row;
         scores[i][v] = where(mask(seen), score, -INFINITY);
         // A NaN need not become the largest: it reaches the sums by itself.
@@ -129,18 +137,18 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
 #if MODE == FORWARD
     combine_down(floor, true, board);
     Line decay;
-    EACH_VECTOR (v) {
+    EACH_VECTOR(v) {
       const T highest = floor[v];
       floor[v] = where(highest == -INFINITY, 0, highest);
       decay[v] = exp(top[v] - floor[v]);
       total[v] *= decay[v];
       top[v] = highest;
     }
-    UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR (v) sums[i][v] *= decay[v];
+    UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR(v) sums[i][v] *= decay[v];
 #endif
 
     Line block_total;
-    EACH_VECTOR (v) block_total[v] = 0;
+    EACH_VECTOR(v) block_total[v] = 0;
     UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
       const int row = mine + i;
       const S log_sum = OWNS_KEYS ? NOTE(row, LOG_SUM) : 0, dot = OWNS_KEYS ? NOTE(row, DOT) : 0;
@@ -158,7 +166,7 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
         if (IS_GRAD) slopes[i][v] = weighted(slopes[i][v] * kept - (OWNS_KEYS ? (T)(dot) : dots[v]), weight);
       }
     }
-    EACH_VECTOR (v) total[v] += block_total[v];
+    EACH_VECTOR(v) total[v] += block_total[v];
 
     if (MODE == FORWARD) add_weighted(&values, block, scores, board, slab, sums);
     if (IS_GRAD) add_weighted(passing, block, slopes, board, slab, sums);
@@ -166,9 +174,10 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
 #if MODE == WEIGHTS
     global Stored_out* matrix = first_result + start_of(&plan.first_result, &span, group, 0);
     for (int i = 0; i < MY_ROWS && mine + i < keys.count; ++i) {
-      EACH_LANE (v, l) {
+      EACH_LANE(v, l) {
         if (MY_ROW(v, l) >= queries.count) continue;
-        store_one_out(matrix + matrix_offset(&plan.first_result, &queries, false, MY_ROW(v, l)) + mine + i, AT_LANE(scores[i], v, l));
+        store_one_out(matrix + matrix_offset(&plan.first_result, &queries, false, MY_ROW(v, l)) + mine + i,
+                      AT_LANE(scores[i], v, l));
       }
     }
 #endif
@@ -177,21 +186,23 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
 #if MODE != WEIGHTS
   Line factors, note;
   if (!OWNS_KEYS) combine_down(total, false, board);
-  EACH_VECTOR (v) {
+  EACH_VECTOR(v) {
     // Where a mask has made all scores huge, their logarithm has no digits left for the number of keys.
     const T repair = where((fabs(top[v]) > 1024) & (total[v] > 0), 1 / total[v], 1);
     note[v] = IS_GRAD ? repair : where(total[v] == 0, INFINITY, top[v] + log(total[v]));
     factors[v] = OWNS_KEYS ? (T)(scale) : IS_GRAD ? repair * scale : where(total[v] == 0, 0, 1 / total[v]);
   }
-  EACH_LANE (v, l) {
-    if (!OWNS_KEYS && MY_DEPTH == 0 && MY_ROW(v, l) < queries.count) NOTE(MY_ROW(v, l), (IS_GRAD ? REPAIR : LOG_SUM)) = AT_LANE(note, v, l);
+  EACH_LANE(v, l) {
+    if (!OWNS_KEYS && MY_DEPTH == 0 && MY_ROW(v, l) < queries.count)
+      NOTE(MY_ROW(v, l), (IS_GRAD ? REPAIR : LOG_SUM)) = AT_LANE(note, v, l);
   }
-  const Rows result = rows_of(0, &plan.first_result, &plan, &span, OWNS_KEYS, IS_GRAD ? plan.key_size : plan.value_size);
+  const Rows result =
+      rows_of(0, &plan.first_result, &plan, &span, OWNS_KEYS, IS_GRAD ? plan.key_size : plan.value_size);
   write_tile(first_result, &result, first, sums, factors);
 #endif
 #if OWNS_KEYS
   const Rows dv = rows_of(0, &plan.second_result, &plan, &span, true, plan.value_size);
-  EACH_VECTOR (v) factors[v] = 1;
+  EACH_VECTOR(v) factors[v] = 1;
   write_tile(second_result, &dv, first, other_sums, factors);
 #endif
 }

@@ -5,11 +5,11 @@
 
 #define BLOCK 32
 #define DOWN (GROUP / ACROSS)
-#define LINE (ACROSS * VECTORS)        // vectors in a tile
+#define LINE (ACROSS * VECTORS)  // vectors in a tile
 #define MY_ROWS (BLOCK / DOWN)
 #define MY_FEATURES (FEATURES / DOWN)
-#define MY_RUN (CHUNK / DOWN)          // of features, in each chunk
-#define PITCH (CHUNK + W * !CPU_SHAPE) // the spare vector spreads a column over the banks
+#define MY_RUN (CHUNK / DOWN)           // of features, in each chunk
+#define PITCH (CHUNK + W * !CPU_SHAPE)  // the spare vector spreads a column over the banks
 #define ITEM (CPU_SHAPE ? 0 : (int)get_local_id(0))
 #define MY_VECTOR (ITEM % ACROSS * VECTORS)
 #define MY_DEPTH (ITEM / ACROSS)

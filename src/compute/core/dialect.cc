@@ -60,9 +60,9 @@ std::string prelude(const Dialect& dialect, DType input, DType output) {
 }
 
 std::string accessors(const Dialect& dialect, std::string_view suffix, DType stored) {
-  return fmt::format(
-      "#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
-      converted(math_type(stored), dialect.math, decoded(stored, "bits")), encoded(dialect.math, stored, "value"));
+  return fmt::format("#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
+                     converted(math_type(stored), dialect.math, decoded(stored, "bits")),
+                     encoded(dialect.math, stored, "value"));
 }
 
 std::string decoded(DType stored, std::string_view bits) {

@@ -18,17 +18,11 @@ class FixedVector {
 
   // Operands and axes are large and mostly unused, so their spare room is neither cleared nor copied.
   FixedVector() {
- if constexpr (kSmall) std::construct_at(&items_);
- }
-  FixedVector(const FixedVector& other) { *this = other; }
+    if constexpr (kSmall) std::construct_at(&items_);
+  }
+  FixedVector(const FixedVector& other) : FixedVector() { take(other); }
   FixedVector& operator=(const FixedVector& other) {
-    if (this == &other) return *this;
-    if constexpr (kSmall) {
-      std::construct_at(&items_, other.items_);
-    } else {
-      std::uninitialized_copy(other.begin(), other.end(), begin());
-    }
-    size_ = other.size_;
+    if (this != &other) take(other);
     return *this;
   }
   ~FixedVector() = default;
@@ -77,6 +71,15 @@ class FixedVector {
 
  private:
   static constexpr bool kSmall = sizeof(T) * Capacity <= 128;
+
+  void take(const FixedVector& other) {
+    if constexpr (kSmall) {
+      items_ = other.items_;
+    } else {
+      std::uninitialized_copy(other.begin(), other.end(), begin());
+    }
+    size_ = other.size_;
+  }
 
   union {
     std::array<T, Capacity> items_;

@@ -123,8 +123,10 @@ DEFINE_ACCESS(ulong)
 // Stored, decode, load, store, load_one and store_one, each with the suffix, for tensors of one dtype.
 #define DEFINE_STORED(suffix, type, decoded, encoded)                                                                  \
   typedef type Stored##suffix;                                                                                         \
-  INLINE T decode##suffix(VEC(type) bits) { return decoded; } \
-  INLINE T load##suffix(global const type* p, Index step, int count) { return decode##suffix(load_##type(p, step, count)); } \
+  INLINE T decode##suffix(VEC(type) bits) { return decoded; }                                                          \
+  INLINE T load##suffix(global const type* p, Index step, int count) {                                                 \
+    return decode##suffix(load_##type(p, step, count));                                                                \
+  }                                                                                                                    \
   INLINE void store##suffix(global type* p, Index step, int count, T value) { store_##type(p, step, count, encoded); } \
   INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; }                                 \
   INLINE void store_one##suffix(global type* p, S value) { store##suffix(p, 0, 1, (T)(value)); }

@@ -46,7 +46,8 @@ Composer::Value Composer::apply(Formula formula, const std::vector<Value>& argum
 }
 
 Formula Composer::finish(const std::vector<Value>& results) const {
-  return lasting(fmt::format("{} => {}{}", fmt::join(parameters_, ", "), fmt::join(steps_, ""), fmt::join(results, ", ")));
+  return lasting(
+      fmt::format("{} => {}{}", fmt::join(parameters_, ", "), fmt::join(steps_, ""), fmt::join(results, ", ")));
 }
 
 Formula lasting(std::string_view text) {

@@ -75,16 +75,18 @@ std::string Epilogue::Variant::source(const Dialect& dialect) const {
     fields += fmt::format("global const Stored_out* operand{}; ", i);
     parameters += fmt::format(", global const Stored_out* operand{0}, long offset{0}", i);
     values += fmt::format(", operand{0} + offset{0}", i);
-    body += fmt::format("const T {} = load_out(epilogue_->operand{}{}, count_); ", name, i, kPlaces.at(static_cast<size_t>(operands[i])));
+    body += fmt::format("const T {} = load_out(epilogue_->operand{}{}, count_); ", name, i,
+                        kPlaces.at(static_cast<size_t>(operands[i])));
   }
   for (const Step& step : syntax.steps) {
     for (const Definition& value : step) body += fmt::format("const T {} = {}; ", value.name, value.expression);
   }
   return fmt::format(
-      "#define FLOATING {:d}\n{}typedef struct {{ {}}} Epilogue;\n#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE {{{}}}\n"
+      "#define FLOATING {:d}\n{}typedef struct {{ {}}} Epilogue;\n#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE "
+      "{{{}}}\n"
       "INLINE T finish(const Epilogue* epilogue_, T {}, Index at_, Index channel_, int count_) {{ {}return {}; }}\n",
-      is_float(dialect.math), formula.empty() ? "" : source::maths, fields, parameters, values, syntax.parameters.at(0).name, body,
-      syntax.results.at(0));
+      is_float(dialect.math), formula.empty() ? "" : source::maths, fields, parameters, values,
+      syntax.parameters.at(0).name, body, syntax.results.at(0));
 }
 
 }  // namespace paddle_opencl::compute

@@ -42,7 +42,8 @@ void with_epilogue(const Target& target, const Epilogue& epilogue, const View& r
     return;
   }
   const bool rounds = result.dtype != math_type(result.dtype);
-  const Temporary sums = rounds && can_fuse ? target.temporary(math_type(result.dtype), result.shape) : Temporary{result, nullptr};
+  const Temporary sums =
+      rounds && can_fuse ? target.temporary(math_type(result.dtype), result.shape) : Temporary{result, nullptr};
   produce(sums, Epilogue{});
   epilogue.apply(target, sums, result);
 }

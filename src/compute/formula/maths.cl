@@ -22,12 +22,12 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 
 // On vectors of doubles, PoCL 3.1's pow is wrong beside a lane that is zero, and its fmod is inexact for huge
 // quotients.
-#define DEFINE_SCALAR_FOR_DOUBLES(name, function) \
-  INLINE T name(T x, T y) { \
-    if (!DOUBLE) return function(x, y); \
-    T result; \
+#define DEFINE_SCALAR_FOR_DOUBLES(name, function)     \
+  INLINE T name(T x, T y) {                           \
+    if (!DOUBLE) return function(x, y);               \
+    T result;                                         \
     LANE_BY_LANE(result, function(LANE(x), LANE(y))); \
-    return result; \
+    return result;                                    \
   }
 DEFINE_SCALAR_FOR_DOUBLES(power, pow)
 DEFINE_SCALAR_FOR_DOUBLES(left_over, fmod)
@@ -55,13 +55,13 @@ INLINE T sigmoid(T x) {
 }
 
 // PoCL 3.1's vector sine and cosine are wrong in every lane once one lane is huge, so huge lanes go alone.
-#define DEFINE_PERIODIC(name, function)                        \
-  INLINE T name(T x) {                                         \
-    const T moderate = function(where(fabs(x) < 8192, x, 0));  \
-    if (all(fabs(x) < 8192)) return moderate;                  \
-    T alone; \
-    LANE_BY_LANE(alone, function(LANE(x))); \
-    return where(fabs(x) < 8192, moderate, alone); \
+#define DEFINE_PERIODIC(name, function)                       \
+  INLINE T name(T x) {                                        \
+    const T moderate = function(where(fabs(x) < 8192, x, 0)); \
+    if (all(fabs(x) < 8192)) return moderate;                 \
+    T alone;                                                  \
+    LANE_BY_LANE(alone, function(LANE(x)));                   \
+    return where(fabs(x) < 8192, moderate, alone);            \
   }
 DEFINE_PERIODIC(sine, sin)
 DEFINE_PERIODIC(cosine, cos)

@@ -104,8 +104,11 @@ Temporary patches(const Target& target, const View& x, const View& y, const Wind
     for (int i = 0; i < window.size(); ++i) {
       const int64_t after = before[i] + x.shape[2 + i];
       if (by_borders) {
-        zero(target, inside.sliced(2 + i, 0, before[i]));
-        zero(target, inside.sliced(2 + i, after, padded[2 + i] - after));
+        // A border of one would need a program for strided stores, and the copy overwrites what is zeroed too much.
+        const auto widened = [](int64_t border) { return border == 1 ? 2 : border; };
+        const int64_t last = widened(padded[2 + i] - after);
+        zero(target, inside.sliced(2 + i, 0, widened(before[i])));
+        zero(target, inside.sliced(2 + i, padded[2 + i] - last, last));
       }
       inside = inside.sliced(2 + i, before[i], x.shape[2 + i]);
     }
@@ -151,7 +154,8 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
   if (depthwise(grouped, form.window)) {
     slide_filter_grad(target, form.window, x, dy, per_channel(grouped));
   } else {
-    contract(target, outputs(dy, form.groups), inputs(patches(target, x, dy, form.window), form.groups), weights(grouped));
+    contract(target, outputs(dy, form.groups), inputs(patches(target, x, dy, form.window), form.groups),
+             weights(grouped));
   }
 }
 

@@ -1,5 +1,6 @@
-// The GEMM of 16-bit floats on matrix units. A team of work-items multiplies fragments of 16x16 elements from local memory.
-// A vendor's file supplies TEAM, Fragment, load_fragment, multiply_fragments, and where each of a work-item's SUMS lies.
+// The GEMM of 16-bit floats on matrix units. A team of work-items multiplies fragments of 16x16 elements from local
+// memory. A vendor's file supplies TEAM, Fragment, load_fragment, multiply_fragments, and where each of a work-item's
+// SUMS lies.
 
 #define SLAB 32
 #define TEAMS_ACROSS (TILE / 32)

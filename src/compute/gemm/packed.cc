@@ -45,10 +45,11 @@ struct PackedVariant {
   friend auto operator<=>(const PackedVariant&, const PackedVariant&) = default;
 
   Source source() const {
-    return {.kernel_name = "multiply_packed",
-            .text = fmt::format("{}{}#define RANGE_RANK {}\n#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
-                                prelude(dialect, input, output), epilogue.source(dialect), kRangeRank, vectors, rows, narrow,
-                                source::problem, source::packed)};
+    return {
+        .kernel_name = "multiply_packed",
+        .text = fmt::format("{}{}#define RANGE_RANK {}\n#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
+                            prelude(dialect, input, output), epilogue.source(dialect), kRangeRank, vectors, rows,
+                            narrow, source::problem, source::packed)};
   }
 };
 
@@ -81,7 +82,8 @@ void share_out(const Capabilities& device, Problem& problem, int64_t panels, int
   const int64_t row_bytes = problem.k.count * 4;
   const int64_t least = row_bytes * problem.n.count > kCachedWeights ? 192 : 48;
   int64_t blocks = ceil_div(problem.m.count, std::max((device.tuning.rows_kib << 10) / row_bytes, least));
-  while (blocks * panels * problem.batch.count < 4 * device.compute_units && problem.m.count >= blocks * 8 * tile) blocks *= 2;
+  while (blocks * panels * problem.batch.count < 4 * device.compute_units && problem.m.count >= blocks * 8 * tile)
+    blocks *= 2;
   problem.share_m = round_up(ceil_div(problem.m.count, blocks), tile);
 }
 
@@ -100,7 +102,8 @@ HostTensor in_panels(const Capabilities& device, const HostTensor& transposed) {
     float* to = &packed.values[panel * depth * width];
     for (int64_t start = 0; start < depth; start += kSquare) {
       for (int64_t column = 0; column < std::min(width, columns - first); ++column) {
-        for (int64_t k = start; k < std::min(start + kSquare, depth); ++k) to[k * width + column] = from[column * depth + k];
+        for (int64_t k = start; k < std::min(start + kSquare, depth); ++k)
+          to[k * width + column] = from[column * depth + k];
       }
     }
   }
@@ -111,19 +114,21 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
   if (c.empty()) return;
   const Capabilities& device = target.capabilities();
   const int row_axes = c.rank() - 1;
-  const int batch_axes = panels.shape[0] > 1 ? 1 : 0;
+  const int batch_axes = panels.shape[0] > 1 || !c.dense() ? 1 : 0;
+  const int64_t batch = batch_axes > 0 ? c.shape[0] : 1;
   const int64_t columns = c.shape.back();
   const int64_t width = panels.shape[3];
-  Problem problem{.batch = {.count = panels.shape[0],
+  Problem problem{.batch = {.count = batch,
                             .rank = 1,
-                            .size = {panels.shape[0]},
-                            .stride = {{{a.strides[0]}, {panels.strides[0]}, {c.strides[0]}}}},
+                            .size = {batch},
+                            .stride = {{{a.strides[0]}, {broadcast_stride(panels, 0, 4)}, {c.strides[0]}}}},
                   .m = range_of(a, batch_axes, row_axes),
                   .n = {.count = columns},
                   .k = range_of(a, row_axes, a.rank()),
                   .offset = {a.element_offset(), panels.element_offset(), c.element_offset()}};
   require(panels.dtype == a.dtype && panels.rank() == 4 && panels.shape[1] == ceil_div(columns, width) &&
-              panels.shape[2] == problem.k.count, "{} does not fit the packed weights {}", a.shape, panels.shape);
+              panels.shape[2] == problem.k.count,
+          "{} does not fit the packed weights {}", a.shape, panels.shape);
   problem.block_k = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
 
   const Dialect dialect = dialect_for(device, math_type(a.dtype));
@@ -142,7 +147,8 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
                               .epilogue = epilogue.variant(c)};
   share_out(device, problem, panels.shape[1], variant.rows);
   const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, problem.share_m) * panels.shape[1];
-  const int64_t share = ceil_div(tasks, cpu_groups(device, (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16));
+  const int64_t share =
+      ceil_div(tasks, cpu_groups(device, (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16));
   Arguments arguments;
   arguments.add(a.buffer).add(panels.buffer).add(c.buffer).add(std::array{problem.batch, problem.m, problem.k});
   arguments.add(problem.offset).add(columns).add(problem.share_m).add(problem.block_k).add(std::array{tasks, share});

@@ -1,5 +1,6 @@
-// The CPU's product with packed weights. Rows of a are read where they lie, in runs of neighbouring elements, so nothing
-// is copied and a tile's sums stay in registers from first to last. A task takes a block of rows through one panel.
+// The CPU's product with packed weights. Rows of a are read where they lie, in runs of neighbouring elements, so
+// nothing is copied and a tile's sums stay in registers from first to last. A task takes a block of rows through one
+// panel.
 
 #define MOST_RUNS 128
 #define WIDTH (VECTORS * W)

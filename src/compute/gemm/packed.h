@@ -5,14 +5,15 @@
 
 namespace paddle_opencl::compute {
 
-// Constant weights are laid out once, on the host, as [batch, panels, depth, width]: the columns of each matrix, cut into
-// panels that suit the device's registers, with zeros after the last.
+// Constant weights are laid out once, on the host, as [batch, panels, depth, width]: the columns of each matrix, cut
+// into panels that suit the device's registers, with zeros after the last.
 
 // Of matrices [batch, columns, depth].
 HostTensor in_panels(const Capabilities& device, const HostTensor& transposed);
 
-// c [rows..., columns] = a [rows..., depth...] times the panels. With a batch, that is the first axis of both, and c may
-// have gaps along it; otherwise it is dense.
-void multiply_packed(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue = {});
+// c [rows..., columns] = a [rows..., depth...] times the panels. A batch of panels goes with the first
+// axis of both. c is dense but for gaps along that axis.
+void multiply_packed(const Target& target, const View& a, const View& panels, const View& c,
+                     const Epilogue& epilogue = {});
 
 }  // namespace paddle_opencl::compute

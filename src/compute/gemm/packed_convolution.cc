@@ -1,10 +1,43 @@
 #include "compute/gemm/packed_convolution.h"
 
+#include "compute/copy/copy.h"
 #include "compute/gemm/winograd.h"
 #include "compute/window/slide.h"
 #include "compute/window/slide_channels.h"
 
 namespace paddle_opencl::compute {
+
+namespace {
+
+// Each row of a block is a product of its own, whose columns are the block's pixels with their channels.
+void spread_in_blocks(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
+                      const Epilogue& epilogue) {
+  const int64_t columns = window[1].taps * y.shape[3];
+  const int64_t lines = x.shape[0] * x.shape[1];
+  Epilogue repeated = epilogue;
+  std::vector<Temporary> owners;
+  bool fuses = columns >= 16 && epilogue.fuses_into(y);
+  for (Operand& operand : repeated.operands) {
+    if (!fuses || !operand.is_tensor() || operand.view.size() == 1) continue;
+    fuses = operand.view.size() == y.shape[3];
+    if (fuses)
+      operand =
+          owners.emplace_back(cloned(target, operand.view.flat().broadcast_to({window[1].taps, y.shape[3]}))).flat();
+  }
+  const View rows = y.reshaped({lines, window[0].taps, x.shape[2], columns});
+  for (int64_t row = 0; row < window[0].taps; ++row) {
+    multiply_packed(target, x.reshaped({lines, x.shape[2], x.shape[3]}), panels.sliced(0, row, 1), rows.at(1, row),
+                    fuses ? repeated : Epilogue{});
+  }
+  if (!fuses) epilogue.apply(target, y, y);
+}
+
+}  // namespace
+
+FilterLayout transposed_layout(const Convolution& form) {
+  const auto abuts = [](const Slide& each) { return each.taps == each.stride && each.dilation == 1; };
+  return form.groups == 1 && std::ranges::all_of(form.window, abuts) ? FilterLayout::kBlocks : FilterLayout::kPlain;
+}
 
 FilterLayout packed_layout(const Convolution& form, const Dims& filter) {
   if (product(filter) == 0) return FilterLayout::kPlain;
@@ -17,14 +50,20 @@ HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const Ho
   const Dims& shape = filter.shape;
   if (layout == FilterLayout::kWinograd) return winograd_panels(device, filter);
   if (layout == FilterLayout::kTaps) return permuted(filter, {2, 3, 0, 1});
-  HostTensor rows = permuted(filter, {0, 2, 3, 1});
-  rows.shape = {1, shape[0], shape[1] * shape[2] * shape[3]};
+  const bool blocks = layout == FilterLayout::kBlocks;
+  HostTensor rows = permuted(filter, blocks ? Dims{2, 3, 1, 0} : Dims{0, 2, 3, 1});
+  rows.shape =
+      blocks ? Dims{shape[2], shape[3] * shape[1], shape[0]} : Dims{1, shape[0], shape[1] * shape[2] * shape[3]};
   return in_panels(device, rows);
 }
 
 void convolve_packed(const Target& target, const Window& window, const View& x, FilterLayout layout, const View& filter,
                      const View& y, const Epilogue& epilogue) {
   if (y.empty()) return;
+  if (layout == FilterLayout::kBlocks) {
+    spread_in_blocks(target, window, x, filter, y, epilogue);
+    return;
+  }
   const View image = x.moved(3, 1);
   const bool few_channels = layout == FilterLayout::kTaps && !can_slide_channels(target, image);
   with_epilogue(target, epilogue, y, !few_channels, [&](const View& to, const Epilogue& fused) {

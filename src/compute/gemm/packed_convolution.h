@@ -6,10 +6,13 @@
 namespace paddle_opencl::compute {
 
 // Two-dimensional convolution with a constant filter, which is laid out once for the kernel that reads it.
-enum class FilterLayout : uint8_t { kPlain, kPanels, kWinograd, kTaps };
+enum class FilterLayout : uint8_t { kPlain, kPanels, kWinograd, kTaps, kBlocks };
 
 // kPanels, kTaps, or kPlain for a form that gains nothing. `filter` is [out, in / groups, height, width].
 FilterLayout packed_layout(const Convolution& form, const Dims& filter);
+// For a transposed convolution without padding: kBlocks if each input makes a block of outputs by itself, or else
+// kPlain.
+FilterLayout transposed_layout(const Convolution& form);
 HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const HostTensor& filter);
 
 // x and y are dense [batch, height, width, channels].

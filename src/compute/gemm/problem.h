@@ -1,7 +1,6 @@
 #pragma once
 
 #include "compute/core/axes.h"
-#include "compute/core/axes.h"
 #include "compute/core/dialect.h"
 #include "compute/formula/epilogue.h"
 #include "compute/gemm/quantized.h"

@@ -12,8 +12,9 @@ typedef struct {
 } Quantized;
 
 #define QUANTIZED_PARAMETERS , global const Stored_scale *scales, Packing packing
-#define DECLARE_QUANTIZED(name) \
-  const Quantized name = {(global const uchar*)b + packing.values, scales + packing.scales, packing.columns, packing.depth, packing.group}
+#define DECLARE_QUANTIZED(name)                                                                              \
+  const Quantized name = {(global const uchar*)b + packing.values, scales + packing.scales, packing.columns, \
+                          packing.depth, packing.group}
 
 INLINE global const uchar* bytes_of(const Quantized* weights, Index column) {
   return weights->values + column / (8 / QUANTIZED) * weights->depth;
@@ -32,7 +33,8 @@ INLINE S scale_of(const Quantized* weights, Index column, Index k) {
 INLINE T dequantize(const Quantized* weights, Index column, Index k) {
   column = min(column, weights->columns - 1);
   k = min(k, weights->depth - 1);
-  return unpack(bytes_of(weights, column) + k, column % 2, lanes_for(weights->depth - k)) * scale_of(weights, column, k);
+  return unpack(bytes_of(weights, column) + k, column % 2, lanes_for(weights->depth - k)) *
+         scale_of(weights, column, k);
 }
 #else
 #define QUANTIZED_PARAMETERS

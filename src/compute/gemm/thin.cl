@@ -1,12 +1,12 @@
 // A product with THIN_ROWS rows at most, as in decoding. It takes as long as reading b does, so b is read once, where
 // it lies: by dot products if that is along k, or else by adding up its rows.
 
-#define COLUMNS 4                      // dot products at a time
-#define STRIP (CPU_SHAPE ? 128 : 1)    // vectors of columns for each work-item
-#define ACROSS (CPU_SHAPE ? 1 : 16)    // work-items side by side; the rest of the group shares k
+#define COLUMNS 4                    // dot products at a time
+#define STRIP (CPU_SHAPE ? 128 : 1)  // vectors of columns for each work-item
+#define ACROSS (CPU_SHAPE ? 1 : 16)  // work-items side by side; the rest of the group shares k
 #define DEEP (GROUP / ACROSS)
 #define EACH_ROW(r) UNROLL for (int r = 0; r < THIN_ROWS; ++r)
-#define EACH_SUM(r, j) EACH_ROW (r) UNROLL for (int j = 0; j < COLUMNS; ++j)
+#define EACH_SUM(r, j) EACH_ROW(r) UNROLL for (int j = 0; j < COLUMNS; ++j)
 
 typedef struct {
   global const Stored* a[THIN_ROWS];  // spare ones repeat the last
@@ -28,7 +28,7 @@ typedef Stored Element;
 INLINE void add_products(const Rows* rows, global const Element* lines[COLUMNS], Index k, int count,
                          T sums[THIN_ROWS][COLUMNS]) {
   T left[THIN_ROWS];
-  EACH_ROW (r) left[r] = load(rows->a[r] + k * rows->a_step, rows->a_step, count);
+  EACH_ROW(r) left[r] = load(rows->a[r] + k * rows->a_step, rows->a_step, count);
   UNROLL for (int j = 0; j < COLUMNS; ++j) {
     const T right = READ(lines[j] + k, j, count);
     EACH_ROW (r) sums[r][j] = where(mask(LANES(int) < count), sums[r][j] + left[r] * right, sums[r][j]);

@@ -13,10 +13,11 @@ typedef struct {
 INLINE int row_of_sum(int i) { return MEMBER / 4 + i / 2 % 2 * 8; }
 INLINE int column_of_sum(int i) { return MEMBER % 4 * 2 + i % 2 + i / 4 * 8; }
 
-#define LOAD_SQUARES(how, f, from) \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3},[%4];" \
+#define LOAD_SQUARES(how, f, from)                                                          \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3},[%4];"        \
                : "=r"(f.square[0]), "=r"(f.square[1]), "=r"(f.square[2]), "=r"(f.square[3]) \
-               : "r"((uint)(size_t)(from)) : "memory")
+               : "r"((uint)(size_t)(from))                                                  \
+               : "memory")
 
 // Each work-item names one row of one square.
 INLINE Fragment load_fragment(local const ushort* corner, int pitch, bool along_k) {

@@ -17,7 +17,9 @@ INLINE Fragment load_fragment(local const ushort* corner, int pitch, bool along_
   return fragment;
 }
 
-INLINE float element(Fragment of, int line, int depth) { return decode(of.corner[line * of.line_step + depth * of.depth_step]).s0; }
+INLINE float element(Fragment of, int line, int depth) {
+  return decode(of.corner[line * of.line_step + depth * of.depth_step]).s0;
+}
 
 INLINE void multiply_fragments(Fragment a, Fragment b, float sums[SUMS]) {
   ROLLED for (int i = 0; i < SUMS * 16; ++i) {

@@ -24,7 +24,12 @@ std::array<double, kSide> at_points(double a, double b, double c) {
   const auto pair = [&](double point, double other) {
     return (a + point * b + point * point * c) * (1 / (2 * point * point * (point * point - other * other)));
   };
-  return {a * (1 / (kNear * kNear * kFar * kFar)), pair(kNear, kFar), pair(-kNear, kFar), pair(kFar, kNear), pair(-kFar, kNear), c};
+  return {a * (1 / (kNear * kNear * kFar * kFar)),
+          pair(kNear, kFar),
+          pair(-kNear, kFar),
+          pair(kFar, kNear),
+          pair(-kFar, kNear),
+          c};
 }
 
 // A plane for each point, an odd number of cache lines apart so that the planes do not evict each other.
@@ -35,8 +40,10 @@ Temporary planes(const Target& target, int64_t tiles, int64_t pitch) {
   return result;
 }
 
-void transform(const Target& target, bool inwards, Tiles tiles, const View& image, const View& planes, const Epilogue& epilogue) {
-  const Dialect dialect = dialect_for(target.capabilities(), DType::kFloat32, std::max(reach_of(image), reach_of(planes)));
+void transform(const Target& target, bool inwards, Tiles tiles, const View& image, const View& planes,
+               const Epilogue& epilogue) {
+  const Dialect dialect =
+      dialect_for(target.capabilities(), DType::kFloat32, std::max(reach_of(image), reach_of(planes)));
   tiles.image = image.element_offset();
   tiles.height = image.shape[1];
   tiles.width = image.shape[2];
@@ -69,7 +76,8 @@ bool suits_winograd(const Window& window, const Dims& filter) {
 
 HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter) {
   const int64_t pairs = filter.shape[0] * filter.shape[1];
-  HostTensor transformed{.shape = {kPoints, filter.shape[0], filter.shape[1]}, .values = std::vector<float>(kPoints * pairs)};
+  HostTensor transformed{.shape = {kPoints, filter.shape[0], filter.shape[1]},
+                         .values = std::vector<float>(kPoints * pairs)};
   constexpr int64_t kAtOnce = 64;  // planes lie a power of two apart, so each gets whole cache lines at a time
   std::array<std::array<float, kAtOnce>, kPoints> points{};
   for (int64_t first = 0; first < pairs; first += kAtOnce) {
@@ -101,7 +109,8 @@ void convolve_winograd(const Target& target, const Window& window, const View& x
   const int64_t total = y.shape[0] * tiles.down * tiles.across;
   const int64_t outputs = panels.shape[1] * panels.shape[3];
   // Tiles go through in bands that stay in the cache, but each band reads all of the weights again.
-  const int64_t budget = device.cpu_shaped() ? std::max(device.tuning.winograd_kib << 10, panels.size() * 4) : kGpuBandBytes;
+  const int64_t budget =
+      device.cpu_shaped() ? std::max(device.tuning.winograd_kib << 10, panels.size() * 4) : kGpuBandBytes;
   const int64_t band = ceil_div(total, ceil_div(total * kPoints * (x.shape[3] + outputs) * 4, budget));
   const Temporary inputs = planes(target, band, x.shape[3]);
   const Temporary products = planes(target, band, outputs);

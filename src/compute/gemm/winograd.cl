@@ -1,5 +1,5 @@
-// Takes 6x6 tiles of an image INWARDS to 36 planes, or such planes out to 4x4 tiles. The points are 0, +-NEAR, +-FAR and
-// infinity, which round less than the usual 1 and 2.
+// Takes 6x6 tiles of an image INWARDS to 36 planes, or such planes out to 4x4 tiles. The points are 0, +-NEAR, +-FAR
+// and infinity, which round less than the usual 1 and 2.
 
 #define NEAR 0.625f
 #define FAR 1.5f
@@ -36,7 +36,7 @@ KERNEL winograd(global Stored* images, global Stored* planes, Tiles t EPILOGUE_P
     const Index band = (Index)(t.first + tile) / (Index)t.across, image = band / (Index)t.down;
     const Index top = (band - image * t.down) * 4 + (INWARDS ? t.top : 0);
     const Index left = (t.first + tile - band * t.across) * 4 + (INWARDS ? t.left : 0);
-    ROLLED for (Index next = start; next < min(start + (Index)t.piece, channels); next += W) {
+  ROLLED for (Index next = start; next < min(start + (Index)t.piece, channels); next += W) {
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
       const Index corner = ((image * height + top) * width + left) * channels + channel;
       global Stored* points = planes + t.planes + tile * t.pitch + channel;

@@ -24,7 +24,8 @@ Seating seat_tokens(const Target& target, const View& chosen, int64_t experts, i
   const Temporary seats = integers(queue.shape);
   search_sorted(target, queue, queue, false, seats);
   map(target,
-      "first, i, expert, capacity, padded => where(i - first >= capacity, -1, where(padded != 0, expert * capacity + i - first, i))",
+      "first, i, expert, capacity, padded => where(i - first >= capacity, -1, where(padded != 0, expert * capacity + i "
+      "- first, i))",
       {seats, Operand::index_along(queue.shape, 0), queue, capacity, padded}, {seats});
   scatter(target, select_along(target, result.seats.flat(), 0, order), seats, {.distinct = true});
   return result;

@@ -26,7 +26,7 @@ KERNEL route(global const int* types, global Stored* tokens, global const int* t
     global Stored* theirs = (type == 0 ? text_rows : image_rows) + side.rows + row * plan.width;
     global Stored *from = plan.outwards ? mine : theirs, *to = plan.outwards ? theirs : mine;
     const long stop = min(start + plan.piece, plan.width);
-    ROLLED for (long i = start; i < stop; i += W) {
+  ROLLED for (long i = start; i < stop; i += W) {
       const int count = lanes_for(stop - i);
       PREFETCH_FAR(from + i + plan.width);
       STORE_RESULT(BITS, to + i, 1, count, JOIN(load_, BITS)(from + i, 1, count), plan.past_cache)

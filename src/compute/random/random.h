@@ -25,8 +25,8 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
 struct Nucleus {
   Operand seed;  // like the next two, a number or a column
   Operand mass;
-  Operand least;     // a smaller probability is never drawn, unless it is its row's largest
-  bool whole_last;   // whether the probability that crosses `mass` counts in full
+  Operand least;    // a smaller probability is never drawn, unless it is its row's largest
+  bool whole_last;  // whether the probability that crosses `mass` counts in full
   uint64_t offset = 0;
 };
 // Draws a place in each row of descending probabilities, from the first ones that add up to a mass. Rows with a seed of

@@ -17,6 +17,20 @@ AxisSet shared_axes(const NormGradients& gradients) {
   return axes;
 }
 
+Temporary three_per_row(const Target& target, const Norm& norm) {
+  Dims shape = reduced_shape(norm.x.shape, norm.axes);
+  shape.insert(0, 3);
+  return target.temporary(math_type(norm.x.dtype), shape);
+}
+
+Temporary from_all(const Target& target, const Peers& peers, const View& mine) {
+  Dims shape = mine.shape;
+  shape.insert(0, peers.count);
+  Temporary all = target.temporary(mine.dtype, shape);
+  peers.gather(mine, all);
+  return all;
+}
+
 }  // namespace
 
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
@@ -88,6 +102,44 @@ void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatisti
          "gain * (dy - shift - (x - mean) * tilt), slope * inverse, total",
          {norm.x, dy, norm.scale, batch.mean, batch.inverse_deviation, length_of(norm)}, norm.axes,
          {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
+}
+
+void shared_batch_norm(const Target& target, const Peers& peers, const Norm& norm, const Moments& running,
+                       double momentum, const View& y, const Moments& updated, const BatchStatistics& batch) {
+  const Temporary mine = three_per_row(target, norm);
+  reduce(target,
+         "x, n => total = SUM(x); mean = total / larger(n, C(1)); spread = SUM(square(x - mean)); n, mean, spread",
+         {norm.x, length_of(norm)}, norm.axes, {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
+  const Temporary all = from_all(target, peers, mine);
+  reduce(
+      target,
+      "n, part_mean, part_spread, old_mean, old_variance, epsilon, keep => count = SUM(n), total = SUM(n * part_mean);"
+      "mean = total / count; spread = SUM(part_spread + n * square(part_mean - mean));"
+      "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / count * (1 - keep), mean,"
+      "1 / sqrt(spread / count + epsilon)",
+      {all.at(1, 0), all.at(1, 1), all.at(1, 2), running.mean, running.variance, norm.epsilon, momentum}, only_axis(0),
+      {.per_row = {updated.mean.unsqueezed(0), updated.variance.unsqueezed(0), batch.mean.unsqueezed(0),
+                   batch.inverse_deviation.unsqueezed(0)}});
+  map(target, "x, mean, inverse, scale, bias => (x - mean) * (inverse * scale) + bias",
+      {norm.x, batch.mean, batch.inverse_deviation, norm.scale, norm.bias}, {y});
+}
+
+void shared_batch_norm_grad(const Target& target, const Peers& peers, const Norm& norm, const BatchStatistics& batch,
+                            const View& dy, const NormGradients& gradients) {
+  const Temporary mine = three_per_row(target, norm);
+  reduce(target,
+         "x, dy, mean, inverse, n => total = SUM(dy), slope = SUM(dy * (x - mean)); n, total, slope, slope * inverse, "
+         "total",
+         {norm.x, dy, batch.mean, batch.inverse_deviation, length_of(norm)}, norm.axes,
+         {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2), gradients.scale, gradients.bias}});
+  const Temporary all = from_all(target, peers, mine);
+  reduce(target,
+         "n, a, b, inverse => count = SUM(n), total = SUM(a), slope = SUM(b); total / count, slope * inverse * inverse "
+         "/ count",
+         {all.at(1, 0), all.at(1, 1), all.at(1, 2), batch.inverse_deviation}, only_axis(0),
+         {.per_row = {mine.sliced(0, 0, 1), mine.sliced(0, 1, 1)}});
+  map(target, "x, dy, scale, mean, inverse, shift, tilt => scale * inverse * (dy - shift - (x - mean) * tilt)",
+      {norm.x, dy, norm.scale, batch.mean, batch.inverse_deviation, mine.at(0, 0), mine.at(0, 1)}, {gradients.x});
 }
 
 void frozen_batch_norm(const Target& target, const Norm& norm, const Moments& moments, const View& y) {

@@ -45,6 +45,17 @@ void batch_norm(const Target& target, const Norm& norm, const Moments& running, 
                 const Moments& updated, const BatchStatistics& batch);
 void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
                      const NormGradients& gradients);
+// The same over a batch of which other processes hold parts. `gather(mine, all)` stacks a tensor from each of them.
+struct Peers {
+  int64_t count;
+  std::function<void(const View&, const View&)> gather;
+};
+void shared_batch_norm(const Target& target, const Peers& peers, const Norm& norm, const Moments& running,
+                       double momentum, const View& y, const Moments& updated, const BatchStatistics& batch);
+// The gradients of scale and bias are this process's share.
+void shared_batch_norm_grad(const Target& target, const Peers& peers, const Norm& norm, const BatchStatistics& batch,
+                            const View& dy, const NormGradients& gradients);
+
 // Normalises by given statistics.
 void frozen_batch_norm(const Target& target, const Norm& norm, const Moments& moments, const View& y);
 void frozen_batch_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,

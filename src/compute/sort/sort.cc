@@ -96,8 +96,7 @@ void search_sorted(const Target& target, const View& sorted, const View& values,
   require(sorted.dtype == values.dtype, "cannot look for {} among {}", info(values.dtype).name,
           info(sorted.dtype).name);
   const int64_t length = sorted.rank() == 0 ? 1 : sorted.shape.back();
-  const Dialect dialect =
-      dialect_for(target.capabilities(), math_type(values.dtype));
+  const Dialect dialect = dialect_for(target.capabilities(), math_type(values.dtype));
   Arguments arguments;
   for (const View& view : {sorted, values, places}) arguments.add(view.buffer).add(view.element_offset());
   arguments.add(length).add(sorted.rank() > 1 ? values.shape.back() : values.size()).add<int64_t>(after_equals ? 1 : 0);

@@ -2,9 +2,9 @@
 
 #include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
-#include "compute/map/cast.h"
 #include "compute/gemm/convolution.h"
 #include "compute/index/selection.h"
+#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "compute/window/pool.cl.h"
@@ -107,7 +107,8 @@ void pick_pixels(const Target& target, const Pooling& form, const View& x, const
     shape[i] = y.shape[2 + i];
     indices.push_back(owners.at(i) = target.temporary(DType::kInt64, shape));
     map(target, "o, ratio, shift, long last => at = o * ratio; long i = min(CONVERT(long, at + shift), last); i",
-        {Operand::index_along(shape, i), form.ratios.at(i), form.boxes == Boxes::kRound ? 0.5 : 0.0, x.shape[2 + i] - 1},
+        {Operand::index_along(shape, i), form.ratios.at(i), form.boxes == Boxes::kRound ? 0.5 : 0.0,
+         x.shape[2 + i] - 1},
         {indices[i]}, DType::kFloat32);
   }
   gather(target, select_block(target, x, 2, {indices.begin(), indices.end()}), y);
@@ -115,13 +116,15 @@ void pick_pixels(const Target& target, const Pooling& form, const View& x, const
 
 bool stays_inside(const Window& window, const View& x, const View& y) {
   for (int i = 0; i < window.size(); ++i) {
-    if (window[i].origin != 0 || (y.shape[2 + i] - 1) * window[i].stride + window[i].taps > x.shape[2 + i]) return false;
+    if (window[i].origin != 0 || (y.shape[2 + i] - 1) * window[i].stride + window[i].taps > x.shape[2 + i])
+      return false;
   }
   return true;
 }
 
 void mean_along(const Target& target, const View& x, AxisSet axes, const View& y) {
-  reduce(target, "x, n => total = SUM(x); total / n", {x, static_cast<double>(row_length(x.shape, axes))}, axes, {.per_row = {y}});
+  reduce(target, "x, n => total = SUM(x); total / n", {x, static_cast<double>(row_length(x.shape, axes))}, axes,
+         {.per_row = {y}});
 }
 
 }  // namespace
@@ -137,7 +140,8 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
     mean_along(target, x, spatial, y);
   } else if (channels_last(x) && (form.boxes == Boxes::kFloor || form.boxes == Boxes::kRound)) {
     pick_pixels(target, form, x, y);
-  } else if (channels_last(x) && form.boxes == Boxes::kSliding && form.combine != Combine::kMax && stays_inside(form.window, x, y)) {
+  } else if (channels_last(x) && form.boxes == Boxes::kSliding && form.combine != Combine::kMax &&
+             stays_inside(form.window, x, y)) {
     const Temporary boxes = patches(target, x, y, form.window);
     const AxisSet taps = axes_from(x.rank(), boxes.rank());
     View means = y;

@@ -2,9 +2,9 @@
 
 #include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
-#include "compute/window/slide_channels.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/window/slide.cl.h"
+#include "compute/window/slide_channels.h"
 
 namespace paddle_opencl::compute {
 namespace {

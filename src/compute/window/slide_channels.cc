@@ -59,7 +59,8 @@ void slide_channels(const Target& target, const Window& window, const View& x, c
                         {"STRIDE_X", window[1].stride},
                         {"DILATION_Y", window[0].dilation},
                         {"DILATION_X", window[1].dilation}}},
-            arguments, y.shape[0] * layout.down * layout.across * layout.pieces, y.size() * window[0].taps * window[1].taps / 4);
+            arguments, y.shape[0] * layout.down * layout.across * layout.pieces,
+            y.size() * window[0].taps * window[1].taps / 4);
 }
 
 }  // namespace paddle_opencl::compute

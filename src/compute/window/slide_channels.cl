@@ -1,5 +1,5 @@
-// A task takes a tile of ROWS x COLUMNS outputs through a piece of the channels. Each input of a row is loaded once, for
-// all the outputs that it reaches.
+// A task takes a tile of ROWS x COLUMNS outputs through a piece of the channels. Each input of a row is loaded once,
+// for all the outputs that it reaches.
 
 #define ROWS 2
 #define SPAN ((COLUMNS - 1) * STRIDE_X + (TAPS_X - 1) * DILATION_X + 1)
@@ -11,7 +11,8 @@ typedef struct {
 } Layout;
 
 // Only the inputs from `first` up to `end` exist.
-INLINE void take_row(global const Stored* line, Index pitch, int first, int end, const T weights[TAPS_X], T sums[COLUMNS]) {
+INLINE void take_row(global const Stored* line, Index pitch, int first, int end, const T weights[TAPS_X],
+                     T sums[COLUMNS]) {
   UNROLL for (int i = 0; i < SPAN; ++i) {
     const T input = i >= first && i < end ? load(line + i * pitch, 1, W) : PADDING;
     UNROLL for (int tap = 0; tap < TAPS_X; ++tap) {

@@ -1,15 +1,12 @@
 #pragma once
 
 #include "paddle/phi/api/ext/op_meta_info.h"
-#include "paddle/phi/api/include/context_pool.h"
 #include "plugin/registry.h"
-#include "plugin/runtime/callbacks.h"
+#include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {
 
 inline DenseTensor& dense(const paddle::Tensor& tensor) { return *static_cast<DenseTensor*>(tensor.impl().get()); }
-
-inline phi::Place current_place() { return phi::CustomPlace(kDeviceType, current_device()); }
 
 // Runs a custom operator's body on a device's current stream.
 template <Name Op, class Body>
@@ -17,7 +14,7 @@ void run_custom_op(const phi::Place& place, const Body& body) {
   static Operation& counted = operation(Op.view());
   try {
     const OperationScope scope(counted);
-    body(Context(*static_cast<const phi::CustomContext*>(paddle::experimental::DeviceContextPool::Instance().Get(place))));
+    body(Context(context_at(place)));
   } catch (...) {
     rethrow_for_paddle(Op.view());
   }

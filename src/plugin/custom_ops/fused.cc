@@ -77,7 +77,8 @@ std::vector<Tensor> elementwise(Tensors tensors, Names steps, Ints wiring, Float
     const compute::Epilogue chain = fused.epilogue(1, steps, wiring, numbers);
     Dims shape = fused.view(0).shape;
     for (const Operand& operand : chain.operands) shape = compute::broadcast_shapes(shape, operand.view.shape);
-    return fused.finish(shape, chain, [&](const View& to, const compute::Epilogue& all) { all.apply(ctx, fused.view(0), to); });
+    return fused.finish(shape, chain,
+                        [&](const View& to, const compute::Epilogue& all) { all.apply(ctx, fused.view(0), to); });
   });
 }
 
@@ -91,31 +92,40 @@ std::vector<Tensor> convolution(Tensors tensors, Names steps, Ints wiring, Float
                                       .paddings = to_dims(paddings),
                                       .padding_algorithm = algorithm};
     const compute::Convolution form{.window = make_window(x.shape, attributes), .groups = groups};
-    require(x.shape[1] == filter[1] * groups, "x has {} channels, but the filter needs {}", x.shape[1], filter[1] * groups);
-    const Dims shape = in_format(convolved_shape(x.shape, filter[0], attributes), format);
-    return fused.finish(shape, fused.epilogue(2, steps, wiring, numbers), [&](const View& y, const compute::Epilogue& epilogue) {
-      if (const auto packed = static_cast<compute::FilterLayout>(layout); packed != compute::FilterLayout::kPlain) {
-        compute::convolve_packed(ctx, form.window, fused.view(0), packed, fused.view(1), y, epilogue);
-        return;
-      }
-      compute::convolve(ctx, form, x, fused.view(1), channels_first(y, format));
-      epilogue.apply(ctx, y, y);
-    });
+    const auto packed = static_cast<compute::FilterLayout>(layout);
+    const bool transposed = packed == compute::FilterLayout::kBlocks;
+    const int64_t channels = transposed ? filter[0] : filter[1] * groups;
+    require(x.shape[1] == channels, "x has {} channels, but the filter needs {}", x.shape[1], channels);
+    const Dims shape =
+        in_format(transposed ? Dims{x.shape[0], filter[1], x.shape[2] * filter[2], x.shape[3] * filter[3]}
+                             : convolved_shape(x.shape, filter[0], attributes),
+                  format);
+    return fused.finish(
+        shape, fused.epilogue(2, steps, wiring, numbers), [&](const View& y, const compute::Epilogue& epilogue) {
+          if (packed != compute::FilterLayout::kPlain) {
+            compute::convolve_packed(ctx, form.window, fused.view(0), packed, fused.view(1), y, epilogue);
+            return;
+          }
+          compute::convolve(ctx, form, x, fused.view(1), channels_first(y, format));
+          epilogue.apply(ctx, y, y);
+        });
   });
 }
 
 // The weights are a matrix, or with `columns` above zero its panels.
-std::vector<Tensor> matmul(Tensors tensors, Names steps, Ints wiring, Floats numbers, int64_t columns, bool transposed) {
+std::vector<Tensor> matmul(Tensors tensors, Names steps, Ints wiring, Floats numbers, int64_t columns,
+                           bool transposed) {
   return run_fused<"opencl_matmul">(tensors, [&](const Context& ctx, const Fused& fused) {
     const View& x = fused.view(0);
     const View weights = fused.view(1).swapped(0, transposed && columns == 0 ? 1 : 0);
     Dims shape = x.shape;
     shape.back() = columns > 0 ? columns : weights.shape[1];
-    return fused.finish(shape, fused.epilogue(2, steps, wiring, numbers), [&](const View& y, const compute::Epilogue& epilogue) {
-      compute::with_epilogue(ctx, epilogue, y, columns > 0, [&](const View& to, const compute::Epilogue& inner) {
-        columns > 0 ? compute::multiply_packed(ctx, x, weights, to, inner) : compute::matmul(ctx, x, weights, to);
-      });
-    });
+    return fused.finish(
+        shape, fused.epilogue(2, steps, wiring, numbers), [&](const View& y, const compute::Epilogue& epilogue) {
+          compute::with_epilogue(ctx, epilogue, y, columns > 0, [&](const View& to, const compute::Epilogue& inner) {
+            columns > 0 ? compute::multiply_packed(ctx, x, weights, to, inner) : compute::matmul(ctx, x, weights, to);
+          });
+        });
   });
 }
 
@@ -127,13 +137,14 @@ std::vector<DataType> first_dtype(const std::vector<DataType>& dtypes) { return 
 }  // namespace paddle_opencl::plugin
 
 // NOLINTBEGIN: Paddle's macros
-#define BUILD_FUSED_OP(name, function, ...)                                                                       \
-  PD_BUILD_OP(name)                                                                                               \
-      .Inputs({paddle::Vec("tensors")})                                                                           \
-      .Outputs({"out"})                                                                                           \
-      .Attrs({"steps: std::vector<std::string>", "wiring: std::vector<int>", "numbers: std::vector<float>", __VA_ARGS__}) \
-      .SetKernelFn(PD_KERNEL(paddle_opencl::plugin::function))                                                    \
-      .SetInferShapeFn(PD_INFER_SHAPE(paddle_opencl::plugin::any_shape))                                          \
+#define BUILD_FUSED_OP(name, function, ...)                                                                            \
+  PD_BUILD_OP(name)                                                                                                    \
+      .Inputs({paddle::Vec("tensors")})                                                                                \
+      .Outputs({"out"})                                                                                                \
+      .Attrs(                                                                                                          \
+          {"steps: std::vector<std::string>", "wiring: std::vector<int>", "numbers: std::vector<float>", __VA_ARGS__}) \
+      .SetKernelFn(PD_KERNEL(paddle_opencl::plugin::function))                                                         \
+      .SetInferShapeFn(PD_INFER_SHAPE(paddle_opencl::plugin::any_shape))                                               \
       .SetInferDtypeFn(PD_INFER_DTYPE(paddle_opencl::plugin::first_dtype))
 
 BUILD_FUSED_OP(opencl_elementwise, elementwise, );

@@ -10,10 +10,12 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-compute::Formula compose(const std::vector<std::string>& steps, const std::vector<int>& wiring, size_t tensors, size_t numbers) {
+compute::Formula compose(const std::vector<std::string>& steps, const std::vector<int>& wiring, size_t tensors,
+                         size_t numbers) {
   compute::Composer composer;
   std::array<std::vector<compute::Composer::Value>, Recipe::kSources> values;
-  for (size_t i = 0; i < tensors + numbers; ++i) values.at(i < tensors ? Recipe::kTensor : Recipe::kNumber).push_back(composer.input());
+  for (size_t i = 0; i < tensors + numbers; ++i)
+    values.at(i < tensors ? Recipe::kTensor : Recipe::kNumber).push_back(composer.input());
   size_t used = 0;
   for (const std::string& step : steps) {
     const compute::Formula formula = compute::find_forms(step).real;
@@ -29,7 +31,8 @@ compute::Formula compose(const std::vector<std::string>& steps, const std::vecto
 
 }  // namespace
 
-compute::Formula formula_of(const std::vector<std::string>& steps, const std::vector<int>& wiring, size_t tensors, size_t numbers) {
+compute::Formula formula_of(const std::vector<std::string>& steps, const std::vector<int>& wiring, size_t tensors,
+                            size_t numbers) {
   if (steps.empty()) return {};
   using Key = std::tuple<size_t, size_t, std::vector<int>, std::vector<std::string>>;
   static auto& mutex = *new std::mutex;

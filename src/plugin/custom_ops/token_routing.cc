@@ -11,20 +11,23 @@ using paddle::Tensor;
 phi::Place place_of(const Tensor& tensor) { return tensor.is_custom_device() ? tensor.place() : current_place(); }
 
 View view_of(const Context& ctx, const Tensor& tensor, std::string_view name) {
-  require(tensor.is_dense_tensor() && (tensor.numel() == 0 || on_device(dense(tensor))), "{} must be on the device", name);
+  require(tensor.is_dense_tensor() && (tensor.numel() == 0 || on_device(dense(tensor))), "{} must be on the device",
+          name);
   return ctx.view(dense(tensor));
 }
 
 View per_token(const Context& ctx, const Tensor& tensor, std::string_view name, int64_t tokens) {
   const View view = view_of(ctx, tensor, name);
   require(view.dtype == DType::kInt32, "{} must be int32, but is {}", name, info(view.dtype).name);
-  require(view.size() == tokens, "{} needs one entry for each of the {} tokens, but has shape {}", name, tokens, view.shape);
+  require(view.size() == tokens, "{} needs one entry for each of the {} tokens, but has shape {}", name, tokens,
+          view.shape);
   return view.flat();
 }
 
 View rows_like(const Context& ctx, const Tensor& tensor, std::string_view name, const View& tokens) {
   const View view = view_of(ctx, tensor, name);
-  require(view.dtype == tokens.dtype, "{} must be {} as input is, but is {}", name, info(tokens.dtype).name, info(view.dtype).name);
+  require(view.dtype == tokens.dtype, "{} must be {} as input is, but is {}", name, info(tokens.dtype).name,
+          info(view.dtype).name);
   require(view.rank() == 2 && view.shape[1] == tokens.shape[1], "{} must be [rows, {}] as input is, but is {}", name,
           tokens.shape[1], view.shape);
   require(!overlap(view, tokens), "{} must not share memory with input", name);
@@ -40,8 +43,8 @@ void index_out(const Tensor& types, Tensor& text_index, Tensor& image_index) {
   });
 }
 
-void gather_scatter(Tensor& input, Tensor& text_input, Tensor& image_input, const Tensor& types, const Tensor& text_index,
-                    const Tensor& image_index, bool is_scatter) {
+void gather_scatter(Tensor& input, Tensor& text_input, Tensor& image_input, const Tensor& types,
+                    const Tensor& text_index, const Tensor& image_index, bool is_scatter) {
   static const int text_name = operation("text_image_gather_scatter: text_index into text_input").id;
   static const int image_name = operation("text_image_gather_scatter: image_index into image_input").id;
   run_custom_op<"text_image_gather_scatter">(place_of(input), [&](const Context& ctx) {
@@ -49,8 +52,10 @@ void gather_scatter(Tensor& input, Tensor& text_input, Tensor& image_input, cons
     require(tokens.rank() == 2, "input must be [tokens, width], but is {}", tokens.shape);
     const int64_t count = tokens.shape[0];
     const View kinds = per_token(ctx, types, "token_type_ids", count);
-    const compute::Route text{per_token(ctx, text_index, "text_index", count), rows_like(ctx, text_input, "text_input", tokens), text_name};
-    const compute::Route image{per_token(ctx, image_index, "image_index", count), rows_like(ctx, image_input, "image_input", tokens), image_name};
+    const compute::Route text{per_token(ctx, text_index, "text_index", count),
+                              rows_like(ctx, text_input, "text_input", tokens), text_name};
+    const compute::Route image{per_token(ctx, image_index, "image_index", count),
+                               rows_like(ctx, image_input, "image_input", tokens), image_name};
     compute::route_tokens(ctx, kinds, tokens, text, image, is_scatter);
   });
 }

@@ -1,13 +1,15 @@
 // Attention over whole sequences.
 
-#include <cmath>
 #include "compute/attention/attention.h"
+
+#include <cmath>
+
 #include "compute/copy/copy.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/generator.h"
-#include "plugin/scalars.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/scalars.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -82,7 +84,8 @@ void forward(const Layout& layout, Attention form, In q, Maybe fixed_state, Text
   if (form.dropout == 0) {  // which tells the gradient, as that is not told of is_test
     ctx.output(to.random_state, DataType::INT64, {0});
   } else if (fixed_state) {
-    require(fixed_state->dtype() == DataType::INT64 && fixed_state->numel() == 2, "fixed_seed_offset must be two int64");
+    require(fixed_state->dtype() == DataType::INT64 && fixed_state->numel() == 2,
+            "fixed_seed_offset must be two int64");
     form.random_state = ctx.output_from(to.random_state, *fixed_state);
   } else {
     const auto state = generator.empty() ? next_state(ctx) : next_state(*phi::GetRandomSeedGenerator(generator));
@@ -100,25 +103,27 @@ void forward(const Layout& layout, Attention form, In q, Maybe fixed_state, Text
                              ctx.output(to.weights, q.dtype(), {all[0], all[1], form.most_queries, form.most_keys}));
 }
 
-void backward(const Layout& layout, Attention form, const std::array<const DenseTensor*, 3>& inputs, In out, In log_sums,
-              In random_state, In dout, const std::array<Out, 3>& gradients) {
+void backward(const Layout& layout, Attention form, const std::array<const DenseTensor*, 3>& inputs, In out,
+              In log_sums, In random_state, In dout, const std::array<Out, 3>& gradients) {
   const Context& ctx = layout.ctx;
   if (random_state.numel() != 2) form.dropout = 0;
   if (form.dropout > 0) form.random_state = ctx.view(random_state);
   std::array<DenseTensor, 3> unwanted;
   std::array<View, 3> to;
   for (size_t i = 0; i < to.size(); ++i) {
-    to.at(i) = layout.output(gradients.at(i) != nullptr ? gradients.at(i) : &unwanted.at(i), *inputs.at(i), shape_of(*inputs.at(i)));
+    to.at(i) = layout.output(gradients.at(i) != nullptr ? gradients.at(i) : &unwanted.at(i), *inputs.at(i),
+                             shape_of(*inputs.at(i)));
   }
-  compute::attend_grad(ctx, form, layout(ctx.view(out)), layout.shared(ctx.view(log_sums).sliced(2, 0, form.q.shape[2])),
+  compute::attend_grad(ctx, form, layout(ctx.view(out)),
+                       layout.shared(ctx.view(log_sums).sliced(2, 0, form.q.shape[2])),
                        {.dout = layout(ctx.view(dout)), .dq = to[0], .dk = to[1], .dv = to[2]});
 }
 
 void flash_attn(const Context& ctx, In q, In k, In v, Maybe fixed_state, Maybe mask, float dropout, bool causal,
                 bool with_weights, bool is_test, Text generator, Out out, Out weights, Out log_sums, Out random_state) {
   const Layout layout{ctx};
-  forward(layout, form_of(layout, q, k, v, mask, is_test ? 0 : dropout, causal), q, fixed_state,
-          generator, {out, with_weights ? weights : nullptr, log_sums, random_state});
+  forward(layout, form_of(layout, q, k, v, mask, is_test ? 0 : dropout, causal), q, fixed_state, generator,
+          {out, with_weights ? weights : nullptr, log_sums, random_state});
 }
 
 void flash_attn_grad(const Context& ctx, In q, In k, In v, In out, In log_sums, In random_state, Maybe mask, In dout,
@@ -133,15 +138,14 @@ Layout packed_layout(const Context& ctx, In query_ends) {
   return {ctx, query_ends.numel() - 1};
 }
 
-void flash_attn_unpadded(const Context& ctx, In q, In k, In v, In query_ends, In key_ends, Maybe fixed_state, Maybe mask,
-                         const Scalar& most_queries, const Scalar& most_keys, float scale, float dropout, bool causal,
-                         bool with_weights, bool is_test, Text generator, Out out, Out weights, Out log_sums,
-                         Out random_state) {
+void flash_attn_unpadded(const Context& ctx, In q, In k, In v, In query_ends, In key_ends, Maybe fixed_state,
+                         Maybe mask, const Scalar& most_queries, const Scalar& most_keys, float scale, float dropout,
+                         bool causal, bool with_weights, bool is_test, Text generator, Out out, Out weights,
+                         Out log_sums, Out random_state) {
   const Layout layout = packed_layout(ctx, query_ends);
   Attention form = form_of(layout, q, k, v, mask, is_test ? 0 : dropout, causal);
   const Temporary spans = pack(ctx, form, query_ends, key_ends, most_queries, most_keys, scale);
-  forward(layout, form, q, fixed_state, generator,
-          {out, with_weights ? weights : nullptr, log_sums, random_state});
+  forward(layout, form, q, fixed_state, generator, {out, with_weights ? weights : nullptr, log_sums, random_state});
 }
 
 void flash_attn_unpadded_grad(const Context& ctx, In q, In k, In v, In query_ends, In key_ends, In out, In log_sums,
@@ -182,7 +186,8 @@ void add_attention_kernels(Registry& registry) {
   registry.add<"flash_attn_grad", flash_attn_grad>(kFloats, {.mixed_dtypes = true});
   registry.add<"flash_attn_unpadded", flash_attn_unpadded>(kFloats, {.host_inputs = {5}, .mixed_dtypes = true});
   registry.add<"flash_attn_unpadded_grad", flash_attn_unpadded_grad>(kFloats, {.mixed_dtypes = true});
-  registry.add<"variable_length_memory_efficient_attention", variable_length_attention>(kFloats, {.mixed_dtypes = true});
+  registry.add<"variable_length_memory_efficient_attention", variable_length_attention>(kFloats,
+                                                                                        {.mixed_dtypes = true});
 }
 
 }  // namespace paddle_opencl::plugin

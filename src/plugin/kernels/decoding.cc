@@ -1,6 +1,7 @@
 // One step of generating text: attention over a cache, and sampling.
 
 #include <cmath>
+
 #include "compute/attention/attention.h"
 #include "compute/attention/rotary.h"
 #include "compute/copy/copy.h"
@@ -15,10 +16,10 @@ namespace paddle_opencl::plugin {
 namespace {
 
 // The cache is [keys and values, batch, heads, positions, features]. A sequence of negative length is skipped.
-void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, Maybe mask, Maybe offsets, Maybe lengths,
-                                Maybe rotary, Maybe beams, Maybe x_scales, Maybe shift, Maybe smooth, int /*seq_len*/,
-                                int rotary_blocks, bool halves, Text compute_dtype, float scale, int rounding, float high,
-                                float low, Out out, Out cache_out, Out /*beams_out*/) {
+void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, Maybe mask, Maybe offsets,
+                                Maybe lengths, Maybe rotary, Maybe beams, Maybe x_scales, Maybe shift, Maybe smooth,
+                                int /*seq_len*/, int rotary_blocks, bool halves, Text compute_dtype, float scale,
+                                int rounding, float high, float low, Out out, Out cache_out, Out /*beams_out*/) {
   if (offsets || beams) fail(ErrorKind::kUnsupported, "cum_offsets and beam_cache_offset are not supported");
   require(lengths || mask, "needs sequence_lengths or src_mask, to know how much of the cache is in use");
   const DataType dtype = compute_type(x, compute_dtype);
@@ -32,7 +33,8 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
   const Temporary all = ctx.temporary(math_type(stored.dtype), {batch, heads + 2 * key_heads, 1, size});
   const Dims row{all.shape[1], 1, size};
   compute::map(ctx, "x, scale, bias => x * scale + bias",
-               {ctx.view(x).reshaped(all.shape), ctx.view_or(x_scales, row, 1), ctx.view_or(bias, row, 0)}, {all}, all.dtype);
+               {ctx.view(x).reshaped(all.shape), ctx.view_or(x_scales, row, 1), ctx.view_or(bias, row, 0)}, {all},
+               all.dtype);
   if (rotary_blocks > 0) {
     require(rotary && rotary->numel() == 2 * batch * size, "rotary_tensor must hold [2, {}, 1, 1, {}]", batch, size);
     const View tables = ctx.view(*rotary).reshaped({2, batch, 1, 1, size});
@@ -70,21 +72,22 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
   const bool whole_last = mode == "non-truncated";
   require(whole_last || mode == "truncated" || mode == "truncate", "there is no mode '{}'", mode);
   const View from = ctx.view(x);
-  require(from.rank() == 2 && from.shape[1] >= std::max(k, 1), "x must be [batch, {} or more], but is {}", std::max(k, 1),
-          from.shape);
+  require(from.rank() == 2 && from.shape[1] >= std::max(k, 1), "x must be [batch, {} or more], but is {}",
+          std::max(k, 1), from.shape);
   const Dims column{from.shape[0], 1};
   const Temporary order = compute::sorting_order(ctx, from, 1, true);
   const Temporary sorted = ctx.temporary(from.dtype, from.shape);
   compute::gather(ctx, compute::select_along(ctx, from, 1, order), sorted);
-  const compute::RandomState state = seed == -1 && !seeds ? next_state(ctx) : compute::RandomState{.seed = static_cast<uint64_t>(seed)};
-  const Temporary places = compute::draw_from_nucleus(
-      ctx,
-      {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : Operand(state.seed),
-       .mass = ctx.view(masses).reshaped(column),
-       .least = ctx.view_or(least, column, 0),
-       .whole_last = whole_last,
-       .offset = state.offset},
-      sorted);
+  const compute::RandomState state =
+      seed == -1 && !seeds ? next_state(ctx) : compute::RandomState{.seed = static_cast<uint64_t>(seed)};
+  const Temporary places =
+      compute::draw_from_nucleus(ctx,
+                                 {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : Operand(state.seed),
+                                  .mass = ctx.view(masses).reshaped(column),
+                                  .least = ctx.view_or(least, column, 0),
+                                  .whole_last = whole_last,
+                                  .offset = state.offset},
+                                 sorted);
   compute::gather(ctx, compute::select_along(ctx, sorted, 1, places), ctx.output(probability, x.dtype(), column));
   compute::gather(ctx, compute::select_along(ctx, order, 1, places), ctx.output(id, DataType::INT64, column));
   if (top_probabilities == nullptr || top_ids == nullptr) return;
@@ -95,7 +98,8 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
 }  // namespace
 
 void add_decoding_kernels(Registry& registry) {
-  registry.add<"masked_multihead_attention", masked_multihead_attention>(kFloats | kTypes<DataType::INT32>, {.mixed_dtypes = true});
+  registry.add<"masked_multihead_attention", masked_multihead_attention>(kFloats | kTypes<DataType::INT32>,
+                                                                         {.mixed_dtypes = true});
   registry.add<"top_p_sampling", top_p_sampling>(kFloats, {.mixed_dtypes = true});
 }
 

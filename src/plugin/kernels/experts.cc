@@ -1,11 +1,12 @@
 // Mixtures of experts: tokens go to the rows of the experts that they choose, and come back weighted.
 
 #include "compute/index/experts.h"
+
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/sort/sort.h"
-#include "plugin/kernels/selections.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -20,7 +21,8 @@ void moe_gate_dispatch(const Context& ctx, In x, In gates, Maybe bias, int64_t k
   const View scores = ctx.view(gates);
   const int64_t count = scores.shape[0];
   const int64_t experts = scores.shape[1];
-  require(k > 0 && k <= experts && capacity >= 0, "cannot choose {} of {} experts with a capacity of {}", k, experts, capacity);
+  require(k > 0 && k <= experts && capacity >= 0, "cannot choose {} of {} experts with a capacity of {}", k, experts,
+          capacity);
   const Temporary biased = ctx.temporary(scores.dtype, scores.shape);
   compute::map(ctx, "x, y => x + y", {scores, ctx.view_or(bias, {experts}, 0)}, {biased});
   const View choices = ctx.output(chosen, DataType::INT32, {count, k});
@@ -31,11 +33,13 @@ void moe_gate_dispatch(const Context& ctx, In x, In gates, Maybe bias, int64_t k
   const View kept = ctx.output(weights, gates.dtype(), {count, k});
   compute::gather(ctx, select_along(ctx, scores, 1, choices), kept);
   compute::map(ctx, "weight, long seat => long row = max(seat, 0l); where(mask(seat < 0), 0, weight), row",
-               {kept, seating.seats.swapped(0, 1)}, {kept, ctx.output(seats, DataType::INT32, {k, count}).swapped(0, 1)});
+               {kept, seating.seats.swapped(0, 1)},
+               {kept, ctx.output(seats, DataType::INT32, {k, count}).swapped(0, 1)});
 
   const View rows = ctx.output(y, x.dtype(), {padded ? experts * capacity : k * count, tokens.shape[1]});
   compute::zero(ctx, rows);
-  compute::scatter(ctx, compute::select_block(ctx, rows, 0, std::array<View, 1>{seating.seats}, Negative::kSelectsNothing),
+  compute::scatter(ctx,
+                   compute::select_block(ctx, rows, 0, std::array<View, 1>{seating.seats}, Negative::kSelectsNothing),
                    tokens, {.distinct = true});
 }
 
@@ -50,12 +54,14 @@ void moe_gate_dispatch_grad(const Context& ctx, In weights, In seats, In chosen,
   const View index = ctx.view(seats);
   const Temporary seated = ctx.temporary(DType::kFloat32, index.shape);
   const Temporary slopes = ctx.temporary(dtype_of(weights.dtype()), shape_of(weights));
-  compute::map(ctx, "weight, slope, int seat => kept = number((weight != 0) | mask(seat != 0)); kept, weighted(slope, kept)",
+  compute::map(ctx,
+               "weight, slope, int seat => kept = number((weight != 0) | mask(seat != 0)); kept, weighted(slope, kept)",
                {ctx.view(weights), ctx.view(dweights), index.swapped(0, 1)}, {seated.swapped(0, 1), slopes});
   if (dx != nullptr) {
     const View rows = ctx.view(dy);
     const int64_t width = rows.shape.back();
-    mix_rows(ctx, rows.reshaped({rows.size() / std::max<int64_t>(width, 1), width}), index, seated, ctx.output(dx, dy.dtype(), {index.shape[1], width}));
+    mix_rows(ctx, rows.reshaped({rows.size() / std::max<int64_t>(width, 1), width}), index, seated,
+             ctx.output(dx, dy.dtype(), {index.shape[1], width}));
   }
   if (dgates == nullptr) return;
   const View to = ctx.output(dgates, weights.dtype());
@@ -64,7 +70,8 @@ void moe_gate_dispatch_grad(const Context& ctx, In weights, In seats, In chosen,
 }
 
 void moe_combine(const Context& ctx, In x, In weights, In seats, Out y) {
-  require(seats.numel() == weights.numel(), "scatter_index {} does not fit combine_weights {}", shape_of(seats), shape_of(weights));
+  require(seats.numel() == weights.numel(), "scatter_index {} does not fit combine_weights {}", shape_of(seats),
+          shape_of(weights));
   mix_rows(ctx, ctx.view(x), ctx.view(seats).reshaped(shape_of(weights)).swapped(0, 1), ctx.view(weights).swapped(0, 1),
            ctx.output(y, x.dtype()));
 }
@@ -88,11 +95,12 @@ void moe_combine_grad(const Context& ctx, In x, In weights, In seats, In dy, Out
 void expand_modality_expert_id(const Context& ctx, In ids, int64_t per_modality, int64_t group_size, int64_t modality,
                                bool grouped, Out out) {
   const View from = ctx.view(ids);
-  compute::map(ctx,
-               "id, choice, group_size, each, modality => e = id + choice * group_size;"
-               "where(each > 0, e + (quotient(e, each) + modality) * each, e)",
-               {from, Operand::index_along(from.shape, from.rank() - 1), grouped ? group_size : 0, per_modality, modality},
-               {ctx.output_like(out, ids)});
+  compute::map(
+      ctx,
+      "id, choice, group_size, each, modality => e = id + choice * group_size;"
+      "where(each > 0, e + (quotient(e, each) + modality) * each, e)",
+      {from, Operand::index_along(from.shape, from.rank() - 1), grouped ? group_size : 0, per_modality, modality},
+      {ctx.output_like(out, ids)});
 }
 
 }  // namespace

@@ -50,13 +50,15 @@ compute::AxisSet all_but(In x, int axis) {
 
 View aligned(const View& scale, In x, int axis) {
   const Dims shape = compute::reduced_shape(shape_of(x), all_but(x, axis));
-  require(scale.size() == product(shape), "x {} needs {} scales, but got {}", shape_of(x), product(shape), scale.size());
+  require(scale.size() == product(shape), "x {} needs {} scales, but got {}", shape_of(x), product(shape),
+          scale.size());
   return scale.reshaped(shape);
 }
 
 View largest_size(const Context& ctx, In x, int axis, const View& out) {
   const View scale = aligned(out, x, axis);
-  compute::reduce(ctx, "x => top = MAX(fabs(x)); larger(top, C(0))", {ctx.view(x)}, all_but(x, axis), {.per_row = {scale}});
+  compute::reduce(ctx, "x => top = MAX(fabs(x)); larger(top, C(0))", {ctx.view(x)}, all_but(x, axis),
+                  {.per_row = {scale}});
   return scale;
 }
 
@@ -71,8 +73,9 @@ struct MovingAverage {
     largest_size(ctx, x, -1, now);
     const compute::Operands inputs{ctx.view(*sum), ctx.view(*count), now, rate};
     const View scale = ctx.output(scale_out, sum->dtype(), shape_of(*sum));
-    compute::map(ctx, "sum, count, now, rate => total = rate * sum + now, steps = rate * count + 1; total / steps, steps, total",
-                 inputs, {scale, ctx.output_like(count_out, *count), ctx.output_like(sum_out, *sum)});
+    compute::map(
+        ctx, "sum, count, now, rate => total = rate * sum + now, steps = rate * count + 1; total / steps, steps, total",
+        inputs, {scale, ctx.output_like(count_out, *count), ctx.output_like(sum_out, *sum)});
     return aligned(scale, x, -1);
   }
 };
@@ -85,10 +88,11 @@ void by_largest(const Context& ctx, In x, int bits, int rounding, Out out, Out s
   by_channel(ctx, x, bits, rounding, -1, out, scale);
 }
 
-void by_average(const Context& ctx, In x, In scale, Maybe sum, Maybe count, float rate, int bits, bool is_test, int rounding,
-                Out out, Out scale_out, Out count_out, Out sum_out) {
+void by_average(const Context& ctx, In x, In scale, Maybe sum, Maybe count, float rate, int bits, bool is_test,
+                int rounding, Out out, Out scale_out, Out count_out, Out sum_out) {
   const MovingAverage average{sum, count, rate, scale_out, count_out, sum_out};
-  Levels::of_bits(bits, rounding).apply(ctx, x, is_test ? aligned(ctx.view(scale), x, -1) : average.update(ctx, x), out);
+  Levels::of_bits(bits, rounding)
+      .apply(ctx, x, is_test ? aligned(ctx.view(scale), x, -1) : average.update(ctx, x), out);
 }
 
 void observe_average(const Context& ctx, In x, Maybe sum, Maybe count, float rate, bool is_test, Out out, Out scale_out,
@@ -119,7 +123,8 @@ void quantize_linear(const Context& ctx, In x, Maybe scale, In /*zero_point*/, M
 }
 
 void quantize_training(const Context& ctx, In x, In scale, In zero_point, Maybe sum, Maybe count, int axis, int bits,
-                       int bottom, int top, int rounding, bool only_observe, Out out, Out count_out, Out sum_out, Out scale_out) {
+                       int bottom, int top, int rounding, bool only_observe, Out out, Out count_out, Out sum_out,
+                       Out scale_out) {
   quantize_linear(ctx, x, scale, zero_point, sum, count, axis, bits, bottom, top, rounding, false, only_observe, out,
                   count_out, sum_out, scale_out);
 }
@@ -155,7 +160,8 @@ void add_fake_quantize_kernels(Registry& registry) {
   registry.add<"fake_channel_wise_quantize_dequantize_abs_max", by_channel>(kFloats);
   registry.add<"fake_channel_wise_quantize_dequantize_abs_max_grad", straight_through<int, int, int>>(kFloats);
   registry.add<"fake_quantize_dequantize_moving_average_abs_max", by_average>(kFloats);
-  registry.add<"fake_quantize_dequantize_moving_average_abs_max_grad", straight_through<float, int, bool, int>>(kFloats);
+  registry.add<"fake_quantize_dequantize_moving_average_abs_max_grad", straight_through<float, int, bool, int>>(
+      kFloats);
   registry.add<"moving_average_abs_max_scale", observe_average>(kFloats);
   registry.add<"straight_through_estimator_grad", straight_through<>>(kFloats);
   registry.add<"quantize_linear", quantize_linear>(kFloats);

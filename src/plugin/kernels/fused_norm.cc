@@ -55,7 +55,8 @@ void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, 
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;
-  Delivery{quant_scale, rounding, high, low}(ctx, x.dtype(), out, [&](const View& y) { compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse)); });
+  Delivery{quant_scale, rounding, high, low}(
+      ctx, x.dtype(), out, [&](const View& y) { compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse)); });
 }
 
 void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, In inverse,

@@ -1,6 +1,7 @@
 // The activations in the feed-forward layers of language models.
 
 #include <map>
+
 #include "compute/formula/composer.h"
 #include "compute/map/formulas.h"
 #include "plugin/kernels/delivery.h"
@@ -31,11 +32,12 @@ void swiglu_grad(const Context& ctx, In x, Maybe y, In dout, Out dx, Out dy) {
                {gates, values, ctx.view(dout)}, {dgates, dvalues});
 }
 
-
 // The formula of gates, their scales and their biases, and of the same three for the values.
 compute::Formula bias_activation(compute::Formula activation, bool gated) {
   compute::Composer composer;
-  const auto biased = [&] { return composer.apply("x, k, b => x * k + b", {composer.input(), composer.input(), composer.input()}); };
+  const auto biased = [&] {
+    return composer.apply("x, k, b => x * k + b", {composer.input(), composer.input(), composer.input()});
+  };
   const auto gate = composer.apply(activation, {biased()});
   return composer.finish({gated ? composer.apply("x, y => x * y", {gate, biased()}) : gate});
 }
@@ -44,9 +46,12 @@ void fused_bias_act(const Context& ctx, In x, Maybe bias, Maybe scales, Maybe sh
                     Text compute_dtype, float scale, int rounding, float high, float low, Out out) {
   using compute::forms_of;
   static const std::map<std::string, compute::Formula> formulas{
-      {"relu", bias_activation(forms_of("relu").real, false)},  {"gelu", bias_activation(forms_of("gelu").real, false)},
-      {"silu", bias_activation(forms_of("silu").real, false)},  {"swish", bias_activation(forms_of("silu").real, false)},
-      {"geglu", bias_activation(forms_of("gelu").real, true)}, {"swiglu", bias_activation(forms_of("silu").real, true)}};
+      {"relu", bias_activation(forms_of("relu").real, false)},
+      {"gelu", bias_activation(forms_of("gelu").real, false)},
+      {"silu", bias_activation(forms_of("silu").real, false)},
+      {"swish", bias_activation(forms_of("silu").real, false)},
+      {"geglu", bias_activation(forms_of("gelu").real, true)},
+      {"swiglu", bias_activation(forms_of("silu").real, true)}};
   require(formulas.contains(method), "there is no act_method '{}'", method);
   const int parts = method.ends_with("glu") ? 2 : 1;
   const Dims row{shape_of(x).back()};
@@ -61,9 +66,8 @@ void fused_bias_act(const Context& ctx, In x, Maybe bias, Maybe scales, Maybe sh
     }
   }
   const DataType dtype = compute_type(x, compute_dtype);
-  Delivery{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(ctx, dtype, out, [&](const View& y) {
-    compute::map(ctx, formulas.at(method), inputs, {y}, math_type(y.dtype));
-  });
+  Delivery{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(
+      ctx, dtype, out, [&](const View& y) { compute::map(ctx, formulas.at(method), inputs, {y}, math_type(y.dtype)); });
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ inline compute::RandomState next_state(phi::Generator& generator) {
 
 // A seed of 0 means Paddle's generator, which then moves on.
 inline compute::RandomState next_state(const Context& ctx, int seed = 0) {
-  return seed != 0 ? compute::RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(*ctx.paddle().GetGenerator());
+  return seed != 0 ? compute::RandomState{.seed = static_cast<uint64_t>(seed)}
+                   : next_state(*ctx.paddle().GetGenerator());
 }
 
 }  // namespace paddle_opencl::plugin

@@ -60,7 +60,8 @@ struct Product {
     if (dx) compute::matmul(ctx, gradient, transposed(right(compute::conjugated(ctx, y))), left(dx->reshaped(x.shape)));
     if (dy) compute::matmul(ctx, transposed(left(compute::conjugated(ctx, x))), gradient, right(dy->reshaped(y.shape)));
     for (const Output& each : {dx, dy}) {
-      if (each && scale != 1) compute::map(ctx, compute::forms_of("multiply").real, {each->parts(), scale}, {each->parts()});
+      if (each && scale != 1)
+        compute::map(ctx, compute::forms_of("multiply").real, {each->parts(), scale}, {each->parts()});
     }
   }
 };

@@ -51,7 +51,8 @@ void label_smooth(const Context& ctx, In label, Maybe prior, float epsilon, Out 
 }
 
 void label_smooth_grad(const Context& ctx, In dout, float epsilon, Out dlabel) {
-  compute::map(ctx, compute::forms_of("multiply").real, {ctx.view(dout), 1.0 - epsilon}, {ctx.output_like(dlabel, dout)});
+  compute::map(ctx, compute::forms_of("multiply").real, {ctx.view(dout), 1.0 - epsilon},
+               {ctx.output_like(dlabel, dout)});
 }
 
 double divisor_for(In x, Text reduction) {

@@ -1,4 +1,5 @@
 #include "compute/attention/rotary.h"
+
 #include "compute/index/selection.h"
 #include "plugin/kernels/groups.h"
 
@@ -31,13 +32,16 @@ void rotate_all(const Context& ctx, std::initializer_list<Turning> tensors, Mayb
     if (!positions) return rows.sliced(1, 0, shape[1]);
     const View index = ctx.view(*positions);
     require(index.rank() == 2, "position_ids must be [batch, length], but is {}", index.shape);
-    compute::gather(ctx, compute::select_along(ctx, rows, 1, index.unsqueezed(2).unsqueezed(3), compute::Negative::kIsFault),
+    compute::gather(ctx,
+                    compute::select_along(ctx, rows, 1, index.unsqueezed(2).unsqueezed(3), compute::Negative::kIsFault),
                     tables.at(0, which));
     return tables.at(0, which);
   };
-  if (!sines) tables = compute::rotation_tables(ctx, math_type(dtype_of(first->from->dtype())), shape[1], shape[3], base);
+  if (!sines)
+    tables = compute::rotation_tables(ctx, math_type(dtype_of(first->from->dtype())), shape[1], shape[3], base);
   if (positions) tables = ctx.temporary(dtype_of(sines->dtype()), {2, shape[0], shape[1], 1, shape_of(*sines).back()});
-  const compute::Rotation rotation{.cosines = table(cosines, 0), .sines = table(sines, 1), .blocks = neighbours ? 0 : 1};
+  const compute::Rotation rotation{
+      .cosines = table(cosines, 0), .sines = table(sines, 1), .blocks = neighbours ? 0 : 1};
 
   for (const auto& [from, to] : tensors) {
     if (from == nullptr || to == nullptr) continue;
@@ -53,8 +57,8 @@ void rope(const Context& ctx, In q, Maybe k, Maybe v, Maybe sines, Maybe cosines
 
 void rope_grad(const Context& ctx, Maybe sines, Maybe cosines, Maybe positions, In dq_out, Maybe dk_out, Maybe dv_out,
                bool neighbours, bool positions_first, float base, Out dq, Out dk, Out dv) {
-  rotate_all(ctx, {{&dq_out, dq}, {dk_out.get_ptr(), dk}, {dv_out.get_ptr(), dv}}, sines, cosines, positions, neighbours,
-             positions_first, base, true);
+  rotate_all(ctx, {{&dq_out, dq}, {dk_out.get_ptr(), dk}, {dv_out.get_ptr(), dv}}, sines, cosines, positions,
+             neighbours, positions_first, base, true);
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ int bits_of(Text name) {
 compute::Quantized quantized(const View& values, const View& scales, int bits, int group) {
   require(values.dtype == DType::kInt8 && values.rank() == 2, "the weight must be an int8 matrix from weight_quantize");
   require(group == -1 || (group > 0 && group % 16 == 0), "group_size must be -1, 64 or 128, but is {}", group);
-  compute::Quantized result{.values = values, .bits = bits, .group = group > 0 ? group : std::max<int64_t>(values.shape[1], 1)};
+  compute::Quantized result{
+      .values = values, .bits = bits, .group = group > 0 ? group : std::max<int64_t>(values.shape[1], 1)};
   const Dims shape{group > 0 ? compute::ceil_div(result.depth(), group) : 1, result.columns()};
   require(scales.size() == product(shape), "an int{} weight {} with group_size={} needs scales {}, but got {}", bits,
           values.shape, group, shape, scales.shape);
@@ -30,8 +31,9 @@ View rows_of(const View& view) {
 }
 
 void weight_quantize(const Context& ctx, In x, Text algorithm, int /*arch*/, int group, Out values, Out scales) {
-  compute::quantize(ctx, ctx.view(x),
-                    quantized(ctx.output(values, DataType::INT8), ctx.output(scales, x.dtype()), bits_of(algorithm), group));
+  compute::quantize(
+      ctx, ctx.view(x),
+      quantized(ctx.output(values, DataType::INT8), ctx.output(scales, x.dtype()), bits_of(algorithm), group));
 }
 
 void weight_dequantize(const Context& ctx, In values, In scales, Text algorithm, int group, Out out) {

@@ -28,7 +28,8 @@ class Turner {
     const std::string name = name_of(op);
     if (const auto linear = Linear::of(op)) {
       if (linear->kind == Linear::Kind::kMatmul || linear->holder != op || linear->output_axis() != 1) return;
-      const bool packs = compute::packed_layout(linear->form(), shape_of(linear->weights())) != compute::FilterLayout::kPlain;
+      const bool packs =
+          compute::packed_layout(linear->form(), shape_of(linear->weights())) != compute::FilterLayout::kPlain;
       if (linear->kind == Linear::Kind::kTransposed ? is_turned(linear->x()) : packs) turn_with_format(op);
     } else if (name == "pool2d" || name == "nearest_interp" || name == "bilinear_interp" || name == "bicubic_interp") {
       if (is_turned(op->operand_source(0)) && channel_axis(op, 4) == 1) turn_with_format(op);
@@ -65,7 +66,8 @@ class Turner {
     Op list = op->operand_source(0).defining_op();
     Op axis = op->operand_source(1).defining_op();
     if (name_of(list) != "combine" || name_of(axis) != "full" || only_reader(list->result(0)) != op ||
-        !std::ranges::all_of(list->operands_source(), is_image) || !suits(list, static_cast<int>(list->num_operands()))) {
+        !std::ranges::all_of(list->operands_source(), is_image) ||
+        !suits(list, static_cast<int>(list->num_operands()))) {
       return;
     }
     pir::AttributeMap attributes = axis->attributes();
@@ -97,9 +99,12 @@ class Turner {
   Value turned(Value value, Op reader) {
     if (is_turned(value)) return turned_.at(value.defining_op());
     if (is_single(value)) return value;
-    if (is_constant(value)) return graph_.add_constant(permuted(graph_.constant(value), {kToLast.begin(), kToLast.end()}), value);
+    if (is_constant(value))
+      return graph_.add_constant(permuted(graph_.constant(value), {kToLast.begin(), kToLast.end()}), value);
     Value& copy = copies_[value];
-    if (!copy) copy = graph_.add(reader, "pd_op.transpose", {value}, {{"perm", list_attribute(kToLast)}}, permuted_type(value, kToLast));
+    if (!copy)
+      copy = graph_.add(reader, "pd_op.transpose", {value}, {{"perm", list_attribute(kToLast)}},
+                        permuted_type(value, kToLast));
     return copy;
   }
 

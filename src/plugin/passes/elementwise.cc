@@ -22,8 +22,9 @@ const std::map<std::string, Form>& forms() {
         {"softplus", {1, {"beta", "threshold"}}},
     };
     for (const char* name : {"add", "subtract", "multiply", "divide", "maximum", "minimum"}) (*table)[name] = {2};
-    for (const char* name : {"abs", "assign", "ceil", "clip", "cos", "erf", "exp", "floor", "gelu", "hardswish", "log", "logsigmoid",
-                             "reciprocal", "relu", "relu6", "rsqrt", "sigmoid", "silu", "sin", "softsign", "sqrt", "square", "swish", "tanh"}) {
+    for (const char* name : {"abs",     "assign",    "ceil", "clip",       "cos",        "erf",    "exp",   "floor",
+                             "gelu",    "hardswish", "log",  "logsigmoid", "reciprocal", "relu",   "relu6", "rsqrt",
+                             "sigmoid", "silu",      "sin",  "softsign",   "sqrt",       "square", "swish", "tanh"}) {
       (*table)[name] = {};
     }
     return table;
@@ -40,7 +41,8 @@ std::optional<Elementwise> as_elementwise(const Graph& graph, Op op) {
   for (int i = 0; std::cmp_less(i, op->num_operands()); ++i) {
     const Value operand = op->operand_source(i);
     if (i < found.tensors) {
-      if (!is_float(operand) || dtype_of(operand) != dtype_of(op->result(0)) || !is_stable(operand)) return std::nullopt;
+      if (!is_float(operand) || dtype_of(operand) != dtype_of(op->result(0)) || !is_stable(operand))
+        return std::nullopt;
     } else if (is_constant(operand)) {
       found.numbers.push_back(graph.constant(operand).values[0]);
     } else {

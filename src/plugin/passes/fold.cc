@@ -35,7 +35,8 @@ struct Channels {
     if (!is_constant(value)) return false;
     const Dims shape = shape_of(value);
     const int own = axis - (rank - shape.size());
-    return shape.size() <= rank && (product(shape) == 1 || (own >= 0 && shape[own] == count && product(shape) == count));
+    return shape.size() <= rank &&
+           (product(shape) == 1 || (own >= 0 && shape[own] == count && product(shape) == count));
   }
 
   HostTensor tensor(const std::vector<double>& values) const {
@@ -47,7 +48,8 @@ struct Channels {
 
 bool is_frozen_norm(Op op) {
   if (name_of(op) != "batch_norm" && name_of(op) != "batch_norm_") return false;
-  const bool frozen = number_of(op, "use_global_stats") != 0 || (number_of(op, "is_test") != 0 && number_of(op, "trainable_statistics") == 0);
+  const bool frozen = number_of(op, "use_global_stats") != 0 ||
+                      (number_of(op, "is_test") != 0 && number_of(op, "trainable_statistics") == 0);
   for (uint32_t i = 1; i < op->num_results(); ++i) {
     if (!op->result(i).use_empty()) return false;
   }
@@ -109,7 +111,8 @@ bool fits(const HostTensor& tensor, Value like) {
 
 HostTensor scaled_weights(const Graph& graph, const Linear& linear, const std::vector<double>& factors) {
   HostTensor weights = graph.constant(linear.weights());
-  const bool outputs_first = linear.kind == Linear::Kind::kMatmul ? number_of(linear.op, "transpose_y") != 0 : linear.kind == Linear::Kind::kConvolution;
+  const bool outputs_first = linear.kind == Linear::Kind::kMatmul ? number_of(linear.op, "transpose_y") != 0
+                                                                  : linear.kind == Linear::Kind::kConvolution;
   const int64_t run = product(Dims(weights.shape.begin() + (outputs_first ? 1 : 2), weights.shape.end()));
   for (int64_t line = 0; line * run < std::ssize(weights.values); ++line) {
     const double factor = factors[line % factors.size()];
@@ -121,11 +124,13 @@ HostTensor scaled_weights(const Graph& graph, const Linear& linear, const std::v
 void fold_into(Graph& graph, const Linear& linear) {
   if (linear.holder != linear.op || (linear.kind == Linear::Kind::kTransposed && linear.form().groups != 1)) return;
   const Value sums = linear.op->result(0);
-  const Channels channels{.axis = linear.output_axis(), .rank = shape_of(sums).size(), .count = shape_of(sums)[linear.output_axis()]};
+  const Channels channels{
+      .axis = linear.output_axis(), .rank = shape_of(sums).size(), .count = shape_of(sums)[linear.output_axis()]};
   if (channels.count <= 0) return;
   Affine affine(channels.count);
   Value end = sums;
-  for (Op next = only_reader(end); next != nullptr && take(graph, next, end, channels, affine); next = only_reader(end)) {
+  for (Op next = only_reader(end); next != nullptr && take(graph, next, end, channels, affine);
+       next = only_reader(end)) {
     end = next->result(0);
   }
   if (end == sums) return;
@@ -145,12 +150,15 @@ void fold_into(Graph& graph, const Linear& linear) {
 void spell_out(Graph& graph, Op norm) {
   const Value x = norm->operand_source(0);
   const int rank = shape_of(x).size();
-  const Channels channels{.axis = channel_axis(norm, rank), .rank = rank, .count = product(shape_of(norm->operand_source(1)))};
+  const Channels channels{
+      .axis = channel_axis(norm, rank), .rank = rank, .count = product(shape_of(norm->operand_source(1)))};
   Affine affine(channels.count);
   take_norm(graph, norm, affine);
   if (!is_float32(x)) return;  // its statistics are wider than it is
-  const Value scaled = graph.add(norm, "pd_op.multiply", {x, graph.add_constant(channels.tensor(affine.factors), x)}, {}, x.type());
-  graph.replace(norm, graph.add(norm, "pd_op.add", {scaled, graph.add_constant(channels.tensor(affine.terms), x)}, {}, x.type()));
+  const Value scaled =
+      graph.add(norm, "pd_op.multiply", {x, graph.add_constant(channels.tensor(affine.factors), x)}, {}, x.type());
+  graph.replace(
+      norm, graph.add(norm, "pd_op.add", {scaled, graph.add_constant(channels.tensor(affine.terms), x)}, {}, x.type()));
 }
 
 }  // namespace

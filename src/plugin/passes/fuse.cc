@@ -19,7 +19,8 @@ class Chain {
     if (!absorb(last)) return;
     for (bool grew = true; grew;) {
       const std::vector<Value> candidates = inputs();
-      grew = std::ranges::any_of(candidates, [&](Value input) { return is_private(input) && absorb(input.defining_op()); });
+      grew = std::ranges::any_of(candidates,
+                                 [&](Value input) { return is_private(input) && absorb(input.defining_op()); });
     }
   }
 
@@ -31,7 +32,8 @@ class Chain {
     for (const auto& [op, step] : steps_ | std::views::reverse) {
       for (int i = 0; i < step.tensors; ++i) {
         const Value value = op->operand_source(i);
-        if (!contains(value.defining_op()) && !is_number(op, i) && std::ranges::count(found, value) == 0) found.push_back(value);
+        if (!contains(value.defining_op()) && !is_number(op, i) && std::ranges::count(found, value) == 0)
+          found.push_back(value);
       }
     }
     return found;
@@ -92,7 +94,9 @@ class Chain {
 };
 
 pir::AttributeMap attributes_of(const Recipe& recipe) {
-  return {{"steps", list_attribute(recipe.steps)}, {"wiring", list_attribute(recipe.wiring)}, {"numbers", list_attribute(recipe.numbers)}};
+  return {{"steps", list_attribute(recipe.steps)},
+          {"wiring", list_attribute(recipe.wiring)},
+          {"numbers", list_attribute(recipe.numbers)}};
 }
 
 template <class Visit>
@@ -110,9 +114,12 @@ void fuse_epilogues(Graph& graph) {
     std::vector<Value> tensors = chain.inputs();
     for (Value& sums : tensors) {
       const auto linear = chain.is_private(sums) ? Linear::of(sums.defining_op()) : std::nullopt;
-      if (!linear || linear->kind == Linear::Kind::kTransposed || linear->holder != linear->op) continue;
+      if (!linear || (linear->kind == Linear::Kind::kTransposed && !linear->makes_blocks()) ||
+          linear->holder != linear->op)
+        continue;
       std::swap(sums, tensors[0]);
-      graph.replace(last, linear->fused(graph, last, {tensors.begin() + 1, tensors.end()}, attributes_of(chain.recipe(tensors)), last->result(0).type()));
+      graph.replace(last, linear->fused(graph, last, {tensors.begin() + 1, tensors.end()},
+                                        attributes_of(chain.recipe(tensors)), last->result(0).type()));
       return;
     }
   });
@@ -122,7 +129,8 @@ void fuse_elementwise(Graph& graph) {
   from_the_end(graph, [&](Op last, const Chain& chain) {
     const std::vector<Value> tensors = chain.inputs();
     if (chain.size() < 2 || std::ranges::all_of(tensors, is_constant)) return;
-    graph.replace(last, graph.add_fused(last, "opencl_elementwise", tensors, attributes_of(chain.recipe(tensors)), last->result(0).type()));
+    graph.replace(last, graph.add_fused(last, "opencl_elementwise", tensors, attributes_of(chain.recipe(tensors)),
+                                        last->result(0).type()));
   });
 }
 

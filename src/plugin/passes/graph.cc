@@ -13,8 +13,10 @@ class Scope {
  public:
   void EraseVars(const std::vector<std::string>& names);  // NOLINT(readability-identifier-naming)
 };
-phi::DenseTensor& GetVariableTensor(const Scope& scope, const std::string& name);         // NOLINT(readability-identifier-naming)
-void SetVariable(Scope* scope, const phi::DenseTensor& tensor, const std::string& name);  // NOLINT(readability-identifier-naming)
+phi::DenseTensor& GetVariableTensor(const Scope& scope,
+                                    const std::string& name);  // NOLINT(readability-identifier-naming)
+void SetVariable(Scope* scope, const phi::DenseTensor& tensor,
+                 const std::string& name);  // NOLINT(readability-identifier-naming)
 }  // namespace paddle::framework
 namespace paddle::inference {
 void RegisterAllCustomOperator(bool for_pir);  // NOLINT(readability-identifier-naming)
@@ -62,7 +64,9 @@ std::string name_of(Op op) {
 
 double number_of(Op op, const std::string& attribute) { return number_in(op->attribute(attribute)); }
 
-std::string text_of(Op op, const std::string& attribute) { return op->attribute<pir::StrAttribute>(attribute).AsString(); }
+std::string text_of(Op op, const std::string& attribute) {
+  return op->attribute<pir::StrAttribute>(attribute).AsString();
+}
 
 Dims integers_of(Op op, const std::string& attribute) {
   Dims values;
@@ -98,7 +102,8 @@ bool is_stable(Value value) {
   }
   // The result of an op in place is its input under another name.
   Op source = value.defining_op();
-  return source == nullptr || !changes_in_place(source) || (source->num_operands() > 0 && source->operand_source(0).HasOneUse());
+  return source == nullptr || !changes_in_place(source) ||
+         (source->num_operands() > 0 && source->operand_source(0).HasOneUse());
 }
 
 bool is_constant(Value value) {
@@ -106,13 +111,16 @@ bool is_constant(Value value) {
   const Dims shape = shape_of(value);
   if (std::ranges::any_of(shape, [](int64_t size) { return size <= 0; })) return false;
   Op source = value.defining_op();
-  if (name_of(source) == "full") return compute::product(shape) <= kLargestFill && !std::isnan(number_of(source, "value"));
+  if (name_of(source) == "full")
+    return compute::product(shape) <= kLargestFill && !std::isnan(number_of(source, "value"));
   return source->isa<pir::ParameterOp>() || (only_reshapes(source) && is_constant(source->operand_source(0)));
 }
 
 Op only_reader(Value value) {
   Op reader = value.HasOneUse() ? value.first_use().owner() : nullptr;
-  return reader != nullptr && value.defining_op() != nullptr && reader->GetParent() == value.defining_op()->GetParent() ? reader : nullptr;
+  return reader != nullptr && value.defining_op() != nullptr && reader->GetParent() == value.defining_op()->GetParent()
+             ? reader
+             : nullptr;
 }
 
 int channel_axis(Op op, int rank) {
@@ -133,17 +141,20 @@ HostTensor Graph::constant(Value value) const {
   if (only_reshapes(source)) {
     result.values = constant(source->operand_source(0)).values;
   } else if (source->isa<pir::ParameterOp>()) {
-    paddle::Tensor tensor(std::make_shared<phi::DenseTensor>(GetVariableTensor(parameters_, text_of(source, "parameter_name"))));
+    paddle::Tensor tensor(
+        std::make_shared<phi::DenseTensor>(GetVariableTensor(parameters_, text_of(source, "parameter_name"))));
     if (!tensor.is_cpu()) tensor = tensor.copy_to(phi::CPUPlace(), true);
     if (tensor.dtype() != phi::DataType::FLOAT32) tensor = tensor.cast(phi::DataType::FLOAT32);
     result.values.assign(tensor.data<float>(), tensor.data<float>() + tensor.numel());
   } else {
     const auto number = static_cast<float>(number_of(source, "value"));
-    const float narrow = paddle_dtype(value) == phi::DataType::FLOAT16 ? static_cast<float>(phi::dtype::float16(number))
-                                                                       : static_cast<float>(phi::dtype::bfloat16(number));
+    const float narrow = paddle_dtype(value) == phi::DataType::FLOAT16
+                             ? static_cast<float>(phi::dtype::float16(number))
+                             : static_cast<float>(phi::dtype::bfloat16(number));
     result.values.assign(size, is_float32(value) ? number : narrow);
   }
-  require(std::ssize(result.values) == size, "a parameter of shape {} has {} values", result.shape, result.values.size());
+  require(std::ssize(result.values) == size, "a parameter of shape {} has {} values", result.shape,
+          result.values.size());
   return result;
 }
 
@@ -160,13 +171,15 @@ Value Graph::add_constant(const HostTensor& tensor, Value like) {
   return parameter->result(0);
 }
 
-Value Graph::add(Op place, const std::string& name, const std::vector<Value>& inputs, const pir::AttributeMap& attributes, pir::Type type) {
+Value Graph::add(Op place, const std::string& name, const std::vector<Value>& inputs,
+                 const pir::AttributeMap& attributes, pir::Type type) {
   pir::Builder builder(context(), &block_);
   builder.set_insertion_point(place);
   return builder.Build(inputs, attributes, {type}, context()->GetRegisteredOpInfo(name))->result(0);
 }
 
-Value Graph::add_fused(Op place, const std::string& name, const std::vector<Value>& tensors, const pir::AttributeMap& attributes, pir::Type type) {
+Value Graph::add_fused(Op place, const std::string& name, const std::vector<Value>& tensors,
+                       const pir::AttributeMap& attributes, pir::Type type) {
   // Paddle does this for the first predictor alone, which may have used the old IR.
   if (!context()->GetRegisteredOpInfo("custom_op." + name)) paddle::inference::RegisterAllCustomOperator(true);
   pir::Builder builder(context(), &block_);
@@ -179,7 +192,9 @@ void Graph::remove_if_unread(Op op) {
   removed_.insert(op);
   if (op->isa<pir::ParameterOp>()) {
     const std::string name = text_of(op, "parameter_name");
-    const auto shares = [&](Op other) { return has(other) && other->isa<pir::ParameterOp>() && text_of(other, "parameter_name") == name; };
+    const auto shares = [&](Op other) {
+      return has(other) && other->isa<pir::ParameterOp>() && text_of(other, "parameter_name") == name;
+    };
     if (std::ranges::none_of(ops(), shares)) parameters_.EraseVars({name});
   }
   for (uint32_t i = 0; i < op->num_operands(); ++i) set_operand(op, static_cast<int>(i), nullptr);
@@ -195,7 +210,8 @@ void Graph::set_operand(Op op, int position, Value value) {
   op->operand(position).set_source(value);
   Op source = old ? old.defining_op() : nullptr;
   const std::string name = name_of(source);
-  if (source != nullptr && !changes_in_place(source) && name != "feed" && name != "data" && source->num_regions() == 0) remove_if_unread(source);
+  if (source != nullptr && !changes_in_place(source) && name != "feed" && name != "data" && source->num_regions() == 0)
+    remove_if_unread(source);
 }
 
 void Graph::sweep() {

@@ -54,9 +54,11 @@ class Graph {
   // With the dtype of `like`.
   Value add_constant(const HostTensor& tensor, Value like);
   // Before `place`. `name` has its dialect.
-  Value add(Op place, const std::string& name, const std::vector<Value>& inputs, const pir::AttributeMap& attributes, pir::Type type);
+  Value add(Op place, const std::string& name, const std::vector<Value>& inputs, const pir::AttributeMap& attributes,
+            pir::Type type);
   // One of the operators in custom_ops/fused.cc.
-  Value add_fused(Op place, const std::string& name, const std::vector<Value>& tensors, const pir::AttributeMap& attributes, pir::Type type);
+  Value add_fused(Op place, const std::string& name, const std::vector<Value>& tensors,
+                  const pir::AttributeMap& attributes, pir::Type type);
 
   // Removes an op whose results are not read, and then what only it read.
   void remove_if_unread(Op op);

@@ -1,5 +1,7 @@
 #include "plugin/passes/linear.h"
 
+#include "compute/gemm/packed_convolution.h"
+
 namespace paddle_opencl::plugin {
 
 std::optional<Linear> Linear::of(Op op) {
@@ -28,6 +30,17 @@ int Linear::output_axis() const {
   return kind == Kind::kMatmul ? rank - 1 : channel_axis(op, rank);
 }
 
+bool Linear::makes_blocks() const {
+  if (kind != Kind::kTransposed || output_axis() != 3 ||
+      compute::transposed_layout(form()) == compute::FilterLayout::kPlain)
+    return false;
+  const auto zeros = [](const Dims& values) { return std::ranges::count(values, 0) == values.size(); };
+  Op size = op->operand_source(2).defining_op();
+  return zeros(integers_of(op, "paddings")) && zeros(integers_of(op, "output_padding")) &&
+         text_of(op, "padding_algorithm") != "SAME" && name_of(size) == "full_int_array" &&
+         integers_of(size, "value").empty();
+}
+
 compute::Convolution Linear::form() const {
   compute::Convolution result{.groups = static_cast<int64_t>(number_of(op, "groups"))};
   for (const int i : {0, 1}) {
@@ -38,7 +51,8 @@ compute::Convolution Linear::form() const {
   return result;
 }
 
-Value Linear::fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra, pir::Type type) const {
+Value Linear::fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra,
+                    pir::Type type) const {
   std::vector<Value> tensors{x(), weights()};
   tensors.insert(tensors.end(), operands.begin(), operands.end());
   for (const char* name : {"steps", "wiring", "numbers"}) extra.emplace(name, list_attribute(Dims{}));
@@ -46,7 +60,10 @@ Value Linear::fused(Graph& graph, Op place, const std::vector<Value>& operands, 
     extra.insert({{"columns", attribute(int64_t{0})}, {"transpose_y", op->attribute("transpose_y")}});
     return graph.add_fused(place, "opencl_matmul", tensors, extra, type);
   }
-  extra.insert({{"layout", attribute(0)}, {"filter", list_attribute(shape_of(weights()))}});
+  const auto layout = kind == Kind::kTransposed ? compute::FilterLayout::kBlocks : compute::FilterLayout::kPlain;
+  if (kind == Kind::kTransposed)
+    tensors[1] = graph.add_constant(pack_filter(graph.device(), layout, graph.constant(weights())), x());
+  extra.insert({{"layout", attribute(static_cast<int>(layout))}, {"filter", list_attribute(shape_of(weights()))}});
   for (const char* name : {"strides", "paddings", "padding_algorithm", "dilations", "groups", "data_format"}) {
     extra.emplace(name, op->attribute(name));
   }

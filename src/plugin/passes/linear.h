@@ -17,10 +17,14 @@ struct Linear {
   Value x() const { return holder->operand_source(0); }
   Value weights() const { return holder->operand_source(1); }
   int output_axis() const;  // of the result
+  // Whether it is a transposed convolution in which each input makes a block of outputs by itself.
+  bool makes_blocks() const;
   // Without its padding, which may depend on the image.
   compute::Convolution form() const;
   // Makes a fused op of this one's attributes, the recipe's in `extra` and these further tensors, before `place`.
-  Value fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra, pir::Type type) const;
+  // A transposed convolution must make blocks, and is packed here.
+  Value fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra,
+              pir::Type type) const;
 };
 
 }  // namespace paddle_opencl::plugin

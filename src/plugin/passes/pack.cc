@@ -8,7 +8,8 @@ namespace {
 
 using compute::FilterLayout;
 
-void give_weights(Graph& graph, const Linear& linear, const HostTensor& packed, const std::string& note, pir::Attribute value) {
+void give_weights(Graph& graph, const Linear& linear, const HostTensor& packed, const std::string& note,
+                  pir::Attribute value) {
   Op op = linear.op;
   if (linear.holder == op) {
     const Value fused = linear.fused(graph, op, {}, {}, op->result(0).type());
@@ -46,11 +47,15 @@ void pack_for_winograd(Graph& graph) {
 }
 
 void pack_weights(Graph& graph) {
-  pack_filters(graph, [](const compute::Convolution& form, Value filter) { return compute::packed_layout(form, shape_of(filter)); });
+  pack_filters(graph, [](const compute::Convolution& form, Value filter) {
+    return compute::packed_layout(form, shape_of(filter));
+  });
   for (Op op : graph.ops()) {
     const auto linear = graph.has(op) ? Linear::of(op) : std::nullopt;
+    if (linear && linear->makes_blocks()) graph.replace(op, linear->fused(graph, op, {}, {}, op->result(0).type()));
     if (!linear || linear->kind != Linear::Kind::kMatmul) continue;
-    const HostTensor rows = permuted(graph.constant(linear->weights()), number_of(op, "transpose_y") != 0 ? Dims{0, 1, 2} : Dims{0, 2, 1});
+    const HostTensor rows =
+        permuted(graph.constant(linear->weights()), number_of(op, "transpose_y") != 0 ? Dims{0, 1, 2} : Dims{0, 2, 1});
     give_weights(graph, *linear, in_panels(graph.device(), rows), "columns", attribute(rows.shape[1]));
   }
 }

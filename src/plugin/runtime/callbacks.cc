@@ -5,44 +5,21 @@
 #include <numeric>
 
 #include "device/device.h"
+#include "device/error.h"
 #include "device/process.h"
 #include "device/stream.h"
-#include "paddle/phi/backends/device_ext.h"
-#include "plugin/boundary.h"
+#include "paddle/phi/backends/context_pool.h"
+#include "paddle/phi/backends/device_base.h"
+#include "plugin/registry.h"
+#include "plugin/runtime/callback_tools.h"
+#include "plugin/runtime/collectives.h"
+#include "plugin/runtime/current.h"
+#include "plugin/runtime/profiler.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 thread_local int selected_device = 0;
-
-Device& device_of(C_Device device) { return device_at(device->id); }
-Event& event_of(C_Event event) { return *reinterpret_cast<Event*>(event); }
-Stream& stream_of(C_Device device, C_Stream stream) {
-  Device& owner = device_of(device);
-  return stream != nullptr ? *reinterpret_cast<Stream*>(stream) : owner.transfer_stream();
-}
-
-// Runs a callback's body. One that returns false reports "not yet".
-template <class Body>
-C_Status guarded(Body body) {
-  try {
-    if constexpr (std::is_void_v<decltype(body())>) {
-      body();
-      return C_SUCCESS;
-    } else {
-      return body() ? C_SUCCESS : C_FAILED;
-    }
-  } catch (...) {
-    rethrow_for_paddle("opencl");
-  }
-}
-
-// Paddle aborts if freeing fails, and a forked child would hang in the driver; there, all is left to the parent.
-template <class Body>
-C_Status releasing(Body body) {
-  if (!in_forked_child()) body();
-  return C_SUCCESS;
-}
 
 template <auto Value, class Result>
 C_Status constant(C_Device /*device*/, Result* result) {
@@ -89,7 +66,12 @@ C_Status blocking(C_Device device, void* to, const void* from, size_t size) {
 
 void set_device_callbacks(C_DeviceInterface& table) {
   table.initialize = [] { return C_SUCCESS; };
-  table.finalize = [] { return releasing([] { std::ranges::for_each(visible_devices(), &Device::drain); }); };
+  table.finalize = [] {
+    return releasing([] {
+      std::ranges::for_each(visible_devices(), &Device::drain);
+      leave_groups();
+    });
+  };
   table.init_device = table.deinit_device = [](C_Device) { return C_SUCCESS; };
   table.set_device = [](C_Device device) {
     selected_device = device->id;
@@ -104,6 +86,18 @@ void set_device_callbacks(C_DeviceInterface& table) {
     return guarded([&] { std::iota(ids, ids + visible_devices().size(), 0); });
   };
   table.synchronize_device = [](C_Device device) { return guarded([&] { device_of(device).synchronize(); }); };
+  table.get_device_properties = [](C_Device device, void* properties) {
+    return guarded([&] {
+      const DeviceInfo& info = visible_devices().at(device->id)->info();
+      *static_cast<phi::DeviceProp*>(properties) = {info.name,
+                                                    1,
+                                                    2,
+                                                    static_cast<size_t>(info.capabilities.memory),
+                                                    static_cast<int>(info.capabilities.compute_units),
+                                                    false,
+                                                    info.kind == DeviceKind::kIntegratedGpu};
+    });
+  };
   table.is_float16_supported = table.is_bfloat16_supported = constant<true>;
 }
 
@@ -133,13 +127,22 @@ void set_stream_callbacks(C_DeviceInterface& table) {
   table.create_event = [](C_Device, C_Event* event) {
     return guarded([&] { *event = reinterpret_cast<C_Event>(new Event); });
   };
-  table.destroy_event = [](C_Device, C_Event event) { return releasing([&] { delete &event_of(event); }); };
-  table.record_event = [](C_Device device, C_Stream stream, C_Event event) {
-    return guarded([&] { stream_of(device, stream).record(event_of(event)); });
+  table.destroy_event = [](C_Device, C_Event event) {
+    return releasing([&] {
+      forget_event(event_of(event));
+      delete &event_of(event);
+    });
   };
-  // The pool asks this while it frees memory.
+  table.record_event = [](C_Device device, C_Stream stream, C_Event event) {
+    return guarded([&] { record_after_group(stream_of(device, stream), event_of(event)); });
+  };
+  // The pool asks this while it frees memory, and aborts if that throws.
   table.query_event = [](C_Device, C_Event event) {
-    return guarded([&] { return in_forked_child() || event_of(event).reached(); });
+    try {
+      return in_forked_child() || event_of(event).reached() ? C_SUCCESS : C_FAILED;
+    } catch (const Error&) {
+      return C_SUCCESS;  // the next wait reports it
+    }
   };
   table.synchronize_event = [](C_Device, C_Event event) { return guarded([&] { event_of(event).synchronize(); }); };
 }
@@ -185,12 +188,18 @@ void set_memory_callbacks(C_DeviceInterface& table) {
 
 }  // namespace
 
-int current_device() { return selected_device; }
+phi::Place current_place() { return phi::CustomPlace(kDeviceType, selected_device); }
+
+const phi::CustomContext& context_at(const phi::Place& place) {
+  return *static_cast<phi::CustomContext*>(phi::DeviceContextPool::Instance().Get(place));
+}
 
 void set_callbacks(C_DeviceInterface& table) {
   set_device_callbacks(table);
   set_stream_callbacks(table);
   set_memory_callbacks(table);
+  set_profiler_callbacks(table);
+  set_collective_callbacks(table);
 }
 
 }  // namespace paddle_opencl::plugin

@@ -1,0 +1,70 @@
+"""What paddle.device and tensors offer for CUDA: it works here too, or says that it does not."""
+
+from __future__ import annotations
+
+import ctypes
+from importlib import import_module
+from typing import Any
+
+import paddle
+
+from paddle_opencl import _native
+from paddle_opencl._adapters._patching import DEVICE, Function, holds, is_current, refuses, wraps
+
+
+def index_of(device: Any) -> int | None:
+    """Of one of our devices, from any of Paddle's names for it."""
+    if isinstance(device, int):
+        return device if is_current() else None
+    name = paddle.get_device() if device is None else str(device).removeprefix("Place(").removesuffix(")")
+    kind, _, index = name.partition(":")
+    return int(index or 0) if kind == DEVICE else None
+
+
+def apply() -> None:
+    if DEVICE not in paddle.device.get_all_custom_device_type():
+        return
+    # paddle.device is a proxy, whose functions look their helpers up elsewhere.
+    scope = paddle.device.get_device_properties.__globals__
+    others = scope["_get_device_properties"]
+
+    def properties(device: Any = None) -> Any:
+        index = index_of(device)
+        return others(device) if index is None else paddle.base.core.get_device_properties(DEVICE, index)
+
+    scope["_get_device_properties"] = properties
+
+    @wraps(paddle.device.Event, "elapsed_time")
+    def elapsed_time(original: Function, start: Any, end_event: Any) -> float:
+        events = start, end_event
+        if any(index_of(event.device) is None for event in events):
+            return float(original(*events))
+        return float(_native.table("elapsed", *(ctypes.c_void_p(event.event_base.raw_event) for event in events))[0][0])
+
+    @wraps(paddle.Tensor, "cuda")
+    def cuda(original: Function, tensor: Any, device_id: int | None = None, blocking: bool = True) -> Any:
+        if device_id is None or not is_current():
+            return original(tensor, device_id, blocking)
+        return tensor.to(f"{DEVICE}:{device_id}", blocking=blocking)
+
+    graphs = import_module("paddle.device.cuda.graphs")
+    wraps(graphs, "is_cuda_graph_supported")(lambda original: original() and not is_current())
+    no_capture = NotImplementedError(
+        f"{DEVICE} cannot capture graphs; to_static or a predictor cuts the cost of each op"
+    )
+    refuses(graphs.CUDAGraph, "__init__", no_capture, lambda *_, **__: is_current())
+
+    def is_held(tensor: Any, *_: Any, **__: Any) -> bool:
+        return holds(tensor)
+
+    no_pinning = NotImplementedError(f"{DEVICE} has no pinned memory; plain CPU tensors can be copied to it")
+    refuses(paddle.Tensor, "pin_memory", no_pinning, lambda tensor, *_, **__: holds(tensor) or is_current())
+    no_export = BufferError(f"DLPack cannot describe a tensor on {DEVICE}; export its .cpu(), or use paddle_opencl.h")
+    for name in ("__dlpack__", "__dlpack_device__"):
+        refuses(paddle.Tensor, name, no_export, is_held)
+    refuses(
+        paddle.base.core.DenseTensor,
+        "_to_dlpack",
+        no_export,
+        lambda tensor, *_, **__: index_of(tensor._place()) is not None,
+    )

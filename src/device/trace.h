@@ -1,0 +1,48 @@
+#pragma once
+
+#include <CL/cl.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace paddle_opencl {
+
+// A launch or a copy, for a profiler. Times are nanoseconds of the host's calendar clock.
+struct Activity {
+  enum class Kind : uint8_t { kLaunch, kUpload, kDownload, kCopy };
+  Kind kind = Kind::kLaunch;
+  int device = 0;
+  cl_command_queue queue = nullptr;
+  cl_kernel kernel = nullptr;
+  int64_t amount = 0;  // work-groups, or bytes
+  int64_t group_size = 0;
+
+  std::string name;  // of a launch: the operation and the kernel
+  int64_t thread = 0;
+  int64_t called = 0, returned = 0;  // on the host
+  int64_t started = 0, ended = 0;    // on the device
+};
+
+void set_tracing(bool on);
+// What has been traced since the last time. It waits for those commands.
+std::vector<Activity> take_trace();
+
+// Lives while one command is enqueued, and keeps its event if tracing is on.
+class Traced {
+ public:
+  explicit Traced(Activity activity);
+  Traced(const Traced&) = delete;
+  Traced& operator=(const Traced&) = delete;
+  ~Traced();
+
+  cl_event* event() { return activity_.called != 0 ? &event_ : nullptr; }
+  // For a command whose event the caller needs too.
+  void share(cl_event event);
+
+ private:
+  Activity activity_;
+  cl_event event_ = nullptr;
+};
+
+}  // namespace paddle_opencl

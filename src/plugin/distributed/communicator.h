@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "compute/core/target.h"
+#include "device/device.h"
+#include "plugin/distributed/combine.h"
+#include "plugin/distributed/network.h"
+
+namespace paddle_opencl::plugin {
+
+// Bytes on a device, whose buffer it keeps alive.
+class Region {
+ public:
+  Region(Location start, int64_t bytes);
+  // Of a device address.
+  Region(const void* address, int64_t bytes) : Region(bytes > 0 ? locate(address, bytes) : Location{}, bytes) {}
+
+  int64_t bytes() const { return bytes_; }
+  int device() const { return device_; }
+  // Both wait.
+  void read(cl_command_queue queue, int64_t offset, std::span<std::byte> to) const;
+  void write(cl_command_queue queue, int64_t offset, std::span<const std::byte> from) const;
+
+ private:
+  std::shared_ptr<_cl_mem> buffer_;
+  int64_t offset_;
+  int64_t bytes_;
+  int device_;
+};
+
+inline Region region_of(const compute::Target& target, const compute::View& dense) {
+  return {Location{.buffer = dense.buffer, .offset = dense.offset, .device = target.stream().device().index()},
+          dense.size() * size_of(dense.dtype)};
+}
+
+// Collectives on device memory. Each runs in order in its stream, on a thread that stages a few chunks at a time
+// through the host. All ranks must call them in one order. Communicators last as long as the process.
+class Communicator {
+ public:
+  struct Transfer {
+    Communicator* communicator;
+    int peer;
+    bool sends;
+    Region region;
+  };
+
+  Communicator(const std::string& name, int rank, int size);
+  // The one that has every rank, if there is one yet.
+  static Communicator* world();
+  static void leave_all();
+
+  int rank() const { return network_.rank(); }
+  int size() const { return network_.size(); }
+
+  // Without a root, every rank gets the result.
+  void reduce(Stream& stream, const Region& from, const Region& to, compute::DType dtype, Reduction how,
+              std::optional<int> root);
+  void reduce_scatter(Stream& stream, const Region& from, const Region& to, compute::DType dtype, Reduction how);
+  void broadcast(Stream& stream, const Region& data, int root);
+  // A side line has an order of its own, for kernels that may overtake the collectives of Paddle's engine.
+  void all_gather(Stream& stream, const Region& from, const Region& to, bool side_line = false);
+  // They go on side by side, so that sends and receives can wait for each other. Peers may be this rank.
+  static void transfer(Stream& stream, const std::vector<Transfer>& transfers);
+
+ private:
+  using Line = std::pair<int, bool>;  // a peer and a direction, or one of these:
+  static constexpr Line kCollectives{-1, false};
+  static constexpr Line kSideLine{-1, true};
+
+  uint64_t next_tag(Line line);
+  void check_usable(const Stream& stream, std::initializer_list<const Region*> regions, int peer = 0);
+  template <class Work>
+  void run(Stream& stream, Line line, Work work);
+  // Gives each rank its part of `parts`, and leaves in this rank's the reduction of all that it got.
+  void reduce_parts(uint64_t tag, const std::vector<Message>& parts, std::span<std::byte> inbox, compute::DType dtype,
+                    Reduction how);
+  void exchange(uint64_t tag, const std::vector<Message>& sent, const std::vector<Message>& received);
+
+  Network network_;
+  std::mutex mutex_;
+  std::map<Line, uint64_t> counts_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace paddle_opencl::plugin
