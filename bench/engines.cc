@@ -18,6 +18,7 @@
 #include "compute/map/cast.h"
 #include "compute/random/random.h"
 #include "compute/reduce/sum_to.h"
+#include "compute/row/norm.h"
 #include "compute/row/softmax.h"
 #include "compute/sort/sort.h"
 #include "plain_target.h"
@@ -122,6 +123,13 @@ void gemm(benchmark::State& state) {
   measure(state, target, "GFLOP/s", 2 * n * n * n,
           [&] { matmul(target, a.swapped(0, transpose_a ? 1 : 0), b.swapped(0, transpose_b ? 1 : 0), c); },
           {openblas, 2 * n * n * n, true});
+}
+
+void half_gemm(benchmark::State& state) {
+  const PooledTarget target;
+  const int64_t n = state.range(0);
+  const Temporary all = target.random({3, n, n}, DType::kFloat16);
+  measure(state, target, "GFLOP/s", 2 * n * n * n, [&] { matmul(target, all.at(0, 0), all.at(0, 1), all.at(0, 2)); });
 }
 
 enum class Pass : uint8_t { kForward, kInputGrad, kFilterGrad };
@@ -236,6 +244,7 @@ void add_cases() {
       ->ArgNames({"n", "ta", "tb"})
       ->ArgsProduct({{512, 768, 1000, 1024, 1536, 2048}, {0, 1}, {0, 1}});
   add_case("gemm", gemm)->ArgNames({"n", "ta", "tb"})->Args({4096, 0, 0});
+  add_case("gemm_float16", half_gemm)->ArgName("n")->Arg(4096);
 
   for (auto* cases :
        {add_case("conv", convolution<Pass::kForward>), add_case("conv_input_grad", convolution<Pass::kInputGrad>),
@@ -278,6 +287,10 @@ void add_cases() {
   add_stream("sum_rows", 4, [](M m) { sum_to(m.target, m.x, m.out.sliced(1, 0, 1)); });
   add_stream("sum_columns", 4, [](M m) { sum_to(m.target, m.x, m.out.sliced(0, 0, 1)); });
   add_stream("softmax", 8, [](M m) { softmax(m.target, m.x, 1, m.out); });
+  add_stream("layer_norm", 8, [](M m) {
+    const Norm norm{.x = m.x, .axes = only_axis(1), .scale = m.y.at(0, 0), .bias = m.y.at(0, 1), .epsilon = 1e-5};
+    layer_norm(m.target, norm, m.out, {}, {});
+  });
   add_stream("uniform", 4, [](M m) { uniform(m.target, {}, 0, 1, m.out); });
 }
 

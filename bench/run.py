@@ -4,30 +4,43 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from shutil import which
 from statistics import median
 
 FOLDER = Path(__file__).resolve().parent
 ROUNDS = 9
-TORCH_TARGETS = dict.fromkeys(["gemm", "add", "cast", "tril"], 0.85)
-ENGINE_TARGETS = {"gemm": 0.85} | dict.fromkeys(
-    ["transpose", "concat", "gather", "scatter", "sum_all", "sum_rows", "sum_columns"], 0.6
+TORCH_TARGETS = {"gemm": 0.85, "gemm_float16": 0.35, "attention": 0.6} | dict.fromkeys(
+    ["add", "cast", "tril", "sum_rows", "sum_columns", "softmax", "layer_norm", "transpose"], 0.9
 )
-MODEL_TARGETS = {
-    "ocr_det": 0.5,
-    "ocr_rec": 0.5,
-    "resnet50_infer": 0.5,
-    "resnet50_infer_eager": 2.5,
-    "resnet18_train": 2.5,
-    "mobilenetv3_train": 1.0,
-    "lstm_train": 1.0,
+ENGINE_TARGETS = (
+    {"gemm": 0.85, "matvec_float32": 0.7, "matvec_bfloat16": 0.7, "matvec_int8": 2, "matvec_int4": 2}
+    | dict.fromkeys(["route_out", "route_back"], 0.8)
+    | dict.fromkeys(["transpose", "concat", "gather", "scatter", "sum_all", "sum_rows", "sum_columns"], 0.6)
+)
+# For each model, its rivals and the target against each.
+MODEL_TARGETS: dict[str, dict[str, float]] = {
+    **{name: {"cpu": 1, "onnxruntime": 1, "openvino": 0.8} for name in ("ocr_det", "ocr_rec", "resnet50_infer")},
+    "resnet50_infer_eager": {"cpu": 2.5},
+    "resnet18_train": {"cpu": 4},
+    "mobilenetv3_train": {"cpu": 2},
+    "lstm_train": {"cpu": 1},
+    "encoder_train": {"cpu": 4},
+    "llm_generate": {"cpu": 2},
+    "tiny_ops": {"cpu": 0.5},
 }
+TORCH_MODEL_TARGETS = {"resnet50_infer_32": {"torch": 0.9}, "resnet50_train_32": {"torch": 0.7}}
+ALL_REDUCE_TARGET = 0.7
 MEMORY_TARGET = 1.5
+HAS_TORCH = find_spec("torch") is not None and which("nvidia-smi") is not None
+Row = tuple[str, float, float]  # a label, a speed and its target
 
 
 def verdict(speed: float | None, target: float | None) -> str:
@@ -49,7 +62,7 @@ def time_engines(program: Path, only: str) -> None:
         return
     report = json.loads(output)
     device = report["context"]["device"]
-    beside_torch = "NVIDIA" in device and find_spec("torch") is not None
+    beside_torch = "NVIDIA" in device and HAS_TORCH
     print(f"Engines on {device}, beside its own copy and {report['context']['openblas']}")
     for case in report["benchmarks"]:
         name = case["name"].split("/iterations")[0]
@@ -65,7 +78,8 @@ class Worker:
     """A process that holds one model on one device."""
 
     def __init__(self, name: str, device: str) -> None:
-        command = [sys.executable, str(FOLDER / "models.py"), name, device]
+        script = "models.py" if device in ("cpu", "opencl") else "peers.py"
+        command = [sys.executable, str(FOLDER / script), name, device]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, text=True, bufsize=1, **pipes)  # type: ignore[call-overload]
         self.peak = 0.0
@@ -83,31 +97,57 @@ class Worker:
         self.process.communicate()
 
 
-def time_model(name: str) -> None:
+def report(label: str, pairs: list[tuple[float, float]], target: float, note: str = "") -> Row:
+    times = "".join(f"{median(each) * 1e3:8.1f} ms" for each in zip(*pairs))
+    speed = median(theirs / ours for ours, theirs in pairs)
+    print(f"{label:36}{times}{verdict(speed, target):20}{note}".rstrip(), flush=True)
+    return label, speed, target
+
+
+def time_model(name: str, targets: dict[str, float]) -> list[Row]:
     # A compiler's memory is no part of the model's, so a first process fills the program cache.
     first = Worker(name, "opencl")
     first.seconds()
     first.close()
-    ours, cpus = Worker(name, "opencl"), Worker(name, "cpu")
-    pairs = [(ours.seconds(), cpus.seconds()) for _ in range(1 + ROUNDS)][1:]
+    ours, rows = Worker(name, "opencl"), []
+    for device, target in targets.items():
+        rival = Worker(name, device)
+        pairs = [(ours.seconds(), rival.seconds()) for _ in range(1 + ROUNDS)][1:]
+        rival.close()
+        memory = ours.peak / rival.peak
+        note = f"{memory:6.2f}  {'meets' if memory <= MEMORY_TARGET else 'MISSES'} {MEMORY_TARGET}"
+        rows.append(report(f"{name} / {device}", pairs, target, note if device == "cpu" else ""))
     ours.close()
-    cpus.close()
-    times = "".join(f"{median(each) * 1e3:8.0f} ms" for each in zip(*pairs))
-    speed, memory = median(b / a for a, b in pairs), ours.peak / cpus.peak
-    memory_verdict = f"{memory:6.2f}  {'meets' if memory <= MEMORY_TARGET else 'MISSES'} {MEMORY_TARGET}"
-    print(f"{name:22}{times}{verdict(speed, MODEL_TARGETS[name]):20}{memory_verdict}", flush=True)
+    return rows
+
+
+def time_all_reduce() -> Row:
+    launcher = [sys.executable, "-m", "paddle.distributed.launch", "--host=127.0.0.1", "--ips=127.0.0.1"]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*launcher, "--devices=0,0", str(FOLDER / "all_reduce.py"), "times.json"]
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "POD_IP": "127.0.0.1"}
+        finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        if finished.returncode != 0:
+            sys.exit(finished.stdout + finished.stderr)
+        return report("all_reduce / gloo", json.loads(Path(folder, "times.json").read_text()), ALL_REDUCE_TARGET)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default=".", help="a regular expression for the names of the cases")
     parser.add_argument("--engines", type=Path, default=FOLDER.parent / "build/develop/engine_benchmarks")
+    parser.add_argument("--chart", type=Path, help="draw the models' speeds into this picture")
     options = parser.parse_args()
     time_engines(options.engines, options.only)
-    if names := [name for name in MODEL_TARGETS if re.search(options.only, name)]:
-        print(f"\n{'Models':22}{'opencl':>11}{'cpu':>11}{'speed':>6}{'':14}{'peak memory over cpu'}")
-        for name in names:
-            time_model(name)
+    print(f"\n{'Model / rival':36}{'ours':>11}{'rival':>11}{'speed':>6}{'':14}peak memory over cpu")
+    rows = []
+    for name, targets in (MODEL_TARGETS | (TORCH_MODEL_TARGETS if HAS_TORCH else {})).items():
+        rows += time_model(name, targets) if re.search(options.only, name) else []
+    rows += [time_all_reduce()] if re.search(options.only, "all_reduce") else []
+    if options.chart and rows:
+        import chart
+
+        chart.draw(rows, options.chart)
 
 
 if __name__ == "__main__":

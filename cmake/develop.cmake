@@ -12,3 +12,14 @@ target_link_libraries(native_tests PRIVATE compute GTest::gmock_main)
 add_executable(engine_benchmarks bench/engines.cc)
 target_include_directories(engine_benchmarks PRIVATE tests/native)
 target_link_libraries(engine_benchmarks PRIVATE compute benchmark::benchmark PkgConfig::OpenBLAS)
+
+add_library(opencl_faults MODULE tests/faults/shim.cc)
+target_compile_definitions(opencl_faults PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(opencl_faults PRIVATE ${CMAKE_DL_LIBS})
+
+if(PADDLE_OPENCL_PLUGIN)  # for clang-tidy; the example builds itself with Paddle's tool
+  add_library(custom_op_example OBJECT EXCLUDE_FROM_ALL examples/custom_op/squared_relu.cc)
+  target_include_directories(custom_op_example PRIVATE include)
+  target_include_directories(custom_op_example SYSTEM PRIVATE ${paddle_folder}/include ${paddle_folder}/include/third_party)
+  target_compile_definitions(custom_op_example PRIVATE PADDLE_NO_PYTHON)
+endif()

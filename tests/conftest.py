@@ -21,13 +21,18 @@ LAUNCHED = set()
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="every op in every dtype, and the slow tests")
+    parser.addoption("--skip-large", action="store_true", help="for slow drivers")
     parser.addoption("--every-kernel", action="store_true", help="fail if a registered kernel never ran")
     parser.addoption("--launched", type=Path, help="add the kernels that ran to this file")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    wanted = {
+        "full": config.getoption("--full"),
+        "huge": config.getoption("-m") == "huge",
+        "large": not config.getoption("--skip-large"),
+    }
+    items[:] = [item for item in items if all(wanted.get(mark.name, True) for mark in item.iter_markers())]
 
 
 @pytest.fixture(autouse=True)

@@ -43,6 +43,11 @@ def test_the_report_checks_each_device():
     assert "self-check passed" in report
 
 
+def test_the_selftest_checks_every_engine():
+    finished = subprocess.run([sys.executable, "-m", "paddle_opencl", "selftest"], capture_output=True, text=True)
+    assert (finished.returncode, "17 of 17 checks passed" in finished.stdout) == (0, True), finished.stdout
+
+
 def test_without_a_driver(tmp_path):
     finished = run_script(f"{ON_CPU}; {REPORT}", status=1, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
     assert "no OpenCL driver" in reason(finished)

@@ -9,24 +9,10 @@ import pytest
 from paddle import nn
 
 from harness import assert_close, measuring
+from harness.networks import predictor_of, small_net
 
 BLOCK = 256  # numpy() downloads the whole block that a small tensor lies in
 IMAGES = np.random.default_rng(0).standard_normal((4, 3, 32, 32), "float32")
-
-
-def small_net():
-    return nn.Sequential(
-        nn.Conv2D(3, 8, 3, padding=1),
-        nn.BatchNorm2D(8),
-        nn.Hardswish(),
-        nn.MaxPool2D(2),
-        nn.Conv2D(8, 8, 3, 2, groups=8),
-        nn.Upsample(scale_factor=2),
-        nn.Conv2DTranspose(8, 4, 2, 2),
-        nn.AdaptiveAvgPool2D(2),
-        nn.Flatten(),
-        nn.Linear(16, 10),
-    )
 
 
 def twins(make):
@@ -63,10 +49,7 @@ def test_training_follows_the_cpu(static):
 
 def test_a_predictor_copies_only_its_input_and_output(tmp_path):
     on_cpu, on_device = twins(small_net)
-    paddle.jit.save(on_device.eval(), str(tmp_path / "net"), [paddle.static.InputSpec([None, 3, None, None])])
-    config = paddle.inference.Config(str(tmp_path / "net.json"), str(tmp_path / "net.pdiparams"))
-    config.enable_custom_device("opencl")
-    predictor = paddle.inference.create_predictor(config)
+    predictor = predictor_of(on_device, tmp_path)
     predictor.run([paddle.ones([1, 3, 16, 16])])
     with measuring() as moved:
         scores = predictor.run([paddle.to_tensor(IMAGES)])[0].numpy()

@@ -1,7 +1,10 @@
 """`python -m paddle_opencl`: lists the devices and checks that each computes correctly, or says what to install."""
 
 import argparse
+import os
+import platform
 import sys
+from collections.abc import Callable
 from importlib.metadata import requires, version
 from pathlib import Path
 
@@ -11,6 +14,7 @@ import paddle
 from paddle_opencl import _native
 from paddle_opencl._check import check
 from paddle_opencl._drivers import driver_problems
+from paddle_opencl._selftest import selftest
 from paddle_opencl._tune import tune
 
 INSTALL_A_DRIVER = """\
@@ -59,8 +63,12 @@ def self_check(place: str) -> bool:
     return verdict == "passed"
 
 
-def report() -> None:
+def report(check_device: Callable[[str], bool]) -> None:
     print(f"paddle-opencl {version('paddle-opencl')} on Paddle {paddle.__version__}")
+    print(f"Python {platform.python_version()} on {platform.platform()}")
+    for name, value in sorted(os.environ.items()):
+        if name.startswith(("PADDLE_OPENCL_", "OPENCL_", "OCL_ICD_", "POCL_", "RUSTICL_")):
+            print(f"{name}={value}")
     (needed,) = (each for each in requires("paddle-opencl") or [] if each.startswith("paddlepaddle"))
     if needed != f"paddlepaddle=={paddle.__version__}":
         sys.exit(f"This Paddle cannot load the plugin. Run: pip install {needed}")
@@ -82,17 +90,18 @@ def report() -> None:
     for number, device in enumerate(devices):
         print(describe(number, device), flush=True)
         if device.visible_as >= 0:
-            verdicts.append(self_check(f"opencl:{device.visible_as}"))
+            verdicts.append(check_device(f"opencl:{device.visible_as}"))
     sys.exit(0 if verdicts and all(verdicts) else 1)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m paddle_opencl", description=__doc__)
     commands = parser.add_subparsers(dest="command")
+    commands.add_parser("selftest", help="check every engine, and print a report for a bug tracker")
     commands.add_parser("tune", help="search the fastest tile sizes for each device, and save them")
     checking = commands.add_parser("check", help="list a model's ops that would run on the CPU")
     checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
     options = parser.parse_args()
     if options.command == "check":
         sys.exit(0 if check(options.model) else 1)
-    tune() if options.command == "tune" else report()
+    tune() if options.command == "tune" else report(selftest if options.command == "selftest" else self_check)

@@ -3,7 +3,6 @@
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +14,7 @@ from paddle import nn
 from tqdm import tqdm
 
 from paddle_opencl import _native
+from paddle_opencl._predictor import predictor_for
 
 ROUNDS = 9
 WORTHWHILE = 1.03  # smaller gains are mostly noise
@@ -32,25 +32,19 @@ def products(dtype: str) -> Work:
     ]
 
 
-def predictor(device: int) -> Work:
+def predictor() -> Work:
     layers = [
         nn.Conv2D(i, o, taps, padding="SAME")
         for i, o, taps in [(64, 64, 3), (64, 256, 1), (256, 128, 1), (128, 128, 3)]
     ]
     images = paddle.randn([4, 64, 56, 56])
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        paddle.jit.save(nn.Sequential(*layers).eval(), f"{folder}/net", [paddle.static.InputSpec(images.shape)])
-        config = paddle.inference.Config(f"{folder}/net.json", f"{folder}/net.pdiparams")
-        config.enable_custom_device("opencl", device)
-        config.disable_glog_info()
-        network = paddle.inference.create_predictor(config)
+    network = predictor_for(nn.Sequential(*layers), images)
     return lambda: [network.run([images])[0].clone()]
 
 
-def work_for(knob: str, device: int) -> Work:
+def work_for(knob: str) -> Work:
     if knob in ("rows_kib", "winograd_kib"):
-        return predictor(device)
+        return predictor()
     if knob == "group":
         x, multiply = paddle.randn([2048, 2048]), products("float32")
         return lambda: [x + x, x.sum(0), nn.functional.softmax(x), *multiply()]
@@ -94,7 +88,7 @@ def search(device: int, knobs: list[list[str]]) -> Choices:
         for each in dict.fromkeys(all_.split(","))
         if each != default
     ]
-    works = {name: work_for(name, device) for name in best}
+    works = {name: work_for(name) for name in best}
     for name, value in tqdm(trials, f"opencl:{device}", unit="trial"):
         # A second look keeps a lucky round from being saved.
         if all(gain(device, works[name], best, best | {name: value}) > WORTHWHILE for _ in range(2)):

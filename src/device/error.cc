@@ -37,11 +37,17 @@ const char* status_name(cl_int status) {
 
 }  // namespace
 
+bool is_out_of_memory(int32_t status) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+}
+
+std::string failure_text(int32_t status, const char* action) {
+  return fmt::format("could not {}: the driver returned {} ({})", action, status_name(status), status);
+}
+
 void check(int32_t status, const char* action) {
   if (status == CL_SUCCESS) return;
-  const bool memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
-  fail(memory ? ErrorKind::kOutOfMemory : ErrorKind::kDriver, "could not {}: the driver returned {} ({})", action,
-       status_name(status), status);
+  throw Error(is_out_of_memory(status) ? ErrorKind::kOutOfMemory : ErrorKind::kDriver, failure_text(status, action));
 }
 
 }  // namespace paddle_opencl

@@ -31,7 +31,10 @@ void require(bool condition, fmt::format_string<Args...> format, Args&&... args)
   if (!condition) fail(ErrorKind::kInvalidArgument, format, std::forward<Args>(args)...);
 }
 
-// Throws unless an OpenCL status is CL_SUCCESS. `action` completes "could not ...".
+bool is_out_of_memory(int32_t status);
+// `action` completes "could not ...".
+std::string failure_text(int32_t status, const char* action);
+// Throws unless an OpenCL status is CL_SUCCESS.
 void check(int32_t status, const char* action);
 
 }  // namespace paddle_opencl

@@ -2,6 +2,7 @@
 
 #include "device/counters.h"
 #include "device/device.h"
+#include "device/health.h"
 #include "device/program_cache.h"
 
 namespace paddle_opencl {
@@ -10,24 +11,26 @@ namespace {
 // Without -w some drivers print warnings to the user's terminal.
 constexpr const char* kOptions = "-cl-std=CL1.2 -w";
 
-std::optional<cl::Program> load(Device& device, const ProgramCache::Binary& binary) {
+// Null if the driver no longer takes the binary.
+cl_kernel load(Device& device, const ProgramCache::Binary& binary, const std::string& name) {
   cl_int status = CL_SUCCESS;
-  cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
-  if (status != CL_SUCCESS || program.build(kOptions) != CL_SUCCESS) return std::nullopt;
-  ++counters().program_loads;
-  return program;
+  const cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
+  if (status != CL_SUCCESS || program.build(kOptions) != CL_SUCCESS) return nullptr;
+  cl_kernel kernel = clCreateKernel(program(), name.c_str(), nullptr);
+  if (kernel != nullptr) ++counters().program_loads;
+  return kernel;
 }
 
 cl::Program compile(Device& device, const Source& source) {
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source.text, false, &status);
-  check(status, "create a program");
+  check_work(device, status, "create a program");
   status = program.build(kOptions);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     fail(ErrorKind::kDriver, "{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
          program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true)));
   }
-  check(status, "build a program");
+  check_work(device, status, "build a program");
   ++counters().program_builds;
   return program;
 }
@@ -50,15 +53,14 @@ Kernel* build_kernel(Device& device, const Source& source) {
   Kernel& kernel = builder.kernels[{&device, source.text}];
   if (kernel.handle != nullptr) return &kernel;
 
-  std::optional<cl::Program> program;
-  if (const auto binary = builder.cache.load(key)) program = load(device, *binary);
-  if (!program) {
-    program = compile(device, source);
-    for (const auto& binary : program->getInfo<CL_PROGRAM_BINARIES>()) builder.cache.store(key, binary);
-  }
+  if (const auto binary = builder.cache.load(key)) kernel.handle = load(device, *binary, source.kernel_name);
+  if (kernel.handle != nullptr) return &kernel;
+
+  const cl::Program program = compile(device, source);
+  for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) builder.cache.store(key, binary);
   cl_int status = CL_SUCCESS;
-  kernel.handle = clCreateKernel((*program)(), source.kernel_name.c_str(), &status);
-  check(status, "create a kernel");
+  kernel.handle = clCreateKernel(program(), source.kernel_name.c_str(), &status);
+  check_work(device, status, "create a kernel");
   return &kernel;
 }
 

@@ -8,6 +8,7 @@
 
 #include "device/device.h"
 #include "device/error.h"
+#include "device/health.h"
 
 namespace paddle_opencl {
 namespace {
@@ -58,14 +59,17 @@ void* allocate(Device& device, int64_t bytes) {
          "a tensor of {} bytes is above the limit of {} bytes that opencl:{} has for one buffer", bytes, limits.buffer,
          device.index());
   }
-  // Drivers allocate lazily, and would otherwise report a full device only at some later launch.
+  // Some drivers would swap, or promise memory that is not there.
   if (allocated_bytes(device) + bytes > limits.memory) return nullptr;
   cl_int status = CL_SUCCESS;
   cl::Buffer buffer = make_buffer(device, bytes, status);
-  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) {
-    return nullptr;
+  if (status == CL_SUCCESS && !limits.cpu_shaped()) status = commit(device, buffer());
+  try {
+    check_work(device, status, "allocate a buffer");
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kOutOfMemory) return nullptr;
+    throw;
   }
-  check(status, "allocate a buffer");
   void* address = mmap(nullptr, bytes + kGap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address == MAP_FAILED) return nullptr;
 

@@ -12,13 +12,21 @@
 
 #include "device/settings.h"
 
-// A file is the driver's binary followed by its 64-bit XXH3 hash: drivers crash on damaged binaries.
+// A file is the driver's binary followed by its 64-bit XXH3 hash, seeded with the key's: drivers crash on damaged
+// binaries, and would run another program's.
 
 namespace paddle_opencl {
 
 namespace fs = std::filesystem;
+namespace {
 
 constexpr std::string_view kDraft = "draft-XXXXXX";
+
+XXH64_hash_t seal(std::string_view key, const ProgramCache::Binary& binary) {
+  return XXH3_64bits_withSeed(binary.data(), binary.size(), XXH3_64bits(key.data(), key.size()));
+}
+
+}  // namespace
 
 fs::path ProgramCache::default_folder() {
   const fs::path home = setting("HOME").value_or("");
@@ -49,7 +57,7 @@ std::optional<ProgramCache::Binary> ProgramCache::load(std::string_view key) con
   std::ifstream file(path, std::ios::binary);
   file.read(reinterpret_cast<char*>(binary.data()), std::ssize(binary));
   file.read(reinterpret_cast<char*>(&hash), sizeof(hash));
-  if (!file || hash != XXH3_64bits(binary.data(), binary.size())) return std::nullopt;
+  if (!file || hash != seal(key, binary)) return std::nullopt;
   fs::last_write_time(path, fs::file_time_type::clock::now(), error);
   return binary;
 }
@@ -64,7 +72,7 @@ void ProgramCache::store(std::string_view key, const Binary& binary) {
   const int descriptor = mkstemp(draft.data());
   if (descriptor < 0) return;
   close(descriptor);
-  const XXH64_hash_t hash = XXH3_64bits(binary.data(), binary.size());
+  const XXH64_hash_t hash = seal(key, binary);
   std::ofstream file(draft, std::ios::binary);
   file.write(reinterpret_cast<const char*>(binary.data()), std::ssize(binary));
   file.write(reinterpret_cast<const char*>(&hash), sizeof(hash));

@@ -8,6 +8,7 @@
 
 #include "device/counters.h"
 #include "device/device.h"
+#include "device/health.h"
 #include "device/process.h"
 #include "device/trace.h"
 #include "device/worker.h"
@@ -19,8 +20,11 @@ namespace {
 constexpr int64_t kLaunchesPerFlush = 16;
 // Waking a CPU driver's threads costs more than a small kernel does, so this many wait to start together.
 constexpr int kMostHeld = 64;
-// The host runs at most twice this far ahead of the device.
-constexpr int64_t kLaunchesPerCheckpoint = 2048;
+// The host runs at most two checkpoints ahead of the device. They close up while the device takes longer than this from
+// one to the next, so that Ctrl-C and exit never have long to wait.
+constexpr std::chrono::milliseconds kLongestLead(250);
+constexpr int64_t kClosestCheckpoints = 16;
+constexpr int64_t kFarthestCheckpoints = 256;
 // Uploads are copied aside so that they need no wait, while those copies total less than this.
 constexpr int64_t kStagingBytes = 16 << 20;
 
@@ -32,12 +36,24 @@ struct Fault {
   int64_t size;
 };
 
-bool complete(const cl::Event& event) {
+// CL_COMPLETE, more while it is pending, or an error.
+cl_int progress(const cl::Event& event) {
   cl_int status = CL_SUCCESS;
   const cl_int state = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
-  check(status, "query an event");
-  check(std::min(state, 0), "run queued work");
+  return status != CL_SUCCESS ? status : state;
+}
+
+bool complete(Device& device, const cl::Event& event) {
+  const cl_int state = progress(event);
+  check_work(device, std::min(state, 0), "run queued work");
   return state == CL_COMPLETE;
+}
+
+void wait_for(Device& device, const cl::Event& event) {
+  const cl_int status = event.wait();
+  // The event knows why it failed.
+  check_work(device, status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ? progress(event) : status,
+             "run queued work");
 }
 
 }  // namespace
@@ -45,9 +61,9 @@ bool complete(const cl::Event& event) {
 struct Event::State {
   std::mutex mutex;
   cl::Event marker;
-  const Device* device = nullptr;
+  Device* device = nullptr;
 
-  std::pair<cl::Event, const Device*> latest() {
+  std::pair<cl::Event, Device*> latest() {
     require_original_process();
     const std::scoped_lock lock(mutex);
     return {marker, device};
@@ -59,18 +75,19 @@ Event::~Event() = default;
 
 bool Event::reached() const {
   const auto [marker, device] = state_->latest();
-  return device == nullptr || complete(marker);
+  return device == nullptr || complete(*device, marker);
 }
 
 void Event::synchronize() const {
-  if (const auto [marker, device] = state_->latest(); device != nullptr) check(marker.wait(), "wait for an event");
+  if (const auto [marker, device] = state_->latest(); device != nullptr) wait_for(*device, marker);
 }
 
 double Event::milliseconds_until(const Event& later) const {
   const auto [start, device] = state_->latest();
   const auto [end, later_device] = later.state_->latest();
   require(device != nullptr && device == later_device, "both events must have been recorded, on one device");
-  check(cl::WaitForEvents({start, end}), "wait for an event");
+  wait_for(*device, start);
+  wait_for(*device, end);
   const auto time = [](const cl::Event& marker) {
     return static_cast<int64_t>(marker.getProfilingInfo<CL_PROFILING_COMMAND_END>());
   };
@@ -86,6 +103,7 @@ struct Stream::State {
   Device& device;
   cl::CommandQueue commands;
   std::atomic<int64_t> launches;
+  std::atomic<int64_t> next_checkpoint = kClosestCheckpoints;
   std::atomic<int> openings;
   std::atomic<bool> shared;
 
@@ -95,6 +113,7 @@ struct Stream::State {
 
   std::mutex mutex;  // guards the rest
   cl::Event checkpoint;
+  int64_t checkpoint_spacing = kClosestCheckpoints;
   std::deque<Staged> staged;
   int64_t staged_bytes = 0;
   cl::Buffer fault;
@@ -103,6 +122,8 @@ struct Stream::State {
   std::optional<Worker> host;
 
   explicit State(Device& owner) : device(owner), commands(new_queue()) {}
+
+  void check(cl_int status, const char* action) const { check_work(device, status, action); }
 
   cl::CommandQueue new_queue() const {
     cl_int status = CL_SUCCESS;
@@ -144,7 +165,9 @@ struct Stream::State {
     const std::scoped_lock lock(launching);
     const bool holds = grid.groups == 1 && device.info().kind == DeviceKind::kCpu && openings == 0 && !shared;
     const bool first = holds && held == 0;
-    if (first) gate = cl::UserEvent(device.context());
+    cl_int status = CL_SUCCESS;
+    if (first) gate = cl::UserEvent(device.context(), &status);
+    check(status, "launch a kernel");
     check(clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &group_size, first ? 1 : 0,
                                  first ? &gate() : nullptr,
                                  Traced({.device = device.index(),
@@ -167,16 +190,24 @@ struct Stream::State {
   void pace() {
     const int64_t count = ++launches;
     if (count % kLaunchesPerFlush == 0) check(commands.flush(), "flush a stream");
-    if (count % kLaunchesPerCheckpoint != 0) return;
+    if (count < next_checkpoint) return;
     const std::scoped_lock lock(mutex);
-    if (const cl::Event previous = std::exchange(checkpoint, mark()); previous() != nullptr) {
-      check(previous.wait(), "run queued work");
-    }
+    if (count < next_checkpoint) return;  // another thread was first
+    const auto start = std::chrono::steady_clock::now();
+    if (const cl::Event previous = std::exchange(checkpoint, mark()); previous() != nullptr) wait_for(device, previous);
+    const bool slow = std::chrono::steady_clock::now() - start > kLongestLead;
+    checkpoint_spacing =
+        std::clamp(slow ? checkpoint_spacing / 8 : checkpoint_spacing * 2, kClosestCheckpoints, kFarthestCheckpoints);
+    next_checkpoint = count + checkpoint_spacing;
   }
 
   void release_staged() {
-    for (; !staged.empty() && complete(staged.front().written); staged.pop_front()) {
+    while (!staged.empty()) {
+      const cl_int state = progress(staged.front().written);
+      if (state > CL_COMPLETE) return;
       staged_bytes -= std::ssize(staged.front().bytes);
+      staged.pop_front();
+      check(state, "copy to the device");
     }
   }
 
@@ -187,9 +218,10 @@ struct Stream::State {
 
   void raise_fault() {
     device.raise_deferred();
-    if (!std::exchange(may_have_fault, false)) return;
+    if (!may_have_fault) return;
     Fault found{};
     check(queue()->enqueueReadBuffer(fault, CL_TRUE, 0, sizeof(found), &found), "read the index check");
+    may_have_fault = false;
     if (found.raised == 0) return;
     clear_fault();
     fail(ErrorKind::kOutOfRange, "[{}] index {} is out of range for an axis of size {}",
@@ -226,23 +258,25 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
   state_->release_staged();
   Traced traced = state_->traced(Activity::Kind::kUpload, bytes);
   if (state_->staged_bytes + bytes > kStagingBytes) {
-    check(clEnqueueWriteBuffer(queue->get(), to.buffer, CL_TRUE, to.offset, bytes, from, 0, nullptr, traced.event()),
-          "copy to the device");
+    state_->check(
+        clEnqueueWriteBuffer(queue->get(), to.buffer, CL_TRUE, to.offset, bytes, from, 0, nullptr, traced.event()),
+        "copy to the device");
     return;
   }
   const auto* source = static_cast<const std::byte*>(from);
   State::Staged copy{.bytes = {source, source + bytes}, .written = {}};
-  check(queue->enqueueWriteBuffer(buffer, CL_FALSE, to.offset, bytes, copy.bytes.data(), nullptr, &copy.written),
-        "copy to the device");
+  state_->check(
+      queue->enqueueWriteBuffer(buffer, CL_FALSE, to.offset, bytes, copy.bytes.data(), nullptr, &copy.written),
+      "copy to the device");
   traced.share(copy.written());
   state_->staged.push_back(std::move(copy));
   state_->staged_bytes += bytes;
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
-  check(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr,
-                            state_->traced(Activity::Kind::kDownload, bytes).event()),
-        "copy from the device");
+  state_->check(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr,
+                                    state_->traced(Activity::Kind::kDownload, bytes).event()),
+                "copy from the device");
   counters().bytes_to_host += bytes;
   const std::scoped_lock lock(state_->mutex);
   state_->raise_fault();
@@ -252,9 +286,9 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
   const bool same_buffer = to.buffer == from.buffer;
   if (same_buffer && to.offset == from.offset) return;
   const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
-    check(clEnqueueCopyBuffer(state_->queue()->get(), source, target, source_offset, target_offset, bytes, 0, nullptr,
-                              state_->traced(Activity::Kind::kCopy, bytes).event()),
-          "copy on the device");
+    state_->check(clEnqueueCopyBuffer(state_->queue()->get(), source, target, source_offset, target_offset, bytes, 0,
+                                      nullptr, state_->traced(Activity::Kind::kCopy, bytes).event()),
+                  "copy on the device");
   };
   if (to.device != from.device) {  // devices share no context
     std::vector<std::byte> host(bytes);
@@ -263,7 +297,7 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
   } else if (same_buffer && std::abs(to.offset - from.offset) < bytes) {  // OpenCL refuses overlapping copies
     cl_int status = CL_SUCCESS;
     const cl::Buffer aside(device().context(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
-    check(status, "allocate a buffer");
+    state_->check(status, "allocate a buffer");
     enqueue(aside(), 0, from.buffer, from.offset);
     enqueue(to.buffer, to.offset, aside(), 0);
   } else {
@@ -273,8 +307,9 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
 }
 
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
-  check(clEnqueueFillBuffer(state_->queue()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
-        "fill a buffer");
+  state_->check(
+      clEnqueueFillBuffer(state_->queue()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
+      "fill a buffer");
 }
 
 void Stream::run_on_host(std::function<void(cl_command_queue)> work) {
@@ -284,12 +319,14 @@ void Stream::run_on_host(std::function<void(cl_command_queue)> work) {
     state_->host.emplace();
   }
   const cl::Event ready = state_->mark();
-  cl::UserEvent done(device().context());
+  cl_int status = CL_SUCCESS;
+  cl::UserEvent done(device().context(), &status);
+  state_->check(status, "create an event");
   const std::vector<cl::Event> awaited{done};
-  check(state_->queue()->enqueueBarrierWithWaitList(&awaited), "wait for the host");
+  state_->check(state_->queue()->enqueueBarrierWithWaitList(&awaited), "wait for the host");
   state_->host->add([this, ready, done, work = std::move(work)]() mutable {
     try {
-      check(ready.wait(), "run queued work");
+      wait_for(device(), ready);
       work(state_->host_copies());
     } catch (...) {
       device().defer(std::current_exception());
@@ -318,14 +355,14 @@ void Stream::wait(const Event& event) {
     return;
   }
   const std::vector<cl::Event> markers{marker};
-  check(state_->queue()->enqueueBarrierWithWaitList(&markers), "wait for an event");
+  state_->check(state_->queue()->enqueueBarrierWithWaitList(&markers), "wait for an event");
 }
 
 bool Stream::idle() {
   // A new marker takes a moment to complete even on an idle queue.
   const cl::Event marker = state_->mark();
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
-  while (!complete(marker)) {
+  while (!complete(device(), marker)) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::yield();
   }
@@ -333,7 +370,7 @@ bool Stream::idle() {
 }
 
 void Stream::synchronize() {
-  check(state_->queue()->finish(), "run queued work");
+  state_->check(state_->queue()->finish(), "run queued work");
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
   state_->raise_fault();
@@ -348,7 +385,7 @@ cl_mem Stream::fault_record() {
     cl_int status = CL_SUCCESS;
     state_->fault =
         cl::Buffer(device().context(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof(none), &none, &status);
-    check(status, "allocate a buffer");
+    state_->check(status, "allocate a buffer");
   }
   return state_->fault();
 }

@@ -1,9 +1,13 @@
 #include "device/device.h"
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <filesystem>
+#include <thread>
 
+#include "compute/map/map.h"
 #include "device/program_cache.h"
 #include "plain_target.h"
 
@@ -72,6 +76,49 @@ TEST(ProgramCache, ReturnsWhatWasStoredAndNothingDamaged) {
   std::filesystem::resize_file(*std::filesystem::directory_iterator(folder), 50);
   EXPECT_EQ(cache.load("key"), std::nullopt);
   std::filesystem::remove_all(folder);
+}
+
+TEST(ProgramCache, KeepsWithinItsLimit) {
+  const std::filesystem::path folder = testing::TempDir() + "bounded-" + std::to_string(getpid());
+  ProgramCache cache(folder, 10'000);
+  for (int i = 0; i < 100; ++i) cache.store(std::to_string(i), ProgramCache::Binary(292, 1));
+  EXPECT_THAT(std::distance(std::filesystem::directory_iterator(folder), {}),
+              testing::AllOf(testing::Gt(25), testing::Le(33)));
+  std::filesystem::remove_all(folder);
+}
+
+TEST(ProgramCache, LeavesNothingOnAFullDisk) {
+  const std::filesystem::path folder = testing::TempDir() + "full-" + std::to_string(getpid());
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tight{.rlim_cur = 50, .rlim_max = usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  ProgramCache(folder).store("key", ProgramCache::Binary(100, 1));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+  std::filesystem::remove_all(folder);
+}
+
+TEST(Stream, ServesEightThreadsAndASecondStream) {
+  const PlainTarget target;
+  Stream* second = device_at(0).create_stream();
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int32_t i = 0; i < 8; ++i) {
+    threads.emplace_back([&, i] {
+      const auto x = target.upload<int32_t>(DType::kInt32, {2}, {0, 1});
+      for (int step = 0; step < 100; ++step) compute::map(target, "x, step => x + step", {x, i}, {x});
+      Event added;
+      target.stream().record(added);
+      second->wait(added);
+      std::array<int32_t, 2> found{};
+      second->download(found.data(), {.buffer = x.buffer}, sizeof(found));
+      EXPECT_THAT(found, ElementsAre(100 * i, 100 * i + 1));
+    });
+  }
+  threads.clear();
+  device_at(0).destroy_stream(second);
 }
 
 }  // namespace

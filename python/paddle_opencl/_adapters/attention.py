@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 from paddle.nn.attention.sdpa import SDPBackend
 
-from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
+from paddle_opencl._adapters._patching import Function, holds, is_current, refuses, wraps
 
 LARGEST_HEAD = 256
 SDPA = "paddle.nn.functional.sdpa"
@@ -46,6 +46,11 @@ def apply() -> None:
     @wraps(paddle, "get_flags")
     def get_flags(original: Function, flags: Any) -> Any:
         return {flags[0]: True} if flags == ["FLAGS_cudnn_deterministic"] and is_current() else original(flags)
+
+    no_sparse_masks = NotImplementedError(
+        "opencl has no flashmask_attention with row indices; give scaled_dot_product_attention the mask as a tensor"
+    )
+    refuses(paddle._C_ops, "flashmask_attention", no_sparse_masks, lambda query, *_: holds(query))
 
     # Only the math route is handed the scale and the mask itself, so the real choice is made there.
     @wraps(SDPA, "select_sdp_for_sdpa")
