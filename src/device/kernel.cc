@@ -11,6 +11,13 @@ namespace {
 // Without -w some drivers print warnings to the user's terminal.
 constexpr const char* kOptions = "-cl-std=CL1.2 -w";
 
+// Rusticl 22.3 gets the size of an array of arrays wrong, and so lays others over it. An argument shows that.
+bool has_short_tables(Device& device) {
+  if (device.info().platform != "rusticl") return false;  // spares other drivers a build
+  const cl::Program probe(device.context(), "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}", true);
+  return cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
+}
+
 // Null if the driver no longer takes the binary.
 cl_kernel load(Device& device, const ProgramCache::Binary& binary, const std::string& name) {
   cl_int status = CL_SUCCESS;
@@ -22,10 +29,11 @@ cl_kernel load(Device& device, const ProgramCache::Binary& binary, const std::st
 }
 
 cl::Program compile(Device& device, const Source& source) {
+  const std::string options = std::string(kOptions) + (has_short_tables(device) ? " -DSHORT_TABLES" : "");
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source.text, false, &status);
   check_work(device, status, "create a program");
-  status = program.build(kOptions);
+  status = program.build(options.c_str());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     fail(ErrorKind::kDriver, "{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
          program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true)));

@@ -100,9 +100,22 @@ struct Stream::State {
     cl::Event written;
   };
 
+  // The calls of run_beside() since the last other command.
+  struct Abreast {
+    struct Job {
+      Location start;
+      int64_t bytes;
+      bool writes;
+      cl::Event done;
+    };
+    int64_t launches = -1;
+    std::vector<cl::Event> after;
+    std::vector<Job> running;
+  };
+
   Device& device;
   cl::CommandQueue commands;
-  std::atomic<int64_t> launches;
+  std::atomic<int64_t> launches;  // and other commands that use memory
   std::atomic<int64_t> next_checkpoint = kClosestCheckpoints;
   std::atomic<int> openings;
   std::atomic<bool> shared;
@@ -119,6 +132,7 @@ struct Stream::State {
   cl::Buffer fault;
   bool may_have_fault = false;
   cl::CommandQueue host_copies;
+  Abreast abreast;
   std::optional<Worker> host;
 
   explicit State(Device& owner) : device(owner), commands(new_queue()) {}
@@ -201,6 +215,29 @@ struct Stream::State {
     next_checkpoint = count + checkpoint_spacing;
   }
 
+  bool is_abreast() const { return abreast.launches == launches && !shared; }
+
+  // What follows in the stream waits for the event that this returns.
+  cl::Event hand_over(Worker& thread, const std::vector<cl::Event>& awaited,
+                      std::function<void(cl_command_queue)> work) {
+    if (host_copies() == nullptr) host_copies = new_queue();
+    cl_int status = CL_SUCCESS;
+    cl::UserEvent done(device.context(), &status);
+    check(status, "create an event");
+    const std::vector<cl::Event> barrier{done};
+    check(queue()->enqueueBarrierWithWaitList(&barrier), "wait for the host");
+    thread.add([&owner = device, copies = host_copies, awaited, done, work = std::move(work)]() mutable {
+      try {
+        for (const cl::Event& event : awaited) wait_for(owner, event);
+        work(copies());
+      } catch (...) {
+        owner.defer(std::current_exception());
+      }
+      done.setStatus(CL_COMPLETE);  // some drivers do not outlive an event that fails
+    });
+    return done;
+  }
+
   void release_staged() {
     while (!staged.empty()) {
       const cl_int state = progress(staged.front().written);
@@ -254,6 +291,7 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
   const State::Open queue = state_->queue();
   const cl::Buffer buffer(to.buffer, true);
   counters().bytes_to_device += bytes;
+  ++state_->launches;
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
   Traced traced = state_->traced(Activity::Kind::kUpload, bytes);
@@ -307,6 +345,7 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
 }
 
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
+  ++state_->launches;
   state_->check(
       clEnqueueFillBuffer(state_->queue()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
       "fill a buffer");
@@ -314,25 +353,24 @@ void Stream::fill(Location to, uint8_t value, int64_t bytes) {
 
 void Stream::run_on_host(std::function<void(cl_command_queue)> work) {
   const std::scoped_lock lock(state_->mutex);
-  if (!state_->host) {
-    state_->host_copies = state_->new_queue();
-    state_->host.emplace();
+  if (!state_->host) state_->host.emplace();
+  state_->hand_over(*state_->host, {state_->mark()}, std::move(work));
+  ++state_->launches;
+}
+
+void Stream::run_beside(Worker& thread, Location start, int64_t bytes, bool writes,
+                        std::function<void(cl_command_queue)> work) {
+  const std::scoped_lock lock(state_->mutex);
+  State::Abreast& row = state_->abreast;
+  if (!state_->is_abreast()) row = {.launches = state_->launches, .after = {state_->mark()}, .running = {}};
+  std::erase_if(row.running, [](const auto& each) { return progress(each.done) == CL_COMPLETE; });
+  std::vector<cl::Event> awaited = row.after;
+  for (const auto& other : row.running) {
+    const bool meets = other.start.buffer == start.buffer && other.start.offset < start.offset + bytes &&
+                       start.offset < other.start.offset + other.bytes;
+    if (meets && (writes || other.writes)) awaited.push_back(other.done);
   }
-  const cl::Event ready = state_->mark();
-  cl_int status = CL_SUCCESS;
-  cl::UserEvent done(device().context(), &status);
-  state_->check(status, "create an event");
-  const std::vector<cl::Event> awaited{done};
-  state_->check(state_->queue()->enqueueBarrierWithWaitList(&awaited), "wait for the host");
-  state_->host->add([this, ready, done, work = std::move(work)]() mutable {
-    try {
-      wait_for(device(), ready);
-      work(state_->host_copies());
-    } catch (...) {
-      device().defer(std::current_exception());
-    }
-    done.setStatus(CL_COMPLETE);  // some drivers do not outlive an event that fails
-  });
+  row.running.push_back({start, bytes, writes, state_->hand_over(thread, awaited, std::move(work))});
 }
 
 cl_command_queue Stream::shared_queue() {
@@ -356,6 +394,11 @@ void Stream::wait(const Event& event) {
   }
   const std::vector<cl::Event> markers{marker};
   state_->check(state_->queue()->enqueueBarrierWithWaitList(&markers), "wait for an event");
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->is_abreast()) {
+    std::erase_if(state_->abreast.after, [](const cl::Event& each) { return progress(each) == CL_COMPLETE; });
+    state_->abreast.after.push_back(marker);
+  }
 }
 
 bool Stream::idle() {

@@ -77,9 +77,27 @@ class TestSizes:
             dist.P2POp(dist.isend, to_tensor(parts[RANK]), (RANK + 1) % RANKS),
             dist.P2POp(dist.irecv, x, (RANK - 1) % RANKS),
         ]
-        for task in dist.batch_isend_irecv(steps):
-            task.wait()
-        assert_same(x, parts[RANK - 1])
+        for order in (steps, steps[::-1]):
+            x.zero_()
+            for task in dist.batch_isend_irecv(order):
+                task.wait()
+            assert_same(x, parts[RANK - 1])
+
+
+def test_what_is_received_can_be_sent_on_at_once():
+    x = paddle.full([300_000], RANK + 5.0)
+    tasks = [dist.irecv(x, RANK - 1)] if RANK > 0 else []
+    tasks += [dist.isend(x, RANK + 1)] if RANK < RANKS - 1 else []
+    for task in tasks:
+        task.wait()
+    assert (x == 5).all()
+
+
+def test_a_rank_can_send_to_itself():
+    x = paddle.zeros([3])
+    for task in dist.batch_isend_irecv([dist.P2POp(dist.irecv, x, RANK), dist.P2POp(dist.isend, x + 4, RANK)]):
+        task.wait()
+    assert x.tolist() == [4] * 3
 
 
 def test_every_reduction_can_average():

@@ -94,8 +94,9 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
   // A query sees the keys up to its limit, so a key is seen by the queries from its limit on.
   VEC(int) limits[VECTORS];
   VEC(long) draws[VECTORS];
-  Index mask_offsets[VECTORS][W];
-  Line top, total, dots, sums[MY_FEATURES], other_sums[OWNS_KEYS ? MY_FEATURES : 1];
+  Index mask_offsets TABLE(VECTORS, W);
+  Line top, total, dots;
+  T sums TABLE(MY_FEATURES, VECTORS), other_sums TABLE(OWNS_KEYS ? MY_FEATURES : 1, VECTORS);
   EACH_LANE(v, l) {
     const int row = MY_ROW(v, l);
     const bool has_notes = !OWNS_KEYS && MODE != FORWARD && row < queries.count;
@@ -115,7 +116,8 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
 
   for (int block = start; block < end; block += BLOCK) {
     const int mine = block + MY_DEPTH * MY_ROWS;
-    Line scores[MY_ROWS], slopes[IS_GRAD ? MY_ROWS : 1], floor;
+    T scores TABLE(MY_ROWS, VECTORS), slopes TABLE(IS_GRAD ? MY_ROWS : 1, VECTORS);
+    Line floor;
     dot_products(passing, block, tile, slab, scores);
     if (IS_GRAD) dot_products(OWNS_KEYS ? &douts : &values, block, other_tile, slab, slopes);
 

@@ -31,7 +31,7 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
   const Index from_step = layout.axis[0].from, to_step = layout.axis[1].to;
 #if CPU_SHAPE
   // Rows go in and out whole, with the next ones asked for, while their elements turn round in the cache.
-  S staged[TILE][TILE + W] __attribute__((aligned(64)));
+  S staged TABLE(TILE, TILE + W) __attribute__((aligned(64)));
   const long first = get_group_id(0) * layout.share;
   for (long number = first; number < min(first + layout.share, layout.tiles); ++number) {
     const Tile tile = find_tile(&layout, number);
@@ -61,7 +61,7 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
     }
   }
 #else
-  local S staged[TILE][TILE + 1];  // the spare column spreads a column over all banks
+  local S staged TABLE(TILE, TILE + 1);  // the spare column spreads a column over all banks
   const Tile tile = find_tile(&layout, get_group_id(0));
   const int lane = get_local_id(0) % TILE, first = get_local_id(0) / TILE;
   for (int i = first; i < tile.size0; i += GROUP / TILE) {

@@ -14,6 +14,13 @@
 #define ROLLED PRAGMA(unroll 1)
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
+// Follows the name of an array of arrays. Some drivers reserve only one element for each of its rows (kernel.cc).
+#ifdef SHORT_TABLES
+#define TABLE(rows, columns) [(rows) * (columns)][columns]
+#else
+#define TABLE(rows, columns) [rows][columns]
+#endif
+
 // For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.
 #if CPU_SHAPE
 #define SHARED private

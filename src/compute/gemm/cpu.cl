@@ -12,7 +12,7 @@
 
 // The offsets of `count` indices from `first`. The last is repeated, so that whole vectors of them can be used.
 OUTLINE void tabulate(const Range* range, int operand, long first, int count, long* table) {
-  const long length = range->rank > 0 ? range->size[0] : 1, step = range->stride[operand][0];
+  const long length = range->rank > 0 ? range->size[0] : 1, step = range->stride[operand].along[0];
   ROLLED for (int i = 0, position = 0; i < count; i += position) {
     const long offset = offset_in(range, operand, first + i);
     position = min((long)(count - i), i == 0 ? length - first % length : length);

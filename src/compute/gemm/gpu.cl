@@ -55,8 +55,8 @@ INLINE void stage(const Fetcher* fetcher, T quad, local T slab[SLAB][PITCH], boo
 
 KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS EPILOGUE_PARAMETERS) {
   DECLARE_QUANTIZED(weights);
-  local T slabs_a[2][SLAB][PITCH], slabs_b[2][SLAB][PITCH];
-  local Index depths[2][2 * GROUP];
+  local T slabs_a TABLE(2 * SLAB, PITCH), slabs_b TABLE(2 * SLAB, PITCH);
+  local Index depths TABLE(2, 2 * GROUP);
   const Share share = my_share(&p);
   const Index depth = share.k_end - share.k;
   const Fetcher from_a =
@@ -65,7 +65,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
       make_fetcher(b + p.offset[OF_B] + offset_in(&p.batch, OF_B, share.batch), &p.n, OF_B, share.n, B_ALONG_K);
   const int x = get_local_id(0) % SIDE, y = get_local_id(0) / SIDE;
 
-  T sums[4 * QUADS][QUADS];
+  T sums TABLE(4 * QUADS, QUADS);
   UNROLL for (int i = 0; i < 4 * QUADS * QUADS; ++i) sums[i / QUADS][i % QUADS] = 0;
   tabulate_depths(&p, &share, 0, depths);
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -74,8 +74,8 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   for (Index done = 0; done < depth; done += SLAB) {
     const int turn = done / SLAB % 2;
     const Index next = done + SLAB;
-    stage(&from_a, next_a, slabs_a[turn], A_ALONG_K);
-    stage(&from_b, next_b, slabs_b[turn], B_ALONG_K);
+    stage(&from_a, next_a, slabs_a + turn * SLAB, A_ALONG_K);
+    stage(&from_b, next_b, slabs_b + turn * SLAB, B_ALONG_K);
     if (next % GROUP == 0) tabulate_depths(&p, &share, next, depths);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (next < depth) {
@@ -84,9 +84,9 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     }
     UNROLL for (int k = 0; k < SLAB; ++k) {
       T across[QUADS];
-      UNROLL for (int j = 0; j < QUADS; ++j) across[j] = slabs_b[turn][k][j * SIDE + x];
+      UNROLL for (int j = 0; j < QUADS; ++j) across[j] = slabs_b[turn * SLAB + k][j * SIDE + x];
       UNROLL for (int i = 0; i < QUADS; ++i) {
-        const T down = slabs_a[turn][k][i * SIDE + y];
+        const T down = slabs_a[turn * SLAB + k][i * SIDE + y];
         UNROLL for (int j = 0; j < QUADS; ++j) {
           sums[4 * i][j] += down.s0 * across[j];
           sums[4 * i + 1][j] += down.s1 * across[j];

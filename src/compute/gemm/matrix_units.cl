@@ -64,14 +64,14 @@ INLINE Fragment fragment_at(local const ushort8* slab, int line, int depth, bool
 
 KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p EPILOGUE_PARAMETERS) {
   local ushort8 slab_a[SLAB_VECTORS], slab_b[SLAB_VECTORS];
-  local Index depths[2][2 * GROUP];
+  local Index depths TABLE(2, 2 * GROUP);
   const Share share = my_share(&p);
   const Index depth = share.k_end - share.k;
   const Fetcher from_a = make_fetcher(a + p.offset[OF_A] + offset_in(&p.batch, OF_A, share.batch), &p.m, OF_A, share.m, A_ALONG_K);
   const Fetcher from_b = make_fetcher(b + p.offset[OF_B] + offset_in(&p.batch, OF_B, share.batch), &p.n, OF_B, share.n, B_ALONG_K);
   const int team = get_local_id(0) / TEAM, top = team / TEAMS_ACROSS * MY_ROWS * 16, left = team % TEAMS_ACROSS * 32;
-  float sums[MY_ROWS][2][SUMS];
-  UNROLL for (int i = 0; i < MY_ROWS * 2 * SUMS; ++i) sums[i / SUMS / 2][i / SUMS % 2][i % SUMS] = 0;
+  float sums TABLE(MY_ROWS * 2, SUMS);
+  UNROLL for (int i = 0; i < MY_ROWS * 2 * SUMS; ++i) sums[i / SUMS][i % SUMS] = 0;
 
   // Each turn fetches one slab while it multiplies the one before.
   ushort8 next_a[FETCHES], next_b[FETCHES];
@@ -93,7 +93,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
       const Fragment across[2] = {fragment_at(slab_b, left, k, B_ALONG_K), fragment_at(slab_b, left + 16, k, B_ALONG_K)};
       UNROLL for (int i = 0; i < MY_ROWS; ++i) {
         const Fragment down = fragment_at(slab_a, top + 16 * i, k, A_ALONG_K);
-        UNROLL for (int j = 0; j < 2; ++j) multiply_fragments(down, across[j], sums[i][j]);
+        UNROLL for (int j = 0; j < 2; ++j) multiply_fragments(down, across[j], sums[i * 2 + j]);
       }
     }
   }
@@ -106,6 +106,6 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     const Index column = share.n + left + i / SUMS % 2 * 16 + column_of_sum(i % SUMS);
     if (row >= share.m_end || column >= share.n_end) continue;
     const Index at = start + offset_in(&p.m, OF_C, row) + offset_in(&p.n, OF_C, column);
-    store_out(c + at, 0, 1, finish(&epilogue, sums[i / SUMS / 2][i / SUMS % 2][i % SUMS], at, column, 1));
+    store_out(c + at, 0, 1, finish(&epilogue, sums[i / SUMS][i % SUMS], at, column, 1));
   }
 }

@@ -40,7 +40,7 @@ INLINE void store_row(const S* sums, global Stored_out* c, long at, long column,
 KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c, Ranges ranges,
                        Offsets offsets, long columns, long block_rows, long run, Tasks tasks EPILOGUE_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
-  const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l), step = ranges.m.stride[OF_A][0];
+  const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l), step = ranges.m.stride[OF_A].along[0];
   const long panels = (columns + WIDTH - 1) / WIDTH, blocks = (ranges.m.count + block_rows - 1) / block_rows;
   long starts[MOST_RUNS];
   ROLLED for (int i = 0; i < runs; ++i) starts[i] = row_offset(&ranges.k, i * run);
@@ -48,9 +48,9 @@ KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, g
   EACH_TASK (task, tasks) {
     const long panel = task % panels, first = task / panels % blocks * block_rows, batch = task / panels / blocks;
     const long end = min(first + block_rows, ranges.m.count);
-    global const Stored* a = all_a + offsets.of[OF_A] + batch * ranges.batch.stride[OF_A][0];
-    global const Stored* b = all_b + offsets.of[OF_B] + batch * ranges.batch.stride[OF_B][0] + panel * depth * WIDTH;
-    global Stored_out* c = all_c + offsets.of[OF_C] + batch * ranges.batch.stride[OF_C][0];
+    global const Stored* a = all_a + offsets.of[OF_A] + batch * ranges.batch.stride[OF_A].along[0];
+    global const Stored* b = all_b + offsets.of[OF_B] + batch * ranges.batch.stride[OF_B].along[0] + panel * depth * WIDTH;
+    global Stored_out* c = all_c + offsets.of[OF_C] + batch * ranges.batch.stride[OF_C].along[0];
     // The next panel arrives a little with every step.
     global const Stored* coming = b + depth * WIDTH;
     long at = row_offset(&ranges.m, first), left_in_line = line - first % line;
@@ -68,7 +68,7 @@ KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, g
       EACH_SUM (r, v) PREFETCH(c + (m + r) * columns + panel * WIDTH + v * W);
       if (coming >= b + 2 * depth * WIDTH) coming = b;
 
-      T sums[ROWS][VECTORS];
+      T sums TABLE(ROWS, VECTORS);
       EACH_SUM (r, v) sums[r][v] = 0;
       global const Stored* weights = b;
       ROLLED for (int i = 0; i < runs; ++i) {
@@ -85,7 +85,7 @@ KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, g
         weights += WIDTH;
       }
 
-      T spilled[ROWS][VECTORS];  // a copy, so that `sums` itself can stay in registers
+      T spilled TABLE(ROWS, VECTORS);  // a copy, so that `sums` itself can stay in registers
       EACH_SUM (r, v) spilled[r][v] = sums[r][v];
       ROLLED for (int r = 0; r < min((long)ROWS, end - m); ++r) {
         store_row((const S*)spilled[r], c, (m + r) * columns + panel * WIDTH, panel * WIDTH,

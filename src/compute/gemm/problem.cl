@@ -3,7 +3,10 @@
 enum { OF_A, OF_B, OF_C };
 
 typedef struct {
-  long count, rank, size[RANGE_RANK], stride[3][RANGE_RANK];
+  long count, rank, size[RANGE_RANK];
+  struct {
+    long along[RANGE_RANK];
+  } stride[3];
 } Range;
 
 typedef struct {
@@ -17,7 +20,7 @@ INLINE Index offset_in(const Range* range, int operand, Index index) {
   UNROLL for (int a = 0; a < RANGE_RANK; ++a) {
     if (a >= range->rank) continue;
     const Index size = range->size[a], rest = index < size ? 0 : index / size;
-    offset += (index - rest * size) * (Index)range->stride[operand][a];
+    offset += (index - rest * size) * (Index)range->stride[operand].along[a];
     index = rest;
   }
   return offset;

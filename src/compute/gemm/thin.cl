@@ -60,14 +60,14 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   a += p.offset[OF_A] + offset_in(&p.batch, OF_A, share.batch);
   b += p.offset[OF_B] + offset_in(&p.batch, OF_B, share.batch);
   c += p.offset[OF_C] + offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;
-  Rows rows = {.a_step = p.k.stride[OF_A][0], .c_step = p.n.stride[OF_C][0]};
+  Rows rows = {.a_step = p.k.stride[OF_A].along[0], .c_step = p.n.stride[OF_C].along[0]};
   EACH_ROW (r) {
     rows.a[r] = a + offset_in(&p.m, OF_A, min((Index)r, share.m_end - 1));
     rows.c[r] = c + offset_in(&p.m, OF_C, min((Index)r, share.m_end - 1));
   }
 
 #if B_ALONG_K
-  SHARED S parts[THIN_ROWS * COLUMNS][GROUP];
+  SHARED S parts TABLE(THIN_ROWS * COLUMNS, GROUP);
 #if QUANTIZED
   const Index run = CPU_SHAPE ? (weights.group + W - 1) / W * W : W;
 #else
@@ -81,17 +81,17 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
 #if QUANTIZED
       lines[j] = QUANTIZED == 4 && j % 2 ? lines[j - 1] : bytes_of(&weights, columns[j]);
 #else
-      lines[j] = b + columns[j] * (Index)p.n.stride[OF_B][0];
+      lines[j] = b + columns[j] * (Index)p.n.stride[OF_B].along[0];
 #endif
     }
     // The next lines mostly follow these in memory, where they are asked for in one stream.
     global const char* next = (global const char*)(lines[0] + 2 * (lines[2] - lines[0]));
-    T totals[THIN_ROWS][COLUMNS];
+    T totals TABLE(THIN_ROWS, COLUMNS);
     EACH_SUM (r, j) totals[r][j] = 0;
     // A run shares its scales. Summing by runs is also more accurate.
     ROLLED for (Index start = share.k + item * run; start < share.k_end; start += GROUP * run) {
       const Index stop = min(start + run, share.k_end);
-      T sums[THIN_ROWS][COLUMNS];
+      T sums TABLE(THIN_ROWS, COLUMNS);
       EACH_SUM (r, j) sums[r][j] = 0;
       Index k = start;
       ROLLED for (; k + W <= stop; k += W) {
@@ -115,15 +115,15 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   }
 
 #else
-  SHARED T parts[THIN_ROWS][GROUP];
-  const Index first = share.n + item % ACROSS * W, pitch = p.k.stride[OF_B][0];
+  SHARED T parts TABLE(THIN_ROWS, GROUP);
+  const Index first = share.n + item % ACROSS * W, pitch = p.k.stride[OF_B].along[0];
   const Index end = min(first + STRIP * W, share.n_end);
   const int whole = max(end - first, (Index)0) / W, rest = max(end - first, (Index)0) % W;
-  T sums[STRIP][THIN_ROWS];
+  T sums TABLE(STRIP, THIN_ROWS);
   for (int v = 0; v < STRIP && v <= whole; ++v) EACH_ROW (r) sums[v][r] = 0;
   ROLLED for (Index k = share.k + item / ACROSS * 4; k < share.k_end; k += DEEP * 4) {
     const int depth = min(share.k_end - k, (Index)4);
-    S factors[4][THIN_ROWS];
+    S factors TABLE(4, THIN_ROWS);
     UNROLL for (int i = 0; i < 4; ++i) {
       EACH_ROW (r) factors[i][r] = load_one(rows.a[r] + (k + min(i, depth - 1)) * rows.a_step);
     }

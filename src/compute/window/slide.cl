@@ -110,7 +110,7 @@ KERNEL slide(global const Stored* x, global Stored* y, global Stored_out* filter
   filter += layout.filter.offset + channel * layout.filter.channel + (MODE == FILTER_GRAD ? chunk * layout.filter.batch : 0);
 #define FILTER_AT(ty, tx) (filter + (ty) * layout.filter.row + (tx) * layout.filter.column)
 
-  T weights[TAPS_Y][TAPS_X];
+  T weights TABLE(TAPS_Y, TAPS_X);
   UNROLL_GUARDED for (int ty = 0; ty < TAPS_Y; ++ty) {
     UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
       weights[ty][tx] = MODE == FILTER ? load_out(FILTER_AT(ty, tx), filter_step, channels) : C(0);

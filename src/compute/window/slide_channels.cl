@@ -36,7 +36,7 @@ KERNEL slide_channels(global const Stored* x, global const Stored* taps, global 
     const int rows = min((Index)l.out_height - out_y, (Index)ROWS), columns = min(out_width - out_x, (Index)COLUMNS);
     ROLLED for (Index next = start; next < min(start + (Index)l.piece, channels); next += W) {
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
-      T sums[ROWS][COLUMNS];
+      T sums TABLE(ROWS, COLUMNS);
       EACH_OUTPUT (r, c) sums[r][c] = PADDING;
       UNROLL_ON_GPU for (int ty = 0; ty < TAPS_Y; ++ty) {
         T weights[TAPS_X];
@@ -56,7 +56,7 @@ KERNEL slide_channels(global const Stored* x, global const Stored* taps, global 
           UNROLL for (int i = 0; i < COLUMNS * STRIDE_X; ++i) PREFETCH_FAR(line + (SPAN + i) * channels);
         }
       }
-      T spilled[ROWS][COLUMNS];  // a copy, so that `sums` itself can stay in registers
+      T spilled TABLE(ROWS, COLUMNS);  // a copy, so that `sums` itself can stay in registers
       EACH_OUTPUT (r, c) spilled[r][c] = sums[r][c];
       UNROLL_ON_GPU for (int r = 0; r < ROWS; ++r) {
         UNROLL_ON_GPU for (int c = 0; c < COLUMNS; ++c) {

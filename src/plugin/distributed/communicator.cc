@@ -1,7 +1,5 @@
 #include "plugin/distributed/communicator.h"
 
-#include <future>
-
 #include "compute/core/view.h"
 #include "device/counters.h"
 #include "device/device.h"
@@ -198,35 +196,31 @@ void Communicator::all_gather(Stream& stream, const Region& from, const Region& 
   });
 }
 
-void Communicator::transfer(Stream& stream, const std::vector<Transfer>& transfers) {
-  using Lane = std::vector<std::pair<uint64_t, Region>>;
-  std::map<std::pair<Communicator*, Line>, Lane> lanes;
-  for (const auto& [group, peer, sends, region] : transfers) group->check_usable(stream, {&region}, peer);
-  for (const auto& [group, peer, sends, region] : transfers) {
-    lanes[{group, {peer, sends}}].emplace_back(group->next_tag({peer, sends}), region);
+void Communicator::transfer(Stream& stream, const Region& region, int peer, bool sends) {
+  check_usable(stream, {&region}, peer);
+  const uint64_t tag = next_tag({peer, sends});
+  std::unique_lock lock(mutex_);
+  if (peer != rank()) {
+    Worker& lane = lanes_[{peer, sends}];
+    lock.unlock();
+    stream.run_beside(lane, region.start(), region.bytes(), !sends, [=, this](cl_command_queue queue) {
+      in_chunks(region.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
+        const std::vector<Message> chunk{{peer, staging(0, bytes)}};
+        if (sends) region.read(queue, offset, chunk[0].bytes);
+        sends ? exchange(tag, chunk, {}) : exchange(tag, {}, chunk);
+        if (!sends) region.write(queue, offset, chunk[0].bytes);
+      });
+    });
+  } else if (own_transfers_.empty() || own_transfers_.front().first == sends) {
+    own_transfers_.emplace_back(sends, region);
+  } else {
+    const Region other = own_transfers_.front().second;
+    own_transfers_.pop_front();
+    lock.unlock();
+    const auto& [from, to] = sends ? std::tie(region, other) : std::tie(other, region);
+    require(from.bytes() == to.bytes(), "a rank sends itself {} bytes, but awaits {}", from.bytes(), to.bytes());
+    if (to.bytes() > 0) stream.copy(to.start(), from.start(), to.bytes());
   }
-  stream.run_on_host([lanes](cl_command_queue queue) {
-    const auto run_lane = [&](Communicator* group, Line line, const Lane& lane) {
-      const auto [peer, sends] = line;
-      for (size_t i = 0; i < lane.size(); ++i) {
-        const auto& [tag, region] = lane[i];
-        in_chunks(peer == group->rank() && sends ? 0 : region.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
-          const std::vector<Message> chunk{{peer, staging(0, bytes)}};
-          if (sends) region.read(queue, offset, chunk[0].bytes);
-          if (peer == group->rank()) lanes.at({group, {peer, true}}).at(i).second.read(queue, offset, chunk[0].bytes);
-          sends ? group->exchange(tag, chunk, {}) : group->exchange(tag, {}, chunk);
-          if (!sends) region.write(queue, offset, chunk[0].bytes);
-        });
-      }
-    };
-    std::vector<std::future<void>> running;
-    running.reserve(lanes.size());
-    for (const auto& [key, lane] : lanes) {
-      running.push_back(std::async(lanes.size() > 1 ? std::launch::async : std::launch::deferred, run_lane, key.first,
-                                   key.second, std::cref(lane)));
-    }
-    for (auto& lane : running) lane.get();
-  });
 }
 
 }  // namespace paddle_opencl::plugin

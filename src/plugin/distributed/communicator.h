@@ -5,6 +5,7 @@
 
 #include "compute/core/target.h"
 #include "device/device.h"
+#include "device/worker.h"
 #include "plugin/distributed/combine.h"
 #include "plugin/distributed/network.h"
 
@@ -19,6 +20,7 @@ class Region {
 
   int64_t bytes() const { return bytes_; }
   int device() const { return device_; }
+  Location start() const { return {.buffer = buffer_.get(), .offset = offset_, .device = device_}; }
   // Both wait.
   void read(cl_command_queue queue, int64_t offset, std::span<std::byte> to) const;
   void write(cl_command_queue queue, int64_t offset, std::span<const std::byte> from) const;
@@ -39,13 +41,6 @@ inline Region region_of(const compute::Target& target, const compute::View& dens
 // through the host. All ranks must call them in one order. Communicators last as long as the process.
 class Communicator {
  public:
-  struct Transfer {
-    Communicator* communicator;
-    int peer;
-    bool sends;
-    Region region;
-  };
-
   Communicator(const std::string& name, int rank, int size);
   // The one that has every rank, if there is one yet.
   static Communicator* world();
@@ -61,8 +56,9 @@ class Communicator {
   void broadcast(Stream& stream, const Region& data, int root);
   // A side line has an order of its own, for kernels that may overtake the collectives of Paddle's engine.
   void all_gather(Stream& stream, const Region& from, const Region& to, bool side_line = false);
-  // They go on side by side, so that sends and receives can wait for each other. Peers may be this rank.
-  static void transfer(Stream& stream, const std::vector<Transfer>& transfers);
+  // Paddle does not tell custom devices which transfers form a batch, so all that stand in a row go on side by side.
+  // The peer may be this rank.
+  void transfer(Stream& stream, const Region& region, int peer, bool sends);
 
  private:
   using Line = std::pair<int, bool>;  // a peer and a direction, or one of these:
@@ -81,6 +77,8 @@ class Communicator {
   Network network_;
   std::mutex mutex_;
   std::map<Line, uint64_t> counts_;
+  std::map<Line, Worker> lanes_;
+  std::deque<std::pair<bool, Region>> own_transfers_;  // to or from this rank, until the other half comes
   std::exception_ptr failure_;
 };
 

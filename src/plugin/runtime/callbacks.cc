@@ -128,13 +128,10 @@ void set_stream_callbacks(C_DeviceInterface& table) {
     return guarded([&] { *event = reinterpret_cast<C_Event>(new Event); });
   };
   table.destroy_event = [](C_Device, C_Event event) {
-    return releasing([&] {
-      forget_event(event_of(event));
-      delete &event_of(event);
-    });
+    return releasing([&] { delete &event_of(event); });
   };
   table.record_event = [](C_Device device, C_Stream stream, C_Event event) {
-    return guarded([&] { record_after_group(stream_of(device, stream), event_of(event)); });
+    return guarded([&] { stream_of(device, stream).record(event_of(event)); });
   };
   // The pool asks this while it frees memory, and aborts if that throws.
   table.query_event = [](C_Device, C_Event event) {

@@ -13,17 +13,6 @@ using compute::DType;
 
 constexpr size_t kNameBytes = 16;
 
-struct OpenGroup {
-  int depth = 0;
-  std::map<Stream*, std::vector<Communicator::Transfer>> transfers;
-  std::vector<std::pair<Stream*, Event*>> events;
-};
-
-OpenGroup& open_group() {
-  thread_local auto* group = new OpenGroup;  // events are still destroyed while the process ends
-  return *group;
-}
-
 DType dtype_of(C_DataType type) {
   constexpr auto kTypes =
       std::to_array({DType::kBool, DType::kUInt8, DType::kUInt16, DType::kUInt32, DType::kUInt64, DType::kInt8,
@@ -45,36 +34,21 @@ Region region(const void* address, size_t count, C_DataType type) {
 Communicator& group_of(C_CCLComm handle) { return *reinterpret_cast<Communicator*>(handle); }
 Stream& given(C_Stream stream) { return *reinterpret_cast<Stream*>(stream); }
 
-template <bool Sends>
-C_Status move(void* data, size_t count, C_DataType type, size_t peer, C_CCLComm group, C_Stream stream) {
-  return guarded([&] {
-    const Communicator::Transfer transfer{&group_of(group), static_cast<int>(peer), Sends, region(data, count, type)};
-    if (open_group().depth > 0) {
-      open_group().transfers[&given(stream)].push_back(transfer);
-    } else {
-      Communicator::transfer(given(stream), {transfer});
-    }
-  });
-}
-
-void end_group() {
-  if (--open_group().depth > 0) return;
-  const OpenGroup ended = std::exchange(open_group(), {});
-  for (const auto& [stream, transfers] : ended.transfers) Communicator::transfer(*stream, transfers);
-  for (const auto& [stream, event] : ended.events) stream->record(*event);
+template <bool Sends, class Data = void>
+C_Status move(Data* data, size_t count, C_DataType type, size_t peer, C_CCLComm group, C_Stream stream) {
+  return guarded(
+      [&] { group_of(group).transfer(given(stream), region(data, count, type), static_cast<int>(peer), Sends); });
 }
 
 C_Status all_to_all(const void** from, const size_t* from_counts, const C_DataType* from_types, void** to,
-                    const size_t* to_counts, const C_DataType* to_types, size_t /*rank*/, size_t ranks, C_CCLComm group,
+                    const size_t* to_counts, const C_DataType* to_types, size_t rank, size_t ranks, C_CCLComm group,
                     C_Stream stream) {
-  return guarded([&] {
-    std::vector<Communicator::Transfer> transfers;
-    for (int peer = 0; std::cmp_less(peer, ranks); ++peer) {
-      transfers.push_back({&group_of(group), peer, true, region(from[peer], from_counts[peer], from_types[peer])});
-      transfers.push_back({&group_of(group), peer, false, region(to[peer], to_counts[peer], to_types[peer])});
-    }
-    Communicator::transfer(given(stream), transfers);
-  });
+  for (size_t step = 0; step < ranks; ++step) {
+    const size_t peer = (rank + step) % ranks;  // its own copy comes first, as that would break the row
+    move<true>(from[peer], from_counts[peer], from_types[peer], peer, group, stream);
+    move<false>(to[peer], to_counts[peer], to_types[peer], peer, group, stream);
+  }
+  return C_SUCCESS;
 }
 
 void set_group_callbacks(C_DeviceInterface& table) {
@@ -92,8 +66,7 @@ void set_group_callbacks(C_DeviceInterface& table) {
     });
   };
   table.xccl_destroy_comm = [](C_CCLComm) { return C_SUCCESS; };
-  table.xccl_group_start = [] { return guarded([] { ++open_group().depth; }); };
-  table.xccl_group_end = [] { return guarded(end_group); };
+  table.xccl_group_start = table.xccl_group_end = [] { return C_SUCCESS; };
 }
 
 }  // namespace
@@ -141,15 +114,6 @@ void set_collective_callbacks(C_DeviceInterface& table) {
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_average(int on) {
   sums_are_averages = on != 0;
   return "";
-}
-
-void record_after_group(Stream& stream, Event& event) {
-  stream.record(event);
-  if (open_group().transfers.contains(&stream)) open_group().events.emplace_back(&stream, &event);
-}
-
-void forget_event(Event& event) {
-  std::erase_if(open_group().events, [&](const auto& each) { return each.second == &event; });
 }
 
 void leave_groups() { Communicator::leave_all(); }
