@@ -11,8 +11,8 @@ namespace {
 // Without -w some drivers print warnings to the user's terminal.
 constexpr const char* kOptions = "-cl-std=CL1.2 -w";
 
-// Rusticl 22.3 gets the size of an array of arrays wrong, and so lays others over it. An argument shows that.
-bool has_short_tables(Device& device) {
+// Whether it needs the detours in prelude.cl. The size that it gives an array of arrays shows that.
+bool is_old_mesa(Device& device) {
   if (device.info().platform != "rusticl") return false;  // spares other drivers a build
   const cl::Program probe(device.context(), "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}", true);
   return cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
@@ -29,7 +29,7 @@ cl_kernel load(Device& device, const ProgramCache::Binary& binary, const std::st
 }
 
 cl::Program compile(Device& device, const Source& source) {
-  const std::string options = std::string(kOptions) + (has_short_tables(device) ? " -DSHORT_TABLES" : "");
+  const std::string options = std::string(kOptions) + (is_old_mesa(device) ? " -DOLD_MESA" : "");
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source.text, false, &status);
   check_work(device, status, "create a program");

@@ -180,7 +180,8 @@ def test_sync_batch_norm_with_unequal_batches(dtype, layout):
         y.backward(to_tensor(slopes[rows]))
         return [y, x.grad], [norm._mean, norm._variance], [norm.weight.grad, norm.bias.grad]
 
-    whole, slopes = np.random.default_rng(0).normal(9, 1, (2, RANKS**2, 4, 3, 4)).astype(dtype)
+    # The scale's gradient magnifies the mean's last bit by the sum of the slopes, so only x lies far from zero.
+    whole, slopes = (np.random.default_rng(mean).normal(mean, 1, (RANKS**2, 4, 3, 4)).astype(dtype) for mean in (9, 0))
     mine = slice(RANK**2, (RANK + 1) ** 2)
     (ours, statistics, gradients), (joined, *expected) = run(nn.SyncBatchNorm, mine), run(nn.BatchNorm2D, slice(None))
     for gradient in gradients:
@@ -196,11 +197,18 @@ def test_in_a_static_graph():
         return (
             paddle._C_ops.broadcast(x, 0, 1),
             paddle._C_ops.reduce_scatter(x, 0, RANKS),
-            *paddle._C_ops.sync_comm_stream([x * 2], 0),
+            
         )
 
     parts = everyones(RANKS, 5)
+    dist.barrier()
     for found, expected in zip(
-        run_static(build, parts[RANK]), [parts[1], reduced(parts)[RANK, None], parts[RANK] * 2], strict=True
+        run_static(build, parts[RANK]), [parts[1], reduced(parts)[RANK, None]], strict=True
     ):
         assert_same(found, expected)
+
+
+def test_waiting_for_the_communication_stream():
+    x = paddle.ones([3])
+    dist.all_reduce(x, sync_op=False)
+    assert paddle._C_ops.sync_comm_stream([x], 0)[0].tolist() == [RANKS] * 3

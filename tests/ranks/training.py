@@ -87,11 +87,16 @@ def test_sharded_state_on_the_host():
     assert_close(shared(x), alone(x).numpy(), 1e-2)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_tensor_parallel_linear_layers(dtype):
+@pytest.fixture(scope="module")
+def _tensor_parallel():
     strategy = fleet.DistributedStrategy()
     strategy.hybrid_configs = {"dp_degree": 1, "mp_degree": 2, "pp_degree": 1}
     fleet.init(is_collective=True, strategy=strategy)
+
+
+@pytest.mark.usefixtures("_tensor_parallel")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_tensor_parallel_linear_layers(dtype):
     alone, _ = small_model()
     first = fleet.meta_parallel.ColumnParallelLinear(6, 16, has_bias=True, gather_output=False)
     last = fleet.meta_parallel.RowParallelLinear(16, 4, input_is_parallel=True)
@@ -111,3 +116,20 @@ def test_tensor_parallel_linear_layers(dtype):
         train(model, optimizer, (6,), ALL, 3, dtype)
     for weight, value in zip(shared.parameters(), shares()):
         assert_close(weight.astype("float32"), value.astype("float32").numpy(), 1e-4 if dtype == "float32" else 0.05)
+
+
+@pytest.mark.usefixtures("_tensor_parallel")
+def test_a_vocabulary_cut_across_ranks():
+    paddle.seed(0)
+    table, head, words = paddle.randn([10, 6]), paddle.randn([6, 10]), paddle.to_tensor([[1], [7], [4], [9]])
+    table.stop_gradient = False
+    half = slice(RANK * 5, RANK * 5 + 5)
+    embedding = fleet.meta_parallel.VocabParallelEmbedding(10, 6)
+    linear = fleet.meta_parallel.ColumnParallelLinear(6, 10, has_bias=False, gather_output=False)
+    embedding.weight.set_value(table[half])
+    linear.weight.set_value(head[:, half].contiguous())
+    loss = fleet.meta_parallel.ParallelCrossEntropy()(linear(embedding(words[:, 0])), words).mean()
+    expected = nn.functional.cross_entropy(table[words[:, 0]] @ head, words)
+    (loss + expected).backward()
+    assert_close(loss, expected.numpy(), 1e-5)
+    assert_close(embedding.weight.grad, table.grad[half].numpy(), 1e-5)

@@ -14,11 +14,14 @@
 #define ROLLED PRAGMA(unroll 1)
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
-// Follows the name of an array of arrays. Some drivers reserve only one element for each of its rows (kernel.cc).
-#ifdef SHORT_TABLES
+// TABLE follows the name of an array of arrays, and WIDEN turns a vector of ints into longs. Mesa 22.3 reserves only one
+// element for each row, and compares such longs with constants as if they had no sign.
+#ifdef OLD_MESA
 #define TABLE(rows, columns) [(rows) * (columns)][columns]
+#define WIDEN(x) (CONVERT(long, x) ^ (long)get_global_offset(0))
 #else
 #define TABLE(rows, columns) [rows][columns]
+#define WIDEN(x) CONVERT(long, x)
 #endif
 
 // For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.

@@ -33,9 +33,10 @@ INLINE T read_guarded(const Layout* layout, const Tile* tile, Index row, Index c
   return inside ? load(TAP_AT(0), layout->x.channel, tile->lanes) : PADDING;
 #else
 #define TAP_LANE(l) load_one(TAP_AT(l))
-  const VEC(long) columns = column + LANES(long) * STRIDE_X;
-  const T taps =
-      where(mask((columns >= 0) & (columns < width) & (LANES(long) < tile->lanes)), LANEWISE(S, TAP_LANE), PADDING);
+  const int first = clamp(-column, (Index)0, (Index)W * STRIDE_X);
+  const int end = clamp(width - column, (Index)0, (Index)tile->lanes * STRIDE_X);
+  const VEC(int) steps = LANES(int) * STRIDE_X;
+  const T taps = where(mask((steps >= first) & (steps < end)), LANEWISE(S, TAP_LANE), PADDING);
   return row >= 0 && row < height ? taps : PADDING;
 #endif
 }

@@ -3,7 +3,7 @@
 #include "compute/core/view.h"
 #include "device/counters.h"
 #include "device/device.h"
-#include "device/settings.h"
+#include "paddle/phi/core/distributed/collective/process_group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -79,10 +79,12 @@ Communicator::Communicator(const std::string& name, int rank, int size) : networ
   all().push_back(this);
 }
 
-Communicator* Communicator::world() {
-  const int64_t ranks = to_integer(setting("PADDLE_TRAINERS_NUM").value_or("")).value_or(1);
-  const auto found = std::ranges::find(all(), ranks, &Communicator::size);
-  return found != all().end() ? *found : nullptr;
+Communicator* Communicator::for_kernels() {
+  const auto& groups = phi::distributed::ProcessGroupIdMap::GetInstance();
+  const auto world = groups.find(0);
+  if (world == groups.end() || world->second->GetSize() == 1) return nullptr;
+  static auto* own = new Communicator("opencl/kernels", world->second->GetRank(), world->second->GetSize());
+  return own;
 }
 
 void Communicator::leave_all() {
@@ -91,8 +93,7 @@ void Communicator::leave_all() {
 
 uint64_t Communicator::next_tag(Line line) {
   const std::scoped_lock lock(mutex_);
-  const uint64_t kind = line.first >= 0 ? 0 : 1 + static_cast<uint64_t>(line.second);
-  return 3 * counts_[line]++ + kind;
+  return 2 * counts_[line]++ + (line == kCollectives ? 1 : 0);
 }
 
 void Communicator::check_usable(const Stream& stream, std::initializer_list<const Region*> regions, int peer) {
@@ -106,8 +107,8 @@ void Communicator::check_usable(const Stream& stream, std::initializer_list<cons
 }
 
 template <class Work>
-void Communicator::run(Stream& stream, Line line, Work work) {
-  stream.run_on_host([work, tag = next_tag(line)](cl_command_queue queue) { work(queue, tag); });
+void Communicator::run(Stream& stream, Work work) {
+  stream.run_on_host([work, tag = next_tag(kCollectives)](cl_command_queue queue) { work(queue, tag); });
 }
 
 // This rank's own messages are left out.
@@ -138,7 +139,7 @@ void Communicator::reduce(Stream& stream, const Region& from, const Region& to, 
                           std::optional<int> root) {
   check_usable(stream, {&from, &to}, root.value_or(0));
   check_reduction(how, dtype);
-  run(stream, kCollectives, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(from.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
       const std::span<std::byte> chunk = staging(0, bytes);
       const int64_t share = share_of(bytes, size());
@@ -158,7 +159,7 @@ void Communicator::reduce_scatter(Stream& stream, const Region& from, const Regi
                                   Reduction how) {
   check_usable(stream, {&from, &to});
   check_reduction(how, dtype);
-  run(stream, kCollectives, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(to.bytes(), share_of(kChunk, size()), [&](int64_t offset, int64_t bytes) {
       const std::vector<Message> parts = cut(staging(0, bytes * size()), size(), bytes);
       for (const auto& [peer, part] : parts) from.read(queue, peer * to.bytes() + offset, part);
@@ -170,7 +171,7 @@ void Communicator::reduce_scatter(Stream& stream, const Region& from, const Regi
 
 void Communicator::broadcast(Stream& stream, const Region& data, int root) {
   check_usable(stream, {&data}, root);
-  run(stream, kCollectives, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(data.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
       const std::span<std::byte> chunk = staging(0, bytes);
       if (rank() == root) {
@@ -184,9 +185,9 @@ void Communicator::broadcast(Stream& stream, const Region& data, int root) {
   });
 }
 
-void Communicator::all_gather(Stream& stream, const Region& from, const Region& to, bool side_line) {
+void Communicator::all_gather(Stream& stream, const Region& from, const Region& to) {
   check_usable(stream, {&from, &to});
-  run(stream, side_line ? kSideLine : kCollectives, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(from.bytes(), share_of(kChunk, size()), [&](int64_t offset, int64_t bytes) {
       const std::vector<Message> parts = cut(staging(0, bytes * size()), size(), bytes);
       from.read(queue, offset, parts[rank()].bytes);

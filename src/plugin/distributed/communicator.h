@@ -42,8 +42,9 @@ inline Region region_of(const compute::Target& target, const compute::View& dens
 class Communicator {
  public:
   Communicator(const std::string& name, int rank, int size);
-  // The one that has every rank, if there is one yet.
-  static Communicator* world();
+  // Of all ranks, or null if there is only one. It has an order of its own, as kernels may overtake the collectives of
+  // Paddle's engine.
+  static Communicator* for_kernels();
   static void leave_all();
 
   int rank() const { return network_.rank(); }
@@ -54,21 +55,19 @@ class Communicator {
               std::optional<int> root);
   void reduce_scatter(Stream& stream, const Region& from, const Region& to, compute::DType dtype, Reduction how);
   void broadcast(Stream& stream, const Region& data, int root);
-  // A side line has an order of its own, for kernels that may overtake the collectives of Paddle's engine.
-  void all_gather(Stream& stream, const Region& from, const Region& to, bool side_line = false);
+  void all_gather(Stream& stream, const Region& from, const Region& to);
   // Paddle does not tell custom devices which transfers form a batch, so all that stand in a row go on side by side.
   // The peer may be this rank.
   void transfer(Stream& stream, const Region& region, int peer, bool sends);
 
  private:
-  using Line = std::pair<int, bool>;  // a peer and a direction, or one of these:
+  using Line = std::pair<int, bool>;  // a peer and a direction, or this:
   static constexpr Line kCollectives{-1, false};
-  static constexpr Line kSideLine{-1, true};
 
   uint64_t next_tag(Line line);
   void check_usable(const Stream& stream, std::initializer_list<const Region*> regions, int peer = 0);
   template <class Work>
-  void run(Stream& stream, Line line, Work work);
+  void run(Stream& stream, Work work);
   // Gives each rank its part of `parts`, and leaves in this rank's the reduction of all that it got.
   void reduce_parts(uint64_t tag, const std::vector<Message>& parts, std::span<std::byte> inbox, compute::DType dtype,
                     Reduction how);

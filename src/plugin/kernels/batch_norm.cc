@@ -14,10 +14,10 @@ Shaped by_channel(const Context& ctx, In x, Text format) {
 
 // All ranks, if there are several.
 std::optional<compute::Peers> peers(const Context& ctx) {
-  Communicator* world = Communicator::world();
-  if (world == nullptr || world->size() == 1) return std::nullopt;
+  Communicator* world = Communicator::for_kernels();
+  if (world == nullptr) return std::nullopt;
   return compute::Peers{world->size(), [&ctx, world](const View& mine, const View& all) {
-                          world->all_gather(ctx.stream(), region_of(ctx, mine), region_of(ctx, all), true);
+                          world->all_gather(ctx.stream(), region_of(ctx, mine), region_of(ctx, all));
                         }};
 }
 
