@@ -41,7 +41,7 @@ test-address test-thread: develop
 	cmake -S . -B build/$@ -G Ninja --log-level=WARNING -DPADDLE_OPENCL_PLUGIN=OFF -DPADDLE_OPENCL_DEVELOP=ON \
 	  -DCMAKE_CXX_FLAGS="-fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1"
 	cmake --build build/$@ --target native_tests -- --quiet -j $$(nproc)
-	printf '%s\n' $(SMALL_GPU) PADDLE_OPENCL_OVERRIDE= | xargs -P 2 -I {} env {} build/$@/native_tests --gtest_brief=1
+	printf '%s\n' $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE= | xargs -P 2 -I {} env {} build/$@/native_tests --gtest_brief=1
 
 test-full: develop
 	$(SMALL_CPU) build/develop/native_tests --gtest_brief=1 --gtest_random_seed=1

@@ -16,7 +16,8 @@ def test_few_kernels_lack_a_cpu_kernel_to_compare_with():
     """Their records, which set every attribute, stand in for the comparison."""
     with_gradients = """flash_attn flash_attn_unpadded fused_gemm_epilogue fused_rms_norm_ext
         fused_rotary_position_embedding moe_combine moe_gate_dispatch rms_norm sync_batch_norm weight_only_linear""".split()
-    others = """expand_modality_expert_id fused_bias_act fused_linear_param_grad_add fused_rms_norm_quant_grad
+    others = """c_softmax_with_cross_entropy_grad expand_modality_expert_id
+        fused_bias_act fused_linear_param_grad_add fused_rms_norm_quant_grad
         fused_softmax_mask_upper_triangle_grad masked_multihead_attention sync_comm_stream top_p_sampling
         variable_length_memory_efficient_attention weight_dequantize""".split()
     expected = {*with_gradients, *(f"{name}_grad" for name in with_gradients), *others}

@@ -33,10 +33,17 @@ def network(x: Any, first: Any, second: Any, third: Any) -> Any:
     return functional.conv2d(functional.conv2d(x, second, padding=1, groups=32), third) + x
 
 
+class Network(paddle.nn.Layer):  # type: ignore[misc]
+    def __init__(self, filters: Any) -> None:
+        super().__init__()
+        self.filters = paddle.nn.ParameterList([paddle.nn.Parameter(each) for each in filters])
+
+    def forward(self, x: Any) -> Any:
+        return network(x, *self.filters)
+
+
 def predicted(x: Any, *filters: Any) -> Any:
-    layer = paddle.nn.ParameterList([paddle.nn.Parameter(each) for each in filters])
-    layer.forward = paddle.jit.to_static(lambda images: network(images, *layer), full_graph=True)
-    return predictor_for(layer, x).run([x])[0].clone()
+    return predictor_for(Network(filters), x).run([x])[0].clone()
 
 
 def quantized(x: Any, weights: Any) -> Any:

@@ -194,18 +194,22 @@ def test_sync_batch_norm_with_unequal_batches(dtype, layout):
 
 def test_in_a_static_graph():
     def build(x):
+        ops = paddle._C_ops
         return (
-            paddle._C_ops.broadcast(x, 0, 1),
-            paddle._C_ops.reduce_scatter(x, 0, RANKS),
-            
+            ops.broadcast(x, 0, 1),
+            ops.reduce_scatter(x, 0, RANKS),
+            ops.all_gather(x, 0, RANKS),
+            ops.all_reduce(x, 0, 1),
+            ops.mp_allreduce_sum(x * 2, 0) / 2,
+            ops.reduce(x, 0, 1, 0),
         )
 
     parts = everyones(RANKS, 5)
     dist.barrier()
-    for found, expected in zip(
-        run_static(build, parts[RANK]), [parts[1], reduced(parts)[RANK, None]], strict=True
-    ):
-        assert_same(found, expected)
+    expected = [parts[1], reduced(parts)[RANK, None], parts.reshape(-1, 5), reduced(parts, "MAX"), reduced(parts)]
+    expected.append(reduced(parts) if RANK == 1 else parts[RANK])
+    for found, wanted in zip(run_static(build, parts[RANK]), expected, strict=True):
+        assert_same(found, wanted)
 
 
 def test_waiting_for_the_communication_stream():

@@ -14,6 +14,7 @@ from paddle.nn.attention.sdpa import SDPBackend
 from paddle_opencl._adapters._patching import Function, holds, is_current, refuses, wraps
 
 LARGEST_HEAD = 256
+CUDA_FLAGS = {"FLAGS_cudnn_deterministic": True, "FLAGS_flash_attn_version": 2}
 SDPA = "paddle.nn.functional.sdpa"
 
 
@@ -42,10 +43,13 @@ def apply() -> None:
     def select(original: Function, head_size: int) -> str:
         return "flash_attn" if is_current() and flash_is_on() and head_size <= LARGEST_HEAD else original(head_size)
 
-    # flash_attention asks for a flag that only CUDA builds have. Our kernels are always deterministic.
-    @wraps(paddle, "get_flags")
+    # Attention asks for flags that only CUDA builds have. Our kernels are always deterministic.
     def get_flags(original: Function, flags: Any) -> Any:
-        return {flags[0]: True} if flags == ["FLAGS_cudnn_deterministic"] and is_current() else original(flags)
+        known = [{name: value} for name, value in CUDA_FLAGS.items() if flags == [name]]
+        return known[0] if known and is_current() else original(flags)
+
+    for owner in (paddle, paddle.base.framework):
+        wraps(owner, "get_flags")(get_flags)
 
     no_sparse_masks = NotImplementedError(
         "opencl has no flashmask_attention with row indices; give scaled_dot_product_attention the mask as a tensor"

@@ -19,6 +19,28 @@ void broadcast(const Context& ctx, In x, int root, Out out) {
   group_of(ctx).broadcast(ctx.stream(), region_of(ctx, ctx.output_from(out, x)), root);
 }
 
+void reduce_to(const Context& ctx, In x, std::optional<int> root, int kind, Out out) {
+  // As phi::ReduceType numbers them. The last two are any and all.
+  constexpr auto kKinds = std::to_array({Reduction::kSum, Reduction::kMax, Reduction::kMin, Reduction::kProduct,
+                                         Reduction::kAverage, Reduction::kMax, Reduction::kMin});
+  require(kind >= 0 && std::cmp_less(kind, kKinds.size()), "there is no reduce_type {}", kind);
+  const Region data = region_of(ctx, ctx.output_from(out, x));
+  group_of(ctx).reduce(ctx.stream(), data, data, dtype_of(x.dtype()), kKinds.at(kind), root);
+}
+
+void reduce(const Context& ctx, In x, int root, int kind, Out out) { reduce_to(ctx, x, root, kind, out); }
+void all_reduce(const Context& ctx, In x, int kind, Out out) { reduce_to(ctx, x, std::nullopt, kind, out); }
+void mp_allreduce_sum(const Context& ctx, In x, Out out) { all_reduce(ctx, x, 0, out); }
+
+void all_gather(const Context& ctx, In x, int ranks, Out out) {
+  Communicator& group = group_of(ctx);
+  require(ranks == group.size(), "nranks is {}, but the group has {}", ranks, group.size());
+  const View from = ctx.view(x).with_rank(1);
+  Dims shape = from.shape;
+  shape[0] *= ranks;
+  group.all_gather(ctx.stream(), region_of(ctx, from), region_of(ctx, ctx.output(out, x.dtype(), shape)));
+}
+
 void reduce_scatter(const Context& ctx, In x, int ranks, Out out) {
   Communicator& group = group_of(ctx);
   const View from = ctx.view(x);
@@ -90,6 +112,10 @@ void add_collective_kernels(Registry& registry) {
   registry.add<"c_identity", c_identity>(kTypes<DataType::BFLOAT16>);  // Paddle has the other dtypes
   registry.add<"c_softmax_with_cross_entropy", shared_cross_entropy>(kFloats, {.mixed_dtypes = true});
   registry.add<"c_softmax_with_cross_entropy_grad", shared_cross_entropy_grad>(kFloats, {.mixed_dtypes = true});
+  registry.add<"reduce", reduce>(kReals);
+  registry.add<"all_reduce", all_reduce>(kReals);
+  registry.add<"mp_allreduce_sum", mp_allreduce_sum>(kReals);
+  registry.add<"all_gather", all_gather>(kAllTypes);
   registry.add<"reduce_scatter", reduce_scatter>(kReals);
   registry.add<"sync_comm_stream", sync_comm_stream>(kReals, {.mixed_dtypes = true});
 }

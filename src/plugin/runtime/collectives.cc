@@ -1,8 +1,10 @@
 #include "plugin/runtime/collectives.h"
 
+#include <atomic>
 #include <random>
 
 #include "plugin/distributed/communicator.h"
+#include "plugin/distributed/graph_contexts.h"
 #include "plugin/exports.h"
 #include "plugin/runtime/callback_tools.h"
 
@@ -31,7 +33,15 @@ Reduction reduction(C_CCLReduceOp how) {
 Region region(const void* address, size_t count, C_DataType type) {
   return {address, static_cast<int64_t>(count) * size_of(dtype_of(type))};
 }
-Communicator& group_of(C_CCLComm handle) { return *reinterpret_cast<Communicator*>(handle); }
+
+// Paddle knows of a new group only after the call that makes it.
+std::atomic<bool> has_new_group = false;
+
+Communicator& group_of(C_CCLComm handle) {
+  if (has_new_group.exchange(false)) complete_graph_contexts();
+  return *reinterpret_cast<Communicator*>(handle);
+}
+
 Stream& given(C_Stream stream) { return *reinterpret_cast<Stream*>(stream); }
 
 template <bool Sends, class Data = void>
@@ -63,6 +73,7 @@ void set_group_callbacks(C_DeviceInterface& table) {
     return guarded([&] {
       const std::string name = "opencl/" + std::string(static_cast<const char*>(id->data), id->sz);
       *group = reinterpret_cast<C_CCLComm>(new Communicator(name, static_cast<int>(rank), static_cast<int>(ranks)));
+      has_new_group = true;
     });
   };
   table.xccl_destroy_comm = [](C_CCLComm) { return C_SUCCESS; };
