@@ -50,12 +50,18 @@ test-full: develop
 	PADDLE_OPENCL_OVERRIDE=shape=gpu,index32=0 $(PYTEST) --full tests/ops
 	$(SMALL_GPU) $(PYTEST) tests/ops
 
-test-drivers: develop
-	for shape in cpu gpu; do for driver in intel rusticl oclgrind; do \
-	  export PADDLE_OPENCL_OVERRIDE=shape=$$shape; echo "$$driver, $$shape shape"; \
-	  scripts/on-driver $$driver build/develop/native_tests --gtest_brief=1 || failed=1; \
-	  scripts/on-driver $$driver $(PYTEST) tests/ops $$([ $$driver = intel ] || echo --skip-large) || failed=1; \
-	done; done; [ -z "$$failed" ]
+DRIVER_RUNS := intel/cpu intel/gpu rusticl/cpu rusticl/gpu oclgrind/cpu oclgrind/gpu
+.PHONY: $(DRIVER_RUNS) oclgrind/uninitialised
+test-drivers: $(DRIVER_RUNS) oclgrind/uninitialised
+
+$(DRIVER_RUNS): develop
+	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(if $(filter intel,$(@D)),,--skip-large)
+
+# Oclgrind 21.10 can follow these only in unoptimised code, and crashes or errs in the other engines.
+oclgrind/uninitialised: develop
+	OCLGRIND_UNINITIALIZED=1 OCLGRIND_BUILD_OPTIONS="-cl-opt-disable -Dalways_inline=unused" \
+	  PADDLE_OPENCL_OVERRIDE=work_group=64 scripts/on-driver oclgrind build/develop/native_tests --gtest_brief=1 \
+	  --gtest_filter='*.Map/*:*.Copy/*:*.Scan/*:*.Random*:*.Matmul/*:*.MaxPooling/*'
 
 test-huge: develop
 	$(PYTEST) --numprocesses=0 -m huge

@@ -18,7 +18,7 @@ namespace {
 
 // Some drivers start nothing, or even deadlock, until they are flushed.
 constexpr int64_t kLaunchesPerFlush = 16;
-// Waking a CPU driver's threads costs more than a small kernel does, so this many wait to start together.
+// Waking PoCL's threads costs more than a small kernel does, so this many wait to start together.
 constexpr int kMostHeld = 64;
 // The host runs at most two checkpoints ahead of the device. They close up while the device takes longer than this from
 // one to the next, so that Ctrl-C and exit never have long to wait.
@@ -115,6 +115,7 @@ struct Stream::State {
 
   Device& device;
   cl::CommandQueue commands;
+  const bool wakes_slowly = device.info().kind == DeviceKind::kCpu && device.info().platform == "Portable Computing Language";
   std::atomic<int64_t> launches;  // and other commands that use memory
   std::atomic<int64_t> next_checkpoint = kClosestCheckpoints;
   std::atomic<int> openings;
@@ -177,7 +178,7 @@ struct Stream::State {
     const size_t group_size = grid.group_size;
     const size_t items = grid.groups * group_size;
     const std::scoped_lock lock(launching);
-    const bool holds = grid.groups == 1 && device.info().kind == DeviceKind::kCpu && openings == 0 && !shared;
+    const bool holds = grid.groups == 1 && wakes_slowly && openings == 0 && !shared;
     const bool first = holds && held == 0;
     cl_int status = CL_SUCCESS;
     if (first) gate = cl::UserEvent(device.context(), &status);
@@ -199,6 +200,14 @@ struct Stream::State {
     check(queue()->enqueueMarkerWithWaitList(nullptr, &marker), "record an event");
     check(queue()->flush(), "flush a stream");
     return marker;
+  }
+
+  // Rusticl 22.3 waits only for commands that have not been flushed yet, so there is always one.
+  cl_int finish() {
+    const Open open = queue();
+    const cl_int marked = open->enqueueMarkerWithWaitList();
+    const cl_int finished = open->finish();
+    return marked != CL_SUCCESS ? marked : finished;
   }
 
   void pace() {
@@ -413,13 +422,13 @@ bool Stream::idle() {
 }
 
 void Stream::synchronize() {
-  state_->check(state_->queue()->finish(), "run queued work");
+  state_->check(state_->finish(), "run queued work");
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
   state_->raise_fault();
 }
 
-void Stream::drain() const { state_->queue()->finish(); }
+void Stream::drain() const { state_->finish(); }
 
 cl_mem Stream::fault_record() {
   const std::scoped_lock lock(state_->mutex);

@@ -70,6 +70,6 @@ def test_rapidocr_follows_the_current_device(device, weights, page, lines, tmp_p
         options[f"{stage}.model_type"] = ModelType.MOBILE
         options[f"{stage}.model_dir"] = str(weights / f"models/ch_{name}_infer")
     with paddle.device.device_guard(device):
-        reader, before = RapidOCR(params=options), launches()
-    assert list(reader(np.array(page)).txts) == lines
+        before = launches()
+        assert list(RapidOCR(params=options)(np.array(page)).txts) == lines
     assert (launches() > before) == (device != "cpu")

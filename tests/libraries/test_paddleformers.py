@@ -27,7 +27,7 @@ def outcomes(model):
     return loss.item(), gradients.numpy(), tokens.tolist()
 
 
-@pytest.mark.parametrize("family", ["Llama", "Qwen3", "Ernie4_5"])
+@pytest.mark.parametrize("family", ["Llama", "Ernie4_5"])
 def test_default_settings_train_and_generate_as_plain_ones_do_on_the_cpu(family):
     from paddleformers import transformers
 

@@ -8,7 +8,7 @@
 namespace paddle_opencl {
 
 // Runs engines on the first visible device without Paddle. Each temporary is a buffer of its own, so that Oclgrind
-// sees any overrun.
+// sees any overrun, and starts as NaN, so that reading it too early shows.
 class PlainTarget : public compute::Target {
  public:
   PlainTarget() : Target(device_at(0).transfer_stream()) {}
@@ -33,7 +33,9 @@ class PlainTarget : public compute::Target {
 
  protected:
   std::shared_ptr<void> allocate(int64_t bytes) const override {
-    return {paddle_opencl::allocate(stream().device(), bytes), deallocate};
+    std::shared_ptr<void> block(paddle_opencl::allocate(stream().device(), bytes), deallocate);
+    stream().fill(locate(block.get()), UINT8_MAX, bytes);
+    return block;
   }
 };
 

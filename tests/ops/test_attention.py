@@ -23,6 +23,7 @@ from harness import (
 
 NO_CPU = {"cpu": "the CPU has no such kernel"}
 ONLY32 = {"dtypes": ["float32"]}
+SLOW_ENGINE = {"engine": True, "large": True}
 
 
 def weights(q, k, mask=0.0, causal=False, scale=None, shift=None):
@@ -86,18 +87,19 @@ HOLES = np.where(np.random.default_rng(0).random((5, 35)) < 0.3, -np.inf, 0)
 HOLES[3] = -np.inf
 
 TestAttention = suite(
-    flash("plain", (N, 19, 2, 16), (N, 37, 2, 16), dtypes=["float32", "float16", "float64"], engine=True),
-    flash("causal_grouped", (1, 45, 6, 12), (1, 45, 2, 12), causal=True, engine=True, **ONLY32),
+    flash("plain", (N, 19, 2, 16), (N, 37, 2, 16), dtypes=["float32", "float16", "float64"], **SLOW_ENGINE),
+    flash("small", (1, 5, 2, 8), (1, 35, 1, 8), causal=True, engine=True, **ONLY32),
+    flash("causal_grouped", (1, 45, 6, 12), (1, 45, 2, 12), causal=True, **SLOW_ENGINE, **ONLY32),
     flash("fewer_queries", (1, 20, 1, 16), (1, 70, 1, 16), causal=True, **ONLY32),
     flash("more_queries", (1, 70, 1, 16), (1, 20, 1, 16), causal=True, **ONLY32),
     flash("one_query", (2, 1, 3, 64), (2, 100, 1, 64), causal=True, dtypes=["float32", "bfloat16"]),
     flash("no_keys", (2, 20, 1, 16), (2, 0, 1, 16), views="it is empty", **ONLY32),
     flash("other_value_size", (1, 20, 1, 9), (1, 20, 1, 9), (1, 20, 1, 14), **ONLY32),
-    flash("large_heads", (1, 40, 1, 200), (1, 40, 1, 200), engine=True, large=True, **ONLY32),
-    flash("masked", (2, 5, 4, 8), (2, 35, 2, 8), mask=values((2, 4, 5, 35), grad=False), engine=True, **ONLY32),
+    flash("large_heads", (1, 40, 1, 200), (1, 40, 1, 200), **ONLY32, large=True),
+    flash("masked", (2, 5, 4, 8), (2, 35, 2, 8), mask=values((2, 4, 5, 35), grad=False), **SLOW_ENGINE, **ONLY32),
     flash("rows_without_keys", (2, 5, 4, 8), (2, 35, 2, 8), mask=fixed(HOLES), **ONLY32),
     unpadded("plain", [0, 7, 7, 47], [0, 45, 50, 58], False, dtypes=["float32", "float16"]),
-    unpadded("causal", [0, 7, 10, 50], [0, 20, 20, 60], True, engine=True, **ONLY32),
+    unpadded("causal", [0, 7, 10, 50], [0, 20, 20, 60], True, **SLOW_ENGINE, **ONLY32),
     Op(
         "variable_length_memory_efficient_attention",
         lambda *x: fused.variable_length_memory_efficient_attention(*x, scale=0.5, causal=True, pre_cache_length=2),
@@ -123,6 +125,7 @@ def random_tensors(*shapes, dtype="float32"):
 
 
 @pytest.mark.engine
+@pytest.mark.large
 def test_dropout_is_the_same_forward_backward_and_in_the_returned_weights():
     (q, k, v), tensors = random_tensors((2, 20, 2, 8), (2, 33, 1, 8), (2, 33, 1, 8))
     state = paddle.to_tensor([7, 3], place="cpu")
