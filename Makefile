@@ -83,7 +83,7 @@ sycl: develop build/sycl
 	micromamba run --prefix build/sycl icpx -fsycl -shared -fPIC -Iinclude examples/sycl/cast.cc -o build/sycl/cast.so \
 	  -Wl,-rpath,$(CURDIR)/build/sycl/lib $$($(BIN)/python -c 'import paddle_opencl; print(paddle_opencl.library_path())')
 	OCL_ICD_VENDORS=$(CURDIR)/build/sycl/lib/intel-ocl-cpu/libintelocl.so LD_PRELOAD=$(CURDIR)/build/sycl/lib/libtbb.so.12 \
-	  $(BIN)/python examples/sycl/run.py build/sycl/cast.so
+	  $(BIN)/python examples/sycl/cast.py build/sycl/cast.so
 
 build/sycl:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge dpcpp_linux-64 intel-opencl-rt

@@ -41,7 +41,9 @@ def resnet50_in_onnx(shape: list[int]) -> bytes:
         shortcut = x if channels == 4 * width else conv(x, channels, 4 * width, 1, stride)
         x, channels = op("Relu", op("Add", conv(branch, width, 4 * width, 1), shortcut)), 4 * width
     scores = op("Gemm", op("Flatten", op("GlobalAveragePool", x)), (1000, channels), (1000,), transB=1)
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)] for name, dims in [("x", shape), (scores, None)]]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)] for name, dims in [("x", shape), (scores, None)]
+    ]
     graph = helper.make_graph(nodes, "resnet50", *ends, constants)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
     return bytes(model.SerializeToString())

@@ -168,5 +168,5 @@ def test_an_old_model_runs_in_the_old_ir(tmp_path):
 def test_an_adapter_steps_aside_for_a_version_it_does_not_know():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        _adapters.Adapter("missing", "paddle", "paddlepaddle", "<3")(paddle)
+        _adapters.Adapter("missing", "paddle", "paddlepaddle", "<3").apply(paddle)
     assert "leaves paddlepaddle 3.3.1 as it is" in str(caught[0].message)

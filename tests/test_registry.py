@@ -5,6 +5,15 @@ import pytest
 
 from harness import KERNELS
 
+# Or whose gradient has none.
+WITHOUT_CPU_KERNEL = """
+    c_softmax_with_cross_entropy expand_modality_expert_id flash_attn flash_attn_unpadded fused_bias_act
+    fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm_ext fused_rms_norm_quant
+    fused_rotary_position_embedding fused_softmax_mask_upper_triangle masked_multihead_attention moe_combine
+    moe_gate_dispatch rms_norm sync_batch_norm sync_comm_stream top_p_sampling
+    variable_length_memory_efficient_attention weight_dequantize weight_only_linear
+"""
+
 
 @pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.cpu_signature])
 def test_the_signature_is_the_cpu_kernels(name):
@@ -14,14 +23,8 @@ def test_the_signature_is_the_cpu_kernels(name):
 
 def test_few_kernels_lack_a_cpu_kernel_to_compare_with():
     """Their records, which set every attribute, stand in for the comparison."""
-    with_gradients = """flash_attn flash_attn_unpadded fused_gemm_epilogue fused_rms_norm_ext
-        fused_rotary_position_embedding moe_combine moe_gate_dispatch rms_norm sync_batch_norm weight_only_linear""".split()
-    others = """c_softmax_with_cross_entropy_grad expand_modality_expert_id
-        fused_bias_act fused_linear_param_grad_add fused_rms_norm_quant_grad
-        fused_softmax_mask_upper_triangle_grad masked_multihead_attention sync_comm_stream top_p_sampling
-        variable_length_memory_efficient_attention weight_dequantize""".split()
-    expected = {*with_gradients, *(f"{name}_grad" for name in with_gradients), *others}
-    assert {name for name, kernel in KERNELS.items() if not kernel.cpu_signature} == expected
+    without = {name.removesuffix("_grad") for name, kernel in KERNELS.items() if not kernel.cpu_signature}
+    assert without == set(WITHOUT_CPU_KERNEL.split())
 
 
 def test_the_page_of_ops_is_current():

@@ -72,7 +72,7 @@ def test_a_wrong_argument_is_named(arguments, sizes, message):
         paddle_opencl.kernel(SOURCE, "axpy")(*arguments(paddle.ones([4])), **{"global_size": 4} | sizes)
 
 
-@pytest.mark.parametrize("example", ["custom_op/run.py", "ernie_vl_moe.py"])
+@pytest.mark.parametrize("example", ["custom_op/squared_relu.py", "ernie_vl_moe.py"])
 def test_an_example_that_checks_itself(example, tmp_path, monkeypatch):
     monkeypatch.setenv("PADDLE_EXTENSION_DIR", str(tmp_path))
     finished = subprocess.run(

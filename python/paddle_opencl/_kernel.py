@@ -97,8 +97,8 @@ class Kernel:
     def __call__(
         self, *arguments: Any, global_size: int | Sequence[int], local_size: int | Sequence[int] | None = None
     ) -> None:
-        """Queues it on the current stream of its tensors' device. A `global` or `constant` pointer takes a tensor, and a
-        `local` one a number of bytes. Sizes count work-items."""
+        """Queues it on the current stream of its tensors' device. A `global` or `constant` pointer takes a tensor, and
+        a `local` one a number of bytes. Sizes count work-items."""
         places = [device_of(each.place) for each in arguments if isinstance(each, paddle.Tensor)]
         device = next((place for place in places if place is not None), self._device)
         handle, parameters = build(device, self._source, self._name)

@@ -60,7 +60,9 @@ PICKS = np.arange(900) ** 2 % 50
 IMAGES = (2, 12, 19, 37)
 CHECKS = [
     Check("map", lambda x, y: functional.gelu(x) * y.sin(), [(37, 1001), (1001,)]),
-    Check("map, 16-bit floats", lambda x: x.astype("float16").astype("bfloat16").astype(x.dtype), [(999,)], False, 1e-2),
+    Check(
+        "map, 16-bit floats", lambda x: x.astype("float16").astype("bfloat16").astype(x.dtype), [(999,)], False, 1e-2
+    ),
     Check("copy", lambda x: paddle.concat([x.T, x.T[::-1]]), [(301, 263)], False),
     Check("reduce", lambda x: x.sum(0) + x.max() + x.mean(1)[:300], [(1001, 300)], False),
     Check("row", lambda x, y: functional.softmax(functional.layer_norm(x, 777, y)), [(33, 777), (777,)]),
@@ -80,7 +82,9 @@ CHECKS = [
         reference=attention,
     ),
     Check("random", moments, [(2,)], False, 2e-2, lambda x: x),
-    Check("predictor", predicted, [(1, 32, 40, 40), (32, 32, 3, 3), (32, 1, 3, 3), (32, 32, 1, 1)], False, 1e-4, network),
+    Check(
+        "predictor", predicted, [(1, 32, 40, 40), (32, 32, 3, 3), (32, 1, 3, 3), (32, 32, 1, 1)], False, 1e-4, network
+    ),
 ]
 
 

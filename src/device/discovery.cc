@@ -42,16 +42,15 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
       std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0));
   // A CPU driver without vectors of its own spreads work-items over the lanes, as a GPU does.
   const cl_uint lanes = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
-  Capabilities capabilities{
-      .shape = kind == DeviceKind::kCpu && lanes > 1 ? KernelShape::kCpu : KernelShape::kGpu,
-      .compute_units = std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(), 1U),
-      .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
-      .work_group = static_cast<int64_t>(work_group),
-      .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
-      .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
-      .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
-      .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos,
-      .tensor_cores = has_tensor_cores(device)};
+  Capabilities capabilities{.shape = kind == DeviceKind::kCpu && lanes > 1 ? KernelShape::kCpu : KernelShape::kGpu,
+                            .compute_units = std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(), 1U),
+                            .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
+                            .work_group = static_cast<int64_t>(work_group),
+                            .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
+                            .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
+                            .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
+                            .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos,
+                            .tensor_cores = has_tensor_cores(device)};
   DeviceInfo info{.id = device(),
                   .kind = kind,
                   .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),

@@ -14,7 +14,8 @@ constexpr const char* kOptions = "-cl-std=CL1.2 -w";
 // Whether it needs the detours in prelude.cl. The size that it gives an array of arrays shows that.
 bool is_old_mesa(Device& device) {
   if (device.info().platform != "rusticl") return false;  // spares other drivers a build
-  const cl::Program probe(device.context(), "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}", true);
+  const cl::Program probe(device.context(), "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}",
+                          true);
   return cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
 }
 

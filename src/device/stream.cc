@@ -8,6 +8,7 @@
 
 #include "device/counters.h"
 #include "device/device.h"
+#include "device/event_state.h"
 #include "device/health.h"
 #include "device/process.h"
 #include "device/trace.h"
@@ -36,63 +37,7 @@ struct Fault {
   int64_t size;
 };
 
-// CL_COMPLETE, more while it is pending, or an error.
-cl_int progress(const cl::Event& event) {
-  cl_int status = CL_SUCCESS;
-  const cl_int state = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
-  return status != CL_SUCCESS ? status : state;
-}
-
-bool complete(Device& device, const cl::Event& event) {
-  const cl_int state = progress(event);
-  check_work(device, std::min(state, 0), "run queued work");
-  return state == CL_COMPLETE;
-}
-
-void wait_for(Device& device, const cl::Event& event) {
-  const cl_int status = event.wait();
-  // The event knows why it failed.
-  check_work(device, status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ? progress(event) : status,
-             "run queued work");
-}
-
 }  // namespace
-
-struct Event::State {
-  std::mutex mutex;
-  cl::Event marker;
-  Device* device = nullptr;
-
-  std::pair<cl::Event, Device*> latest() {
-    require_original_process();
-    const std::scoped_lock lock(mutex);
-    return {marker, device};
-  }
-};
-
-Event::Event() : state_(std::make_unique<State>()) {}
-Event::~Event() = default;
-
-bool Event::reached() const {
-  const auto [marker, device] = state_->latest();
-  return device == nullptr || complete(*device, marker);
-}
-
-void Event::synchronize() const {
-  if (const auto [marker, device] = state_->latest(); device != nullptr) wait_for(*device, marker);
-}
-
-double Event::milliseconds_until(const Event& later) const {
-  const auto [start, device] = state_->latest();
-  const auto [end, later_device] = later.state_->latest();
-  require(device != nullptr && device == later_device, "both events must have been recorded, on one device");
-  wait_for(*device, start);
-  wait_for(*device, end);
-  const auto time = [](const cl::Event& marker) {
-    return static_cast<int64_t>(marker.getProfilingInfo<CL_PROFILING_COMMAND_END>());
-  };
-  return static_cast<double>(time(end) - time(start)) / 1e6;
-}
 
 struct Stream::State {
   struct Staged {
@@ -115,7 +60,8 @@ struct Stream::State {
 
   Device& device;
   cl::CommandQueue commands;
-  const bool wakes_slowly = device.info().kind == DeviceKind::kCpu && device.info().platform == "Portable Computing Language";
+  const bool wakes_slowly =
+      device.info().kind == DeviceKind::kCpu && device.info().platform == "Portable Computing Language";
   std::atomic<int64_t> launches;  // and other commands that use memory
   std::atomic<int64_t> next_checkpoint = kClosestCheckpoints;
   std::atomic<int> openings;

@@ -57,8 +57,8 @@ class Stream {
   // Runs `work` on another thread, after all that is in the stream and before all that follows. It gets a second queue
   // for its copies. What it throws is raised by the device's next read-back.
   void run_on_host(std::function<void(cl_command_queue)> work);
-  // The same on a thread of the caller's, for work that uses only `bytes` bytes at `start`. Such calls in a row run side
-  // by side, unless one writes what another uses, so sends and receives can wait for each other.
+  // The same on a thread of the caller's, for work that uses only `bytes` bytes at `start`. Such calls in a row run
+  // side by side, unless one writes what another uses, so sends and receives can wait for each other.
   void run_beside(Worker& thread, Location start, int64_t bytes, bool writes,
                   std::function<void(cl_command_queue)> work);
   // For work that others put into the stream.

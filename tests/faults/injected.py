@@ -2,7 +2,7 @@
 
 import ctypes
 import itertools
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import paddle
@@ -96,10 +96,8 @@ def test_a_fault_at_any_call_of_a_training_step_is_raised_and_loses_nothing():
     expected = gradients()
     for spared in itertools.count():
         plan(b"*", NO_RESOURCES, spared, 1)
-        try:
+        with suppress(MemoryError):
             assert gradients() == expected
-        except MemoryError:
-            pass
         if plan(b"", 0, 0, 0):
             break
         assert gradients() == expected

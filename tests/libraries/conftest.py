@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"  # or PaddleX probes several model hosts
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ["FLAGS_enable_api_kernel_fallback"] = "0"
+# Without the first, PaddleX probes several model hosts.
+os.environ.update(
+    PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK="True", HF_HUB_DISABLE_TELEMETRY="1", FLAGS_enable_api_kernel_fallback="0"
+)
 
 
 @pytest.fixture(scope="session")
@@ -38,8 +39,14 @@ def models(weights, tmp_path_factory):
     alphabet = (weights / "ch_ppocr_rec/ppocr_keys_v1.txt").read_text("utf-8").rstrip("\n").split("\n")
     scaling = {"mean": [0.5] * 3, "std": [0.5] * 3, "order": "hwc"}
     stages = {
-        "det": ([{"DetResizeForTest": None}, {"NormalizeImage": scaling}, {"ToCHWImage": None}], {"name": "DBPostProcess"}),
-        "rec": ([{"RecResizeImg": {"image_shape": [3, 48, 320]}}], {"name": "CTCLabelDecode", "character_dict": alphabet}),
+        "det": (
+            [{"DetResizeForTest": None}, {"NormalizeImage": scaling}, {"ToCHWImage": None}],
+            {"name": "DBPostProcess"},
+        ),
+        "rec": (
+            [{"RecResizeImg": {"image_shape": [3, 48, 320]}}],
+            {"name": "CTCLabelDecode", "character_dict": alphabet},
+        ),
     }
     folder = tmp_path_factory.mktemp("my models")
     for stage, (before, after) in stages.items():

@@ -5,7 +5,7 @@ from paddle import _C_ops
 from paddle.incubate.nn.functional import swiglu
 from scipy import special
 
-from harness import FLOATS, N, Op, assert_close, assert_same, fixed, positive, suite, to_tensor, values
+from harness import FLOATS, N, Op, assert_close, assert_same, fixed, has_float64, positive, suite, to_tensor, values
 
 ROW = values((37,))
 DIVISORS = fixed([[-3], [2], [7]])
@@ -59,7 +59,7 @@ TestArithmetic = suite(
     binary("fmin", np.fmin),
     binary("heaviside", lambda x, y: np.heaviside(x, y).astype(x.dtype)),
     binary("copysign", lambda x, y: np.copysign(x, y).astype(x.dtype)),
-    binary("atan2", np.arctan2, values()),
+    binary("atan2", np.arctan2, values(), dtypes=None if has_float64 else FLOATS),  # integers give float64
     binary("gammaincc", special.gammaincc, positive(), positive(grad=False), extremes=None, static="checks its values"),
     Op("lerp", paddle.lerp, lambda x, y, w: x + w * (y - x), [values(), ROW, values((N, 1), 0, 1, grad=False)]),
     Op("swiglu", swiglu, lambda x, y: x * special.expit(x) * y, [values()] * 2),

@@ -4,6 +4,7 @@ import paddle.nn.functional as F
 import pytest
 
 from harness import (
+    DTYPES,
     FLOATS,
     N,
     Op,
@@ -209,6 +210,7 @@ TestSubscripts = suite(
         lambda x: x[LISTS],
         lambda x: x[LISTS],
         [values((3, 5, 7))],
+        dtypes=[each for each in DTYPES if each not in ("uint32", "uint64")],  # Paddle passes no real offset for these
         views="Paddle indexes a transposed view wrongly on every device",
         **EAGER,
     ),

@@ -43,6 +43,8 @@ def like_batch(x):
     return _C_ops.full_batch_size_like(x, [2, -1], x.dtype, 1.0, 0, 1, x.place)
 
 
+SCALARS = [dtype for dtype in DTYPES if not dtype.startswith("float8")]  # Paddle cannot read those as a number
+
 TestCreation = suite(
     made("eye", lambda dtype: paddle.eye(3, 5, dtype), np.eye(3, 5)),
     made("arange", lambda dtype: paddle.arange(40, 1, -3, dtype), np.arange(40, 1, -3), dtypes=REALS),
@@ -55,7 +57,13 @@ TestCreation = suite(
         static=EAGER,
     ),
     made("linspace", lambda dtype: paddle.linspace(-2, 9, 23, dtype), np.linspace(-2, 9, 23), dtypes=REALS),
-    Op("full_with_tensor", lambda x: paddle.full([2, 3], x, x.dtype), lambda x: np.full((2, 3), x), [values(())]),
+    Op(
+        "full_with_tensor",
+        lambda x: paddle.full([2, 3], x, x.dtype),
+        lambda x: np.full((2, 3), x),
+        [values(())],
+        SCALARS,
+    ),
     Op("full_batch_size_like", like_batch, lambda x: np.ones((2, len(x)), x.dtype), dtypes=REALS, static=EAGER),
     Op("npu_identity", lambda x: _C_ops.npu_identity(x, -1), np.copy, cpu="the CPU leaves it unset"),
 )

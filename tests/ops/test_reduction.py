@@ -4,7 +4,7 @@ import pytest
 from paddle import _C_ops
 from scipy import special
 
-from harness import FLOATS, N, Op, assert_close, differentiable, distinct, fixed, suite, to_tensor, values
+from harness import FLOATS, N, Op, assert_close, differentiable, distinct, fixed, has_float64, suite, to_tensor, values
 
 DIVIDES = "the CPU divides by the zeros"
 LOSES_NAN = "the CPU loses NaN"
@@ -47,7 +47,7 @@ TestSums = suite(
     walk("long_row", (2, 400_003), 1, large=True),
     walk("long_columns", (70_001, 21), 0, large=True),
     walk("many_rows", (70_001, 3), 1, large=True),
-    Op("sum/as_float64", lambda x: x.sum(1, dtype="float64"), lambda x: x.sum(1), dtypes=["float32"]),
+    *[Op("sum/as_float64", lambda x: x.sum(1, dtype="float64"), lambda x: x.sum(1), dtypes=["float32"])] * has_float64,
     along("mean", paddle.mean, np.mean, (0, -1), dtypes=[*FLOATS, "complex64"]),
     Op("mean_all", _C_ops.mean_all, np.mean),
     along("prod", paddle.prod, np.prod, 1),

@@ -16,7 +16,7 @@ class Adapter(NamedTuple):
     distribution: str
     versions: str
 
-    def __call__(self, _module: object) -> None:
+    def apply(self, _module: object) -> None:
         try:
             found = version(self.distribution)
         except PackageNotFoundError:
@@ -24,7 +24,8 @@ class Adapter(NamedTuple):
         if SpecifierSet(self.versions).contains(found, prereleases=True):
             import_module(f"{__name__}.{self.file}").apply()
         else:
-            message = f"paddle_opencl adapts {self.distribution}{self.versions}, and leaves {self.distribution} {found} as it is"
+            message = f"paddle_opencl adapts {self.distribution}{self.versions}, and leaves "
+            message += f"{self.distribution} {found} as it is"
             warnings.warn(message, stacklevel=2)
 
 
@@ -38,4 +39,4 @@ ADAPTERS = [
 
 def install() -> None:
     for adapter in ADAPTERS:
-        wrapt.register_post_import_hook(adapter, adapter.after)
+        wrapt.register_post_import_hook(adapter.apply, adapter.after)

@@ -76,7 +76,6 @@ std::string converted(DType from, DType to, std::string_view value) {
     const DType wide = math_type(to);
     return converted(wide, to, fmt::format("{}_from_{}({})", info(wide).opencl, info(from).opencl, value));
   }
-  if (from == DType::kInt32 && to == DType::kInt64) return fmt::format("WIDEN({})", value);
   return fmt::format("CONVERT({}, {})", info(to).opencl, value);
 }
 

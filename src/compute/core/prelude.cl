@@ -14,14 +14,15 @@
 #define ROLLED PRAGMA(unroll 1)
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
-// TABLE follows the name of an array of arrays, and WIDEN turns a vector of ints into longs. Mesa 22.3 reserves only one
-// element for each row, and compares such longs with constants as if they had no sign.
+// TABLE follows the name of an array of arrays. Mesa 22.3 reserves only one element for each row. It also gets the sign
+// of a long wrong in comparisons with constants, if it sees that the long was an int.
 #ifdef OLD_MESA
 #define TABLE(rows, columns) [(rows) * (columns)][columns]
-#define WIDEN(x) (CONVERT(long, x) ^ (long)get_global_offset(0))
+#define convert_long4(x) (convert_long4(x) ^ (long)get_global_offset(0))
+#define convert_long8(x) (convert_long8(x) ^ (long)get_global_offset(0))
+#define convert_long16(x) (convert_long16(x) ^ (long)get_global_offset(0))
 #else
 #define TABLE(rows, columns) [rows][columns]
-#define WIDEN(x) CONVERT(long, x)
 #endif
 
 // For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.

@@ -43,7 +43,7 @@ typedef struct {
 #define AT(k, step) (at_[k] + position_ * (step))
 #define OPEN_STEP const int count_ = lanes_for(end_ - position_);
 #define DROP_SPARE_LANES(type, op, x) \
-  if (count_ < W) x = LANES(MASK_##type) < count_ ? x : START(type, op);
+  if (count_ < W) x = CONVERT(MASK_##type, LANES(int) < count_) ? x : START(type, op);
 #define JOIN_LANES(type, op, x)                                               \
   UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                      \
     x = COMBINE_##op((VEC(type))(x.even, x.even), (VEC(type))(x.odd, x.odd)); \

@@ -11,7 +11,8 @@ namespace {
 
 Communicator& group_of(const Context& ctx) {
   const auto* context = static_cast<phi::distributed::XCCLCommContext*>(ctx.paddle().GetCommContext());
-  require(context != nullptr, "its group is not connected: call paddle.distributed.init_parallel_env() and barrier() first");
+  require(context != nullptr,
+          "its group is not connected: call paddle.distributed.init_parallel_env() and barrier() first");
   return *static_cast<Communicator*>(context->GetXcclComm());
 }
 
@@ -50,7 +51,8 @@ void reduce_scatter(const Context& ctx, In x, int ranks, Out out) {
                        Reduction::kSum);
 }
 
-void c_identity(const Context& ctx, In x, int /*ring*/, bool /*use_calc_stream*/, bool /*use_model_parallel*/, Out out) {
+void c_identity(const Context& ctx, In x, int /*ring*/, bool /*use_calc_stream*/, bool /*use_model_parallel*/,
+                Out out) {
   ctx.assign(out, x);
 }
 
@@ -70,12 +72,13 @@ void shared_cross_entropy(const Context& ctx, In logits, In label, int64_t ignor
   const View losses = ctx.output(loss, logits.dtype()).reshaped(labels.shape);
   const Temporary mine = ctx.temporary(math_type(x.dtype), {3, x.shape[0], 1});
   const Temporary all = ctx.temporary(mine.dtype, {ranks, 3, x.shape[0], 1});
-  compute::reduce(ctx,
-                  "x, long label, long column => top = MAX(x);"
-                  "total = SUM(where(x == C(-INFINITY), 0, exp(x - top))), picked = SUM(where(mask(column == label), x, 0));"
-                  "top, total, picked",
-                  {x, labels, class_numbers(x, rank)}, compute::only_axis(1),
-                  {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
+  compute::reduce(
+      ctx,
+      "x, long label, long column => top = MAX(x);"
+      "total = SUM(where(x == C(-INFINITY), 0, exp(x - top))), picked = SUM(where(mask(column == label), x, 0));"
+      "top, total, picked",
+      {x, labels, class_numbers(x, rank)}, compute::only_axis(1),
+      {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
   group_of(ctx).all_gather(ctx.stream(), region_of(ctx, mine), region_of(ctx, all));
   compute::reduce(ctx,
                   "tops, totals, picks, long label, long classes, long ignored, faults =>"

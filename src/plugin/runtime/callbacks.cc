@@ -127,9 +127,7 @@ void set_stream_callbacks(C_DeviceInterface& table) {
   table.create_event = [](C_Device, C_Event* event) {
     return guarded([&] { *event = reinterpret_cast<C_Event>(new Event); });
   };
-  table.destroy_event = [](C_Device, C_Event event) {
-    return releasing([&] { delete &event_of(event); });
-  };
+  table.destroy_event = [](C_Device, C_Event event) { return releasing([&] { delete &event_of(event); }); };
   table.record_event = [](C_Device device, C_Stream stream, C_Event event) {
     return guarded([&] { stream_of(device, stream).record(event_of(event)); });
   };

@@ -17,6 +17,7 @@ if __name__ == "__main__":
     if message := cast(0, x.data_ptr(), y.data_ptr(), len(x)):
         sys.exit(message.decode())
     same = (y == x.astype("float16")).all()
-    copied = sum(paddle_opencl.stats()[name] - before[name] for name in ("bytes_to_host", "bytes_to_device"))  # type: ignore[literal-required]
+    after = paddle_opencl.stats()
+    copied = after["bytes_to_host"] + after["bytes_to_device"] - before["bytes_to_host"] - before["bytes_to_device"]
     print(f"SYCL's cast {'equals' if same else 'DIFFERS FROM'} the plugin's; {copied} bytes passed through the host")
     sys.exit(not same)
