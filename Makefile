@@ -50,12 +50,17 @@ test-full: develop
 	PADDLE_OPENCL_OVERRIDE=shape=gpu,index32=0 $(PYTEST) --full tests/ops
 	$(SMALL_GPU) $(PYTEST) tests/ops
 
-DRIVER_RUNS := intel/cpu intel/gpu rusticl/cpu rusticl/gpu oclgrind/cpu oclgrind/gpu
+# Rusticl and Oclgrind are slow, and users never get the CPU shape on them. Rusticl's software device also ends a
+# work-item's loops after 65,535 turns, which that shape's attention needs.
+DRIVER_RUNS := intel/cpu intel/gpu rusticl/gpu rusticl/cpu oclgrind/gpu oclgrind/cpu
+rusticl/gpu oclgrind/gpu: SELECTION := --skip-large
+rusticl/cpu oclgrind/cpu: SELECTION := --skip-large -m engine
+rusticl/cpu: SELECTION += --ignore=tests/ops/test_attention.py
 .PHONY: $(DRIVER_RUNS) oclgrind/uninitialised
 test-drivers: $(DRIVER_RUNS) oclgrind/uninitialised
 
 $(DRIVER_RUNS): develop
-	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(if $(filter intel,$(@D)),,--skip-large)
+	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(SELECTION)
 
 # Oclgrind 21.10 can follow these only in unoptimised code, and crashes or errs in the other engines.
 oclgrind/uninitialised: develop

@@ -96,6 +96,7 @@ CHANCES = [0.1, 0.4, 0.0, 0.3, 0.2]
         (1.0, {"least": 0.9}, [0, 1, 0, 0, 0]),
     ],
 )
+@pytest.mark.large
 def test_top_p_sampling_draws_from_the_nucleus(mass, options, expected):
     rows, options = 20000, dict(options)
     least = paddle.full([rows], options.pop("least", 0.0))

@@ -162,10 +162,12 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
         const VEC(ulong) element = AS(ulong, draws[v] + draw_offset(&plan, &span, !OWNS_KEYS, row));
         const T draw = random_uniform(random_state[plan.random_state], random_state[plan.random_state + 1], element);
         kept = where(draw >= dropout, 1 / (1 - dropout), 0);
+        // Intel's CPU compiler gets the product with `kept` wrong.
+        if (IS_GRAD) slopes[i][v] = where(draw >= dropout, slopes[i][v] * (1 / (1 - dropout)), 0);
 #endif
         block_total[v] += weight;
         scores[i][v] = weight * kept;
-        if (IS_GRAD) slopes[i][v] = weighted(slopes[i][v] * kept - (OWNS_KEYS ? (T)(dot) : dots[v]), weight);
+        if (IS_GRAD) slopes[i][v] = weighted(slopes[i][v] - (OWNS_KEYS ? (T)(dot) : dots[v]), weight);
       }
     }
     EACH_VECTOR(v) total[v] += block_total[v];

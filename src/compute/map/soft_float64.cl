@@ -56,7 +56,7 @@ INLINE T soft_to_integer(T x, T below, T above) {
   const VEC(long) shift = soft_exponent(x) - (1023 + 52);
   const T size =
       where(shift > 11, ULONG_MAX,
-            where(shift >= 0, soft_digits(x) << AS(ulong, shift), soft_digits(x) >> AS(ulong, min(-shift, 63l))));
+            where(shift >= 0, soft_digits(x) << AS(ulong, shift), soft_digits(x) >> AS(ulong, min(-shift, (VEC(long))(63)))));
   return where(soft_is_nan(x), 0, where(x >= SOFT_SIGN, -min(size, below), min(size, above)));
 }
 

@@ -32,7 +32,7 @@ void moe_gate_dispatch(const Context& ctx, In x, In gates, Maybe bias, int64_t k
   compute::copy(ctx, seating.ends, ctx.output(ends, DataType::INT64, {experts}));
   const View kept = ctx.output(weights, gates.dtype(), {count, k});
   compute::gather(ctx, select_along(ctx, scores, 1, choices), kept);
-  compute::map(ctx, "weight, long seat => long row = max(seat, 0l); where(mask(seat < 0), 0, weight), row",
+  compute::map(ctx, "weight, long seat => long row = seat & (seat > 0); where(mask(seat < 0), 0, weight), row",
                {kept, seating.seats.swapped(0, 1)},
                {kept, ctx.output(seats, DataType::INT32, {k, count}).swapped(0, 1)});
 
