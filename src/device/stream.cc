@@ -19,7 +19,7 @@ namespace {
 
 // Some drivers start nothing, or even deadlock, until they are flushed.
 constexpr int64_t kLaunchesPerFlush = 16;
-// Waking PoCL's threads costs more than a small kernel does, so this many wait to start together.
+// Waking PoCL's threads costs more than most kernels do, so this many launches wait to start together.
 constexpr int kMostHeld = 64;
 // The host runs at most two checkpoints ahead of the device. They close up while the device takes longer than this from
 // one to the next, so that Ctrl-C and exit never have long to wait.
@@ -124,7 +124,7 @@ struct Stream::State {
     const size_t group_size = grid.group_size;
     const size_t items = grid.groups * group_size;
     const std::scoped_lock lock(launching);
-    const bool holds = grid.groups == 1 && wakes_slowly && openings == 0 && !shared;
+    const bool holds = wakes_slowly && openings == 0 && !shared;
     const bool first = holds && held == 0;
     cl_int status = CL_SUCCESS;
     if (first) gate = cl::UserEvent(device.context(), &status);

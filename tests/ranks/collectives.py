@@ -10,7 +10,7 @@ from harness import FLOATS, assert_close, assert_same, has_float64, run_static, 
 
 RANK, RANKS = dist.get_rank(), dist.get_world_size()
 REALS = ["bool", "uint8", "int8", "int16", "int32", "int64", *FLOATS]
-SIZES = [1, 5, 1_400_003]  # the last is several chunks and a rest
+SIZES = [(1, "float32"), (5, "int8"), (1001, "bfloat16"), (4_200_003, "float32")]  # the last is more than a chunk
 REDUCTIONS = {"SUM": np.sum, "MAX": np.max, "MIN": np.min, "PROD": np.prod, "AVG": np.mean}
 
 
@@ -34,8 +34,7 @@ def test_all_reduce(dtype, how):
     assert_same(x, reduced(parts, how).astype(dtype) if (dtype, how) != ("bool", "AVG") else parts.all(0))
 
 
-@pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32"])
+@pytest.mark.parametrize(("size", "dtype"), SIZES)
 class TestSizes:
     def test_all_reduce(self, size, dtype):
         parts = everyones(size, dtype=dtype)

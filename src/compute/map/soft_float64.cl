@@ -54,9 +54,9 @@ INLINE VEC(float) soft_to_float(T x, bool odd) {
 // Truncates and saturates to [-below, above]; NaN gives 0.
 INLINE T soft_to_integer(T x, T below, T above) {
   const VEC(long) shift = soft_exponent(x) - (1023 + 52);
-  const T size =
-      where(shift > 11, ULONG_MAX,
-            where(shift >= 0, soft_digits(x) << AS(ulong, shift), soft_digits(x) >> AS(ulong, min(-shift, (VEC(long))(63)))));
+  const T size = where(
+      shift > 11, ULONG_MAX,
+      where(shift >= 0, soft_digits(x) << AS(ulong, shift), soft_digits(x) >> AS(ulong, min(-shift, (VEC(long))(63)))));
   return where(soft_is_nan(x), 0, where(x >= SOFT_SIGN, -min(size, below), min(size, above)));
 }
 

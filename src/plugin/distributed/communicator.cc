@@ -8,8 +8,8 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-// What is staged at a time.
-constexpr int64_t kChunk = 2 << 20;
+// What is staged at a time. With less, waking the threads on its way would take longer than the copies.
+constexpr int64_t kChunk = 16 << 20;
 constexpr int64_t kLargestElement = 16;
 
 std::vector<Communicator*>& all() {
