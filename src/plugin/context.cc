@@ -82,11 +82,11 @@ View Context::located(In tensor, const Dims& strides) const {
 
 View Context::view(In tensor) const {
   if (!takes_views_) return located(tensor, compute::dense_strides(shape_of(tensor)));
-  const View result = strided(tensor);
+  View result = strided(tensor);
   if (result.rank() <= kMostStridedAxes || result.dense()) return result;
   const Temporary compact = compute::cloned(*this, result);
   retained_.push_back(compact.owner);
-  return compact;
+  return static_cast<const View&>(compact);
 }
 
 View Context::strided(In tensor) const {

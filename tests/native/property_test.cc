@@ -79,7 +79,7 @@ TEST_P(Elements, Sort) {
   each_index(with(shape, axis, 1), [&](Index row) {
     std::vector<int> order(shape[axis]);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int j) { return x[with(row, axis, j)] * (descending ? -1 : 1); });
+    std::ranges::sort(order, {}, [&](int j) { return std::pair(x[with(row, axis, j)] * (descending ? -1 : 1), j); });
     for (int j = 0; j < shape[axis]; ++j) out[with(row, axis, j)] = order[j];
   });
   expect(out);

@@ -107,7 +107,7 @@ void Communicator::check_usable(const Stream& stream, std::initializer_list<cons
 }
 
 template <class Work>
-void Communicator::run(Stream& stream, Work work) {
+void Communicator::run(Stream& stream, const Work& work) {
   stream.run_on_host([work, tag = next_tag(kCollectives)](cl_command_queue queue) { work(queue, tag); });
 }
 

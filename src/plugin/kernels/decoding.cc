@@ -21,7 +21,8 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
                                 int /*seq_len*/, int rotary_blocks, bool halves, Text compute_dtype, float scale,
                                 int rounding, float high, float low, Out out, Out cache_out, Out /*beams_out*/) {
   if (offsets || beams) fail(ErrorKind::kUnsupported, "cum_offsets and beam_cache_offset are not supported");
-  require(lengths || mask, "needs sequence_lengths or src_mask, to know how much of the cache is in use");
+  require(lengths.is_initialized() || mask.is_initialized(),
+          "needs sequence_lengths or src_mask, to know how much of the cache is in use");
   const DataType dtype = compute_type(x, compute_dtype);
   require(cache.dtype() == dtype, "cache_kv must be {}", info(dtype_of(dtype)).name);
   const int64_t batch = x.dims()[0];
@@ -36,7 +37,8 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
                {ctx.view(x).reshaped(all.shape), ctx.view_or(x_scales, row, 1), ctx.view_or(bias, row, 0)}, {all},
                all.dtype);
   if (rotary_blocks > 0) {
-    require(rotary && rotary->numel() == 2 * batch * size, "rotary_tensor must hold [2, {}, 1, 1, {}]", batch, size);
+    require(rotary.is_initialized() && rotary->numel() == 2 * batch * size, "rotary_tensor must hold [2, {}, 1, 1, {}]",
+            batch, size);
     const View tables = ctx.view(*rotary).reshaped({2, batch, 1, 1, size});
     const View turning = all.sliced(1, 0, heads + key_heads);
     compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), halves ? rotary_blocks : 0}, turning, turning);

@@ -68,7 +68,8 @@ struct MovingAverage {
   Out scale_out, count_out, sum_out;
 
   View update(const Context& ctx, In x) const {
-    require(sum && count && scale_out != nullptr, "training needs the accumulator and the state");
+    require(sum.is_initialized() && count.is_initialized() && scale_out != nullptr,
+            "training needs the accumulator and the state");
     const Temporary now = ctx.temporary(dtype_of(x.dtype()), {});
     largest_size(ctx, x, -1, now);
     const compute::Operands inputs{ctx.view(*sum), ctx.view(*count), now, rate};

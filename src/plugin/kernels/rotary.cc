@@ -21,7 +21,7 @@ void rotate_all(const Context& ctx, std::initializer_list<Turning> tensors, Mayb
     return view.swapped(0, positions_first ? 1 : 0);
   };
   const Dims shape = arranged(ctx.view(*first->from)).shape;
-  require(static_cast<bool>(sines) == static_cast<bool>(cosines) && (sines || !positions),
+  require(sines.is_initialized() == cosines.is_initialized() && (sines.is_initialized() || !positions),
           "sin and cos come together, and position_ids needs them");
 
   Temporary tables;
