@@ -44,7 +44,7 @@ test-address test-thread: develop
 	printf '%s\n' $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE= | xargs -P 2 -I {} env {} build/$@/native_tests --gtest_brief=1
 
 test-full: develop
-	$(SMALL_CPU) build/develop/native_tests --gtest_brief=1 --gtest_random_seed=1
+	for seed in 1 2 3; do $(SMALL_CPU) build/develop/native_tests --gtest_brief=1 --gtest_random_seed=$$seed || exit; done
 	$(PYTEST) --full --every-kernel
 	$(SMALL_CPU) $(PYTEST) tests/ops
 	PADDLE_OPENCL_OVERRIDE=shape=gpu,index32=0 $(PYTEST) --full tests/ops

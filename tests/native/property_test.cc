@@ -227,9 +227,9 @@ TEST_P(Windows, MaxPooling) {
   expect(y);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, Elements, testing::Range(0, 8));
-INSTANTIATE_TEST_SUITE_P(Seed, Products, testing::Range(0, 8));
-INSTANTIATE_TEST_SUITE_P(Seed, Windows, testing::Range(0, 8));
+INSTANTIATE_TEST_SUITE_P(Seed, Elements, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Seed, Products, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Seed, Windows, testing::Range(0, 4));
 
 }  // namespace
 }  // namespace paddle_opencl::compute

@@ -9,3 +9,15 @@ extern "C" __attribute__((visibility("default"))) const char* __tsan_default_sup
   return "called_from_lib:libpocl.so\n";
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+#include "device/device.h"
+
+// Any installed driver may leak as it starts, even one that is not used.
+[[maybe_unused]] const size_t kDevices = [] {
+  const __lsan::ScopedDisabler unwatched;
+  return paddle_opencl::visible_devices().size();
+}();
+#endif
