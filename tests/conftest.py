@@ -17,6 +17,8 @@ from harness.device import KERNELS  # noqa: E402
 # After a crash in native code, Paddle's own handler can wait for ever for a lock that the crash holds.
 paddle.disable_signal_handler()
 LAUNCHED = set()
+# Paddle 3.3.1's op of that name runs quantize_linear, on every device. The same code serves the deprecated kernel.
+UNREACHABLE = {"dequantize_linear"}
 
 
 def pytest_addoption(parser):
@@ -59,6 +61,6 @@ def pytest_sessionfinish(session):
             print(*LAUNCHED, file=file)
     if hasattr(session.config, "workeroutput"):
         session.config.workeroutput["launched"] = list(LAUNCHED)
-    elif session.config.getoption("--every-kernel") and (idle := sorted(KERNELS.keys() - LAUNCHED)):
+    elif session.config.getoption("--every-kernel") and (idle := sorted(KERNELS.keys() - LAUNCHED - UNREACHABLE)):
         print("\nThese kernels never ran:", *idle)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -123,13 +123,6 @@ void quantize_linear(const Context& ctx, In x, Maybe scale, In /*zero_point*/, M
   only_observe ? ctx.assign(out, x) : Levels{top, rounding, false}.apply(ctx, x, used, out);
 }
 
-void quantize_training(const Context& ctx, In x, In scale, In zero_point, Maybe sum, Maybe count, int axis, int bits,
-                       int bottom, int top, int rounding, bool only_observe, Out out, Out count_out, Out sum_out,
-                       Out scale_out) {
-  quantize_linear(ctx, x, scale, zero_point, sum, count, axis, bits, bottom, top, rounding, false, only_observe, out,
-                  count_out, sum_out, scale_out);
-}
-
 void quantize_inferring(const Context& ctx, In x, In scale, In zero_point, int axis, int bits, int bottom, int top,
                         int rounding, bool only_observe, Out out) {
   quantize_linear(ctx, x, scale, zero_point, paddle::none, paddle::none, axis, bits, bottom, top, rounding, true,
@@ -166,7 +159,6 @@ void add_fake_quantize_kernels(Registry& registry) {
   registry.add<"moving_average_abs_max_scale", observe_average>(kFloats);
   registry.add<"straight_through_estimator_grad", straight_through<>>(kFloats);
   registry.add<"quantize_linear", quantize_linear>(kFloats);
-  registry.add<"quantize_linear_deprecated_train", quantize_training>(kFloats);
   registry.add<"quantize_linear_deprecated_infer", quantize_inferring>(kFloats);
   registry.add<"dequantize_linear", dequantize_linear>(kFloats | kTypes<DataType::INT8>, {.mixed_dtypes = true});
   registry.add<"dequantize_linear_deprecated", dequantize>(kFloats | kTypes<DataType::INT8>, {.mixed_dtypes = true});
