@@ -74,6 +74,6 @@ def test_positions_and_counts():
 
 
 def test_random_numbers_do_not_repeat():
-    x = paddle.uniform([ROWS, COLUMNS], "float16")
+    x = paddle.uniform([ROWS, COLUMNS], "float16", -1, 1)
     assert abs(ends(x).mean()) < 0.01
     assert (x[0] != x[ROWS - 3]).astype("float32").mean() > 0.99

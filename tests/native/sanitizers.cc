@@ -6,7 +6,7 @@ extern "C" __attribute__((visibility("default"))) const char* __lsan_default_sup
 }
 
 extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
-  return "called_from_lib:libpocl.so\n";
+  return "called_from_lib:libpocl.so\ncalled_from_lib:libpocl-devices-pthread.so\n";
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
