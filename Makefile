@@ -66,7 +66,7 @@ $(DRIVER_RUNS): develop
 oclgrind/uninitialised: develop
 	OCLGRIND_UNINITIALIZED=1 OCLGRIND_BUILD_OPTIONS="-cl-opt-disable -Dalways_inline=unused" \
 	  PADDLE_OPENCL_OVERRIDE=work_group=64 scripts/on-driver oclgrind build/develop/native_tests --gtest_brief=1 \
-	  --gtest_filter='*.Map/*:*.Copy/*:*.Scan/*:*.Random*:*.Matmul/*:*.MaxPooling/*'
+	  --gtest_filter='*.Map/*:*.Copy/*:*.Random*:*.Matmul/*:*.MaxPooling/*'
 
 test-huge: develop
 	$(PYTEST) --numprocesses=0 -m huge

@@ -6,7 +6,8 @@ extern "C" __attribute__((visibility("default"))) const char* __lsan_default_sup
 }
 
 extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
-  return "called_from_lib:libpocl.so\ncalled_from_lib:libpocl-devices-pthread.so\n";
+  // The last is for callbacks, which those locks put in order.
+  return "called_from_lib:libpocl.so\ncalled_from_lib:libpocl-devices-pthread.so\nrace:libpocl.so\n";
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
