@@ -77,11 +77,12 @@ INLINE void stage(const Rows* rows, int first, int feature, SHARED T* slab) {
 
 // Adds a [4, depth] times b [depth, this work-item's vectors].
 INLINE void multiply(Line sums[4], SHARED const S* a, int row_step, int depth_step, SHARED const T* b, int depth) {
+  SHARED const Line* lines = (SHARED const Line*)b + ITEM % ACROSS;
   T held TABLE(4, VECTORS);
   UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) held[r][v] = 0;
   UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
     UNROLL for (int r = 0; r < 4; ++r) {
-      EACH_VECTOR (v) held[r][v] += a[r * row_step + k * depth_step] * b[k * LINE + MY_VECTOR + v];
+      EACH_VECTOR (v) held[r][v] += a[r * row_step + k * depth_step] * lines[k * ACROSS][v];
     }
   }
   UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[r][v] += held[r][v];
