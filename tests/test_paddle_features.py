@@ -45,12 +45,12 @@ def test_model_fit():
 
 
 def test_the_profiler_shows_kernels_and_copies(tmp_path, capsys):
-    with profiler.Profiler() as profile:
+    with profiler.Profiler(on_trace_ready=profiler.export_chrome_tracing(str(tmp_path))) as profile:
         x = paddle.to_tensor(np.ones((256, 256), "float32"))
         (x @ x).numpy()
         profile.step()
-    profile.export(str(tmp_path / "trace.json"))
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    (trace,) = tmp_path.glob("*.json")
+    events = json.loads(trace.read_text())["traceEvents"]
     on_device = {event["name"].split("[")[0]: event for event in events if event.get("cat") in ("Kernel", "Memcpy")}
     assert on_device.keys() >= {"matmul/gemm", "MEMCPY_HtoD", "MEMCPY_DtoH"}
     assert on_device["MEMCPY_HtoD"]["ts"] <= on_device["matmul/gemm"]["ts"] <= on_device["MEMCPY_DtoH"]["ts"]
