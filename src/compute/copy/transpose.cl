@@ -31,7 +31,8 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
   const Index from_step = layout.axis[0].from, to_step = layout.axis[1].to;
 #if CPU_SHAPE
   // Rows go in and out whole, with the next ones asked for, while their elements turn round in the cache.
-  S staged TABLE(TILE, TILE + W) __attribute__((aligned(64)));
+  S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // as a TABLE, it would overflow old Mesa's stack
+#define STAGED(row, column) staged[(row) * (TILE + W) + (column)]
   const long first = get_group_id(0) * layout.share;
   for (long number = first; number < min(first + layout.share, layout.tiles); ++number) {
     const Tile tile = find_tile(&layout, number);
@@ -42,12 +43,12 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
           T rows[W];
           UNROLL for (int r = 0; r < W; ++r) rows[r] = MOVE_IN(global, S, in + r * from_step);
           transpose(rows);
-          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(private, S, &staged[j + r][i], rows[r]);
+          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(private, S, &STAGED(j + r, i), rows[r]);
           ROLLED for (int k = 0; k < W; ++k) PREFETCH_FAR(in - j + (W + (j + k) / (TILE / W)) * from_step + (j + k) % (TILE / W) * W);
           continue;
         }
         ROLLED for (int r = 0; r < lanes_for(tile.size1 - j); ++r) {
-          ROLLED for (int l = 0; l < lanes_for(tile.size0 - i); ++l) staged[j + r][i + l] = in[l * from_step + r];
+          ROLLED for (int l = 0; l < lanes_for(tile.size0 - i); ++l) STAGED(j + r, i + l) = in[l * from_step + r];
         }
       }
     }
@@ -55,9 +56,9 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
       global S* out = to + tile.to + j * to_step;
       int i = 0;
       ROLLED for (; i + W <= tile.size0; i += W) {
-        STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &staged[j][i]), layout.past_cache)
+        STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &STAGED(j, i)), layout.past_cache)
       }
-      ROLLED for (; i < tile.size0; ++i) out[i] = staged[j][i];
+      ROLLED for (; i < tile.size0; ++i) out[i] = STAGED(j, i);
     }
   }
 #else
