@@ -30,7 +30,8 @@ cl_kernel load(Device& device, const ProgramCache::Binary& binary, const std::st
 }
 
 cl::Program compile(Device& device, const Source& source) {
-  const std::string options = std::string(kOptions) + (is_old_mesa(device) ? " -DOLD_MESA" : "");
+  const std::string options = std::string(kOptions) + (is_old_mesa(device) ? " -DOLD_MESA" : "") +
+                              (device.info().platform == "Oclgrind" ? " -DOCLGRIND" : "");
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source.text, false, &status);
   check_work(device, status, "create a program");

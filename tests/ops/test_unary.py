@@ -44,7 +44,7 @@ def polygamma(n):
 
 TestFunctions = suite(
     unary("abs", np.abs),
-    unary("sign", np.sign),
+    unary("sign", np.sign, engine=True),
     unary("conj", np.conj, grad=True),
     unary("ceil", whole(np.ceil)),
     unary("floor", whole(np.floor)),

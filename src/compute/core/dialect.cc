@@ -80,7 +80,7 @@ std::string converted(DType from, DType to, std::string_view value) {
 }
 
 std::string encoded(DType from, DType stored, std::string_view value) {
-  if (stored == DType::kBool) return fmt::format("CONVERT(uchar, -(({}) != 0))", value);
+  if (stored == DType::kBool) return fmt::format("(CONVERT(uchar, ({}) != 0) & (uchar)ONE)", value);
   if (!is_narrow_float(stored)) {
     return fmt::format("AS({}, {})", info(bits_type(stored)).opencl, converted(from, stored, value));
   }

@@ -25,6 +25,13 @@
 #define TABLE(rows, columns) [rows][columns]
 #endif
 
+// Oclgrind 21.10 errs in conversions to and from vectors of single bits, which its optimiser makes when it sees a 1.
+#ifdef OCLGRIND
+#define ONE (1 + (int)get_global_offset(0))
+#else
+#define ONE 1
+#endif
+
 // For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.
 #if CPU_SHAPE
 #define SHARED private

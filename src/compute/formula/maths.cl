@@ -9,7 +9,7 @@ INLINE T clip(T x, T low, T high) { return where(x < low, low, where(x > high, h
 // What has no weight adds nothing, even if it is infinite.
 INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 // A mask as 1 or 0.
-#define number(m) where(m, 1, 0)
+#define number(m) where(m, ONE, 0)
 
 #if FLOATING
 

@@ -28,8 +28,7 @@ Side side_of(const Route& route) {
 
 void rank_tokens(const Target& target, const View& types, const View& text_index, const View& image_index) {
   const Temporary ranks = target.temporary(DType::kInt32, {2, types.size()});
-  // Oclgrind 21.10 turns number(mask) on integers into 255.
-  map(target, "type, one => (type == 0) & one, (type > 0) & one", {types, 1}, {ranks.at(0, 0), ranks.at(0, 1)});
+  map(target, "type => number(type == 0), number(type > 0)", {types}, {ranks.at(0, 0), ranks.at(0, 1)});
   scan(target, {.exclusive = true}, ranks.around(1), ranks.around(1));
   map(target, "type, rank, old => where(type == 0, rank, old)", {types, ranks.at(0, 0), text_index}, {text_index});
   map(target, "type, rank, old => where(type > 0, rank, old)", {types, ranks.at(0, 1), image_index}, {image_index});

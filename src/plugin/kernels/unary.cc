@@ -108,7 +108,7 @@ void round_to(const Context& ctx, In x, int decimals, Out out) {
   }
   compute::map(ctx,
                "x, unit => rest = modulo(x, unit), below = floor_quotient(x, unit);"
-               "(below + number((rest > unit - rest) | ((rest == unit - rest) & ((below & 1) != 0)))) * unit",
+               "(below + number((rest > unit - rest) | ((rest == unit - rest) & ((below & ONE) != 0)))) * unit",
                {from, decimals >= 0 ? 1 : static_cast<int64_t>(std::min(unit, 1e18))}, {to}, DType::kInt64);
 }
 
