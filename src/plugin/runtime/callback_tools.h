@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "device/device.h"
 #include "device/process.h"
@@ -17,10 +19,19 @@ inline Stream& stream_of(C_Device device, C_Stream stream) {
   return stream != nullptr ? *reinterpret_cast<Stream*>(stream) : owner.transfer_stream();
 }
 
+// Oclgrind has no locks, and a predictor uploads its weights from several threads. Elsewhere this holds nothing.
+inline std::unique_lock<std::recursive_mutex> take_turn() {
+  static std::recursive_mutex mutex;
+  static const bool needed =
+      std::ranges::any_of(visible_devices(), [](const Device* each) { return each->info().platform == "Oclgrind"; });
+  return needed ? std::unique_lock(mutex) : std::unique_lock<std::recursive_mutex>();
+}
+
 // Runs a callback's body. One that returns false reports "not yet".
 template <class Body>
 C_Status guarded(Body body) {
   try {
+    const auto turn = take_turn();
     if constexpr (std::is_void_v<decltype(body())>) {
       body();
       return C_SUCCESS;
@@ -35,7 +46,9 @@ C_Status guarded(Body body) {
 // Paddle aborts if freeing fails, and a forked child would hang in the driver; there, all is left to the parent.
 template <class Body>
 C_Status releasing(Body body) {
-  if (!in_forked_child()) body();
+  if (in_forked_child()) return C_SUCCESS;
+  const auto turn = take_turn();
+  body();
   return C_SUCCESS;
 }
 
