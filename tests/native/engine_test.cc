@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "compute/copy/copy.h"
-#include "compute/gemm/convolution.h"
+#include "compute/convolution/convolution.h"
 #include "compute/gemm/matmul.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"

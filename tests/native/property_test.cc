@@ -5,7 +5,7 @@
 #include "compute/attention/attention.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
-#include "compute/gemm/convolution.h"
+#include "compute/convolution/convolution.h"
 #include "compute/gemm/matmul.h"
 #include "compute/index/scatter.h"
 #include "compute/map/cast.h"

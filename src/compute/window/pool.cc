@@ -2,7 +2,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
-#include "compute/gemm/convolution.h"
+#include "compute/window/patches.h"
 #include "compute/index/selection.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"

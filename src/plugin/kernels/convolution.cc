@@ -1,4 +1,4 @@
-#include "compute/gemm/convolution.h"
+#include "compute/convolution/convolution.h"
 
 #include "plugin/kernels/groups.h"
 #include "plugin/kernels/images.h"

@@ -1,8 +1,9 @@
 // Reading images at points that other tensors give.
 
 #include "compute/copy/copy.h"
-#include "compute/gemm/convolution.h"
+#include "compute/convolution/convolution.h"
 #include "compute/gemm/matmul.h"
+#include "compute/window/patches.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"

@@ -1,4 +1,4 @@
-#include "compute/gemm/packed_convolution.h"
+#include "compute/convolution/packed.h"
 #include "paddle/pir/include/core/builtin_op.h"
 #include "plugin/passes/elementwise.h"
 #include "plugin/passes/linear.h"

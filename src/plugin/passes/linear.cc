@@ -1,6 +1,6 @@
 #include "plugin/passes/linear.h"
 
-#include "compute/gemm/packed_convolution.h"
+#include "compute/convolution/packed.h"
 
 namespace paddle_opencl::plugin {
 

@@ -1,5 +1,5 @@
-#include "compute/gemm/packed_convolution.h"
-#include "compute/gemm/winograd.h"
+#include "compute/convolution/packed.h"
+#include "compute/convolution/winograd.h"
 #include "plugin/passes/linear.h"
 #include "plugin/passes/rewrites.h"
 

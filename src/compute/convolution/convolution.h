@@ -11,10 +11,6 @@ struct Convolution {
   int64_t groups = 1;
 };
 
-// Each tap of each position of y, as a view [batch, channels, positions..., taps...]. Only if some fall outside x is it
-// copied, with a border of zeros.
-Temporary patches(const Target& target, const View& x, const View& y, const Window& window);
-
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y);
 // The gradient for x, which is also the transposed convolution of y.
 void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/gemm/convolution.h"
+#include "compute/convolution/convolution.h"
 #include "compute/gemm/packed.h"
 
 namespace paddle_opencl::compute {

@@ -1,7 +1,7 @@
-#include "compute/gemm/winograd.h"
+#include "compute/convolution/winograd.h"
 
 #include "compute/core/program.h"
-#include "compute/gemm/winograd.cl.h"
+#include "compute/convolution/winograd.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {

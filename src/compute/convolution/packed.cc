@@ -1,7 +1,8 @@
-#include "compute/gemm/packed_convolution.h"
+#include "compute/convolution/packed.h"
 
 #include "compute/copy/copy.h"
-#include "compute/gemm/winograd.h"
+#include "compute/convolution/winograd.h"
+#include "compute/window/patches.h"
 #include "compute/window/slide.h"
 #include "compute/window/slide_channels.h"
 

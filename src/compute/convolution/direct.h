@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compute/convolution/convolution.h"
+
+// Convolution and its gradients as matrix products of the filter and the image's patches. No operand is empty.
+namespace paddle_opencl::compute::direct {
+
+void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y);
+void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,
+                         const View& x);
+void convolve_filter_grad(const Target& target, const Convolution& form, const View& x, const View& dy,
+                          const View& dfilter);
+
+}  // namespace paddle_opencl::compute::direct
