@@ -1,5 +1,5 @@
 // Times the engines on the first visible device. On a CPU device, GEMM also times OpenBLAS, turn and turn about.
-// bench/run.py sets PyTorch's cuBLAS, cuDNN and elementwise kernels beside the same cases on an NVIDIA card.
+// On a GPU, bench/run.py sets PyTorch beside the same cases.
 
 #include <benchmark/benchmark.h>
 #include <cblas.h>
@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "compute/attention/attention.h"
+#include "compute/convolution/convolution.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
-#include "compute/convolution/convolution.h"
 #include "compute/gemm/matmul.h"
 #include "compute/index/routing.h"
 #include "compute/index/scatter.h"

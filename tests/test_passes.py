@@ -134,6 +134,12 @@ def test_odd_convolutions(predict, channels, options, size):
 
 
 @pytest.mark.engine
+@pytest.mark.parametrize("options", [{"taps": 1}, {}, {"groups": 16}])
+def test_an_image_that_is_all_padding(predict, options):
+    predict(Net(lambda parts, x, y: F.relu(parts[0](x)), conv(padding=2, **options)), (1, 16, 0, 5), known=False)
+
+
+@pytest.mark.engine
 @pytest.mark.parametrize(("rows", "depth"), [((2, 9), 21), ((1, 1), 600)])
 def test_a_linear_layer_takes_its_bias_activation_and_residual(predict, rows, depth):
     net = Net(lambda parts, x, y: F.gelu(parts[0](x) * 0.5) + y, nn.Linear(depth, 37))

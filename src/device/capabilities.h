@@ -13,8 +13,8 @@ enum class KernelShape : uint8_t { kCpu, kGpu };
 // All that an engine may base a choice on.
 struct Capabilities {
   KernelShape shape = KernelShape::kGpu;
-  int64_t compute_units = 1;
-  int64_t vector_width = 4;  // floats per vector in the CPU shape: 4, 8 or 16
+  int64_t compute_units = 1;  // cores: each runs whole work-groups
+  int64_t vector_width = 4;   // floats per vector in the CPU shape: 4, 8 or 16
   int64_t work_group = 1;
   int64_t local_memory = 0;
   int64_t buffer = 0;  // bytes in the largest one

@@ -9,6 +9,19 @@
 
 namespace paddle_opencl {
 
+namespace {
+
+// Devices of one model share a file, and so what is in it. They are all made by one thread.
+Winners& winners_of(const std::string& model) {
+  static auto& models = *new std::map<std::string, Winners>;
+  return models.try_emplace(model, read_text(winners_file(model))).first->second;
+}
+
+}  // namespace
+
+Device::Device(int index, DeviceInfo info)
+    : index_(index), info_(std::move(info)), winners_(&winners_of(info_.model())) {}
+
 const cl::Context& Device::context() {
   std::call_once(context_made_, [&] {
     cl_int status = CL_SUCCESS;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "device/discovery.h"
+#include "device/winners.h"
 
 namespace paddle_opencl {
 
@@ -15,13 +16,14 @@ class Stream;
 // One visible device. Devices are never destroyed: drivers may be gone before static destructors run.
 class Device {
  public:
-  Device(int index, DeviceInfo info) : index_(index), info_(std::move(info)) {}
+  Device(int index, DeviceInfo info);
 
   int index() const { return index_; }
   const DeviceInfo& info() const { return info_; }
   const Capabilities& capabilities() const { return info_.capabilities; }
   Tuning& tuning() { return info_.capabilities.tuning; }  // for the tuner, while no other thread works
-  const cl::Context& context();                           // made on first use, as it costs GPU memory
+  Winners& winners() { return *winners_; }
+  const cl::Context& context();  // made on first use, as it costs GPU memory
 
   Stream* create_stream();
   void destroy_stream(const Stream* stream);
@@ -48,6 +50,7 @@ class Device {
   std::mutex mutex_;
   std::exception_ptr deferred_;
   std::vector<std::shared_ptr<Stream>> streams_;
+  Winners* winners_;
 };
 
 // The devices that OPENCL_VISIBLE_DEVICES selects. Throws if a setting is wrong.

@@ -30,26 +30,49 @@ DeviceKind kind_of(const cl::Device& device) {
   return shares_memory != 0 ? DeviceKind::kIntegratedGpu : DeviceKind::kDiscreteGpu;
 }
 
+bool has_extension(const cl::Device& device, std::string_view name) {
+  return device.getInfo<CL_DEVICE_EXTENSIONS>().find(name) != std::string::npos;
+}
+
 bool has_tensor_cores(const cl::Device& device) {
   cl_uint major = 0;
-  return device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_nv_device_attribute_query") != std::string::npos &&
+  return has_extension(device, "cl_nv_device_attribute_query") &&
          device.getInfo(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, &major) == CL_SUCCESS && major >= 8;
+}
+
+// A core is what a work-group runs on. Intel's GPUs count the execution units within their cores instead.
+int64_t cores_of(const cl::Device& device) {
+  cl_uint units_per_core = 1;
+  if (kind_of(device) != DeviceKind::kCpu && has_extension(device, "cl_intel_device_attribute_query")) {
+    device.getInfo(CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, &units_per_core);
+  }
+  return std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>() / std::max(units_per_core, 1U), 1U);
+}
+
+// Mesa's driver for Adreno ends the process if it builds a kernel whose group lacks registers to meet at a barrier. Two
+// waves always have them.
+int64_t largest_group(const cl::Platform& platform, const cl::Device& device) {
+  constexpr cl_uint kQualcomm = 0x5143;
+  constexpr size_t kTwoWaves = 128;
+  const bool fragile =
+      platform.getInfo<CL_PLATFORM_NAME>() == "rusticl" && device.getInfo<CL_DEVICE_VENDOR_ID>() == kQualcomm;
+  return static_cast<int64_t>(
+      std::min({device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0),
+                fragile ? kTwoWaves : SIZE_MAX}));
 }
 
 DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
   const DeviceKind kind = kind_of(device);
-  const size_t work_group =
-      std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0));
   // A CPU driver without vectors of its own spreads work-items over the lanes, as a GPU does.
   const cl_uint lanes = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
   Capabilities capabilities{.shape = kind == DeviceKind::kCpu && lanes > 1 ? KernelShape::kCpu : KernelShape::kGpu,
-                            .compute_units = std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(), 1U),
+                            .compute_units = cores_of(device),
                             .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
-                            .work_group = static_cast<int64_t>(work_group),
+                            .work_group = largest_group(platform, device),
                             .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
                             .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
                             .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
-                            .float64 = device.getInfo<CL_DEVICE_EXTENSIONS>().find("cl_khr_fp64") != std::string::npos,
+                            .float64 = has_extension(device, "cl_khr_fp64"),
                             .tensor_cores = has_tensor_cores(device)};
   DeviceInfo info{.id = device(),
                   .kind = kind,
@@ -57,7 +80,7 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
                   .platform = platform.getInfo<CL_PLATFORM_NAME>(),
                   .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(),
                                          device.getInfo<CL_DRIVER_VERSION>())};
-  capabilities.tuning = saved_tuning(info.model());
+  capabilities.tuning = parse_tuning(read_text(tuning_file(info.model())));
   info.capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""));
   return info;
 }

@@ -1,5 +1,7 @@
 #include "device/kernel.h"
 
+#include <utility>
+
 #include "device/counters.h"
 #include "device/device.h"
 #include "device/health.h"
@@ -45,6 +47,28 @@ cl::Program compile(Device& device, const Source& source) {
   return program;
 }
 
+// A query that the driver does not know gives 0.
+template <class Value>
+Value ask(const Device& device, cl_kernel kernel, cl_kernel_work_group_info name) {
+  Value value{};
+  clGetKernelWorkGroupInfo(kernel, device.info().id, name, sizeof(value), &value, nullptr);
+  return value;
+}
+
+void measure_fit(const Device& device, Kernel& kernel) {
+  const auto limit = ask<size_t>(device, kernel.handle, CL_KERNEL_WORK_GROUP_SIZE);
+  const auto group = ask<std::array<size_t, 3>>(device, kernel.handle, CL_KERNEL_COMPILE_WORK_GROUP_SIZE)[0];
+  const auto local = ask<cl_ulong>(device, kernel.handle, CL_KERNEL_LOCAL_MEM_SIZE);
+  kernel.launchable = group <= limit && std::cmp_less_equal(local, device.capabilities().local_memory);
+  if (device.info().kind > DeviceKind::kIntegratedGpu) return;  // a CPU's private memory is its stack
+  const bool tells_spills =
+      cl::Device(device.info().id, true).getInfo<CL_DEVICE_EXTENSIONS>().find("cl_intel_required_subgroup_size") !=
+      std::string::npos;
+  kernel.spilled =
+      static_cast<int64_t>(ask<cl_ulong>(device, kernel.handle, CL_KERNEL_PRIVATE_MEM_SIZE) +
+                           (tells_spills ? ask<cl_ulong>(device, kernel.handle, CL_KERNEL_SPILL_MEM_SIZE_INTEL) : 0));
+}
+
 }  // namespace
 
 Kernel* build_kernel(Device& device, const Source& source) {
@@ -64,13 +88,14 @@ Kernel* build_kernel(Device& device, const Source& source) {
   if (kernel.handle != nullptr) return &kernel;
 
   if (const auto binary = builder.cache.load(key)) kernel.handle = load(device, *binary, source.kernel_name);
-  if (kernel.handle != nullptr) return &kernel;
-
-  const cl::Program program = compile(device, source);
-  for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) builder.cache.store(key, binary);
-  cl_int status = CL_SUCCESS;
-  kernel.handle = clCreateKernel(program(), source.kernel_name.c_str(), &status);
-  check_work(device, status, "create a kernel");
+  if (kernel.handle == nullptr) {
+    const cl::Program program = compile(device, source);
+    for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) builder.cache.store(key, binary);
+    cl_int status = CL_SUCCESS;
+    kernel.handle = clCreateKernel(program(), source.kernel_name.c_str(), &status);
+    check_work(device, status, "create a kernel");
+  }
+  measure_fit(device, kernel);
   return &kernel;
 }
 

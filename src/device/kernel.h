@@ -27,6 +27,10 @@ struct Source {
 struct Kernel {
   cl_kernel handle = nullptr;
   std::mutex mutex;  // OpenCL lets one thread at a time set a kernel's arguments
+
+  // What the driver says of the build.
+  bool launchable = true;  // whether the device can run its work-group
+  int64_t spilled = 0;     // bytes of private memory that a GPU keeps outside its registers
 };
 
 // Takes the program from the cache on disk, or compiles it and stores it there. Kernels live as long as the process.

@@ -20,8 +20,6 @@ bool turn_knob(Tuning& tuning, std::string_view name, std::string_view value) {
 }
 
 Tuning parse_tuning(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Tuning tuning;
   bool has_version = false;
   for (const std::string_view line : split(text, "\r\n")) {
@@ -40,11 +38,19 @@ std::filesystem::path tuning_file(std::string_view device) {
   return folder.empty() ? folder : folder / fmt::format("{:016x}.tuning", XXH3_64bits(device.data(), device.size()));
 }
 
-Tuning saved_tuning(std::string_view device) {
-  std::array<char, 4096> text{};
-  std::ifstream file(tuning_file(device));
-  file.read(text.data(), text.size());
-  return parse_tuning({text.data(), static_cast<size_t>(file.gcount())});
+std::filesystem::path winners_file(std::string_view device) {
+  std::filesystem::path file = tuning_file(device);
+  return file.empty() ? file : file.replace_extension(".winners");
+}
+
+std::string read_text(const std::filesystem::path& file) {
+  constexpr uintmax_t kLargest = 16 << 20;
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(file, error);
+  std::string text(error || size > kLargest ? 0 : size, '\0');
+  if (!text.empty()) std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text));
+  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
 }  // namespace paddle_opencl

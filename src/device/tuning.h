@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace paddle_opencl {
@@ -13,28 +14,32 @@ struct Tuning {
   int64_t gemm_block_kib = 288;  // and the size of that block, which has to stay in a core's second-level cache
   int64_t rows_kib = 128;        // of the rows that a CPU takes through all panels of packed weights
   int64_t winograd_kib = 4096;   // of a CPU's transformed tiles at a time
-  int64_t gemm_results = 8;      // the side of a GPU work-item's tile
-  int64_t gemm_groups = 2;       // for each compute unit, below which a GPU splits the sum
+  int64_t gemm_results = 8;      // the longest side of a GPU work-item's tile
+  int64_t gemm_groups = 2;       // that keep a GPU's core busy; the more, the sooner a product is cut up further
   int64_t group = 256;           // work-items in a GPU's groups
   int64_t matrix_units = 0;
+  int64_t winograd = 1;  // whether convolutions outside predictors may take it
 };
+
+enum class SearchedOn : uint8_t { kCpu, kGpu, kTensorCores, kNothing };
 
 struct Knob {
   std::string_view name;
   int64_t Tuning::* member;
-  bool for_cpu_shape;
+  SearchedOn searched_on;
   std::array<int64_t, 4> choices;  // the last may repeat
 };
 
 inline constexpr auto kKnobs = std::to_array<Knob>({
-    {"gemm_depth", &Tuning::gemm_depth, true, {128, 192, 256, 320}},
-    {"gemm_block_kib", &Tuning::gemm_block_kib, true, {144, 192, 288, 448}},
-    {"rows_kib", &Tuning::rows_kib, true, {32, 64, 128, 256}},
-    {"winograd_kib", &Tuning::winograd_kib, true, {1024, 2048, 4096, 16384}},
-    {"gemm_results", &Tuning::gemm_results, false, {4, 8, 8, 8}},
-    {"gemm_groups", &Tuning::gemm_groups, false, {1, 2, 4, 8}},
-    {"group", &Tuning::group, false, {64, 128, 256, 256}},
-    {"matrix_units", &Tuning::matrix_units, false, {0, 1, 1, 1}},
+    {"gemm_depth", &Tuning::gemm_depth, SearchedOn::kCpu, {128, 192, 256, 320}},
+    {"gemm_block_kib", &Tuning::gemm_block_kib, SearchedOn::kCpu, {144, 192, 288, 448}},
+    {"rows_kib", &Tuning::rows_kib, SearchedOn::kCpu, {32, 64, 128, 256}},
+    {"winograd_kib", &Tuning::winograd_kib, SearchedOn::kCpu, {1024, 2048, 4096, 16384}},
+    {"gemm_results", &Tuning::gemm_results, SearchedOn::kGpu, {4, 8, 8, 8}},
+    {"gemm_groups", &Tuning::gemm_groups, SearchedOn::kGpu, {1, 2, 4, 8}},
+    {"group", &Tuning::group, SearchedOn::kGpu, {64, 128, 256, 256}},
+    {"matrix_units", &Tuning::matrix_units, SearchedOn::kTensorCores, {0, 1, 1, 1}},
+    {"winograd", &Tuning::winograd, SearchedOn::kNothing, {0, 1, 1, 1}},
 });
 
 // Whether there is such a knob with such a choice.
@@ -44,6 +49,8 @@ bool turn_knob(Tuning& tuning, std::string_view name, std::string_view value);
 Tuning parse_tuning(std::string_view text);
 // `device` names the hardware and its driver. The path is empty if there is no folder for it.
 std::filesystem::path tuning_file(std::string_view device);
-Tuning saved_tuning(std::string_view device);
+std::filesystem::path winners_file(std::string_view device);
+// Without a byte-order mark. A file that is missing, or larger than any that we write, is empty.
+std::string read_text(const std::filesystem::path& file);
 
 }  // namespace paddle_opencl

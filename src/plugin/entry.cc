@@ -67,11 +67,17 @@ std::string knob_table() {
   std::string table;
   for (Device* device : visible_devices()) {
     const Capabilities& has = device->capabilities();
+    const std::filesystem::path file = tuning_file(device->info().model());
+    const Tuning saved = parse_tuning(read_text(file));
     for (const Knob& knob : kKnobs) {
-      if (knob.for_cpu_shape != has.cpu_shaped() || (knob.member == &Tuning::matrix_units && !has.tensor_cores))
-        continue;
-      table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, Tuning{}.*knob.member,
-                           fmt::join(knob.choices, ","), tuning_file(device->info().model()).string());
+      const bool searched = knob.searched_on == (has.cpu_shaped() ? SearchedOn::kCpu : SearchedOn::kGpu) ||
+                            (knob.searched_on == SearchedOn::kTensorCores && has.tensor_cores && !has.cpu_shaped());
+      // A knob that the user turned in the file, and that is not searched, has only that choice.
+      const int64_t usual = searched ? Tuning{}.*knob.member : saved.*knob.member;
+      if (!searched && usual == Tuning{}.*knob.member) continue;
+      table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, usual,
+                           fmt::join(searched ? std::span<const int64_t>(knob.choices) : std::span(&usual, 1), ","),
+                           file.string());
     }
   }
   return table;
@@ -87,6 +93,32 @@ PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_tune(int device, const c
     device_at(device).tuning() = parse_tuning(text);
     return "";
   });
+}
+
+// From now on, candidates race. Returns each device's file of winners.
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start_search() {
+  return as_text([] {
+    std::string files;
+    for (Device* device : visible_devices()) {
+      device->winners().start_search();
+      files += winners_file(device->info().model()).string() + "\n";
+    }
+    return files;
+  });
+}
+
+// How many cases have raced on each device.
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_races() {
+  return as_text([] {
+    std::string counts;
+    for (Device* device : visible_devices()) counts += fmt::format("{}\n", device->winners().claimed());
+    return counts;
+  });
+}
+
+// The text of its file of winners.
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_winners(int device) {
+  return as_text([&] { return device_at(device).winners().text(); });
 }
 
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_elapsed(const Event* start, const Event* end) {

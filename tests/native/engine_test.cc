@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "compute/copy/copy.h"
 #include "compute/convolution/convolution.h"
+#include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"

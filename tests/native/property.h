@@ -83,19 +83,27 @@ class Property : public testing::TestWithParam<int> {
 
   // Of whole numbers, whose sums are exact in any order.
   Guarded input(const Dims& shape, int dense_axes = 0, int64_t low = -3, int64_t high = 3) {
-    Guarded result{{some_layout(shape, dense_axes), nullptr}};
+    return filled(some_layout(shape, dense_axes), low, high);
+  }
+
+  Guarded filled(const View& layout, int64_t low = -3, int64_t high = 3) {
+    Guarded result{{layout, nullptr}};
     result.host.assign(result.element_offset() + result.highest() + 1 + kGuard, NAN);
-    each_index(shape, [&](const Dims& index) { result[index] = static_cast<double>(draw(low, high)); });
+    each_index(layout.shape, [&](const Dims& index) { result[index] = static_cast<double>(draw(low, high)); });
+    upload(result);
+    return result;
+  }
+
+  void upload(Guarded& tensor) const {
     std::vector<uint16_t> halves;
-    for (const double value : result.host) {
+    for (const double value : tensor.host) {
       const auto [low_half, high_half] = std::bit_cast<std::array<uint16_t, 2>>(static_cast<float>(value));
       if (dtype == DType::kFloat32) halves.push_back(low_half);
       halves.push_back(high_half);
     }
-    const Temporary whole = target.upload(dtype, {std::ssize(result.host)}, halves);
-    result.buffer = whole.buffer;
-    result.owner = whole.owner;
-    return result;
+    const Temporary whole = target.upload(dtype, {std::ssize(tensor.host)}, halves);
+    tensor.buffer = whole.buffer;
+    tensor.owner = whole.owner;
   }
 
   // It holds rubbish on the device, and `start` on the host.
@@ -133,9 +141,9 @@ class Property : public testing::TestWithParam<int> {
   PlainTarget target;
   DType dtype = GetParam() % 4 == 3 ? DType::kBFloat16 : DType::kFloat32;
 
- private:
   static constexpr int64_t kGuard = 64;
 
+ private:
   std::mt19937_64 random_{static_cast<uint64_t>(GetParam() + 1000 * GTEST_FLAG_GET(random_seed))};
 };
 

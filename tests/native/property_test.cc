@@ -1,12 +1,12 @@
-// Every engine on drawn shapes, strides, offsets and attributes, against plain loops.
+// Every engine but the products on drawn shapes, strides, offsets and attributes, against plain loops.
 
 #include "property.h"
 
+#include <gmock/gmock.h>
+
 #include "compute/attention/attention.h"
+#include "compute/choice/choice.h"
 #include "compute/copy/copy.h"
-#include "compute/gemm/contract.h"
-#include "compute/convolution/convolution.h"
-#include "compute/gemm/matmul.h"
 #include "compute/index/scatter.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
@@ -113,35 +113,9 @@ TEST_P(Elements, RandomNumbersDependOnTheElementAndNotOnTheLayout) {
   expect(out);
 }
 
-class Products : public Property {};
+class Heads : public Property {};
 
-TEST_P(Products, Matmul) {
-  const int64_t batch = length(3), m = length(150), n = length(150), k = length(600);
-  Guarded a = input({flip() ? batch : 1, m, k}), b = input({batch, k, n}), c = output({flip() ? batch : 1, m, n});
-  matmul(target, a, b, c);
-  each_index({batch, m, n, k},
-             [&](Index i) { c[{i[0], i[1], i[2]}] += a[{i[0], i[1], i[3]}] * b[{i[0], i[3], i[2]}]; });
-  expect(c);
-}
-
-TEST_P(Products, QuantizedWeights) {
-  const int64_t m = length(20), n = 2 * length(40), k = 64 * length(4), group = flip() ? 64 : k;
-  const int bits = flip() ? 8 : 4;
-  Guarded a = input({m, k}, 1), weights = input({k, n}, 2), c = output({m, n}, 2);
-  const Temporary values = target.temporary(DType::kInt8, {n * bits / 8, k});
-  const Temporary scales = target.temporary(DType::kFloat32, {k / group, n});
-  const Quantized packed{.values = values, .scales = scales, .bits = bits, .group = group};
-  quantize(target, weights, packed);
-  contract(target, a, packed, c);
-  const Temporary unpacked = target.temporary(DType::kFloat32, {k, n});
-  dequantize(target, packed, unpacked);
-  const auto rounded = target.download<float>(unpacked);
-  each_index({k, n}, [&](Index i) { ASSERT_NEAR(rounded[i[0] * n + i[1]], weights[i], bits == 8 ? 0.012 : 0.22); });
-  each_index({m, n, k}, [&](Index i) { c[{i[0], i[1]}] += a[{i[0], i[2]}] * rounded[i[2] * n + i[1]]; });
-  expect(c, 1e-4);
-}
-
-TEST_P(Products, Attention) {
+TEST_P(Heads, Attention) {
   const int64_t batch = length(2), key_heads = length(2), heads = key_heads * length(3);
   const int64_t queries = length(80), keys = length(140), width = flip() ? 32 : length(40);
   Guarded q = input({batch, heads, queries, width}, 1), out = output(q.shape, 1);
@@ -163,12 +137,32 @@ TEST_P(Products, Attention) {
   expect(out, 1e-5);
 }
 
+TEST_P(Heads, KeyGradientsInFewerRegisters) {
+  if (target.capabilities().cpu_shaped() || GetParam() > 0) GTEST_SKIP() << "one case of the GPU shape";
+  const Guarded q = input({2, 4, 37, 24}, 1), k = input({2, 2, 70, 24}, 1), v = input(k.shape, 1);
+  const Guarded out = output(q.shape, 1), dout = input(q.shape, 1), dq = output(q.shape, 1);
+  const Attention form{.q = q, .k = k, .v = v, .scale = 0.125, .causal = true};
+  const Temporary log_sums = target.temporary(DType::kFloat32, {2, 4, 37});
+  attend(target, form, out, log_sums);
+  const auto gradients = [&](std::string_view candidate) {
+    const Preference preference({.candidate = candidate});
+    const Temporary both = target.temporary(dtype, {2, 2, 2, 70, 24});
+    attend_grad(target, form, out, log_sums, {.dout = dout, .dq = dq, .dk = both.at(0, 0), .dv = both.at(0, 1)});
+    EXPECT_EQ(preference.times_taken(), 1);
+    return target.download<float>(both);
+  };
+  const std::vector<float> together = gradients("together");
+  EXPECT_EQ(gradients("apart"), together);
+  // Its causal tiles start at other queries, so their sums round differently.
+  EXPECT_THAT(gradients("narrow"), testing::Pointwise(testing::FloatNear(1e-4F), together));
+}
+
 // Images, and a window that fits them.
 class Windows : public Property {
  protected:
-  Slide some_slide(bool dilated) {
+  Slide some_slide() {
     const int64_t taps = draw(1, 5);
-    return {.taps = taps, .stride = draw(1, 2), .dilation = dilated ? length(2) : 1, .origin = -draw(0, taps / 2)};
+    return {.taps = taps, .stride = draw(1, 2), .origin = -draw(0, taps / 2)};
   }
 
   static int64_t side_for(const Slide& slide, int64_t outputs) {
@@ -188,32 +182,8 @@ class Windows : public Property {
   int64_t batch = length(3), height = length(12), width = length(40);
 };
 
-TEST_P(Windows, ConvolutionAndItsGradients) {
-  const bool depthwise = GetParam() % 3 == 0;
-  const int64_t groups = length(depthwise ? 20 : 2), in = depthwise ? 1 : length(9), out = depthwise ? 1 : length(20);
-  const Convolution form{.window = {some_slide(true), some_slide(true)}, .groups = groups};
-  Guarded x = input({batch, groups * in, side_for(form.window[0], height), side_for(form.window[1], width)});
-  Guarded filter = input({groups * out, in, form.window[0].taps, form.window[1].taps});
-  Guarded dy = input({batch, groups * out, height, width});
-  Guarded y = output(dy.shape), dx = output(x.shape), dfilter = output(filter.shape);
-  convolve(target, form, x, filter, y);
-  convolve_transposed(target, form, dy, filter, dx);
-  convolve_filter_grad(target, form, x, dy, dfilter);
-  each_tap(form.window, x, y, [&](Index tap, int64_t row, int64_t column) {
-    each_index({batch, groups * out, in}, [&](Index i) {
-      const Dims in_x{i[0], i[1] / out * in + i[2], row, column};
-      const Dims in_y{i[0], i[1], tap[0], tap[1]};
-      const Dims in_filter{i[1], i[2], tap[2], tap[3]};
-      y[in_y] += x[in_x] * filter[in_filter];
-      dx[in_x] += dy[in_y] * filter[in_filter];
-      dfilter[in_filter] += x[in_x] * dy[in_y];
-    });
-  });
-  for (const Guarded& result : {y, dx, dfilter}) expect(result);
-}
-
 TEST_P(Windows, MaxPooling) {
-  const Pooling form{.combine = Pooling::Combine::kMax, .window = {some_slide(false), some_slide(false)}};
+  const Pooling form{.combine = Pooling::Combine::kMax, .window = {some_slide(), some_slide()}};
   const int64_t channels = length(20);
   Guarded x = input({batch, channels, side_for(form.window[0], height), side_for(form.window[1], width)}, 0, -99, 99);
   Guarded y = output({batch, channels, height, width}, 0, -100);
@@ -228,7 +198,7 @@ TEST_P(Windows, MaxPooling) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, Elements, testing::Range(0, 4));
-INSTANTIATE_TEST_SUITE_P(Seed, Products, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Seed, Heads, testing::Range(0, 4));
 INSTANTIATE_TEST_SUITE_P(Seed, Windows, testing::Range(0, 4));
 
 }  // namespace

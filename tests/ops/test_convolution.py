@@ -82,6 +82,10 @@ TestDepthwise = suite(
     conv("depthwise_conv2d/channels_last", (N, 19, 5, 4), (19, 1, 3, 3), 1, 1, groups=19, last=True, engine=True),
     conv("depthwise_conv2d/multiplier", IMAGE, (8, 1, 3, 3), groups=4),
     conv("depthwise_conv2d/wide_window", (N, 2, 9, 9), (2, 1, 9, 9), padding=4, groups=2),
+    conv("depthwise_conv2d/one_row", (N, 3, 1, 45), (3, 1, 1, 15), 1, [(0, 0), (7, 7)], groups=3, engine=True),
+    conv(
+        "depthwise_conv2d/vectors", (N, 36, 6, 5), (36, 1, 5, 5), 2, 2, groups=36, last=True, dtypes=None, engine=True
+    ),
     conv("depthwise_conv2d/large", (2, 5, 150, 131), (5, 1, 3, 3), 1, 1, groups=5, **HEAVY),
 )
 
@@ -97,3 +101,27 @@ TestTransposed = suite(
 def test_a_filter_for_other_channels_is_refused():
     with pytest.raises(ValueError, match="channels"):
         F.conv2d(paddle.ones([1, 3, 8, 8]), paddle.ones([4, 16, 3, 3]))
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_infinite_input_reaches_only_the_depthwise_taps_that_meet_it(stride):
+    """The last row lies under the first taps of outputs that do not exist."""
+    x = np.ones((1, 3, 5, 5), "float32")
+    x[..., -1, -1] = np.inf
+    w = paddle.ones([3, 1, 3, 3])
+    w.stop_gradient = False
+    y = F.conv2d(paddle.to_tensor(x), w, stride=stride, groups=3)
+    expected = np.full(w.shape, y.shape[2] * y.shape[3], "float32")
+    expected[..., -1, -1] = np.inf
+    np.testing.assert_array_equal(paddle.grad(y.sum(), w)[0].numpy(), expected)
+    np.testing.assert_array_equal(y.numpy(), convolve(x, w.numpy(), [stride] * 2, [(0, 0)] * 2, [1, 1], 3))
+
+
+@pytest.mark.engine
+def test_an_infinite_depthwise_weight_skips_the_gaps_of_a_stride():
+    w = np.ones((3, 1, 3, 3), "float32")
+    w[..., 1, 1] = np.inf
+    y = F.conv2d_transpose(paddle.ones([1, 3, 4, 4]), paddle.to_tensor(w), stride=2, groups=3)
+    expected = convolve_transposed(np.ones((1, 3, 4, 4)), w, [2, 2], [(0, 0)] * 2, [1, 1], 3, 0)
+    np.testing.assert_array_equal(y.numpy(), expected)

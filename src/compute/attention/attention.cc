@@ -2,6 +2,7 @@
 
 #include "compute/attention/attention.cl.h"
 #include "compute/attention/tiles.cl.h"
+#include "compute/choice/choice.h"
 #include "compute/copy/copy.h"
 #include "compute/core/program.h"
 #include "compute/formula/maths.cl.h"
@@ -14,6 +15,7 @@ namespace {
 
 // As in attention.cl and tiles.cl.
 enum class Mode : uint8_t { kForward, kWeights, kQueryGrad, kKeyGrad };
+constexpr int kFirstResult = 1, kSecondResult = 2, kBothResults = 3;
 constexpr int kBlock = 32;
 constexpr int kGpuDown = 8;
 constexpr int64_t kSpanFields = 5;
@@ -74,33 +76,65 @@ void check(const Attention& form) {
   require(form.dropout >= 0 && form.dropout <= 1, "dropout must be from 0 to 1, but is {}", form.dropout);
 }
 
-// `notes` is [batch, heads, positions, what is known of a query].
-void launch(const Target& target, Mode mode, const Attention& form, const View& notes, const View& dout,
-            const View& first_result, const View& second_result = {}) {
-  if (first_result.empty() && second_result.buffer == nullptr) return;
-  check(form);
-  const int64_t batch = form.q.shape[0];
-  const int64_t group = form.q.shape[1] / form.k.shape[1];
-  const int64_t rows = mode == Mode::kKeyGrad ? form.most_keys : form.most_queries * group;
-  if (rows == 0) return;
-  const View mask =
-      form.mask ? form.mask->broadcast_to({batch, form.q.shape[1], form.most_queries, form.most_keys}) : View{};
-  const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(first_result),
-                                  reach_of(dout), reach_of(notes), mask.highest()});
-  Dialect dialect = dialect_for(target.capabilities(), math_type(form.q.dtype), reach);
-  const Tiling tiling = choose_tiling(target.capabilities(), dialect, mode,
-                                      std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}), rows);
+// One pass of the kernel over all tiles.
+struct Pass {
+  Mode mode;
+  const Attention& form;
+  View notes;  // [batch, heads, positions, what is known of a query]
+  View dout, first_result, second_result;
+  int parts = kBothResults;
+  bool narrow = false;  // a work-item owns two rows, not four
+
+  int64_t group() const { return form.q.shape[1] / form.k.shape[1]; }
+  int64_t rows() const { return mode == Mode::kKeyGrad ? form.most_keys : form.most_queries * group(); }
+  View mask() const {
+    return form.mask ? form.mask->broadcast_to({form.q.shape[0], form.q.shape[1], form.most_queries, form.most_keys})
+                     : View{};
+  }
+};
+
+std::pair<Program, Tiling> program_for(const Capabilities& device, const Pass& pass) {
+  const Attention& form = pass.form;
+  const View mask = pass.mask();
+  const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(pass.first_result),
+                                  reach_of(pass.dout), reach_of(pass.notes), mask.highest()});
+  Dialect dialect = dialect_for(device, math_type(form.q.dtype), reach);
+  if (pass.narrow) dialect.width = 2;
+  const Tiling tiling =
+      choose_tiling(device, dialect, pass.mode, std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}), pass.rows());
+  return {{.kernel = "attend",
+           .texts = {&source::maths, &source::philox, &source::tiles, &source::attention},
+           .dialect = dialect,
+           .input = form.q.dtype,
+           .output = pass.first_result.dtype,
+           .side = mask.dtype,
+           .macros = {{"FLOATING", 1},
+                      {"MODE", static_cast<int>(pass.mode)},
+                      {"FEATURES", tiling.size},
+                      {"CHUNK", tiling.chunk},
+                      {"ACROSS", tiling.across},
+                      {"VECTORS", tiling.vectors},
+                      {"MASKED", form.mask.has_value()},
+                      {"DROPOUT", form.dropout > 0},
+                      {"PARTS", pass.parts}}},
+          tiling};
+}
+
+void run(const Target& target, const Pass& pass) {
+  const Attention& form = pass.form;
+  const View mask = pass.mask();
+  const auto [program, tiling] = program_for(target.capabilities(), pass);
   const Plan plan{.q = strides_of(form.q),
                   .k = strides_of(form.k),
                   .v = strides_of(form.v),
-                  .dout = strides_of(dout),
+                  .dout = strides_of(pass.dout),
                   .mask = strides_of(mask),
-                  .notes = strides_of(notes),
-                  .first_result = strides_of(first_result),
-                  .second_result = strides_of(second_result),
+                  .notes = strides_of(pass.notes),
+                  .first_result = strides_of(pass.first_result),
+                  .second_result = strides_of(pass.second_result),
                   .heads = form.k.shape[1],
-                  .group = group,
-                  .tiles = ceil_div(rows, int64_t{tiling.across} * tiling.vectors * dialect.width),
+                  .group = pass.group(),
+                  .tiles = ceil_div(pass.rows(), int64_t{tiling.across} * tiling.vectors * program.dialect.width),
                   .queries = form.most_queries,
                   .keys = form.most_keys,
                   .key_size = form.q.shape[3],
@@ -108,30 +142,55 @@ void launch(const Target& target, Mode mode, const Attention& form, const View& 
                   .causal = form.causal ? 1 : 0,
                   .spans = form.spans ? form.spans->element_offset() : -1,
                   .random_state = form.random_state.element_offset()};
-  const Program program{.kernel = "attend",
-                        .texts = {&source::maths, &source::philox, &source::tiles, &source::attention},
-                        .dialect = dialect,
-                        .input = form.q.dtype,
-                        .output = first_result.dtype,
-                        .side = mask.dtype,
-                        .macros = {{"FLOATING", 1},
-                                   {"MODE", static_cast<int>(mode)},
-                                   {"FEATURES", tiling.size},
-                                   {"CHUNK", tiling.chunk},
-                                   {"ACROSS", tiling.across},
-                                   {"VECTORS", tiling.vectors},
-                                   {"MASKED", form.mask.has_value()},
-                                   {"DROPOUT", form.dropout > 0}}};
   Arguments arguments;
-  for (const View& each : {form.q, form.k, form.v, dout, mask, notes, first_result, second_result,
+  for (const View& each : {form.q, form.k, form.v, pass.dout, mask, pass.notes, pass.first_result, pass.second_result,
                            form.spans.value_or(View{}), form.random_state}) {
     arguments.add(each.buffer);
   }
   arguments.add(plan);
   for (const double number : {form.scale, form.dropout}) {
-    dialect.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
+    program.dialect.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
   }
-  target.launch(program, {.groups = batch * plan.heads * plan.tiles, .group_size = dialect.group}, arguments);
+  target.launch(program, {.groups = form.q.shape[0] * plan.heads * plan.tiles, .group_size = program.dialect.group},
+                arguments);
+}
+
+// Each option needs half the registers of the one before. Apart, the gradients of k and v each compute the scores.
+void run_key_gradient(const Target& target, const Pass& whole) {
+  static constexpr std::array kOptions{Option{.candidate = "together", .cost = 4},
+                                       Option{.candidate = "apart", .cost = 5},
+                                       Option{.candidate = "narrow", .cost = 7}};
+  const auto part = [&](int option, int parts) {
+    Pass pass = whole;
+    if (option > 0) pass.parts = parts;
+    pass.narrow = option == 2;
+    return pass;
+  };
+  const auto make = [&](int option) {
+    run(target, part(option, kFirstResult));
+    if (option > 0) run(target, part(option, kSecondResult));
+  };
+  const auto build = [&](int option) -> const Kernel& {
+    return kernel_for(target.stream().device(), program_for(target.capabilities(), part(option, kFirstResult)).first);
+  };
+  const Attention& form = whole.form;
+  run_best(target, {.work = {.kind = "key_gradient",
+                             .dtype = info(form.q.dtype).name,
+                             .sizes = {form.k.shape[0] * form.k.shape[1], whole.group() * form.most_queries,
+                                       form.most_keys, std::max(form.q.shape[3], form.v.shape[3])}},
+                    .options = kOptions,
+                    .results = {&whole.first_result, &whole.second_result},
+                    .run = std::cref(make),
+                    .build = std::cref(build)});
+}
+
+void launch(const Target& target, Mode mode, const Attention& form, const View& notes, const View& dout,
+            const View& first_result, const View& second_result = {}) {
+  if (first_result.empty() && second_result.buffer == nullptr) return;
+  check(form);
+  const Pass pass{mode, form, notes, dout, first_result, second_result};
+  if (pass.rows() == 0) return;
+  mode == Mode::kKeyGrad && !target.capabilities().cpu_shaped() ? run_key_gradient(target, pass) : run(target, pass);
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 #define KEY_GRAD 3
 #define OWNS_KEYS (MODE == KEY_GRAD)
 #define IS_GRAD (MODE >= QUERY_GRAD)
+// PARTS has a bit for each result that this launch makes. Only KEY_GRAD has a second, the gradient of v.
+#define HAS_SLOPES (IS_GRAD && (PARTS & 1))
+#define MAKES_DV (OWNS_KEYS && (PARTS & 2))
 
 // What is known of a query: the logarithm of its softmax's denominator, dout . out, and a factor for its weights.
 enum { LOG_SUM, DOT, REPAIR };
@@ -23,7 +26,7 @@ typedef struct {
 // One entry of the batch, and one head of k.
 typedef struct {
   long batch, head, first_query, first_key;
-  int queries, keys, shift;
+  int queries, keys, shift, unused;
 } Span;
 
 INLINE Span find_span(const Plan* plan, global const long* spans, Index task) {
@@ -70,7 +73,7 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
               global const Stored_side* masks, global S* notes, global Stored_out* first_result,
               global Stored_out* second_result, global const long* spans, global const ulong* random_state, Plan plan,
               S scale, S dropout) {
-  SHARED T tile[FEATURES * LINE], other_tile[IS_GRAD ? FEATURES * LINE : 1], slab[BLOCK * PITCH / W],
+  SHARED T tile[FEATURES * LINE], other_tile[HAS_SLOPES ? FEATURES * LINE : 1], slab[BLOCK * PITCH / W],
       board[BLOCK * LINE];
   const Index tiles = plan.tiles, task = get_group_id(0);
   const Span span = find_span(&plan, spans, task / tiles);
@@ -86,10 +89,10 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
 #define NOTE(row, which) notes[matrix_offset(&plan.notes, &queries, false, row) + which]
 #define MY_ROW(v, l) (first + (MY_VECTOR + v) * W + l)
 #define EACH_LANE(v, l) UNROLL_ON_GPU for (int v = 0; v < VECTORS; ++v) UNROLL_ON_GPU for (int l = 0; l < W; ++l)
-#define AT_LANE(line, v, l) ((S*)&line[v])[l]
+#define AT_LANE(line, v, l) LANE_OF(S, line[v], l)
 
   read_tile(owned, first, tile);
-  if (IS_GRAD) read_tile(OWNS_KEYS ? &values : &douts, first, other_tile);
+  if (HAS_SLOPES) read_tile(OWNS_KEYS ? &values : &douts, first, other_tile);
 
   // A query sees the keys up to its limit, so a key is seen by the queries from its limit on.
   VEC(int) limits[VECTORS];
@@ -100,10 +103,10 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
   EACH_LANE(v, l) {
     const int row = MY_ROW(v, l);
     const bool has_notes = !OWNS_KEYS && MODE != FORWARD && row < queries.count;
-    ((int*)&limits[v])[l] = OWNS_KEYS ? (plan.causal ? max(row - span.shift, 0) * group : 0)
-                                      : min(plan.causal ? row / group + span.shift : INT_MAX, keys.count - 1);
+    LANE_OF(int, limits[v], l) = OWNS_KEYS ? (plan.causal ? max(row - span.shift, 0) * group : 0)
+                                           : min(plan.causal ? row / group + span.shift : INT_MAX, keys.count - 1);
     if (MASKED) mask_offsets[v][l] = matrix_offset(&plan.mask, owned, OWNS_KEYS, row);
-    if (DROPOUT) ((long*)&draws[v])[l] = draw_offset(&plan, &span, OWNS_KEYS, row);
+    if (DROPOUT) LANE_OF(long, draws[v], l) = draw_offset(&plan, &span, OWNS_KEYS, row);
     AT_LANE(top, v, l) = MODE == FORWARD ? -INFINITY : has_notes ? NOTE(row, LOG_SUM) : INFINITY;
     AT_LANE(dots, v, l) = IS_GRAD && has_notes ? NOTE(row, DOT) : 0;
     AT_LANE(total, v, l) = 0;
@@ -116,10 +119,10 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
 
   for (int block = start; block < end; block += BLOCK) {
     const int mine = block + MY_DEPTH * MY_ROWS;
-    T scores TABLE(MY_ROWS, VECTORS), slopes TABLE(IS_GRAD ? MY_ROWS : 1, VECTORS);
+    T scores TABLE(MY_ROWS, VECTORS), slopes TABLE(HAS_SLOPES ? MY_ROWS : 1, VECTORS);
     Line floor;
     dot_products(passing, block, tile, slab, scores);
-    if (IS_GRAD) dot_products(OWNS_KEYS ? &douts : &values, block, other_tile, slab, slopes);
+    if (HAS_SLOPES) dot_products(OWNS_KEYS ? &douts : &values, block, other_tile, slab, slopes);
 
     EACH_VECTOR(v) floor[v] = top[v];
     UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
@@ -163,18 +166,18 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
         const T draw = random_uniform(random_state[plan.random_state], random_state[plan.random_state + 1], element);
         kept = where(draw >= dropout, 1 / (1 - dropout), 0);
         // Intel's CPU compiler gets the product with `kept` wrong.
-        if (IS_GRAD) slopes[i][v] = where(draw >= dropout, slopes[i][v] * (1 / (1 - dropout)), 0);
+        if (HAS_SLOPES) slopes[i][v] = where(draw >= dropout, slopes[i][v] * (1 / (1 - dropout)), 0);
 #endif
         block_total[v] += weight;
         scores[i][v] = weight * kept;
-        if (IS_GRAD) slopes[i][v] = weighted(slopes[i][v] - (OWNS_KEYS ? (T)(dot) : dots[v]), weight);
+        if (HAS_SLOPES) slopes[i][v] = weighted(slopes[i][v] - (OWNS_KEYS ? (T)(dot) : dots[v]), weight);
       }
     }
     EACH_VECTOR(v) total[v] += block_total[v];
 
     if (MODE == FORWARD) add_weighted(&values, block, scores, board, slab, sums);
-    if (IS_GRAD) add_weighted(passing, block, slopes, board, slab, sums);
-    if (OWNS_KEYS) add_weighted(&douts, block, scores, board, slab, other_sums);
+    if (HAS_SLOPES) add_weighted(passing, block, slopes, board, slab, sums);
+    if (MAKES_DV) add_weighted(&douts, block, scores, board, slab, other_sums);
 #if MODE == WEIGHTS
     global Stored_out* matrix = first_result + start_of(&plan.first_result, &span, group, 0);
     for (int i = 0; i < MY_ROWS && mine + i < keys.count; ++i) {
@@ -202,9 +205,9 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
   }
   const Rows result =
       rows_of(0, &plan.first_result, &plan, &span, OWNS_KEYS, IS_GRAD ? plan.key_size : plan.value_size);
-  write_tile(first_result, &result, first, sums, factors);
+  if (PARTS & 1) write_tile(first_result, &result, first, sums, factors);
 #endif
-#if OWNS_KEYS
+#if MAKES_DV
   const Rows dv = rows_of(0, &plan.second_result, &plan, &span, true, plan.value_size);
   EACH_VECTOR(v) factors[v] = 1;
   write_tile(second_result, &dv, first, other_sums, factors);

@@ -22,7 +22,7 @@ typedef struct {
   global const Stored* data;
   long start;
   Index head, position;
-  int group, count, size;
+  int group, count, size, unused;
 } Rows;
 
 INLINE long row_offset(const Rows* rows, int row) {
@@ -36,7 +36,7 @@ INLINE T read_row(const Rows* rows, int row, int feature) {
   global const Stored* from = rows->data + row_offset(rows, row) + feature;
   if (feature + W <= rows->size) return load(from, 1, W);
   S lanes[W];
-  ROLLED for (int l = 0; l < W; ++l) lanes[l] = feature + l < rows->size ? load_one(from + l) : 0;
+  UNROLL_ON_GPU for (int l = 0; l < W; ++l) lanes[l] = feature + l < rows->size ? load_one(from + l) : 0;
   return VLOAD(lanes);
 }
 
@@ -52,11 +52,18 @@ INLINE void read_tile(const Rows* rows, int first, SHARED T* tile) {
 }
 
 INLINE void write_tile(global Stored_out* to, const Rows* rows, int first, const Line sums[MY_FEATURES], const Line factors) {
+#if NEW_MESA  // if it leaves the loop below rolled, only this copy goes to scratch memory
+  T scaled TABLE(MY_FEATURES, VECTORS);
+  for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR (v) scaled[i][v] = sums[i][v] * factors[v];
+#define SCALED(i, v) scaled[i][v]
+#else
+#define SCALED(i, v) (sums[i][v] * factors[v])
+#endif
   UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES / W * VECTORS; ++i) {
     const int v = i % VECTORS, mine = i / VECTORS * W;
     const int feature = mine / MY_RUN * CHUNK + MY_DEPTH * MY_RUN + mine % MY_RUN;
     T square[W];
-    UNROLL for (int l = 0; l < W; ++l) square[l] = sums[mine + l][v] * factors[v];
+    UNROLL for (int l = 0; l < W; ++l) square[l] = SCALED(mine + l, v);
     transpose(square);
     UNROLL_ON_GPU for (int l = 0; l < W; ++l) {
       const int row = first + (MY_VECTOR + v) * W + l;
@@ -75,17 +82,28 @@ INLINE void stage(const Rows* rows, int first, int feature, SHARED T* slab) {
   WAIT_FOR_GROUP();
 }
 
-// Adds a [4, depth] times b [depth, this work-item's vectors].
-INLINE void multiply(Line sums[4], SHARED const S* a, int row_step, int depth_step, SHARED const T* b, int depth) {
+// Adds a [4, depth] times b [depth, this work-item's vectors] to the sums from `first` on, of `count` in all.
+INLINE void multiply(Line* sums, int count, int first, SHARED const S* a, int row_step, int depth_step,
+                     SHARED const T* b, int depth) {
   SHARED const Line* lines = (SHARED const Line*)b + ITEM % ACROSS;
   T held TABLE(4, VECTORS);
   UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) held[r][v] = 0;
+#if NEW_MESA  // it would unroll all the depth, and spill
+  for (int four = 0; four < ROLLED_COUNT(depth); four += 4) for (int j = 0, k = four; j < 4; ++j, ++k) {
+#else
   UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
+#endif
     UNROLL for (int r = 0; r < 4; ++r) {
       EACH_VECTOR (v) held[r][v] += a[r * row_step + k * depth_step] * lines[k * ACROSS][v];
     }
   }
-  UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[r][v] += held[r][v];
+#if NEW_MESA  // it unrolls no loop around a rolled one, so `first` is not the constant that registers need
+  UNROLL for (int i = 0; i < count; i += 4) {
+    if (i == first) UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[i + r][v] += held[r][v];
+  }
+#else
+  UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[first + r][v] += held[r][v];
+#endif
 }
 
 // Of a block's rows with the tile's.
@@ -94,7 +112,8 @@ INLINE void dot_products(const Rows* rows, int first, SHARED const T* tile, SHAR
   ROLLED for (int feature = 0; feature < FEATURES; feature += CHUNK) {
     stage(rows, first, feature, slab);
     UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; i += 4) {
-      multiply(products + i, (SHARED const S*)slab + (MY_DEPTH * MY_ROWS + i) * PITCH, PITCH, 1, tile + feature * LINE, CHUNK);
+      multiply(products, MY_ROWS, i, (SHARED const S*)slab + (MY_DEPTH * MY_ROWS + i) * PITCH, PITCH, 1,
+               tile + feature * LINE, CHUNK);
     }
   }
 }
@@ -111,7 +130,8 @@ INLINE void add_weighted(const Rows* rows, int first, const Line weights[MY_ROWS
   UNROLL for (int feature = 0; feature < FEATURES; feature += CHUNK) {
     stage(rows, first, feature, slab);
     UNROLL_ON_GPU for (int i = 0; i < MY_RUN; i += 4) {
-      multiply(sums + feature / DOWN + i, (SHARED const S*)slab + MY_DEPTH * MY_RUN + i, 1, PITCH, board, BLOCK);
+      multiply(sums, MY_FEATURES, feature / DOWN + i, (SHARED const S*)slab + MY_DEPTH * MY_RUN + i, 1, PITCH, board,
+               BLOCK);
     }
   }
 }

@@ -1,15 +1,34 @@
 #include "compute/convolution/convolution.h"
 
+#include "compute/choice/choice.h"
+#include "compute/convolution/depthwise.h"
 #include "compute/convolution/direct.h"
-#include "compute/convolution/phases.h"
+#include "compute/convolution/winograd.h"
 #include "compute/copy/copy.h"
-#include "compute/window/slide.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-bool depthwise(const Convolution& form, const View& filter) {
-  return filter.shape[0] == form.groups && filter.shape[1] == 1 && can_slide(form.window);
+using winograd::Pass;
+using Method = void (*)(const Target&, const Convolution&, const View&, const View&, const View&);
+
+// Runs a pass by one of two methods, which take its `operands` with the result last.
+void directly_or_by_winograd(const Target& target, Pass pass, const Convolution& form, const View& x,
+                             const View& filter, const View& y, std::array<Method, 2> methods,
+                             std::array<const View*, 3> operands) {
+  const auto run = [&](int i) { methods.at(i)(target, form, *operands[0], *operands[1], *operands[2]); };
+  if (target.capabilities().tuning.winograd == 0 || !winograd::applies(pass, form, x, filter, y)) {
+    run(0);
+    return;
+  }
+  const std::array options{
+      Option{.candidate = "direct", .cost = 1},
+      Option{.candidate = "winograd", .cost = winograd::relative_cost(target.capabilities(), pass, x, y)}};
+  const Case work{.kind = "convolution",
+                  .dtype = info(x.dtype).name,
+                  .sizes = {static_cast<int64_t>(pass), x.shape[0], x.shape[1], y.shape[1], y.shape[2], y.shape[3],
+                            x.strides[1] == 1 ? 1 : 0}};
+  run_best(target, {.work = work, .options = options, .results = {operands[2]}, .run = std::cref(run)});
 }
 
 void check_shapes(const Convolution& form, const View& x, const View& filter, const View& y) {
@@ -29,10 +48,11 @@ void convolve(const Target& target, const Convolution& form, const View& x, cons
   }
   check_shapes(form, x, filter, y);
   if (y.empty()) return;
-  if (depthwise(form, filter)) {
-    slide_filter(target, form.window, x, filter.at(1, 0), y);
+  if (depthwise::applies(target.capabilities(), form, filter)) {
+    depthwise::convolve(target, form.window, x, filter, y);
   } else {
-    direct::convolve(target, form, x, filter, y);
+    directly_or_by_winograd(target, Pass::kForward, form, x, filter, y, {direct::convolve, winograd::convolve},
+                            {&x, &filter, &y});
   }
 }
 
@@ -43,12 +63,11 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
     return;
   }
   check_shapes(form, x, filter, y);
-  if (depthwise(form, filter)) {
-    each_phase(form.window, filter.at(1, 0), x, [&](const Window& window, const View& taps, const View& phase) {
-      taps.empty() ? zero(target, phase) : slide_filter(target, window, y, taps, phase);
-    });
+  if (depthwise::applies(target.capabilities(), form, filter)) {
+    depthwise::convolve_transposed(target, form.window, y, filter, x);
   } else {
-    direct::convolve_transposed(target, form, y, filter, x);
+    directly_or_by_winograd(target, Pass::kTransposed, form, x, filter, y,
+                            {direct::convolve_transposed, winograd::convolve_transposed}, {&y, &filter, &x});
   }
 }
 
@@ -59,10 +78,11 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
     return;
   }
   check_shapes(form, x, dfilter, dy);
-  if (depthwise(form, dfilter)) {
-    slide_filter_grad(target, form.window, x, dy, dfilter.at(1, 0));
+  if (depthwise::applies(target.capabilities(), form, dfilter)) {
+    depthwise::convolve_filter_grad(target, form.window, x, dy, dfilter);
   } else {
-    direct::convolve_filter_grad(target, form, x, dy, dfilter);
+    directly_or_by_winograd(target, Pass::kFilterGrad, form, x, dfilter, dy,
+                            {direct::convolve_filter_grad, winograd::convolve_filter_grad}, {&x, &dy, &dfilter});
   }
 }
 

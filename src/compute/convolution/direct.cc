@@ -1,8 +1,10 @@
 #include "compute/convolution/direct.h"
 
+#include "compute/convolution/padding.h"
 #include "compute/convolution/phases.h"
+#include "compute/convolution/strided_gradient.h"
 #include "compute/copy/copy.h"
-#include "compute/gemm/contract.h"
+#include "compute/gemm/multiply.h"
 #include "compute/window/patches.h"
 
 // Every operand is viewed as [batch, group, out, in, positions..., taps...], with size 1 on the axes that it lacks.
@@ -25,29 +27,57 @@ View weights(const View& grouped) {
   return view;
 }
 
+// c = other * the patches of x that make y.
+void multiply_patches(const Target& target, const View& other, const View& x, const View& y, const Window& window,
+                      int64_t groups, const View& c) {
+  if (target.capabilities().cpu_shaped()) {
+    contract(target, other, inputs(patches(target, x, y, window), groups), c);
+    return;
+  }
+  MaskedPatches masked(x, y, window);
+  masked.reshape([&](const View& view) { return inputs(view, groups); });
+  gemm::multiply(target, other, masked.view, c, {.padding = masked.padded() ? &masked.padding : nullptr});
+}
+
+// A GPU reads a channels-last image along its channels, and a filter [group, out, in, taps...] should lie that way too.
+Temporary laid_out_like(const Target& target, const View& image, const View& grouped) {
+  const bool has_taps = grouped.size() > grouped.shape[0] * grouped.shape[1] * grouped.shape[2];
+  if (target.capabilities().cpu_shaped() || !has_taps || grouped.shape[2] == 1 || image.strides[1] != 1 ||
+      grouped.strides[2] == 1) {
+    return {grouped, nullptr};
+  }
+  const Temporary moved = cloned(target, grouped.moved(2, grouped.rank() - 1));
+  return {moved.moved(grouped.rank() - 1, 2), moved.owner};
+}
+
 void correlate(const Target& target, const Window& window, const View& x, const View& grouped, const View& y) {
   const int64_t groups = grouped.shape[0];
-  contract(target, weights(grouped), inputs(patches(target, x, y, window), groups), outputs(y, groups));
+  multiply_patches(target, weights(grouped), x, y, window, groups, outputs(y, groups));
 }
 
 }  // namespace
 
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y) {
-  correlate(target, form.window, x, filter.split(0, form.groups), y);
+  correlate(target, form.window, x, laid_out_like(target, x, filter.split(0, form.groups)), y);
 }
 
 void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,
                          const View& x) {
-  each_phase(form.window, filter.split(0, form.groups).swapped(1, 2), x,
-             [&](const Window& window, const View& taps, const View& phase) {
-               taps.empty() ? zero(target, phase) : correlate(target, window, y, taps, phase);
-             });
+  const Temporary turned = laid_out_like(target, y, filter.split(0, form.groups).swapped(1, 2));
+  const bool strided = std::ranges::any_of(form.window, [](const Slide& each) { return each.stride > 1; });
+  if (strided && !target.capabilities().cpu_shaped()) {
+    strided_gradient(target, form.window, y, turned, x);
+    return;
+  }
+  each_phase(form.window, turned, x, [&](const Window& window, const View& taps, const View& phase) {
+    taps.empty() ? zero(target, phase) : correlate(target, window, y, taps, phase);
+  });
 }
 
 void convolve_filter_grad(const Target& target, const Convolution& form, const View& x, const View& dy,
                           const View& dfilter) {
-  contract(target, outputs(dy, form.groups), inputs(patches(target, x, dy, form.window), form.groups),
-           weights(dfilter.split(0, form.groups)));
+  multiply_patches(target, outputs(dy, form.groups), x, dy, form.window, form.groups,
+                   weights(dfilter.split(0, form.groups)));
 }
 
 }  // namespace paddle_opencl::compute::direct

@@ -1,7 +1,8 @@
 #include "compute/convolution/packed.h"
 
-#include "compute/copy/copy.h"
+#include "compute/convolution/padding.h"
 #include "compute/convolution/winograd.h"
+#include "compute/copy/copy.h"
 #include "compute/window/patches.h"
 #include "compute/window/slide.h"
 #include "compute/window/slide_channels.h"
@@ -33,6 +34,18 @@ void spread_in_blocks(const Target& target, const Window& window, const View& x,
   if (!fuses) epilogue.apply(target, y, y);
 }
 
+void multiply_patches(const Target& target, const Window& window, const View& image, const View& panels, const View& y,
+                      const Epilogue& epilogue) {
+  const auto channels_last = [](const View& boxes) { return boxes.moved(1, 5); };
+  if (target.capabilities().cpu_shaped()) {
+    multiply_packed(target, channels_last(patches(target, image, y.moved(3, 1), window)), panels, y, epilogue);
+    return;
+  }
+  MaskedPatches masked(image, y.moved(3, 1), window);
+  masked.reshape(channels_last);
+  multiply_unpacked(target, masked.view, panels, y, epilogue, masked.padded() ? &masked.padding : nullptr);
+}
+
 }  // namespace
 
 FilterLayout transposed_layout(const Convolution& form) {
@@ -61,6 +74,11 @@ HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const Ho
 void convolve_packed(const Target& target, const Window& window, const View& x, FilterLayout layout, const View& filter,
                      const View& y, const Epilogue& epilogue) {
   if (y.empty()) return;
+  if (x.empty()) {
+    zero(target, y);
+    epilogue.apply(target, y, y);
+    return;
+  }
   if (layout == FilterLayout::kBlocks) {
     spread_in_blocks(target, window, x, filter, y, epilogue);
     return;
@@ -71,8 +89,7 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
     if (layout == FilterLayout::kWinograd) {
       convolve_winograd(target, window, x, filter, to, fused);
     } else if (layout == FilterLayout::kPanels) {
-      const Temporary boxes = patches(target, image, to.moved(3, 1), window);
-      multiply_packed(target, boxes.moved(1, 5), filter, to, fused);
+      multiply_patches(target, window, image, filter, to, fused);
     } else {
       require(filter.shape == Dims{window[0].taps, window[1].taps, x.shape[3], 1} && y.shape[3] == x.shape[3],
               "x {} does not fit the packed filter {}", x.shape, filter.shape);

@@ -6,8 +6,8 @@
 
 namespace paddle_opencl::compute {
 
-// Inputs that lie a stride apart meet the same taps. So each such phase of x's gradient is a plain correlation of y with
-// those taps, and no product is wasted on the gaps between outputs.
+// Inputs that lie a stride apart meet the same taps. So each such phase of x's gradient is a plain correlation of y
+// with those taps, and no product is wasted on the gaps between outputs.
 //
 // Calls `correlate(window, filter, x)` for each phase. The filter's last axes are its taps, of which a phase may have
 // none.

@@ -1,80 +1,134 @@
-// Takes 6x6 tiles of an image INWARDS to 36 planes, or such planes out to 4x4 tiles. The points are 0, +-NEAR, +-FAR
-// and infinity, which round less than the usual 1 and 2.
+// What both kernel shapes share of Winograd's transforms. A tile of TILE x TILE outputs has SIDE x SIDE points, and
+// each point has a plane. The kernels take a square of BOX x BOX pixels INWARDS to the points, or the points out to
+// one.
+//
+// The points along an axis are 0, +-NEAR, +-FAR and infinity, which round less than the usual 1 and 2. The small tile
+// has no FAR.
 
-#define NEAR 0.625f
+#define SIDE (TILE + 2)
+#define NEAR (TILE == 2 ? 1.0f : 0.625f)
 #define FAR 1.5f
+#define OF_FILTER (BOX == 3)
+
+// A CPU transforms a vector of channels at a time. On a GPU that would take too many registers.
+#if CPU_SHAPE
+typedef T Value;
+#else
+typedef S Value;
+#endif
+
+// These four are as in winograd_transform.cc.
+typedef struct {
+  long offset, end, batch, channels, height, width, image, channel, row, column;
+} Images;
 
 typedef struct {
-  long image, height, width, channels, top, left, down, across, first, planes, plane, pitch, piece, pieces;
+  long offset, point, tile, channel, piece;
+} Planes;
+
+typedef struct {
+  long top, left, down, across, first, count, piece, adds, repairs;
 } Tiles;
 
-INLINE void spread(const T d[6], T* out, int step) {
-  const T even_near = d[4] - FAR * FAR * d[2], odd_near = d[3] - FAR * FAR * d[1];
-  const T even_far = d[4] - NEAR * NEAR * d[2], odd_far = d[3] - NEAR * NEAR * d[1];
+typedef struct {
+  struct {
+    long offset, image, channel, depth, row, column;
+  } x, weights;
+  long depth, rows, columns, top, left, height, width;
+} Terms;
+
+#define POWER(p, n) (((n) > 0 ? (p) : 1.0f) * ((n) > 1 ? (p) : 1.0f) * ((n) > 2 ? (p) : 1.0f))
+
+// For the filter, one over the product of a point's distances to the others.
+#define AT_ZERO (OF_FILTER && TILE == 4 ? 1 / (NEAR * NEAR * FAR * FAR) : 1.0f)
+#define AT_PAIR(p, other) (!OF_FILTER ? 1.0f : TILE == 2 ? 0.5f : 1 / (2 * p * p * (p * p - other * other)))
+
+#if BOX == SIDE
+// Lavin and Gray's B transposed.
+INLINE void transform(const Value d[BOX], Value* out, int step) {
+#if TILE == 2
+  out[0] = d[0] - d[2];
+  out[step] = d[2] + d[1];
+  out[2 * step] = d[2] - d[1];
+  out[3 * step] = d[3] - d[1];
+#else
+  const Value even_near = d[4] - FAR * FAR * d[2], odd_near = d[3] - FAR * FAR * d[1];
+  const Value even_far = d[4] - NEAR * NEAR * d[2], odd_far = d[3] - NEAR * NEAR * d[1];
   out[0] = NEAR * NEAR * FAR * FAR * d[0] + (d[4] - (NEAR * NEAR + FAR * FAR) * d[2]);
   out[step] = even_near + NEAR * odd_near;
   out[2 * step] = even_near - NEAR * odd_near;
   out[3 * step] = even_far + FAR * odd_far;
   out[4 * step] = even_far - FAR * odd_far;
   out[5 * step] = NEAR * NEAR * FAR * FAR * d[1] + (d[5] - (NEAR * NEAR + FAR * FAR) * d[3]);
-}
-
-INLINE void collect(const T m[6], T* out, int step) {
-  const T even_near = m[1] + m[2], odd_near = m[1] - m[2], even_far = m[3] + m[4], odd_far = m[3] - m[4];
-  out[0] = m[0] + even_near + even_far;
-  out[step] = NEAR * odd_near + FAR * odd_far;
-  out[2 * step] = NEAR * NEAR * even_near + FAR * FAR * even_far;
-  out[3 * step] = NEAR * NEAR * NEAR * odd_near + (FAR * FAR * FAR * odd_far + m[5]);
-}
-
-KERNEL winograd(global Stored* images, global Stored* planes, Tiles t EPILOGUE_PARAMETERS, Tasks tasks) {
-  const Epilogue epilogue = EPILOGUE;
-  const Index height = t.height, width = t.width, channels = t.channels, plane = t.plane;
-  images += t.image;
-  EACH_TASK (task, tasks) {
-    const Index tile = (Index)task / (Index)t.pieces, start = (task - tile * t.pieces) * t.piece;
-    const Index band = (Index)(t.first + tile) / (Index)t.across, image = band / (Index)t.down;
-    const Index top = (band - image * t.down) * 4 + (INWARDS ? t.top : 0);
-    const Index left = (t.first + tile - band * t.across) * 4 + (INWARDS ? t.left : 0);
-  ROLLED for (Index next = start; next < min(start + (Index)t.piece, channels); next += W) {
-      const Index channel = min(next, channels - W);  // the last vector overlaps the one before
-      const Index corner = ((image * height + top) * width + left) * channels + channel;
-      global Stored* points = planes + t.planes + tile * t.pitch + channel;
-      T line[6], turned[36];
-#if INWARDS
-      UNROLL_ON_GPU for (int y = 0; y < 6; ++y) {
-        const bool has_row = top + y >= 0 && top + y < height;
-        UNROLL for (int x = 0; x < 6; ++x) {
-          global const Stored* pixel = images + corner + (y * width + x) * channels;
-          if (x >= 2) PREFETCH_FAR(pixel + 4 * channels);
-          line[x] = has_row && left + x >= 0 && left + x < width ? load(pixel, 1, W) : C(0);
-        }
-        spread(line, turned + y, 6);
-      }
-      UNROLL_ON_GPU for (int x = 0; x < 6; ++x) {
-        spread(turned + 6 * x, line, 1);
-        UNROLL for (int y = 0; y < 6; ++y) {
-          PREFETCH(points + (6 * y + x) * plane + 2 * W);
-          store(points + (6 * y + x) * plane, 1, W, line[y]);
-        }
-      }
-#else
-      UNROLL_ON_GPU for (int x = 0; x < 6; ++x) {
-        UNROLL for (int y = 0; y < 6; ++y) {
-          PREFETCH(points + (6 * y + x) * plane + 2 * W);
-          line[y] = load(points + (6 * y + x) * plane, 1, W);
-        }
-        collect(line, turned + x, 6);
-      }
-      UNROLL_ON_GPU for (int y = 0; y < 4; ++y) {
-        collect(turned + 6 * y, line, 1);
-        UNROLL for (int x = 0; x < 4; ++x) {
-          const Index at = corner + (y * width + x) * channels;
-          PREFETCH_FAR(images + at + 4 * channels);
-          if (top + y < height && left + x < width) store(images + at, 1, W, finish(&epilogue, line[x], at, channel, W));
-        }
-      }
 #endif
+}
+
+#elif INWARDS
+// Their G for a filter, and A for a gradient: the values of a polynomial at the points.
+INLINE void transform(const Value c[BOX], Value* out, int step) {
+  out[0] = AT_ZERO * c[0];
+  UNROLL for (int pair = 0; pair < TILE / 2; ++pair) {
+    const float p = pair == 0 ? NEAR : FAR, scale = pair == 0 ? AT_PAIR(NEAR, FAR) : AT_PAIR(FAR, NEAR);
+    const Value even = scale * (BOX > 2 ? c[0] + p * p * c[2 % BOX] : c[0]);
+    const Value odd = BOX > 3 ? c[1] + p * p * c[3 % BOX] : c[1];
+    out[(2 * pair + 1) * step] = even + scale * p * odd;
+    out[(2 * pair + 2) * step] = even - scale * p * odd;
+  }
+  out[(SIDE - 1) * step] = c[BOX - 1];
+}
+
+#else
+// The transposes of those.
+INLINE void transform(const Value m[SIDE], Value* out, int step) {
+  UNROLL for (int i = 0; i < BOX; ++i) {
+    Value sum = i == 0 ? AT_ZERO * m[0] : i == BOX - 1 ? m[SIDE - 1] : (Value)(-0.0f);
+    UNROLL for (int pair = 0; pair < TILE / 2; ++pair) {
+      const float weight = pair == 0 ? AT_PAIR(NEAR, FAR) * POWER(NEAR, i) : AT_PAIR(FAR, NEAR) * POWER(FAR, i);
+      sum += weight * (i % 2 == 0 ? m[2 * pair + 1] + m[2 * pair + 2] : m[2 * pair + 1] - m[2 * pair + 2]);
+    }
+    out[i * step] = sum;
+  }
+}
+#endif
+
+#if REPAIRS
+#define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_side *all_weights, Terms terms
+
+// One result by the definition, in which the padding's zeros are multiplied too. Nothing can follow a NaN, so a tensor
+// that is full of them costs little.
+INLINE S sum_directly(global const Stored_side* x, global const Stored_side* weights, const Terms* t, Index image,
+                      Index channel, Index top, Index left) {
+  x += t->x.offset + image * t->x.image + channel * t->x.channel;
+  weights += t->weights.offset + image * t->weights.image + channel * t->weights.channel;
+  S total = 0;
+  ROLLED for (Index k = 0; k < t->depth && !isnan(total); ++k, x += t->x.depth, weights += t->weights.depth) {
+    ROLLED for (Index i = 0; i < t->rows; ++i) {
+      S sum = 0;
+      ROLLED for (Index j = 0; j < t->columns; ++j) {
+        const Index row = top + (Index)t->top + i, column = left + (Index)t->left + j;
+        const bool inside = row >= 0 && row < (Index)t->height && column >= 0 && column < (Index)t->width;
+        const S pixel = inside ? load_one_side(x + row * (Index)t->x.row + column * (Index)t->x.column) : 0;
+        sum += pixel * load_one_side(weights + i * (Index)t->weights.row + j * (Index)t->weights.column);
+      }
+      total += sum;
+    }
+  }
+  return total;
+}
+
+// The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. This goes over one channel of what a
+// work-item has stored, from `corner`, and sums again what is not finite.
+INLINE void repair(global Stored_out* corner, const Images* images, global const Stored_side* x,
+                   global const Stored_side* weights, const Terms* terms, Index image, Index channel, Index top,
+                   Index left, int rows, int columns) {
+  ROLLED for (int i = 0; i < rows; ++i) {
+    ROLLED for (int j = 0; j < columns; ++j) {
+      global Stored_out* result = corner + i * (Index)images->row + j * (Index)images->column;
+      if (isfinite(load_one_out(result))) continue;
+      store_one_out(result, sum_directly(x, weights, terms, image, channel, top + i, left + j));
     }
   }
 }
+#else
+#define REPAIR_PARAMETERS
+#endif

@@ -1,12 +1,59 @@
 #pragma once
 
+#include "compute/convolution/convolution.h"
 #include "compute/gemm/packed.h"
-#include "compute/window/window.h"
 
+// 3x3 convolution by Winograd's F(2x2, 3x3) and F(4x4, 3x3) (Lavin and Gray, "Fast algorithms for convolutional neural
+// networks"): 16 or 36 products for each tile of 4 or 16 outputs, in place of 36 or 144.
 namespace paddle_opencl::compute {
+namespace winograd {
 
-// Winograd's F(4x4, 3x3) (Lavin and Gray, "Fast algorithms for convolutional neural networks"): 36 products for each
-// tile of 16 outputs, in place of 144. An infinity or NaN in x spreads over the tiles that it touches.
+enum class Pass : uint8_t { kForward, kTransposed, kFilterGrad };
+
+// The side of a tile of results. The small one rounds about as the direct sum does, and the large one four times more.
+enum class Tile : uint8_t { kSmall = 2, kLarge = 4 };
+
+// x, the filter and y are as in Convolution whatever the pass, so some are gradients. None is empty.
+bool applies(Pass pass, const Convolution& form, const View& x, const View& filter, const View& y);
+// The time of a pass that applies over that of the direct one, estimated with caution from shapes and capabilities.
+double relative_cost(const Capabilities& device, Pass pass, const View& x, const View& y);
+
+// Results that are not finite are summed again directly, so NaN and infinity land where the direct method puts them.
+void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y);
+void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,
+                         const View& x);
+void convolve_filter_grad(const Target& target, const Convolution& form, const View& x, const View& dy,
+                          const View& dfilter);
+
+// To bound the scratch memory, a pass goes through the tiles in bands, and for each through the filter in chunks. The
+// tiles lie over y, or over x in the transposed pass.
+struct Plan {
+  Tile tile = Tile::kSmall;
+  int64_t tiles = 0;
+  int64_t band = 0;   // of tiles
+  int64_t chunk = 0;  // of their channels
+  int64_t panel = 0;  // on a CPU, the width of the panels of the products' right factor
+  double cost = 0;    // in the time that a large product takes for a multiply-add
+};
+// Unless a tile is named, the forward pass takes the small one for its accuracy, and the others the faster.
+Plan plan_for(const Capabilities& device, Pass pass, const Dims& x, const Dims& y, std::optional<Tile> tile = {});
+
+// The passes, by a plan of the caller's.
+void convolve(const Target& target, const Plan& plan, const Convolution& form, const View& x, const View& filter,
+              const View& y);
+void convolve_transposed(const Target& target, const Plan& plan, const Convolution& form, const View& y,
+                         const View& filter, const View& x);
+void convolve_filter_grad(const Target& target, const Plan& plan, const Convolution& form, const View& x,
+                          const View& dy, const View& dfilter);
+
+// Whether it has 3x3 taps that move and lie one pixel apart.
+bool fits(const Window& window);
+// The scratch memory that the planes of one band should take.
+int64_t band_bytes(const Capabilities& device);
+
+}  // namespace winograd
+
+// Predictors take the large tile. An infinity or NaN in x spreads over the tiles that it touches.
 
 bool suits_winograd(const Window& window, const Dims& filter);
 

@@ -1,5 +1,18 @@
 // Conversions between dtypes. Each rounds once, to nearest even, and needs no extension.
 
+#if NEW_MESA
+INLINE float from_one_float16(ushort bits) { return vload_half(0, (const half*)&bits); }
+#define FROM_FLOAT16_LANE(l) from_one_float16(LANE_OF(ushort, bits, l))
+INLINE VEC(float) from_float16(VEC(ushort) bits) { return LANEWISE(float, FROM_FLOAT16_LANE); }
+
+INLINE ushort to_one_float16(float x) {
+  ushort bits;
+  vstore_half_rte(x, 0, (half*)&bits);
+  return bits;
+}
+#define TO_FLOAT16_LANE(l) to_one_float16(LANE_OF(float, x, l))
+INLINE VEC(ushort) to_float16(VEC(float) x) { return LANEWISE(ushort, TO_FLOAT16_LANE); }
+#else
 INLINE VEC(float) from_float16(VEC(ushort) bits) { return JOIN(vload_half, W)(0, (const half*)&bits); }
 
 INLINE VEC(ushort) to_float16(VEC(float) x) {
@@ -7,6 +20,7 @@ INLINE VEC(ushort) to_float16(VEC(float) x) {
   JOIN(JOIN(vstore_half, W), _rte)(x, 0, (half*)&bits);
   return bits;
 }
+#endif
 
 INLINE VEC(float) from_bfloat16(VEC(ushort) bits) { return AS(float, CONVERT(uint, bits) << 16); }
 

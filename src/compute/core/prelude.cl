@@ -6,13 +6,27 @@
 
 #define JOIN_NOW(a, b) a##b
 #define JOIN(a, b) JOIN_NOW(a, b)
-#define INLINE static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(n) PRAGMA(unroll n)
 #define ROLLED PRAGMA(unroll 1)
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+// Mesa runs clang without its optimiser, and then leaves in scratch memory any variable that is reached through a
+// pointer of another type. Clang's inlining makes such a pointer of each first member, and Mesa inlines by itself.
+// It also ignores the pragmas above, and unrolls any short loop whose count it can see.
+#if defined(__NO_INLINE__) && !defined(OLD_MESA) && !defined(OCLGRIND)
+#define NEW_MESA 1
+#define INLINE static inline
+#define LANE_OF(type, x, l) (x)[l]
+#define ROLLED_COUNT(n) ((n) * (int)get_work_dim())
+#else
+#define NEW_MESA 0
+#define INLINE static inline __attribute__((always_inline))
+#define LANE_OF(type, x, l) ((type*)&(x))[l]
+#define ROLLED_COUNT(n) (n)
+#endif
 
 // TABLE follows the name of an array of arrays. Mesa 22.3 reserves only one element for each row. It also gets the sign
 // of a long wrong in comparisons with constants, if it sees that the long was an int.
@@ -70,7 +84,8 @@
 #endif
 DEFINE_UNALIGNED(S)
 
-#define EACH_OF_4(f) f(0), f(1), f(2), f(3)
+#define EACH_OF_2(f) f(0), f(1)
+#define EACH_OF_4(f) EACH_OF_2(f), f(2), f(3)
 #define EACH_OF_8(f) EACH_OF_4(f), f(4), f(5), f(6), f(7)
 #define EACH_OF_16(f) EACH_OF_8(f), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
 // The vector whose lane l is f(l).
@@ -113,8 +128,9 @@ DEFINE_UNALIGNED(S)
   }                                                                              \
   INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) { \
     if (step != 1 || count < W) {                                                \
-      const type* lanes = (const type*)&x;                                       \
-      UNROLL for (int l = 0; l < W; ++l) if (l < count) p[l * step] = lanes[l];  \
+      UNROLL for (int l = 0; l < W; ++l) {                                       \
+        if (l < count) p[l * step] = LANE_OF(type, x, l);                        \
+      }                                                                          \
     } else if (ALIGNED(p)) {                                                     \
       *(global VEC(type)*)p = x;                                                 \
     } else {                                                                     \

@@ -19,15 +19,12 @@ INLINE VEC(long) check_index(Faults faults, VEC(long) index, VEC(long) size, VEC
   VEC(long) outside = used & ~inside;
   UNROLL for (int round = 1; round < W; round *= 2) outside = (VEC(long))(outside.even | outside.odd, outside.even | outside.odd);
   if (outside.s0 != 0 && atomic_cmpxchg(&faults.record->raised, 0, 1) == 0) {
-    long indices[W], sizes[W], bad[W];
-    VSTORE(index, indices);
-    VSTORE(size, sizes);
-    VSTORE(used & ~inside, bad);
+    const VEC(long) bad = used & ~inside;
     int lane = 0;
-    while (bad[lane] == 0) ++lane;
+    while (LANE_OF(long, bad, lane) == 0) ++lane;
     faults.record->operation = faults.operation;
-    faults.record->index = indices[lane];
-    faults.record->size = sizes[lane];
+    faults.record->index = LANE_OF(long, index, lane);
+    faults.record->size = LANE_OF(long, size, lane);
   }
   return used & inside;
 }

@@ -22,8 +22,8 @@ INLINE Complex complex_load(global const S* p, Index step, int count) {
 INLINE void complex_store(global S* p, Index step, int count, Complex z) {
   if (step != 1 || count < W) {
   ROLLED for (int l = 0; l < count; ++l) {
-      p[2 * l * step] = ((const S*)&z.re)[l];
-      p[2 * l * step + 1] = ((const S*)&z.im)[l];
+      p[2 * l * step] = LANE_OF(S, z.re, l);
+      p[2 * l * step + 1] = LANE_OF(S, z.im, l);
     }
     return;
   }

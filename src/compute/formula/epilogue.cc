@@ -81,9 +81,10 @@ std::string Epilogue::Variant::source(const Dialect& dialect) const {
   for (const Step& step : syntax.steps) {
     for (const Definition& value : step) body += fmt::format("const T {} = {}; ", value.name, value.expression);
   }
+  // Mesa would keep a struct with padding in scratch memory.
   return fmt::format(
-      "#define FLOATING {:d}\n{}typedef struct {{ {}}} Epilogue;\n#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE "
-      "{{{}}}\n"
+      "#define FLOATING {:d}\n{}typedef struct __attribute__((packed)) {{ {}}} Epilogue;\n"
+      "#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE {{{}}}\n"
       "INLINE T finish(const Epilogue* epilogue_, T {}, Index at_, Index channel_, int count_) {{ {}return {}; }}\n",
       is_float(dialect.math), formula.empty() ? "" : source::maths, fields, parameters, values,
       syntax.parameters.at(0).name, body, syntax.results.at(0));

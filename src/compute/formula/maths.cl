@@ -17,8 +17,8 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 #define PI C(3.14159265358979323846)
 
 // Sets `result` to a scalar expression of LANE(x).
-#define LANE(x) ((const S*)&x)[l]
-#define LANE_BY_LANE(result, expression) ROLLED for (int l = 0; l < W; ++l)((S*)&result)[l] = expression
+#define LANE(x) LANE_OF(S, x, l)
+#define LANE_BY_LANE(result, expression) ROLLED for (int l = 0; l < W; ++l) LANE_OF(S, result, l) = expression
 
 // On vectors of doubles, PoCL 3.1's pow is wrong beside a lane that is zero, and its fmod is inexact for huge
 // quotients.

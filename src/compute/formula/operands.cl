@@ -24,14 +24,14 @@ typedef struct {
 #define POSITION(k, step) (geometry_.offset[k] + AT(k, step) + LANES(long) * (long)(step))
 
 // Loads from `keys` bytes further on: a run if all lanes have one key, or else lane by lane.
-#define PICKED_LANE(l) (key[l] < 0 ? 0 : p[(l < count ? l : count - 1) * step + key[l] / (long)sizeof(*p)])
+#define LANE_KEY(l) LANE_OF(long, keys, l)
+#define PICKED_LANE(l) (LANE_KEY(l) < 0 ? 0 : p[(l < count ? l : count - 1) * step + LANE_KEY(l) / (long)sizeof(*p)])
 #define DEFINE_PICKS(type)                                                                          \
   INLINE VEC(type) pick_run_##type(global const type* p, Index step, int count, VEC(long) keys) {   \
     if (keys.s0 < 0) return 0;                                                                      \
     return load_##type((global const type*)((global const char*)p + keys.s0), step, count);         \
   }                                                                                                 \
   INLINE VEC(type) pick_lanes_##type(global const type* p, Index step, int count, VEC(long) keys) { \
-    const long* key = (const long*)&keys;                                                           \
     return LANEWISE(type, PICKED_LANE);                                                             \
   }
 DEFINE_PICKS(uchar)

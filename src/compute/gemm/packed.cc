@@ -1,9 +1,10 @@
 #include "compute/gemm/packed.h"
 
 #include "compute/copy/copy.h"
-#include "compute/gemm/packed.cl.h"
-#include "compute/gemm/problem.cl.h"
-#include "compute/gemm/problem.h"
+#include "compute/gemm/cpu/packed.cl.h"
+#include "compute/gemm/cpu/problem.cl.h"
+#include "compute/gemm/cpu/ranges.h"
+#include "compute/gemm/multiply.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -63,28 +64,13 @@ Range range_of(const View& a, int first, int last) {
   return make_range(axes, kB);
 }
 
-// By the general kernels, which is the GPU's way.
-void multiply_plain(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue) {
-  const int row_axes = c.rank() - 1;
-  Temporary matrices{panels.swapped(1, 2), nullptr};
-  if (!matrices.dense()) matrices = cloned(target, matrices);
-  Dims shape = a.shape;
-  std::fill_n(shape.begin(), row_axes, 1);
-  shape[0] = panels.shape[0];
-  shape.push_back(panels.shape[1] * panels.shape[3]);
-  View result = c;
-  while (result.rank() <= a.rank()) result = result.unsqueezed(row_axes);
-  multiply(target, a.unsqueezed(a.rank()), matrices.reshaped(shape).sliced(a.rank(), 0, c.shape.back()), result,
-           {.epilogue = &epilogue, .finished = c});
-}
-
-void share_out(const Capabilities& device, Problem& problem, int64_t panels, int64_t tile) {
+int64_t block_rows(const Capabilities& device, const Problem& problem, int64_t panels, int64_t tile) {
   const int64_t row_bytes = problem.k.count * 4;
   const int64_t least = row_bytes * problem.n.count > kCachedWeights ? 192 : 48;
   int64_t blocks = ceil_div(problem.m.count, std::max((device.tuning.rows_kib << 10) / row_bytes, least));
   while (blocks * panels * problem.batch.count < 4 * device.compute_units && problem.m.count >= blocks * 8 * tile)
     blocks *= 2;
-  problem.share_m = round_up(ceil_div(problem.m.count, blocks), tile);
+  return round_up(ceil_div(problem.m.count, blocks), tile);
 }
 
 }  // namespace
@@ -110,6 +96,26 @@ HostTensor in_panels(const Capabilities& device, const HostTensor& transposed) {
   return packed;
 }
 
+void multiply_unpacked(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue,
+                       const gemm::Padding* padding) {
+  const int row_axes = c.rank() - 1;
+  Temporary matrices{panels.swapped(1, 2), nullptr};
+  if (!matrices.dense()) matrices = cloned(target, matrices);
+  Dims shape = a.shape;
+  std::fill_n(shape.begin(), row_axes, 1);
+  shape[0] = panels.shape[0];
+  shape.push_back(panels.shape[1] * panels.shape[3]);
+  View result = c;
+  while (result.rank() <= a.rank()) result = result.unsqueezed(row_axes);
+  Padding widened;
+  if (padding != nullptr) widened = {padding->top_bits, padding->lift, padding->places.unsqueezed(a.rank())};
+  multiply(target, a.unsqueezed(a.rank()), matrices.reshaped(shape).sliced(a.rank(), 0, c.shape.back()), result,
+           {.padding = padding != nullptr ? &widened : nullptr,
+            .padded = kA,
+            .epilogue = epilogue.formula.empty() ? nullptr : &epilogue,
+            .finished = &c});
+}
+
 void multiply_packed(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue) {
   if (c.empty()) return;
   const Capabilities& device = target.capabilities();
@@ -118,24 +124,23 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
   const int64_t batch = batch_axes > 0 ? c.shape[0] : 1;
   const int64_t columns = c.shape.back();
   const int64_t width = panels.shape[3];
-  Problem problem{.batch = {.count = batch,
-                            .rank = 1,
-                            .size = {batch},
-                            .stride = {{{a.strides[0]}, {broadcast_stride(panels, 0, 4)}, {c.strides[0]}}}},
-                  .m = range_of(a, batch_axes, row_axes),
-                  .n = {.count = columns},
-                  .k = range_of(a, row_axes, a.rank()),
-                  .offset = {a.element_offset(), panels.element_offset(), c.element_offset()}};
+  const Problem problem{.batch = {.count = batch,
+                                  .rank = 1,
+                                  .size = {batch},
+                                  .stride = {{{a.strides[0]}, {broadcast_stride(panels, 0, 4)}, {c.strides[0]}}}},
+                        .m = range_of(a, batch_axes, row_axes),
+                        .n = {.count = columns},
+                        .k = range_of(a, row_axes, a.rank())};
   require(panels.dtype == a.dtype && panels.rank() == 4 && panels.shape[1] == ceil_div(columns, width) &&
               panels.shape[2] == problem.k.count,
           "{} does not fit the packed weights {}", a.shape, panels.shape);
-  problem.block_k = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
+  const int64_t run = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
 
   const Dialect dialect = dialect_for(device, math_type(a.dtype));
   const int64_t vectors = width / dialect.width;
   if (!device.cpu_shaped() || width % dialect.width != 0 || vectors > most_vectors(device) ||
-      problem.k.count > kMostRuns * problem.block_k) {
-    multiply_plain(target, a, panels, c, epilogue);
+      problem.k.count > kMostRuns * run) {
+    multiply_unpacked(target, a, panels, c, epilogue);
     return;
   }
   const PackedVariant variant{.dialect = dialect,
@@ -145,13 +150,15 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
                               .rows = tile_rows(device.vector_width, vectors),
                               .narrow = columns % width != 0 && columns % width < dialect.width,
                               .epilogue = epilogue.variant(c)};
-  share_out(device, problem, panels.shape[1], variant.rows);
-  const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, problem.share_m) * panels.shape[1];
+  const int64_t rows = block_rows(device, problem, panels.shape[1], variant.rows);
+  const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, rows) * panels.shape[1];
   const int64_t share =
       ceil_div(tasks, cpu_groups(device, (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16));
   Arguments arguments;
-  arguments.add(a.buffer).add(panels.buffer).add(c.buffer).add(std::array{problem.batch, problem.m, problem.k});
-  arguments.add(problem.offset).add(columns).add(problem.share_m).add(problem.block_k).add(std::array{tasks, share});
+  arguments.add(a.buffer).add(panels.buffer).add(c.buffer);
+  arguments.add(std::array{CpuRange(problem.batch), CpuRange(problem.m), CpuRange(problem.k)});
+  arguments.add(std::array{a.element_offset(), panels.element_offset(), c.element_offset()});
+  arguments.add(columns).add(rows).add(run).add(std::array{tasks, share});
   epilogue.add_arguments(arguments, dialect.math);
   target.launch(variant, {.groups = ceil_div(tasks, share)}, arguments);
 }

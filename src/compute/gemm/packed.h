@@ -4,6 +4,9 @@
 #include "compute/formula/epilogue.h"
 
 namespace paddle_opencl::compute {
+namespace gemm {
+struct Padding;
+}
 
 // Constant weights are laid out once, on the host, as [batch, panels, depth, width]: the columns of each matrix, cut
 // into panels that suit the device's registers, with zeros after the last.
@@ -15,5 +18,8 @@ HostTensor in_panels(const Capabilities& device, const HostTensor& transposed);
 // axis of both. c is dense but for gaps along that axis.
 void multiply_packed(const Target& target, const View& a, const View& panels, const View& c,
                      const Epilogue& epilogue = {});
+// The same by the general kernels, which is the GPU's way. There, a may have padding.
+void multiply_unpacked(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue,
+                       const gemm::Padding* padding = nullptr);
 
 }  // namespace paddle_opencl::compute

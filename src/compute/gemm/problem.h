@@ -1,83 +1,82 @@
 #pragma once
 
 #include "compute/core/axes.h"
-#include "compute/core/dialect.h"
 #include "compute/formula/epilogue.h"
-#include "compute/gemm/quantized.h"
-#include "device/kernel.h"
+#include "compute/gemm/contract.h"
 
 namespace paddle_opencl::compute::gemm {
 
+// What a range has strides for.
 inline constexpr int kA = 0;
 inline constexpr int kB = 1;
 inline constexpr int kC = 2;
-inline constexpr int kRangeRank = 5;
+inline constexpr int kPartial = 3;  // a dense tensor of c's shape, for partial sums
+inline constexpr int kPlace = 4;    // see Padding
+inline constexpr int kStrides = 5;
 
-// These two are as in problem.cl.
+inline constexpr int kRangeRank = 5;
 
 // One index of the GEMM, which may run through several axes, innermost first.
 struct Range {
   int64_t count = 1;
-  int64_t rank = 0;
+  int rank = 0;
   std::array<int64_t, kRangeRank> size{};
-  std::array<std::array<int64_t, kRangeRank>, 3> stride{};  // by operand
+  std::array<std::array<int64_t, kRangeRank>, kStrides> stride{};
+
+  // How many of the first elements are neighbours in an operand, forwards.
+  int64_t run(int operand) const;
+};
+
+// The axes as they are, or in as few loops as possible, in the memory order of operand `lead`.
+Range make_range(const Axes& axes);
+Range make_range(const Axes& axes, int lead);
+
+// For an operand that reaches outside its image, where it counts as zero. An element's place is its coordinates, packed
+// into fields of bits, and so is linear in its indices as its offset is. A coordinate below zero sets the top bit of
+// its field, and one past the image does once `lift` is added. One test therefore serves all axes.
+struct Padding {
+  int64_t top_bits = 0;
+  int64_t lift = 0;
+  View places;  // of bytes, in no buffer: each offset is the place of that element of the operand
+};
+
+// Along one axis of a strided convolution's input gradient. See phases.cl.
+struct PhaseAxis {
+  int64_t size = 1, taps = 1, stride = 1, dilation = 1, origin = 0;
+  std::array<int64_t, kStrides> unit{};  // strides: the filter's for a tap, and c's and kPartial's for a pixel
+
+  int64_t count() const { return std::min(stride, size); }
+  int64_t tap_step() const;  // between the taps of a phase
+};
+
+// All that a product may have besides its three views.
+struct Extras {
+  Scaling scaling;
+  const Quantized* quantized = nullptr;  // b then has the shape of these weights, and the start of their values
+  const Padding* padding = nullptr;      // only in the GPU shape
+  int padded = kB;
+  const Epilogue* epilogue = nullptr;  // the columns are its channels
+  const View* finished = nullptr;      // c, in the shape that the epilogue's operands broadcast against
 };
 
 struct Problem {
   Range batch, m, n, k;
-  std::array<int64_t, 3> offset{};
-  std::array<int64_t, 2> end{};      // one past the last element that a and b may read, from their offsets
-  std::array<int64_t, 2> along_k{};  // whether a and b are best read along k
+  View a, b, c;
+  Extras extras;
+  // If any, the padded operand's lines and k have them as their axes 1 to 3, at the size of the largest phase.
+  FixedVector<PhaseAxis, 3> phases;
 
-  // A work-group takes share_m x share_n of c and share_k of the sum. Each split of k has its own copy of c.
-  int64_t share_m = 0, share_n = 0, share_k = 0;
-  int64_t split_stride = 0;
-  int64_t block_m = 0, block_k = 0;  // what the CPU shape packs at a time
-
-  int64_t splits() const { return ceil_div(k.count, share_k); }
-  int64_t groups() const { return batch.count * ceil_div(m.count, share_m) * ceil_div(n.count, share_n) * splits(); }
+  const View& input(int operand) const { return operand == kA ? a : b; }
+  const Range& lines(int operand) const { return operand == kA ? m : n; }
+  bool padded(int operand) const { return extras.padding != nullptr && extras.padded == operand; }
+  int64_t phase_count() const;
+  // Whether it has so few rows that b is best read once, where it lies.
+  bool has_few_rows() const;
 };
 
-// As in quantized.cl.
-struct Packing {
-  int64_t values = 0, scales = 0, columns = 0, depth = 0, group = 0;
-};
+inline constexpr int kMostFewRows = 4;
 
-// Products with at most this many rows read b once, where it lies.
-inline constexpr int kMostThinRows = 4;
-
-struct Variant {
-  Dialect dialect;
-  DType input;
-  DType output;
-  int thin_rows = 0;              // how many the thin kernel computes; 0 for the others
-  int tile = 0;                   // on a CPU, the most k per block; on a GPU, the side of a group's tile
-  std::array<bool, 2> along_k{};  // the CPU shape reads these from the problem instead
-  int quantized_bits = 0;         // of b's elements
-  DType scales = DType::kFloat32;
-  enum class Units : uint8_t { kNone, kPlain, kNvidia } units = Units::kNone;
-  Epilogue::Variant epilogue;  // only for the GPU's tiles
-
-  Source source() const;
-  friend auto operator<=>(const Variant&, const Variant&) = default;
-};
-
-// The axes in as few loops as possible, in the memory order of operand `lead`.
-Range make_range(const Axes& loops, int lead);
-
-struct Extras {
-  const Quantized* quantized = nullptr;  // b then only has the shape of these weights
-  const Epilogue* epilogue = nullptr;    // the columns are its channels
-  View finished;                         // c, in the shape that the epilogue's operands broadcast against
-};
-// contract(), for real operands that are not empty and lie apart from c.
-void multiply(const Target& target, const View& a, const View& b, const View& c, const Extras& extras = {});
-
-// Each fills in the problem's shares and the variant's tiling. The first returns the local memory that it needs.
-int64_t plan_for_cpu(const Capabilities& device, Problem& problem, Variant& variant);
-void plan_for_gpu(const Capabilities& device, Problem& problem, Variant& variant);
-// Whether the thin kernel can take the problem.
-bool is_thin(const Problem& problem);
-void plan_thin(const Capabilities& device, Problem& problem, Variant& variant);
+// Sorts the axes into ranges, in the order that the device reads best. a and b may change places.
+Problem make_problem(const Capabilities& device, const View& a, const View& b, const View& c, const Extras& extras);
 
 }  // namespace paddle_opencl::compute::gemm

@@ -15,15 +15,15 @@ KERNEL route(global const int* types, global Stored* tokens, global const int* t
     const long token = task / plan.pieces, start = (task - token * plan.pieces) * plan.piece;
     const int type = types[plan.types + token];
     if (type < 0) continue;
-    const Side side = type == 0 ? text : image;
-    const long row = (type == 0 ? text_index : image_index)[side.index + token];
-    if (row < 0 || row >= side.count) {
-      const Faults faults = {record, side.name};
-      check_index(faults, row, side.count, -1);
+#define SIDE(field) (type == 0 ? text.field : image.field)
+    const long row = (type == 0 ? text_index : image_index)[SIDE(index) + token];
+    if (row < 0 || row >= SIDE(count)) {
+      const Faults faults = {record, SIDE(name)};
+      check_index(faults, row, SIDE(count), -1);
       continue;
     }
     global Stored* mine = tokens + plan.tokens + token * plan.width;
-    global Stored* theirs = (type == 0 ? text_rows : image_rows) + side.rows + row * plan.width;
+    global Stored* theirs = (type == 0 ? text_rows : image_rows) + SIDE(rows) + row * plan.width;
     global Stored *from = plan.outwards ? mine : theirs, *to = plan.outwards ? theirs : mine;
     const long stop = min(start + plan.piece, plan.width);
   ROLLED for (long i = start; i < stop; i += W) {

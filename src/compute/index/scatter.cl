@@ -30,15 +30,18 @@ typedef struct {
 } Entry;
 
 INLINE Entry find_entry(const Geometry* geometry, global const Stored* values, global const S* weights, Index number) {
-  Index at[OPERANDS] = {0};
+  Index at[OPERANDS];
+  EACH_OPERAND (k) at[k] = 0;
   advance(at, geometry, ROW_AXES, AXES, number);
-  const Entry entry = {values + at[VALUES], WEIGHTED ? weights[geometry->offset[WEIGHTS] + at[WEIGHTS]] : 1};
+  Entry entry;
+  entry.values = values + at[VALUES];
+  entry.weight = WEIGHTED ? weights[geometry->offset[WEIGHTS] + at[WEIGHTS]] : 1;
   return entry;
 }
 
-INLINE T read_entry(Entry entry, Index position, Index step, int count) {
-  const T value = load(entry.values + position * step, step, count);
-  return WEIGHTED ? value * entry.weight : value;
+INLINE T read_entry(const Entry* entry, Index position, Index step, int count) {
+  const T value = load(entry->values + position * step, step, count);
+  return WEIGHTED ? value * entry->weight : value;
 }
 
 KERNEL scatter(global Stored_out* to, global const Stored* all_values, global const S* weights, global S* partials,
@@ -84,15 +87,16 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
       global Stored_out* row = (global Stored_out*)((global char*)(to + at[TO]) + (key << plan.zero_bits));
       ROLLED for (Index position = start; position < stop; position += W) {
         const int count = lanes_for(stop - position);
-        T merged = read_entry(head, position, STEP(VALUES), count);
+        T merged = read_entry(&head, position, STEP(VALUES), count);
         ROLLED for (long i = first + 1; !ONLY_LAST && i < last; ++i) {
           if ((words[i] & no_entry) == no_entry) continue;
-          const T value = read_entry(ENTRY(i), position, STEP(VALUES), count);
+          const Entry entry = ENTRY(i);
+          const T value = read_entry(&entry, position, STEP(VALUES), count);
           merged = MERGED(merged, value);
         }
         if (deferred) {
           global S* partial = partials + at[PARTIALS] + slot * plan.partial_pitch + position * STRIDE(0, PARTIALS);
-          ROLLED for (int l = 0; l < count; ++l) partial[l * STRIDE(0, PARTIALS)] = ((const S*)&merged)[l];
+          ROLLED for (int l = 0; l < count; ++l) partial[l * STRIDE(0, PARTIALS)] = LANE_OF(S, merged, l);
           continue;
         }
         global Stored_out* element = row + position * STEP(TO);

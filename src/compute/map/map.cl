@@ -20,7 +20,8 @@ KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share
   long line_ = first_ / per_line_;
   long position_ = (first_ - line_ * per_line_) * W;
   while (left_ > 0) {
-    Index at_[OPERANDS] = {0};
+    Index at_[OPERANDS];
+    EACH_OPERAND (k) at_[k] = 0;
     advance(at_, &geometry_, 1, AXES, line_);
     for (long next_ = line_ % SIZE(1); next_ < SIZE(1) && left_ > 0; ++next_, ++line_, position_ = 0) {
       const long end_ = min(SIZE(0), position_ + left_ * W);
@@ -38,7 +39,8 @@ KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share
   if (vector_ >= (Index)vectors_) return;
   const Index line_ = vector_ < (Index)per_line_ ? 0 : vector_ / (Index)per_line_;
   const Index position_ = (vector_ - line_ * (Index)per_line_) * W;
-  Index at_[OPERANDS] = {0};
+  Index at_[OPERANDS];
+  EACH_OPERAND (k) at_[k] = 0;
   advance(at_, &geometry_, 1, AXES, line_);
   const int count_ = lanes_for(SIZE(0) - position_);
   BODY

@@ -2,7 +2,7 @@
 // and the generator's offset, so a value depends on nothing else: not the layout, the kernel shape or the device.
 
 typedef struct {
-  VEC(uint) word[4];
+  VEC(uint) a, b, c, d;
 } Words;
 
 INLINE Words random_words(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
@@ -18,7 +18,7 @@ INLINE Words random_words(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element
     key0 += 0x9e3779b9u;
     key1 += 0xbb67ae85u;
   }
-  const Words words = {{a, b, c, d}};
+  const Words words = {a, b, c, d};
   return words;
 }
 
@@ -32,7 +32,7 @@ INLINE T random_fraction(VEC(uint) high, VEC(uint) low) {
 
 INLINE T random_uniform(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
   const Words words = random_words(seed, offset, element);
-  return random_fraction(words.word[0], words.word[1]);
+  return random_fraction(words.a, words.b);
 }
 
 // Never 0, so that it can divide.
@@ -43,8 +43,8 @@ INLINE T random_exponential(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) eleme
 // By the Box-Muller transform.
 INLINE T random_normal(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
   const Words words = random_words(seed, offset, element);
-  const T radius = sqrt(-2 * log(1 - random_fraction(words.word[0], words.word[1])));
-  return radius * cos(C(6.283185307179586) * random_fraction(words.word[2], words.word[3]));
+  const T radius = sqrt(-2 * log(1 - random_fraction(words.a, words.b)));
+  return radius * cos(C(6.283185307179586) * random_fraction(words.c, words.d));
 }
 
 #else
@@ -52,7 +52,7 @@ INLINE T random_normal(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
 // In [0, range), with a bias of at most range / 2^64.
 INLINE T random_below(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element, T range) {
   const Words words = random_words(seed, offset, element);
-  return CONVERT(S, mul_hi(upsample(words.word[0], words.word[1]), CONVERT(ulong, range)));
+  return CONVERT(S, mul_hi(upsample(words.a, words.b), CONVERT(ulong, range)));
 }
 
 #endif

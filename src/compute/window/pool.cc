@@ -2,11 +2,11 @@
 
 #include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
-#include "compute/window/patches.h"
 #include "compute/index/selection.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
+#include "compute/window/patches.h"
 #include "compute/window/pool.cl.h"
 #include "compute/window/slide.h"
 

@@ -5,6 +5,7 @@
 #include "compute/reduce/sum_to.h"
 #include "compute/window/slide.cl.h"
 #include "compute/window/slide_channels.h"
+#include "compute/window/slide_strips.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -14,7 +15,6 @@ constexpr int64_t kMostTaps = 49;
 constexpr int64_t kMostRowsSpanned = 32;
 // Output rows per tile; they share the input rows that they have in common.
 constexpr int64_t kRows = 4;
-constexpr int64_t kGpuTilesPerGradientItem = 8;
 
 enum class Mode : uint8_t { kFilter, kFilterGrad, kMax };  // as in slide.cl
 
@@ -59,12 +59,12 @@ Image image(const View& view) {
           .end = view.highest() + 1};
 }
 
-// A work-item takes a chunk of `share` tiles of one unit: a channel, or a vector of channels.
+// The CPU shape. A work-item takes a chunk of `share` tiles of one unit: a channel, or a vector of channels.
 class Sliding {
  public:
   Sliding(const Target& target, Mode mode, const Window& window, const View& x, const View& y)
       : target_(target),
-        variant_{.dialect = dialect_for(target.capabilities(), math_type(x.dtype), std::max(reach_of(x), reach_of(y))),
+        variant_{.dialect = dialect_for(target.capabilities(), math_type(x.dtype)),
                  .dtype = x.dtype,
                  .mode = mode,
                  .channel_lanes = x.shape[1] > 1 && x.strides[1] < x.strides[3],
@@ -83,9 +83,7 @@ class Sliding {
     layout_.bands = ceil_div(y.shape[2], kRows);
     layout_.columns = ceil_div(y.shape[3], variant_.channel_lanes ? 1 : width);
     layout_.tiles = y.shape[0] * layout_.bands * layout_.columns;
-    if (!variant_.dialect.cpu_shaped()) {
-      layout_.share = mode == Mode::kFilterGrad ? kGpuTilesPerGradientItem : 1;
-    } else if (variant_.channel_lanes) {  // one band at a time, which the next channels then find in the cache
+    if (variant_.channel_lanes) {  // one band at a time, which the next channels then find in the cache
       layout_.share = layout_.columns;
     } else {
       const int64_t groups = cpu_groups(target.capabilities(), y.size() * window[0].taps * window[1].taps);
@@ -99,8 +97,7 @@ class Sliding {
   // `filter` is [chunks or 1, channels, height, width].
   void launch(const View& filter) {
     layout_.filter = image(filter);
-    const int64_t group = variant_.dialect.group;
-    target_.launch(variant_, {.groups = ceil_div(layout_.units * layout_.chunks, group), .group_size = group},
+    target_.launch(variant_, {.groups = layout_.units * layout_.chunks, .group_size = 1},
                    Arguments().add(x_).add(y_).add(filter.buffer).add(layout_));
   }
 
@@ -120,6 +117,10 @@ bool can_slide(const Window& window) {
 }
 
 void slide_filter(const Target& target, const Window& window, const View& x, const View& filter, const View& y) {
+  if (!target.capabilities().cpu_shaped()) {
+    slide_strips(target, window, x, filter, y);
+    return;
+  }
   // Walking a window backwards is walking the flipped filter forwards, which needs no program of its own.
   Window forwards = window;
   View weights = filter.unsqueezed(0);
@@ -149,7 +150,9 @@ void slide_filter_grad(const Target& target, const Window& window, const View& x
 }
 
 void slide_max(const Target& target, const Window& window, const View& x, const View& y) {
-  if (can_slide_channels(target, x) && can_slide_channels(target, y)) {
+  if (!target.capabilities().cpu_shaped()) {
+    slide_strips(target, window, x, std::nullopt, y);
+  } else if (can_slide_channels(target, x) && can_slide_channels(target, y)) {
     slide_channels(target, window, x.moved(1, 3), std::nullopt, y.moved(1, 3));
   } else {
     Sliding(target, Mode::kMax, window, x, y).launch(x);  // the filter goes unused

@@ -1,5 +1,5 @@
-// Slides a small window over each channel. A tile is ROWS vectors of outputs, one above the other; a vector runs along
-// a row, or with CHANNEL_LANES along the channels.
+// The CPU shape of a small window over each channel. A work-item takes `share` tiles. A tile is ROWS vectors of
+// outputs, one above the other; a vector runs along a row, or with CHANNEL_LANES along the channels.
 
 #define FILTER 0
 #define FILTER_GRAD 1
@@ -26,15 +26,15 @@ typedef struct {
 // One tap of a vector of outputs, reading nothing outside the image.
 INLINE T read_guarded(const Layout* layout, const Tile* tile, Index row, Index column) {
   const Index height = layout->x.height, width = layout->x.width;
-  global const Stored* line = tile->plane + clamp(row, (Index)0, height - 1) * (Index)layout->x.row;
-#define TAP_AT(l) (line + clamp(column + (l) * STRIDE_X, (Index)0, width - 1) * (Index)layout->x.column)
+  global const Stored* line = tile->plane + clamp(row, 0l, height - 1) * layout->x.row;
+#define TAP_AT(l) (line + clamp(column + (l) * STRIDE_X, 0l, width - 1) * layout->x.column)
 #if CHANNEL_LANES
   const bool inside = row >= 0 && row < height && column >= 0 && column < width;
   return inside ? load(TAP_AT(0), layout->x.channel, tile->lanes) : PADDING;
 #else
 #define TAP_LANE(l) load_one(TAP_AT(l))
-  const int first = clamp(-column, (Index)0, (Index)W * STRIDE_X);
-  const int end = clamp(width - column, (Index)0, (Index)tile->lanes * STRIDE_X);
+  const int first = clamp(-column, 0l, (Index)W * STRIDE_X);
+  const int end = clamp(width - column, 0l, (Index)tile->lanes * STRIDE_X);
   const VEC(int) steps = LANES(int) * STRIDE_X;
   const T taps = where(mask((steps >= first) & (steps < end)), LANEWISE(S, TAP_LANE), PADDING);
   return row >= 0 && row < height ? taps : PADDING;
@@ -52,7 +52,7 @@ INLINE void take(const Tile* tile, const T taps[ROWS], T outputs[ROWS], T* weigh
   if (MODE == FILTER_GRAD) *weight += sum;
 }
 
-#if CPU_SHAPE && !CHANNEL_LANES && STRIDE_X <= 2
+#if !CHANNEL_LANES && STRIDE_X <= 2
 #define HAS_FAST_PATH 1
 #define UNROLL_GUARDED ROLLED
 
@@ -102,7 +102,6 @@ INLINE void slide_guarded(const Layout* layout, const Tile* tile, T outputs[ROWS
 
 KERNEL slide(global const Stored* x, global Stored* y, global Stored_out* filter, Layout layout) {
   const Index item = get_global_id(0), units = layout.units, chunks = layout.chunks;
-  if (item >= units * chunks) return;
   const Index chunk = CHANNEL_LANES ? item / units : item % chunks;
   const Index channel = CHANNEL_LANES ? item % units * W : item / chunks;
   const int channels = CHANNEL_LANES ? lanes_for(layout.channels - channel) : 1;
@@ -118,13 +117,13 @@ KERNEL slide(global const Stored* x, global Stored* y, global Stored_out* filter
     }
   }
 
-  const Index first = chunk * (Index)layout.share, columns = layout.columns, bands = layout.bands;
+  const Index first = chunk * layout.share, columns = layout.columns, bands = layout.bands;
   Index column = first % columns, band = first / columns % bands, image = first / columns / bands;
-  for (Index left = min((Index)layout.share, (Index)layout.tiles - first); left > 0; --left) {
+  for (Index left = min(layout.share, layout.tiles - first); left > 0; --left) {
     const Index out_x = column * (CHANNEL_LANES ? 1 : W), out_y = band * ROWS;
-    const Index plane = image * (Index)layout.x.batch + channel * (Index)layout.x.channel;
+    const Index plane = image * layout.x.batch + channel * layout.x.channel;
     const Tile tile = {x + layout.x.offset + plane, layout.origin_y + out_y * STRIDE_Y, layout.origin_x + out_x * STRIDE_X,
-                       min((Index)ROWS, (Index)layout.y.height - out_y),
+                       min((Index)ROWS, layout.y.height - out_y),
                        CHANNEL_LANES ? channels : lanes_for(layout.y.width - out_x)};
     global Stored* out = y + layout.y.offset + image * layout.y.batch + channel * layout.y.channel +
                          out_y * layout.y.row + out_x * layout.y.column;

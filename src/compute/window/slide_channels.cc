@@ -2,6 +2,7 @@
 
 #include "compute/core/program.h"
 #include "compute/window/slide_channels.cl.h"
+#include "compute/window/slide_strips.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 // As in slide_channels.cl.
 constexpr int64_t kRows = 2;
 struct Layout {
-  int64_t x, taps, y, channels, height, width, out_height, out_width, top, left, down, across, piece, pieces;
+  int64_t x, taps, y, channels, height, width, out_height, out_width, top, left, down, across;
 };
 
 }  // namespace
@@ -21,16 +22,17 @@ bool can_slide_channels(const Target& target, const View& x) {
 void slide_channels(const Target& target, const Window& window, const View& x, const Output& taps, const View& y,
                     const Epilogue& epilogue) {
   const Capabilities& device = target.capabilities();
-  const Dialect dialect = dialect_for(device, math_type(x.dtype), std::max(reach_of(x), reach_of(y)));
-  int columns = 2;
-  if (dialect.cpu_shaped()) columns = device.vector_width == 16 ? 8 : 4;  // wide vectors come with twice the registers
-  const int64_t channels = x.shape[3];
-  const int64_t piece = dialect.cpu_shaped() ? channels : dialect.width;
+  if (!device.cpu_shaped()) {
+    slide_strips(target, window, x.moved(3, 1), taps ? Output(taps->moved(2, 0)) : taps, y.moved(3, 1), epilogue);
+    return;
+  }
+  const Dialect dialect = dialect_for(device, math_type(x.dtype));
+  const int columns = device.vector_width == 16 ? 8 : 4;  // wide vectors come with twice the registers
   const View filter = taps.value_or(x);
   const Layout layout{.x = x.element_offset(),
                       .taps = filter.element_offset(),
                       .y = y.element_offset(),
-                      .channels = channels,
+                      .channels = x.shape[3],
                       .height = x.shape[1],
                       .width = x.shape[2],
                       .out_height = y.shape[1],
@@ -38,9 +40,7 @@ void slide_channels(const Target& target, const Window& window, const View& x, c
                       .top = window[0].origin,
                       .left = window[1].origin,
                       .down = ceil_div(y.shape[1], kRows),
-                      .across = ceil_div(y.shape[2], columns),
-                      .piece = piece,
-                      .pieces = ceil_div(channels, piece)};
+                      .across = ceil_div(y.shape[2], columns)};
   Arguments arguments;
   arguments.add(x.buffer).add(filter.buffer).add(y.buffer).add(layout);
   epilogue.add_arguments(arguments, dialect.math);
@@ -59,8 +59,7 @@ void slide_channels(const Target& target, const Window& window, const View& x, c
                         {"STRIDE_X", window[1].stride},
                         {"DILATION_Y", window[0].dilation},
                         {"DILATION_X", window[1].dilation}}},
-            arguments, y.shape[0] * layout.down * layout.across * layout.pieces,
-            y.size() * window[0].taps * window[1].taps / 4);
+            arguments, y.shape[0] * layout.down * layout.across, y.size() * window[0].taps * window[1].taps / 4);
 }
 
 }  // namespace paddle_opencl::compute

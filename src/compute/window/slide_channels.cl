@@ -1,5 +1,5 @@
-// A task takes a tile of ROWS x COLUMNS outputs through a piece of the channels. Each input of a row is loaded once,
-// for all the outputs that it reaches.
+// The CPU shape: a task takes a tile of ROWS x COLUMNS outputs through all the channels. Each input of a row is loaded
+// once, for all the outputs that it reaches.
 
 #define ROWS 2
 #define SPAN ((COLUMNS - 1) * STRIDE_X + (TAPS_X - 1) * DILATION_X + 1)
@@ -7,7 +7,7 @@
 #define EACH_OUTPUT(r, c) UNROLL for (int r = 0; r < ROWS; ++r) UNROLL for (int c = 0; c < COLUMNS; ++c)
 
 typedef struct {
-  long x, taps, y, channels, height, width, out_height, out_width, top, left, down, across, piece, pieces;
+  long x, taps, y, channels, height, width, out_height, out_width, top, left, down, across;
 } Layout;
 
 // Only the inputs from `first` up to `end` exist.
@@ -28,17 +28,16 @@ KERNEL slide_channels(global const Stored* x, global const Stored* taps, global 
   const Index channels = l.channels, width = l.width, out_width = l.out_width;
   y += l.y;
   EACH_TASK (task, tasks) {
-    const Index tile = (Index)task / (Index)l.pieces, start = (task - tile * l.pieces) * l.piece;
-    const Index band = tile / (Index)l.across, image = band / (Index)l.down;
-    const Index out_y = (band - image * l.down) * ROWS, out_x = (tile - band * l.across) * COLUMNS;
+    const Index band = task / l.across, image = band / l.down;
+    const Index out_y = (band - image * l.down) * ROWS, out_x = (task - band * l.across) * COLUMNS;
     const Index top = l.top + out_y * STRIDE_Y, left = l.left + out_x * STRIDE_X;
     const int first = clamp(-left, (Index)0, (Index)SPAN), end = clamp(width - left, (Index)0, (Index)SPAN);
-    const int rows = min((Index)l.out_height - out_y, (Index)ROWS), columns = min(out_width - out_x, (Index)COLUMNS);
-    ROLLED for (Index next = start; next < min(start + (Index)l.piece, channels); next += W) {
+    const int rows = min(l.out_height - out_y, (Index)ROWS), columns = min(out_width - out_x, (Index)COLUMNS);
+    ROLLED for (Index next = 0; next < channels; next += W) {
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
       T sums TABLE(ROWS, COLUMNS);
       EACH_OUTPUT (r, c) sums[r][c] = PADDING;
-      UNROLL_ON_GPU for (int ty = 0; ty < TAPS_Y; ++ty) {
+      ROLLED for (int ty = 0; ty < TAPS_Y; ++ty) {
         T weights[TAPS_X];
         UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
           weights[tx] = MAXIMUM ? C(0) : load(taps + l.taps + (ty * TAPS_X + tx) * channels + channel, 1, W);
@@ -47,7 +46,7 @@ KERNEL slide_channels(global const Stored* x, global const Stored* taps, global 
           const Index row = top + r * STRIDE_Y + ty * DILATION_Y;
           if (row < 0 || row >= l.height || r >= rows) continue;
           global const Stored* line = x + l.x + ((image * l.height + row) * width + left) * channels + channel;
-          if (CPU_SHAPE && first == 0 && end == SPAN) {
+          if (first == 0 && end == SPAN) {
             take_row(line, channels, 0, SPAN, weights, sums[r]);
           } else {
             take_row(line, channels, first, end, weights, sums[r]);
@@ -58,8 +57,8 @@ KERNEL slide_channels(global const Stored* x, global const Stored* taps, global 
       }
       T spilled TABLE(ROWS, COLUMNS);  // a copy, so that `sums` itself can stay in registers
       EACH_OUTPUT (r, c) spilled[r][c] = sums[r][c];
-      UNROLL_ON_GPU for (int r = 0; r < ROWS; ++r) {
-        UNROLL_ON_GPU for (int c = 0; c < COLUMNS; ++c) {
+      ROLLED for (int r = 0; r < ROWS; ++r) {
+        ROLLED for (int c = 0; c < COLUMNS; ++c) {
           if (r >= rows || c >= columns) continue;
           const Index at = ((image * l.out_height + out_y + r) * out_width + out_x + c) * channels + channel;
           PREFETCH_FAR(y + at + COLUMNS * channels);

@@ -1,7 +1,7 @@
 // The operators that the predictor's passes put into a graph. Each takes one list of tensors, and a Recipe.
 
-#include "compute/gemm/matmul.h"
 #include "compute/convolution/packed.h"
+#include "compute/gemm/matmul.h"
 #include "compute/map/map.h"
 #include "plugin/custom_ops/custom_op.h"
 #include "plugin/custom_ops/recipe.h"

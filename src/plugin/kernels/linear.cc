@@ -46,7 +46,9 @@ struct Product {
     return sizes;
   }
 
-  void into(const Context& ctx, const View& out) const { compute::matmul(ctx, left(x), right(y), result(out)); }
+  void into(const Context& ctx, const View& out, compute::Scaling scaling = {}) const {
+    compute::matmul(ctx, left(x), right(y), result(out), scaling);
+  }
 
   // Not yet rounded to a narrow dtype.
   Temporary unrounded(const Context& ctx) const {
@@ -57,12 +59,11 @@ struct Product {
 
   void gradients(const Context& ctx, const View& dout, const Output& dx, const Output& dy, double scale = 1) const {
     const View gradient = result(dout);
-    if (dx) compute::matmul(ctx, gradient, transposed(right(compute::conjugated(ctx, y))), left(dx->reshaped(x.shape)));
-    if (dy) compute::matmul(ctx, transposed(left(compute::conjugated(ctx, x))), gradient, right(dy->reshaped(y.shape)));
-    for (const Output& each : {dx, dy}) {
-      if (each && scale != 1)
-        compute::map(ctx, compute::forms_of("multiply").real, {each->parts(), scale}, {each->parts()});
-    }
+    const auto multiply = [&](const View& a, const View& b, const View& c) {
+      compute::matmul(ctx, a, b, c, {.alpha = scale});
+    };
+    if (dx) multiply(gradient, transposed(right(compute::conjugated(ctx, y))), left(dx->reshaped(x.shape)));
+    if (dy) multiply(transposed(left(compute::conjugated(ctx, x))), gradient, right(dy->reshaped(y.shape)));
   }
 };
 
@@ -72,20 +73,15 @@ DType promoted(In x, In y) {
   return wide == DType::kComplex64 && narrow == DType::kFloat64 ? DType::kComplex128 : wide;
 }
 
-void matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, Out out) {
+void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, float alpha, Out out) {
   const Temporary left = compute::with_dtype(ctx, ctx.view(x), promoted(x, y));
   const Temporary right = compute::with_dtype(ctx, ctx.view(y), left.dtype);
   const Product product{left, right, transpose_x, transpose_y};
-  product.into(ctx, ctx.output(out, paddle_type(left.dtype), product.shape()));
+  product.into(ctx, ctx.output(out, paddle_type(left.dtype), product.shape()), {.alpha = alpha});
 }
 
-void legacy_matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, float alpha, Out out) {
-  if (alpha == 1) {
-    matmul(ctx, x, y, transpose_x, transpose_y, out);
-    return;
-  }
-  const Temporary product = Product{ctx.view(x), ctx.view(y), transpose_x, transpose_y}.unrounded(ctx);
-  compute::map(ctx, compute::forms_of("multiply").real, {product, alpha}, {ctx.output(out, x.dtype(), product.shape)});
+void matmul(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y, Out out) {
+  legacy_matmul(ctx, x, y, transpose_x, transpose_y, 1, out);
 }
 
 // Has `work(x, y, dout, dx, dy)` run in the promoted dtype.

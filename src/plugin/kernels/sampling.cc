@@ -1,14 +1,14 @@
 // Reading images at points that other tensors give.
 
-#include "compute/copy/copy.h"
 #include "compute/convolution/convolution.h"
+#include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
-#include "compute/window/patches.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "compute/scan/scan.h"
 #include "compute/sort/sort.h"
+#include "compute/window/patches.h"
 #include "compute/window/sample.h"
 #include "plugin/kernels/groups.h"
 

@@ -1,4 +1,4 @@
-// As in problem.h.
+// As in ranges.h and methods.cc.
 
 enum { OF_A, OF_B, OF_C };
 
@@ -49,11 +49,7 @@ INLINE Share my_share(const Problem* p) {
   return share;
 }
 
-#if !CPU_SHAPE
-// Offsets along k take divisions, so the group works out GROUP of them at a time, into a ring of twice that.
-INLINE void tabulate_depths(const Problem* p, const Share* share, Index done, local Index depths[2][2 * GROUP]) {
-  const Index step = done + get_local_id(0), k = min(share->k + step, share->k_end - 1);
-  depths[OF_A][step % (2 * GROUP)] = offset_in(&p->k, OF_A, k);
-  depths[OF_B][step % (2 * GROUP)] = offset_in(&p->k, OF_B, k);
+// alpha * sums + beta * c, for `count` elements of c that lie `step` apart.
+INLINE void store_scaled(global Stored_out* c, Index step, int count, T sums, S alpha, S beta) {
+  store_out(c, step, count, beta != 0 ? alpha * sums + beta * load_out(c, step, count) : alpha * sums);
 }
-#endif

@@ -1,12 +1,11 @@
 // A product with THIN_ROWS rows at most, as in decoding. It takes as long as reading b does, so b is read once, where
 // it lies: by dot products if that is along k, or else by adding up its rows.
 
-#define COLUMNS 4                    // dot products at a time
-#define STRIP (CPU_SHAPE ? 128 : 1)  // vectors of columns for each work-item
-#define ACROSS (CPU_SHAPE ? 1 : 16)  // work-items side by side; the rest of the group shares k
-#define DEEP (GROUP / ACROSS)
+#define COLUMNS 4  // dot products at a time
+#define STRIP 128  // vectors of columns for each work-item
 #define EACH_ROW(r) UNROLL for (int r = 0; r < THIN_ROWS; ++r)
-#define EACH_SUM(r, j) EACH_ROW(r) UNROLL for (int j = 0; j < COLUMNS; ++j)
+#define EACH_SUM(r, j) \
+  EACH_ROW (r) UNROLL for (int j = 0; j < COLUMNS; ++j)
 
 typedef struct {
   global const Stored* a[THIN_ROWS];  // spare ones repeat the last
@@ -28,7 +27,7 @@ typedef Stored Element;
 INLINE void add_products(const Rows* rows, global const Element* lines[COLUMNS], Index k, int count,
                          T sums[THIN_ROWS][COLUMNS]) {
   T left[THIN_ROWS];
-  EACH_ROW(r) left[r] = load(rows->a[r] + k * rows->a_step, rows->a_step, count);
+  EACH_ROW (r) left[r] = load(rows->a[r] + k * rows->a_step, rows->a_step, count);
   UNROLL for (int j = 0; j < COLUMNS; ++j) {
     const T right = READ(lines[j] + k, j, count);
     EACH_ROW (r) sums[r][j] = where(mask(LANES(int) < count), sums[r][j] + left[r] * right, sums[r][j]);
@@ -53,10 +52,10 @@ INLINE void add_rows(S factors[4][THIN_ROWS], global const Stored* b, Index pitc
 
 #endif
 
-KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS) {
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p, S alpha,
+            S beta QUANTIZED_PARAMETERS) {
   DECLARE_QUANTIZED(weights);
   const Share share = my_share(&p);
-  const int item = CPU_SHAPE ? 0 : get_local_id(0);
   a += p.offset[OF_A] + offset_in(&p.batch, OF_A, share.batch);
   b += p.offset[OF_B] + offset_in(&p.batch, OF_B, share.batch);
   c += p.offset[OF_C] + offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;
@@ -67,11 +66,10 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   }
 
 #if B_ALONG_K
-  SHARED S parts TABLE(THIN_ROWS * COLUMNS, GROUP);
 #if QUANTIZED
-  const Index run = CPU_SHAPE ? (weights.group + W - 1) / W * W : W;
+  const Index run = (weights.group + W - 1) / W * W;
 #else
-  const Index run = CPU_SHAPE ? 64 * W : W;
+  const Index run = 64 * W;
 #endif
   for (Index first = share.n; first < share.n_end; first += COLUMNS) {
     Index columns[COLUMNS];
@@ -89,7 +87,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     T totals TABLE(THIN_ROWS, COLUMNS);
     EACH_SUM (r, j) totals[r][j] = 0;
     // A run shares its scales. Summing by runs is also more accurate.
-    ROLLED for (Index start = share.k + item * run; start < share.k_end; start += GROUP * run) {
+    ROLLED for (Index start = share.k; start < share.k_end; start += run) {
       const Index stop = min(start + run, share.k_end);
       T sums TABLE(THIN_ROWS, COLUMNS);
       EACH_SUM (r, j) sums[r][j] = 0;
@@ -104,24 +102,21 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
 #endif
       EACH_SUM (r, j) totals[r][j] += sums[r][j];
     }
-    EACH_SUM (r, j) parts[r * COLUMNS + j][item] = sum_of_lanes(totals[r][j]);
-    WAIT_FOR_GROUP();
-    for (int i = item; i < share.m_end * COLUMNS; i += GROUP) {
-      S total = 0;
-      for (int other = 0; other < GROUP; ++other) total += parts[i][other];
+    S sums[THIN_ROWS * COLUMNS];
+    EACH_SUM (r, j) sums[r * COLUMNS + j] = sum_of_lanes(totals[r][j]);
+    for (int i = 0; i < share.m_end * COLUMNS; ++i) {
       const Index column = first + i % COLUMNS;
-      if (column < share.n_end) store_one_out(rows.c[i / COLUMNS] + column * rows.c_step, total);
+      if (column < share.n_end) store_scaled(rows.c[i / COLUMNS] + column * rows.c_step, 0, 1, sums[i], alpha, beta);
     }
   }
 
 #else
-  SHARED T parts TABLE(THIN_ROWS, GROUP);
-  const Index first = share.n + item % ACROSS * W, pitch = p.k.stride[OF_B].along[0];
+  const Index first = share.n, pitch = p.k.stride[OF_B].along[0];
   const Index end = min(first + STRIP * W, share.n_end);
   const int whole = max(end - first, (Index)0) / W, rest = max(end - first, (Index)0) % W;
   T sums TABLE(STRIP, THIN_ROWS);
   for (int v = 0; v < STRIP && v <= whole; ++v) EACH_ROW (r) sums[v][r] = 0;
-  ROLLED for (Index k = share.k + item / ACROSS * 4; k < share.k_end; k += DEEP * 4) {
+  ROLLED for (Index k = share.k; k < share.k_end; k += 4) {
     const int depth = min(share.k_end - k, (Index)4);
     S factors TABLE(4, THIN_ROWS);
     UNROLL for (int i = 0; i < 4; ++i) {
@@ -134,14 +129,10 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
       add_rows(factors, line + v * W, pitch, depth, v < whole ? W : rest, sums[v]);
     }
   }
-#if !CPU_SHAPE
-  EACH_ROW (r) parts[r][item] = sums[0][r];
-  WAIT_FOR_GROUP();
-  if (item >= ACROSS) return;
-  for (int other = 1; other < DEEP; ++other) EACH_ROW (r) sums[0][r] += parts[r][other * ACROSS + item];
-#endif
   for (int v = 0; v < STRIP && v < whole + (rest > 0); ++v) {
-    EACH_ROW (r) store_out(rows.c[r] + (first + v * W) * rows.c_step, rows.c_step, v < whole ? W : rest, sums[v][r]);
+    ROLLED for (int r = 0; r < share.m_end; ++r) {
+      store_scaled(rows.c[r] + (first + v * W) * rows.c_step, rows.c_step, v < whole ? W : rest, sums[v][r], alpha, beta);
+    }
   }
 #endif
 }

@@ -118,7 +118,7 @@ typedef struct {
   const long* columns;
   int column_count;
   const bool* whole;  // for each vector of columns, whether it is contiguous
-  bool accumulate;
+  S alpha, beta;
 } Destination;
 
 OUTLINE void scatter(const Destination* to, int column, const T* sums) {
@@ -129,13 +129,11 @@ OUTLINE void scatter(const Destination* to, int column, const T* sums) {
       global Stored_out* row = to->c + to->rows[r];
       const T sum = sums[2 * r + v];
       if (to->whole[column / W]) {
-        store_out(row + columns[0], 1, W, to->accumulate ? sum + load_out(row + columns[0], 1, W) : sum);
+        store_scaled(row + columns[0], 1, W, sum, to->alpha, to->beta);
         continue;
       }
       const S* lanes = (const S*)&sums[2 * r + v];
-      ROLLED for (int l = 0; l < count; ++l) {
-        store_one_out(row + columns[l], to->accumulate ? lanes[l] + load_one_out(row + columns[l]) : lanes[l]);
-      }
+      ROLLED for (int l = 0; l < count; ++l) store_scaled(row + columns[l], 0, 1, lanes[l], to->alpha, to->beta);
     }
   }
 }
@@ -176,7 +174,7 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
       UNROLL for (int i = 0; i < 2 * ROWS; ++i) {
         if (i >= 2 * rows) continue;
         global Stored_out* out = to->c + to->rows[i / 2] + to->columns[column + i % 2 * W];
-        store_out(out, 1, W, to->accumulate ? sums[i] + load_out(out, 1, W) : sums[i]);
+        store_scaled(out, 1, W, sums[i], to->alpha, to->beta);
       }
     } else {
       T spilled[2 * ROWS];  // a copy, so that `sums` itself can stay in registers
@@ -186,7 +184,8 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
   }
 }
 
-KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p QUANTIZED_PARAMETERS, local T* memory) {
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p, S alpha,
+            S beta QUANTIZED_PARAMETERS, local T* memory) {
   DECLARE_QUANTIZED(weights);
   const Share share = my_share(&p);
   const long a_start = offset_in(&p.batch, OF_A, share.batch), b_start = offset_in(&p.batch, OF_B, share.batch);
@@ -247,7 +246,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
       }
       Lookahead next = {a, a_rows + rows, a_depths, next_rows, row_step, depth, depth_step, per_panel, 0};
       ROLLED for (int r = 0; r < rows; r += ROWS) {
-        const Destination to = {c, c_rows + r, min(ROWS, rows - r), c_columns, columns, whole, k > share.k};
+        const Destination to = {c, c_rows + r, min(ROWS, rows - r), c_columns, columns, whole, alpha, k > share.k ? 1 : beta};
         local const S* strip = packed_a + r * A_PITCH;
         if (to.row_count > 4) {
           multiply_strip(6, strip, packed_b, depth, panel_pitch, &to, &next);

@@ -1,0 +1,74 @@
+// The CPU's transforms of images with their channels last. A task is a piece of one tile's channels, whose last vector
+// overlaps the one before.
+
+typedef struct {
+  long image, top, left, pixel;
+} Corner;
+
+INLINE Corner corner_of(long tile, const Tiles* tiles, const Images* images) {
+  const long number = tiles->first + tile, row = number / tiles->across, image = row / tiles->down;
+  const long top = (row - image * tiles->down) * TILE + tiles->top;
+  const long left = (number - row * tiles->across) * TILE + tiles->left;
+  return (Corner){image, top, left, image * images->image + top * images->row + left * images->column};
+}
+
+#if INWARDS
+KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Images images, Planes planes, Tiles tiles,
+                   Tasks tasks) {
+  const long pieces = (images.channels + tiles.piece - 1) / tiles.piece;
+  EACH_TASK (task, tasks) {
+    const long tile = task / pieces, piece = task - tile * pieces, start = piece * tiles.piece;
+    const Corner at = corner_of(tile, &tiles, &images);
+    global Stored_out* to = points + planes.offset + piece * planes.piece + tile * planes.tile;
+  ROLLED for (long next = start; next < start + tiles.piece; next += W) {
+      const long channel = min(next, images.channels - W);
+      T line[BOX], turned[SIDE * BOX];
+      ROLLED for (int y = 0; y < BOX; ++y) {
+        const bool has_row = at.top + y >= 0 && at.top + y < images.height;
+        UNROLL for (int x = 0; x < BOX; ++x) {
+          global const Stored* pixel = pixels + images.offset + at.pixel + y * images.row + x * images.column + channel;
+          if (x >= BOX - TILE) PREFETCH_FAR(pixel + TILE * images.column);
+          line[x] = has_row && at.left + x >= 0 && at.left + x < images.width ? load(pixel, 1, W) : C(0);
+        }
+        transform(line, turned + y, BOX);
+      }
+      // The last panel is filled up with the last channels.
+      store_points(turned, to + (next < images.channels ? channel : next) - start, planes.point);
+    }
+  }
+}
+
+#else
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Images images, Planes planes,
+                    Tiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+  const Epilogue epilogue = EPILOGUE;
+  pixels += images.offset;
+  EACH_TASK (tile, tasks) {
+    const Corner at = corner_of(tile, &tiles, &images);
+    const int rows = min(images.height - at.top, (long)BOX), columns = min(images.width - at.left, (long)BOX);
+    T total = 0;  // which is not finite if any result is not
+    ROLLED for (long next = 0; next < images.channels; next += W) {
+      const long channel = min(next, images.channels - W);
+      T line[BOX], turned[BOX * SIDE];
+      load_points(points + planes.offset + tile * planes.tile + channel, planes.point, turned);
+      ROLLED for (int y = 0; y < rows; ++y) {
+        transform(turned + SIDE * y, line, 1);
+        UNROLL for (int x = 0; x < BOX; ++x) {
+          const long pixel = at.pixel + y * images.row + x * images.column + channel;
+          PREFETCH_FAR(pixels + pixel + TILE * images.column);
+          if (x >= columns) continue;
+          store_out(pixels + pixel, 1, W, finish(&epilogue, line[x], pixel, channel, W));
+          total += line[x];
+        }
+      }
+    }
+#if REPAIRS
+    if (isfinite(sum_of_lanes(total))) continue;
+    ROLLED for (long channel = 0; channel < images.channels; ++channel) {
+      repair(pixels + at.pixel + channel, &images, all_x, all_weights, &terms, at.image, channel, at.top, at.left, rows,
+             columns);
+    }
+#endif
+  }
+}
+#endif

@@ -1,0 +1,82 @@
+// A work-item transforms one channel of one tile. Its neighbours have the next channels or the next tiles, whichever
+// lie side by side in the planes.
+
+typedef struct {
+  Index image, channel, top, left, pixel, point;
+} Place;
+
+INLINE void find_place(const Images* images, const Planes* planes, const Tiles* tiles, Place* place) {
+  const bool along_channels = planes->channel == 1;
+  const Index task = get_global_id(0), line = along_channels ? images->channels : tiles->count;
+  const Index outer = task / line, inner = task - outer * line, tile = along_channels ? outer : inner;
+  const Index number = (Index)tiles->first + tile, row = number / (Index)tiles->across;
+  place->channel = along_channels ? inner : outer;
+  place->image = row / (Index)tiles->down;
+  place->top = (row - place->image * (Index)tiles->down) * TILE + (Index)tiles->top;
+  place->left = (number - row * (Index)tiles->across) * TILE + (Index)tiles->left;
+  place->pixel = place->image * (Index)images->image + place->channel * (Index)images->channel +
+                 place->top * (Index)images->row + place->left * (Index)images->column;
+  place->point = tile * (Index)planes->tile + place->channel * (Index)planes->channel;
+}
+
+#if INWARDS
+KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Images images, Planes planes, Tiles tiles,
+                   Tasks tasks) {
+  if (get_global_id(0) >= tasks.count) return;
+  Place at;
+  find_place(&images, &planes, &tiles, &at);
+  pixels += images.offset;
+  points += planes.offset;
+  const Index height = at.image < (Index)images.batch ? images.height : 0, width = images.width;
+  S line[SIDE], turned[SIDE * BOX];
+  UNROLL for (int y = 0; y < BOX; ++y) {
+    UNROLL for (int x = 0; x < BOX; ++x) {
+      // Padding reads the first pixel, so that no branch keeps the loads apart.
+      const bool inside = at.top + y >= 0 && at.top + y < height && at.left + x >= 0 && at.left + x < width;
+      const S pixel = load_one(pixels + (inside ? at.pixel + y * (Index)images.row + x * (Index)images.column : 0));
+      line[x] = inside ? pixel : 0;
+    }
+    transform(line, turned + y, BOX);
+  }
+  UNROLL for (int x = 0; x < SIDE; ++x) {
+    transform(turned + BOX * x, line, 1);
+    UNROLL for (int y = 0; y < SIDE; ++y) {
+      store_one_out(points + (at.point + (SIDE * y + x) * (Index)planes.point), line[y]);
+    }
+  }
+}
+
+#else
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Images images, Planes planes,
+                    Tiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+  if (get_global_id(0) >= tasks.count) return;
+  const Epilogue epilogue = EPILOGUE;
+  Place at;
+  find_place(&images, &planes, &tiles, &at);
+  if (at.image >= (Index)images.batch) return;
+  pixels += images.offset;
+  points += planes.offset;
+  const int rows = min((Index)images.height - at.top, (Index)BOX);
+  const int columns = min((Index)images.width - at.left, (Index)BOX);
+  S line[SIDE], turned[BOX * SIDE];
+  UNROLL for (int x = 0; x < SIDE; ++x) {
+    UNROLL for (int y = 0; y < SIDE; ++y) line[y] = load_one(points + (at.point + (SIDE * y + x) * (Index)planes.point));
+    transform(line, turned + x, SIDE);
+  }
+  S total = 0;  // which is not finite if any result is not
+  UNROLL for (int y = 0; y < BOX; ++y) {
+    transform(turned + SIDE * y, line, 1);
+    UNROLL for (int x = 0; x < BOX; ++x) {
+      if (y >= rows || x >= columns) continue;
+      const Index pixel = at.pixel + y * (Index)images.row + x * (Index)images.column;
+      const S sum = OF_FILTER && tiles.adds ? load_one_out(pixels + pixel) + line[x] : line[x];
+      store_one_out(pixels + pixel, finish(&epilogue, (T)(sum), pixel, at.channel, 1).s0);
+      total += sum;
+    }
+  }
+#if REPAIRS
+  if (isfinite(total) || !tiles.repairs) return;
+  repair(pixels + at.pixel, &images, all_x, all_weights, &terms, at.image, at.channel, at.top, at.left, rows, columns);
+#endif
+}
+#endif

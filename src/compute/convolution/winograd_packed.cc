@@ -1,0 +1,84 @@
+#include "compute/convolution/winograd.h"
+#include "compute/convolution/winograd_transform.h"
+
+// For predictors, whose filters are transformed once, on the host.
+
+namespace paddle_opencl::compute {
+namespace {
+
+using winograd::Tile;
+
+// As in winograd.cl.
+constexpr double kNear = 0.625;
+constexpr double kFar = 1.5;
+constexpr int64_t kSide = 6;
+constexpr int64_t kPoints = kSide * kSide;
+
+constexpr int64_t kLeastChannels = 16;  // a whole vector on any device
+
+// Each value of the filter's polynomial, over the product of that point's distances to the others.
+std::array<double, kSide> at_points(double a, double b, double c) {
+  const auto pair = [&](double point, double other) {
+    return (a + point * b + point * point * c) * (1 / (2 * point * point * (point * point - other * other)));
+  };
+  return {a * (1 / (kNear * kNear * kFar * kFar)),
+          pair(kNear, kFar),
+          pair(-kNear, kFar),
+          pair(kFar, kNear),
+          pair(-kFar, kNear),
+          c};
+}
+
+}  // namespace
+
+bool suits_winograd(const Window& window, const Dims& filter) {
+  return winograd::fits(window) && std::min(filter[0], filter[1]) >= kLeastChannels;
+}
+
+HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter) {
+  const int64_t pairs = filter.shape[0] * filter.shape[1];
+  HostTensor transformed{.shape = {kPoints, filter.shape[0], filter.shape[1]},
+                         .values = std::vector<float>(kPoints * pairs)};
+  constexpr int64_t kAtOnce = 64;  // planes lie a power of two apart, so each gets whole cache lines at a time
+  std::array<std::array<float, kAtOnce>, kPoints> points{};
+  for (int64_t first = 0; first < pairs; first += kAtOnce) {
+    const int64_t count = std::min(kAtOnce, pairs - first);
+    for (int64_t i = 0; i < count; ++i) {
+      const float* g = &filter.values[(first + i) * 9];
+      const std::array rows{at_points(g[0], g[1], g[2]), at_points(g[3], g[4], g[5]), at_points(g[6], g[7], g[8])};
+      for (int64_t x = 0; x < kSide; ++x) {
+        const auto column = at_points(rows[0][x], rows[1][x], rows[2][x]);
+        for (int64_t y = 0; y < kSide; ++y) points[y * kSide + x][i] = static_cast<float>(column[y]);
+      }
+    }
+    for (int64_t point = 0; point < kPoints; ++point) {
+      std::copy_n(points[point].begin(), count, &transformed.values[point * pairs + first]);
+    }
+  }
+  return in_panels(device, transformed);
+}
+
+void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
+                       const Epilogue& epilogue) {
+  require(suits_winograd(window, {y.shape[3], x.shape[3]}) && panels.shape[0] == kPoints && x.dtype == DType::kFloat32,
+          "the packed weights {} do not fit", panels.shape);
+  const Capabilities& device = target.capabilities();
+  const View from = x.moved(3, 1);
+  const View to = y.moved(3, 1);
+  winograd::Tiling tiling = winograd::tiling_of(Tile::kLarge, to.shape);
+  const int64_t total = y.shape[0] * tiling.down * tiling.across;
+  const int64_t outputs = panels.shape[1] * panels.shape[3];
+  // Tiles go through in bands that stay in the cache, but each band reads all of the weights again.
+  const int64_t budget = std::max(winograd::band_bytes(device), device.cpu_shaped() ? panels.size() * 4 : 0);
+  const int64_t band = ceil_div(total, ceil_div(total * kPoints * (x.shape[3] + outputs) * 4, budget));
+  const Temporary inputs = winograd::planes(target, Tile::kLarge, {band, x.shape[3]});
+  const Temporary products = winograd::planes(target, Tile::kLarge, {band, outputs});
+  for (; tiling.first < total; tiling.first += band) {
+    const int64_t count = std::min(band, total - tiling.first);
+    winograd::transform_input(target, tiling, window, from, inputs.sliced(1, 0, count));
+    multiply_packed(target, inputs.sliced(1, 0, count), panels, products.sliced(1, 0, count));
+    winograd::transform_output(target, tiling, products.sliced(1, 0, count), to, epilogue);
+  }
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,191 @@
+#include "compute/convolution/winograd_transform.h"
+
+#include "compute/convolution/winograd.cl.h"
+#include "compute/convolution/winograd_cpu.cl.h"
+#include "compute/convolution/winograd_cpu_channels.cl.h"
+#include "compute/convolution/winograd_cpu_filter.cl.h"
+#include "compute/convolution/winograd_cpu_rows.cl.h"
+#include "compute/convolution/winograd_gpu.cl.h"
+#include "compute/core/program.h"
+
+namespace paddle_opencl::compute::winograd {
+namespace {
+
+constexpr int64_t kCacheLine = 16;  // in floats
+
+// These four are as in winograd.cl. Sizes come first, and then strides.
+struct Images {
+  int64_t offset, end, batch, channels, height, width, image, channel, row, column;
+};
+
+struct Planes {
+  int64_t offset, point, tile, channel, piece;
+};
+
+struct Tiles {
+  int64_t top, left, down, across, first, count, piece, adds, repairs;
+};
+
+struct Terms {
+  struct Factor {
+    int64_t offset, image, channel, depth, row, column;
+  } x, weights;
+  int64_t depth, rows, columns, top, left, height, width;
+};
+
+Terms terms_of(const Definition& definition) {
+  const auto factor = [](const View& view) {
+    const auto stride = [&](int axis) { return view.shape[axis] > 1 ? view.strides[axis] : 0; };
+    return Terms::Factor{view.element_offset(), stride(0), stride(1), stride(2), stride(3), stride(4)};
+  };
+  const auto& [x, weights, window] = definition;
+  return {.x = factor(x),
+          .weights = factor(weights),
+          .depth = weights.shape[2],
+          .rows = weights.shape[3],
+          .columns = weights.shape[4],
+          .top = window[0].origin,
+          .left = window[1].origin,
+          .height = x.shape[3],
+          .width = x.shape[4]};
+}
+
+struct Transform {
+  bool inwards = false;
+  int64_t box = 0;  // the side of the square of pixels that a tile reads or writes
+  Tiling tiling;
+  int64_t top = 0, left = 0;
+  Band band;
+  const Definition* definition = nullptr;
+  Epilogue epilogue;
+};
+
+const std::string_view& cpu_kernels(const Transform& transform, const View& images, const View& planes, int width) {
+  if (transform.box == kTaps) return source::winograd_cpu_filter;
+  // In panels, the last vector of channels cannot overlap the one before.
+  const bool in_vectors = planes.rank() == 4 ? images.shape[1] % width == 0 : images.shape[1] >= width;
+  return images.strides[1] == 1 && in_vectors ? source::winograd_cpu_channels : source::winograd_cpu_rows;
+}
+
+Program program_for(const Capabilities& device, const Transform& transform, const View& images, const View& planes) {
+  const Definition* definition = transform.definition;
+  int64_t reach = std::max(reach_of(images), reach_of(planes));
+  if (definition != nullptr) reach = std::max({reach, reach_of(definition->x), reach_of(definition->weights)});
+  const Dialect dialect = dialect_for(device, DType::kFloat32, reach);
+  Program program{.kernel = transform.inwards ? "winograd_in" : "winograd_out",
+                  .texts = {&source::winograd},
+                  .dialect = dialect,
+                  .input = transform.inwards ? images.dtype : planes.dtype,
+                  .output = transform.inwards ? planes.dtype : images.dtype,
+                  .macros = {{"INWARDS", transform.inwards},
+                             {"TILE", side_of(transform.tiling.tile)},
+                             {"BOX", transform.box},
+                             {"REPAIRS", definition != nullptr}}};
+  if (dialect.cpu_shaped()) {
+    program.texts.push_back(&source::winograd_cpu);
+    program.texts.push_back(&cpu_kernels(transform, images, planes, dialect.width));
+  } else {
+    program.texts.push_back(&source::winograd_gpu);
+  }
+  if (definition != nullptr) program.side = definition->x.dtype;
+  if (!transform.inwards) program.epilogue = transform.epilogue.variant(images.moved(1, 3));
+  return program;
+}
+
+void launch(const Target& target, const Transform& transform, const View& images, const View& planes) {
+  const Program program = program_for(target.capabilities(), transform, images, planes);
+  // Plain planes are a single panel.
+  const View panels = planes.rank() == 4 ? planes : planes.unsqueezed(1);
+  const int64_t tiles = panels.shape[2];
+  Arguments arguments;
+  arguments.add(images.buffer).add(planes.buffer);
+  arguments.add(Images{images.element_offset(), images.highest() + 1, images.shape[0], images.shape[1], images.shape[2],
+                       images.shape[3], images.strides[0], images.strides[1], images.strides[2], images.strides[3]});
+  arguments.add(Planes{.offset = panels.element_offset(),
+                       .point = panels.strides[0],
+                       .tile = panels.strides[2],
+                       .channel = panels.strides[3],
+                       .piece = panels.strides[1]});
+  arguments.add(Tiles{.top = transform.top,
+                      .left = transform.left,
+                      .down = transform.tiling.down,
+                      .across = transform.tiling.across,
+                      .first = transform.tiling.first,
+                      .count = tiles,
+                      .piece = panels.shape[3],
+                      .adds = transform.band.is_first ? 0 : 1,
+                      .repairs = transform.band.is_last ? 1 : 0});
+  if (const Definition* definition = transform.definition) {
+    arguments.add(definition->x.buffer).add(definition->weights.buffer).add(terms_of(*definition));
+  }
+  transform.epilogue.add_arguments(arguments, DType::kFloat32);
+  const int64_t pieces = program.dialect.cpu_shaped() ? panels.shape[1] : images.shape[1];
+  run_tasks(target, program, arguments, tiles * pieces, 4 * planes.size());
+}
+
+}  // namespace
+
+Tiling tiling_of(Tile tile, const Dims& result) {
+  return {.tile = tile, .down = ceil_div(result[2], side_of(tile)), .across = ceil_div(result[3], side_of(tile))};
+}
+
+Temporary planes(const Target& target, Tile tile, const Dims& plane) {
+  // An odd number of cache lines, so that the planes do not evict each other.
+  const int64_t spacing = (ceil_div(product(plane), kCacheLine) | 1) * kCacheLine;
+  Temporary result = target.temporary(DType::kFloat32, {points_of(tile), spacing});
+  result.shape = plane;
+  result.strides = dense_strides(plane);
+  result.shape.insert(0, points_of(tile));
+  result.strides.insert(0, spacing);
+  return result;
+}
+
+Temporary planes_for(const Target& target, Tile tile, int64_t tiles, const View& images) {
+  const Capabilities& device = target.capabilities();
+  const bool cpu_shaped = device.cpu_shaped();
+  const int64_t channels = images.shape[1];
+  const int64_t between_tiles = images.strides[images.shape[3] > kTaps ? 3 : 0];
+  if (cpu_shaped || std::abs(images.strides[1]) < std::abs(between_tiles)) {
+    const Temporary wide =
+        planes(target, tile, {tiles, round_up(channels, cpu_shaped ? device.vector_width : kGpuVector)});
+    return {wide.sliced(2, 0, channels), wide.owner};
+  }
+  const Temporary wide = planes(target, tile, {channels, round_up(tiles, kGpuVector)});
+  return {wide.sliced(2, 0, tiles).swapped(1, 2), wide.owner};
+}
+
+void transform_input(const Target& target, const Tiling& tiling, const Window& window, const View& x,
+                     const View& planes) {
+  launch(target,
+         {.inwards = true,
+          .box = side_of(tiling.tile) + 2,
+          .tiling = tiling,
+          .top = window[0].origin,
+          .left = window[1].origin},
+         x, planes);
+}
+
+void transform_gradient(const Target& target, const Tiling& tiling, const View& dy, const View& planes) {
+  launch(target, {.inwards = true, .box = side_of(tiling.tile), .tiling = tiling}, dy, planes);
+}
+
+void transform_filter(const Target& target, Tile tile, const View& filter, const View& planes) {
+  launch(target, {.inwards = true, .box = kTaps, .tiling = {.tile = tile}}, filter, planes);
+}
+
+void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
+                      const Definition& definition) {
+  launch(target, {.box = side_of(tiling.tile), .tiling = tiling, .definition = &definition}, y, planes);
+}
+
+void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
+                      const Epilogue& epilogue) {
+  launch(target, {.box = side_of(tiling.tile), .tiling = tiling, .epilogue = epilogue}, y, planes);
+}
+
+void transform_filter_grad(const Target& target, Tile tile, Band band, const View& planes, const View& dfilter,
+                           const Definition& definition) {
+  launch(target, {.box = kTaps, .tiling = {.tile = tile}, .band = band, .definition = &definition}, dfilter, planes);
+}
+
+}  // namespace paddle_opencl::compute::winograd

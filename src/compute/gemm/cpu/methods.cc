@@ -1,0 +1,201 @@
+// The CPU shape's two products: by packed blocks, and for few rows.
+
+#include <limits>
+#include <numeric>
+
+#include "compute/gemm/cpu/blocks.cl.h"
+#include "compute/gemm/cpu/problem.cl.h"
+#include "compute/gemm/cpu/quantized.cl.h"
+#include "compute/gemm/cpu/ranges.h"
+#include "compute/gemm/cpu/thin.cl.h"
+#include "compute/gemm/method.h"
+#include "device/device.h"
+
+namespace paddle_opencl::compute::gemm {
+namespace {
+
+// As in blocks.cl.
+constexpr int64_t kTileRows = 6;
+constexpr int64_t kMostColumns = 512;
+constexpr int64_t kRowPadding = 16;
+
+constexpr int64_t kRoomyLocalMemory = 128 << 10;
+// In units of one multiply-add of a whole vector.
+constexpr double kPackCost = 1.0;
+constexpr double kSecondLaunchCost = 40000;
+constexpr double kWorthAnotherCore = 20000;
+
+// As in thin.cl.
+constexpr int64_t kThinColumns = 4;
+constexpr int64_t kThinStrip = 128;
+// Splits of k start where a group of scales does.
+constexpr int64_t kThinSplitUnit = 128;
+constexpr int64_t kThinLeastSplit = 256;
+constexpr int64_t kThinLongSum = 1 << 16;
+
+// As in problem.cl and quantized.cl.
+struct CpuProblem {
+  CpuRange batch, m, n, k;
+  std::array<int64_t, 3> offset;
+  std::array<int64_t, 2> end;      // one past the last element that a and b may read, from their offsets
+  std::array<int64_t, 2> along_k;  // whether a and b are best read along k
+  int64_t share_m, share_n, share_k, split_stride, block_m, block_k;
+};
+struct Packing {
+  int64_t values, scales, columns, depth, group;
+};
+
+struct Variant {
+  Dialect dialect;
+  DType input;
+  DType output;
+  int depth = 0;      // the most k in a block
+  int thin_rows = 0;  // how many thin.cl computes; 0 for blocks
+  bool b_along_k = false;
+  int quantized_bits = 0;
+  DType scales = DType::kFloat32;
+  friend auto operator<=>(const Variant&, const Variant&) = default;
+
+  Source source() const {
+    return {
+        .kernel_name = "gemm",
+        .text = fmt::format("{}#define RANGE_RANK {}\n#define TILE {}\n#define B_ALONG_K {:d}\n#define THIN_ROWS {}\n"
+                            "#define QUANTIZED {}\n{}{}{}{}",
+                            prelude(dialect, input, output), kRangeRank, depth, b_along_k, thin_rows, quantized_bits,
+                            accessors(dialect, "_scale", scales), source::problem, source::quantized,
+                            thin_rows > 0 ? source::thin : source::blocks)};
+  }
+};
+
+Dialect dialect_of(const Capabilities& device, const Problem& problem) {
+  return dialect_for(device, math_type(problem.c.dtype));
+}
+
+bool a_along_k(const Problem& problem) { return problem.k.run(kA) >= problem.m.run(kA); }
+
+bool b_along_k(const Problem& problem) {
+  return problem.extras.quantized != nullptr || problem.k.run(kB) > problem.n.run(kB);
+}
+
+int64_t packed_a_bytes(const Dialect& dialect, const Plan& plan) {
+  return (plan.block_m + dialect.width) * (plan.tile.k + kRowPadding) * size_of(dialect.math);
+}
+
+// Tries each way to share the work out, and keeps the one whose busiest core finishes first.
+Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
+  if (!device.cpu_shaped() || problem.has_few_rows()) return {};
+  const Dialect dialect = dialect_of(device, problem);
+  const int64_t width = dialect.width;
+  const int64_t element = size_of(dialect.math);
+  const int64_t m = problem.m.count;
+  const int64_t n = problem.n.count;
+  const int64_t k = problem.k.count;
+  const bool roomy = device.local_memory >= kRoomyLocalMemory;
+  // Reading a across its rows, take enough of them to use whole cache lines.
+  Plan trial{.tile = {.k = roomy ? static_cast<int>(device.tuning.gemm_depth * 4 / element) : 64},
+             .block_m = a_along_k(problem) ? kTileRows : kTileRows * (roomy ? 8 : 4)};
+  const int64_t b_budget =
+      std::min(device.local_memory - packed_a_bytes(dialect, trial), device.tuning.gemm_block_kib << 10);
+
+  const double work =
+      static_cast<double>(problem.batch.count * m * n) * static_cast<double>(k) / static_cast<double>(width);
+  const int64_t cores = std::clamp<int64_t>(static_cast<int64_t>(work / kWorthAnotherCore), 1, device.compute_units);
+  Plan best{.cost = std::numeric_limits<double>::infinity()};
+  for (int64_t splits = 1; splits < 2 * cores; splits *= 2) {
+    trial.share_k = share_of(k, splits, width);
+    trial.block_k = std::min(share_of(trial.share_k, ceil_div(trial.share_k, trial.tile.k), width), trial.share_k);
+    const int64_t columns =
+        std::min(b_budget / ((trial.block_k + width) * element), kMostColumns) / (2 * width) * 2 * width;
+    for (int64_t parts_m = 1; parts_m * splits < 2 * cores; parts_m *= 2) {
+      const int64_t others = problem.batch.count * parts_m * splits;
+      trial.share_m = share_of(m, parts_m, kTileRows);
+      trial.share_n = share_of(n, round_up(ceil_div(n, columns), cores / std::gcd(cores, others)), 2 * width);
+      const auto rows = static_cast<double>(std::min(trial.share_m, m));
+      const auto across = static_cast<double>(trial.share_n);
+      const double each = (rows * across / static_cast<double>(width) + kPackCost * (rows + across)) *
+                          static_cast<double>(trial.share_k);
+      const double joining =
+          splits > 1 ? kSecondLaunchCost + static_cast<double>(problem.batch.count * m * n * splits) : 0;
+      trial.cost = each * static_cast<double>(ceil_div(trial.groups(problem), cores)) + joining;
+      if (trial.cost < best.cost) best = trial;
+    }
+  }
+  // Each block of k is added to c, which must not round in between.
+  best.finishes = problem.extras.epilogue == nullptr && (k <= best.block_k || problem.c.dtype == dialect.math);
+  return {best};
+}
+
+Plans plan_thin(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
+  if (!device.cpu_shaped() || !problem.has_few_rows()) return {};
+  const int64_t width = dialect_of(device, problem).width;
+  const int64_t n = problem.n.count;
+  const int64_t k = problem.k.count;
+  const int64_t wanted = std::min(cpu_groups(device, problem.batch.count * n * k / 4), device.compute_units);
+  const int64_t parts = ceil_div(wanted, problem.batch.count);
+  Plan plan{.share_m = problem.m.count == 1 ? 1 : kMostFewRows,
+            .share_n = problem.k.stride[kB][0] == 1
+                           ? share_of(n, parts * (wanted > 1 ? 4 : 1), kThinColumns)
+                           : share_of(n, round_up(ceil_div(n, kThinStrip * width), parts), width),
+            .share_k = k,
+            .finishes = problem.extras.epilogue == nullptr};
+  const int64_t splits = std::max(wanted / plan.groups(problem), k / kThinLongSum);
+  plan.share_k = share_of(k, std::clamp<int64_t>(splits, 1, ceil_div(k, kThinLeastSplit)), kThinSplitUnit);
+  return {plan};
+}
+
+Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
+  Variant variant{.dialect = dialect_of(device.capabilities(), problem),
+                  .input = problem.a.dtype,
+                  .output = plan.output(problem),
+                  .depth = plan.tile.k};
+  if (problem.has_few_rows()) {
+    variant.thin_rows = static_cast<int>(plan.share_m);
+    variant.b_along_k = problem.k.stride[kB][0] == 1;
+  }
+  if (const Quantized* weights = problem.extras.quantized) {
+    variant.quantized_bits = weights->bits;
+    variant.scales = weights->scales.dtype;
+  }
+  return kernel_for(device, variant);
+}
+
+void launch(Stream& stream, const Problem& problem, const Plan& plan, const View& result) {
+  const int to = plan.writes_c(problem) ? kC : kPartial;
+  Arguments arguments;
+  arguments.add(problem.a.buffer).add(problem.b.buffer).add(result.buffer);
+  arguments.add(CpuProblem{.batch = CpuRange(problem.batch, to),
+                           .m = CpuRange(problem.m, to),
+                           .n = CpuRange(problem.n, to),
+                           .k = CpuRange(problem.k, to),
+                           .offset = {problem.a.element_offset(), problem.b.element_offset(), result.element_offset()},
+                           .end = {problem.a.highest() + 1, problem.b.highest() + 1},
+                           .along_k = {a_along_k(problem) ? 1 : 0, b_along_k(problem) ? 1 : 0},
+                           .share_m = plan.share_m,
+                           .share_n = plan.share_n,
+                           .share_k = plan.share_k,
+                           .split_stride = problem.c.size(),
+                           .block_m = plan.block_m,
+                           .block_k = plan.block_k});
+  add_scaling(arguments, problem, plan);
+  if (const Quantized* weights = problem.extras.quantized) {
+    arguments.add(weights->scales.buffer)
+        .add(Packing{.values = weights->values.offset,
+                     .scales = weights->scales.element_offset(),
+                     .columns = weights->columns(),
+                     .depth = weights->depth(),
+                     .group = weights->group});
+  }
+  if (!problem.has_few_rows()) {
+    const Dialect dialect = dialect_of(stream.capabilities(), problem);
+    arguments.add_local_memory(packed_a_bytes(dialect, plan) +
+                               plan.share_n * (plan.block_k + dialect.width) * size_of(dialect.math));
+  }
+  stream.launch(build(stream.device(), problem, plan), {.groups = plan.groups(problem)}, arguments);
+}
+
+}  // namespace
+
+const Method kCpuBlocks{.plans = plan_blocks, .build = build, .launch = launch};
+const Method kCpuFewRows{.plans = plan_thin, .build = build, .launch = launch};
+
+}  // namespace paddle_opencl::compute::gemm

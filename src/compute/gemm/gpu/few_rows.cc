@@ -1,0 +1,104 @@
+// The GPU's product of a few rows, as in decoding text.
+
+#include <bit>
+
+#include "compute/gemm/gpu/cost.h"
+#include "compute/gemm/gpu/few_rows.cl.h"
+#include "compute/gemm/gpu/geometry.h"
+#include "device/device.h"
+
+namespace paddle_opencl::compute::gemm {
+namespace {
+
+constexpr int64_t kLargestTeam = 64;  // as in few_rows.cl
+constexpr int64_t kColumnsAlongK = 4;
+constexpr int64_t kLongSum = 1 << 16;
+constexpr int64_t kGroupsPerCore = 4;
+constexpr double kStartCost = 200;
+
+struct Form {
+  int rows;
+  bool along_k;  // which way b lies
+  bool aligned;
+  int width;
+  int group;
+  friend auto operator<=>(const Form&, const Form&) = default;
+
+  int64_t columns() const { return along_k ? kColumnsAlongK : width; }  // of a work-item
+};
+
+Form form_of(const Capabilities& device, const Problem& problem) {
+  const int rows = problem.m.count == 1 ? 1 : kMostFewRows;
+  const bool along_k = problem.k.stride[kB][0] == 1;
+  // Sixteen bytes to a load, if the registers have room for as much of each row of a.
+  const int width = std::clamp(16 / size_of(problem.b.dtype), 4, rows == 1 && along_k ? 16 : 8);
+  const bool aligned = along_k
+                           ? has_vectors(problem, kB, problem.k, width) && has_vectors(problem, kA, problem.k, width)
+                           : has_vectors(problem, kB, problem.n, width);
+  const int64_t group = std::min({device.work_group, device.tuning.group, int64_t{rows == 1 ? 256 : 128}});
+  return {.rows = rows,
+          .along_k = along_k,
+          .aligned = aligned,
+          .width = aligned ? width : 4,
+          .group = static_cast<int>(std::bit_floor<uint64_t>(group))};
+}
+
+struct Variant {
+  Preamble preamble;
+  Form form;
+  friend auto operator<=>(const Variant&, const Variant&) = default;
+
+  Source source() const {
+    return {.kernel_name = "few_rows",
+            .text = fmt::format("{}#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}", preamble.source(),
+                                form.rows, form.along_k, form.aligned, source::few_rows)};
+  }
+};
+
+Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
+  if (device.cpu_shaped() || !problem.has_few_rows()) return {};
+  const Form form = form_of(device, problem);
+  // A team of work-items shares the sums of the same columns. It grows until there are enough groups.
+  const int64_t loads = ceil_div(problem.k.count, form.along_k ? form.width : 4);
+  const auto most = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min({loads, kLargestTeam, int64_t{form.group}})));
+  int64_t team = std::min<int64_t>(most, form.along_k ? 32 : 8);
+  const auto columns = [&] { return form.group / team * form.columns(); };
+  while (team < most &&
+         (columns() >= 2 * problem.n.count ||
+          problem.batch.count * ceil_div(problem.n.count, columns()) < kGroupsPerCore * device.compute_units)) {
+    team *= 2;
+  }
+  const GroupWork work{.items = static_cast<double>(form.group),
+                       .fixed = form.group * kStartCost,
+                       .per_term = static_cast<double>(columns() * (form.rows + (form.aligned ? 2 : 6)))};
+  return with_splits(device, problem, {.share_m = form.rows, .share_n = columns()}, work, problem.k.count / kLongSum,
+                     16);
+}
+
+Variant variant_of(const Capabilities& device, const Problem& problem, const Plan& plan) {
+  const Form form = form_of(device, problem);
+  Variant variant{.preamble = Preamble(device, problem, plan, form.group), .form = form};
+  variant.preamble.dialect.width = form.width;
+  return variant;
+}
+
+Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
+  return kernel_for(device, variant_of(device.capabilities(), problem, plan));
+}
+
+void launch(Stream& stream, const Problem& problem, const Plan& plan, const View& result) {
+  const Variant variant = variant_of(stream.capabilities(), problem, plan);
+  const Quantized* weights = problem.extras.quantized;
+  Arguments arguments;
+  add_product(arguments, variant.preamble, problem, plan, result);
+  arguments.add(static_cast<int32_t>(std::countr_zero<uint64_t>(plan.share_n / variant.form.columns())));
+  arguments.add(static_cast<uint32_t>(weights != nullptr ? weights->group : 1));
+  stream.launch(kernel_for(stream.device(), variant),
+                {.groups = plan.groups(problem), .group_size = variant.form.group}, arguments);
+}
+
+}  // namespace
+
+const Method kFewRows{.plans = plans, .build = build, .launch = launch};
+
+}  // namespace paddle_opencl::compute::gemm

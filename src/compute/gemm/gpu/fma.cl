@@ -1,0 +1,84 @@
+// The multiplier of plain multiply-adds. A work-item's ITEM_M x ITEM_N sums are blocks of 4x4, spread evenly over the
+// tile, so that its neighbours read neighbouring vectors of a slab.
+
+#define ITEMS_DOWN (TILE_M / ITEM_M)
+#define ITEMS_ACROSS (TILE_N / ITEM_N)
+// Each 32 work-items cover 4 x 8 blocks, which is the fewest distinct reads.
+#define MY_Y (ITEM / 32 / (ITEMS_ACROSS / 8) * 4 + ITEM % 32 / 8)
+#define MY_X (ITEM / 32 % (ITEMS_ACROSS / 8) * 8 + ITEM % 8)
+
+// A slab has a row for each term. A spare vector after each spreads a column over the banks.
+#define STAGED_WIDTH 4
+#define SLAB_SIZE(lines, along_k) (TILE_K * (lines + 4))
+#define SLAB_A SLAB_SIZE(TILE_M, A_ALONG_K)
+typedef S Staged;
+typedef T StagedVector;
+
+INLINE T to_staged(VEC(BITS) bits) { return decode(bits); }
+
+INLINE uint position(int lines, bool along_k, uint line, uint term) { return term * (lines + 4) + line; }
+
+// Of `width` elements each, from neighbouring lines if they lie along k, and else from neighbouring terms.
+INLINE void stage_pieces(local S* to, int lines, bool along_k, int width, int count, const T* pieces) {
+  const int pitch = lines + 4;
+  if (!along_k) {
+  UNROLL for (int f = 0; f < count; ++f) {
+      if (width > 1) *(local T*)(to + f * pitch) = pieces[f];
+      else to[f * pitch] = pieces[f].s0;
+    }
+    return;
+  }
+#define STAGE_TERM(t, lane)                                                                                          \
+  UNROLL for (int f = 0; f + 4 <= count; f += 4) {                                                                   \
+    *(local T*)(to + t * pitch + f) = (T)(pieces[f].lane, pieces[f + 1].lane, pieces[f + 2].lane, pieces[f + 3].lane); \
+  }                                                                                                                  \
+  UNROLL for (int f = count / 4 * 4; f < count; ++f) to[t * pitch + f] = pieces[f].lane;
+  STAGE_TERM(0, s0);
+  if (width == 1) return;
+  STAGE_TERM(1, s1);
+  STAGE_TERM(2, s2);
+  STAGE_TERM(3, s3);
+}
+
+// Row by row. They are not vectors, of which Intel's compiler would keep two copies in nested loops.
+#define SUM_COUNT (ITEM_M * ITEM_N)
+
+INLINE void add_products(S* sums, S x, T y) {
+  sums[0] += x * y.s0;
+  sums[1] += x * y.s1;
+  sums[2] += x * y.s2;
+  sums[3] += x * y.s3;
+}
+
+// The bytes before a work-item's first elements of the two slabs.
+INLINE uint2 my_corners(void) { return (uint2)(MY_Y, SLAB_A / 4 + MY_X) * (uint)sizeof(T); }
+
+INLINE void multiply_slabs(S sums[SUM_COUNT], local const char* slabs, uint2 corners) {
+  local const T *rows = (local const T*)(slabs + corners.x), *columns = (local const T*)(slabs + corners.y);
+  UNROLL for (int k = 0; k < TILE_K; ++k) {
+    T across[ITEM_N / 4];
+    UNROLL for (int j = 0; j < ITEM_N / 4; ++j) across[j] = columns[k * (TILE_N / 4 + 1) + j * ITEMS_ACROSS];
+    UNROLL for (int i = 0; i < ITEM_M / 4; ++i) {
+      const T down = rows[k * (TILE_M / 4 + 1) + i * ITEMS_DOWN];
+      UNROLL for (int j = 0; j < ITEM_N / 4; ++j) {
+        S* block = sums + 4 * (i * ITEM_N + j);
+        add_products(block, down.s0, across[j]);
+        add_products(block + ITEM_N, down.s1, across[j]);
+        add_products(block + 2 * ITEM_N, down.s2, across[j]);
+        add_products(block + 3 * ITEM_N, down.s3, across[j]);
+      }
+    }
+  }
+}
+
+// Writes the sums of the STRIP rows from `top`.
+INLINE void write_strip(const S sums[SUM_COUNT], int top, local T* strip) {
+  UNROLL for (int i = 0; i < ITEM_M / 4; ++i) {
+    const int row = (i * ITEMS_DOWN + MY_Y) * 4 - top;
+    if ((uint)row >= STRIP) continue;
+    UNROLL for (int s = 0; s < ITEM_N; ++s) {
+      const S* four = sums + (4 * i + s % 4) * ITEM_N + s / 4 * 4;
+      strip[(row + s % 4) * (TILE_N / 4 + 1) + s / 4 * ITEMS_ACROSS + MY_X] = (T)(four[0], four[1], four[2], four[3]);
+    }
+  }
+}

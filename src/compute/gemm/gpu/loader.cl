@@ -1,0 +1,119 @@
+// Moves slabs of one input, TILE_K terms of each of its lines, from global memory through registers to local memory.
+// It is included for a and then for b, with:
+//   OPERAND  a or b, which ends the names defined here
+//   ALONG_K  whether neighbouring work-items load neighbouring terms, or else neighbouring lines
+//   WIDTH    1, or the elements of an aligned vector that lies that way
+//   PADDED   whether an element's place is tested
+
+#define OWN(name) JOIN(name##_, OPERAND)
+#define IS_B_a 0
+#define IS_B_b 1
+#define LINES (OWN(IS_B) ? TILE_N : TILE_M)
+#define SCALED (OWN(IS_B) && QUANTIZED)
+
+// A work-item fetches from neighbouring rows of the slab, so it can read their offsets as a vector. If the slab has too
+// few rows, the spare work-items stage nothing.
+#define ACROSS ((ALONG_K ? TILE_K : LINES) / WIDTH)
+#define SLAB_ROWS (ALONG_K ? LINES : TILE_K)
+#define FETCHES ((SLAB_ROWS * ACROSS + GROUP - 1) / GROUP)
+#define MY_ROW (ITEM / ACROSS % SLAB_ROWS * FETCHES)
+#define MY_LINE (ALONG_K ? MY_ROW : ITEM % ACROSS * WIDTH)
+#define MY_TERM (ALONG_K ? ITEM % ACROSS * WIDTH : MY_ROW)
+// From those to the line and the term of a fetch.
+#define LINE(f) (ALONG_K ? (f) : 0)
+#define TERM(f) (ALONG_K ? 0 : (f))
+
+#if SCALED
+#define ELEMENT uchar
+#else
+#define ELEMENT BITS
+#endif
+#if WIDTH > 1
+typedef JOIN(ELEMENT, WIDTH) OWN(Piece);
+#else
+typedef ELEMENT OWN(Piece);
+#endif
+
+// What is the same for every slab is worked out once, as Mesa moves nothing out of a loop. But registers are scarce on
+// Intel, so the offsets of many lines are read again for each slab.
+#define KEEPS_LINES (!ALONG_K || FETCHES < (TABULATED ? 4 : 8))
+typedef struct {
+  global const char* data;
+  Offset start, step;  // of the terms, unless they are tabulated
+  uint term, entry, staged;
+  Offset line[FETCHES], place[FETCHES];
+  OWN(Piece) next[FETCHES];        // still as they are stored: decoding them here would wait for the loads
+  uint inside[(FETCHES + 3) / 4];  // a mask of a byte for each of them
+#if SCALED
+  global const Stored_scale* scales;
+  Stored_scale scale[FETCHES];
+#endif
+} OWN(Loader);
+
+INLINE void OWN(read_lines)(OWN(Loader) * loader, local const Tables* tables) {
+  read_offsets(loader->line, tables->line + loader->entry, ALONG_K ? FETCHES : 1);
+  if (PADDED || SCALED) read_offsets(loader->place, tables->line_place + loader->entry, ALONG_K ? FETCHES : 1);
+}
+
+INLINE void OWN(start)(OWN(Loader) * loader, global const ELEMENT* data, local const Tables* tables, Offset step,
+                       Index first) {
+  loader->data = (global const char*)data;
+  loader->step = step * (Offset)sizeof(ELEMENT);
+  loader->start = (Offset)(first + MY_TERM) * loader->step;
+  loader->term = MY_TERM;
+  loader->entry = OWN(IS_B) * TILE_M + MY_LINE;
+  loader->staged = (OWN(IS_B) * SLAB_A + position(LINES, ALONG_K, MY_LINE, MY_TERM)) * (uint)sizeof(Staged);
+  if (KEEPS_LINES) OWN(read_lines)(loader, tables);
+  if (KEEPS_LINES && !TABULATED) {
+  UNROLL for (int f = 0; f <= LINE(FETCHES - 1); ++f) loader->line[f] += loader->start;
+    loader->start = 0;
+  }
+}
+
+// Loads the slab that starts at `k`, but for its first `skipped` terms. An element that does not exist is read from the
+// start of the input, which needs no branch, and is dropped when it is staged.
+INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset top_bits, Offset lift, Index k, int skipped) {
+  const uint slot = (k & (2 * CHUNK - 1)) + loader->term;
+  Offset terms[FETCHES], places[FETCHES];
+  if (!KEEPS_LINES) OWN(read_lines)(loader, tables);
+  if (TABULATED) read_offsets(terms, tables->OWN(term) + slot, ALONG_K ? 1 : FETCHES);
+  if (PADDED || SCALED) read_offsets(places, tables->term_place + slot, ALONG_K ? 1 : FETCHES);
+  const Offset along = loader->start + (Offset)k * loader->step;
+  Offset stepped = loader->line[0] + along;
+  UNROLL for (int f = 0; f < FETCHES; ++f) {
+    const Offset at = TABULATED ? loader->line[LINE(f)] + terms[TERM(f)] : ALONG_K ? loader->line[f] + along : stepped;
+    stepped += loader->step;
+    const bool inside = skipped == 0 || (int)loader->term + TERM(f) >= skipped;
+#if PADDED
+    const Offset place = loader->place[LINE(f)] + places[TERM(f)];
+    const int kept = inside & (((place | (place + lift)) & top_bits) == 0) ? -1 : 0;
+    loader->inside[f / 4] = (f % 4 == 0 ? 0 : loader->inside[f / 4]) | (kept & (0xFFu << f % 4 * 8));
+    loader->next[f] = *(global const OWN(Piece)*)(loader->data + (at & kept));
+#else
+#if SCALED
+    loader->scale[f] = inside ? loader->scales[loader->place[LINE(f)] + places[TERM(f)]] : 0;
+#endif
+    loader->next[f] = inside ? *(global const OWN(Piece)*)(loader->data + at) : (OWN(Piece))0;
+#endif
+  }
+}
+
+INLINE void OWN(stage)(const OWN(Loader) * loader, local char* slabs) {
+  if (GROUP > ACROSS * SLAB_ROWS && ITEM >= ACROSS * SLAB_ROWS) return;
+  StagedVector pieces[FETCHES];
+  UNROLL for (int f = 0; f < FETCHES; ++f) {
+#if SCALED
+    pieces[f] = unpack((VEC(uchar))(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2) * decode_scale((VEC(BITS_scale))(loader->scale[f])).s0;
+#else
+    const int kept = PADDED ? (int)(loader->inside[f / 4] << (24 - f % 4 * 8)) >> 24 : -1;
+    pieces[f] = to_staged((JOIN(BITS, STAGED_WIDTH))(loader->next[f] & (BITS)kept));
+#endif
+  }
+  stage_pieces((local Staged*)(slabs + loader->staged), LINES, ALONG_K, WIDTH, FETCHES, pieces);
+}
+
+#undef OPERAND
+#undef ALONG_K
+#undef WIDTH
+#undef PADDED
+#undef ELEMENT

@@ -1,0 +1,106 @@
+// A work-group computes a TILE_M x TILE_N part of c. Slabs of a and b pass through local memory: the loaders fetch the
+// next ones while the multiplier works on these. The sums leave through the same memory, in strips of rows.
+
+#define SLAB_BYTES ((SLAB_A + SLAB_SIZE(TILE_N, B_ALONG_K)) * (int)sizeof(Staged))
+#define STRIP_PITCH (TILE_N / 4 + 1)
+
+#if PHASED
+#define PHASE_PARAMETERS , Phases phases
+#else
+#define PHASE_PARAMETERS
+#endif
+
+// Stores `count` sums in these columns of a row of c.
+INLINE void store_sums(global Stored_out* c, Index row, JOIN(INDEX, 4) columns, int count, T sums, S beta,
+                       const Epilogue* epilogue, Index channel) {
+  const JOIN(INDEX, 4) at = row + columns;
+  if (beta != 0) {
+    sums += beta * decode_out((VEC(BITS_out))(c[at.s0], c[count > 1 ? at.s1 : at.s0], c[count > 2 ? at.s2 : at.s0],
+                                              c[count > 3 ? at.s3 : at.s0]));
+  }
+  const T results = finish(epilogue, sums, at.s0, channel, count);
+  if (count == 4 && columns.s1 == columns.s0 + 1 && columns.s2 == columns.s0 + 2 && columns.s3 == columns.s0 + 3) {
+    store_out(c + at.s0, 1, 4, results);
+    return;
+  }
+  store_one_out(c + at.s0, results.s0);
+  if (count > 1) store_one_out(c + at.s1, results.s1);
+  if (count > 2) store_one_out(c + at.s2, results.s2);
+  if (count > 3) store_one_out(c + at.s3, results.s3);
+}
+
+KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
+  local T memory[2 * SLAB_BYTES / sizeof(T)];
+  local Tables tables;
+
+  Share share;
+  start_share(&share, &p);
+  Offset group = get_group_id(0);
+#if PHASED
+  enter_phase(&share, &group, &p, &phases);
+#endif
+  take_tile(&share, &group, parts_of(p.m.count, TILE_M), parts_of(p.n.count, TILE_N));
+  const Index split = take_digit(&group, parts_of(p.k.count, p.share_k));
+  share.k = split * p.share_k;
+  share.first += locate(&p.batch, group);
+  cut_share(&share, p.share_k);
+
+  tabulate_lines(&tables, &share, &p);
+  tabulate_terms(&tables, &share, &p, TILE_K - CHUNK);
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  Loader_a from_a;
+  Loader_b from_b;
+  start_a(&from_a, a + bases.a, &tables, p.k.axes[0].x, share.k - share.skipped);
+  start_b(&from_b, b + bases.b, &tables, p.k.axes[0].y, share.k - share.skipped);
+#if QUANTIZED
+  from_b.scales = SCALES;
+#endif
+  fetch_a(&from_a, &tables, p.top_bits, p.lift, 0, share.skipped);
+  fetch_b(&from_b, &tables, p.top_bits, p.lift, 0, share.skipped);
+
+  S sums[SUM_COUNT];
+  UNROLL for (int i = 0; i < SUM_COUNT; i += 4) sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
+  const uint2 corners = my_corners();
+  Index k = 0;
+  // These loops test at their ends: PoCL miscompiles barriers in loops that may be skipped.
+#if TABULATED
+  ROLLED do {
+    tabulate_terms(&tables, &share, &p, k + TILE_K);
+    const Index stop = min(k + CHUNK, share.depth);
+#else
+    const Index stop = share.depth;
+#endif
+    ROLLED do {
+      local char* slabs = (local char*)memory + (k & TILE_K ? SLAB_BYTES : 0);
+      stage_a(&from_a, slabs);
+      stage_b(&from_b, slabs);
+      barrier(CLK_LOCAL_MEM_FENCE);
+      k += TILE_K;
+      if (k < share.depth) {
+        fetch_a(&from_a, &tables, p.top_bits, p.lift, k, 0);
+        fetch_b(&from_b, &tables, p.top_bits, p.lift, k, 0);
+      }
+      multiply_slabs(sums, slabs, corners);
+    } while (k < stop);
+#if TABULATED
+  } while (k < share.depth);
+#endif
+
+  const Epilogue epilogue = EPILOGUE;
+  const Index first_c = (Index)share.first.z + split * p.split_stride;
+  int top = 0;
+  ROLLED do {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    write_strip(sums, top, memory);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int column = ITEM % (TILE_N / 4) * 4, count = min((int)share.columns - column, 4);
+    const int rows = count > 0 ? min((int)share.rows - top, STRIP) : 0;
+    const JOIN(INDEX, 4) columns = vload4(0, tables.line_in_c + TILE_M + column);
+    ROLLED for (int row = ITEM / (TILE_N / 4); row < rows; row += GROUP / (TILE_N / 4)) {
+      store_sums(c + bases.c, first_c + tables.line_in_c[top + row], columns, count,
+                 alpha * memory[row * STRIP_PITCH + column / 4], beta, &epilogue, share.n + column);
+    }
+    top += STRIP;
+  } while (top < share.rows);
+}

@@ -1,0 +1,130 @@
+#include "compute/gemm/multiply.h"
+
+#include "compute/choice/choice.h"
+#include "compute/gemm/method.h"
+#include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
+
+namespace paddle_opencl::compute::gemm {
+namespace {
+
+struct Candidate {
+  std::string_view name;  // as in users' files of winners
+  const Method* method;
+  Tile tile;
+};
+
+constexpr auto kCandidates = std::to_array<Candidate>({
+    {"cpu_few_rows", &kCpuFewRows, {}},
+    {"cpu_blocks", &kCpuBlocks, {}},
+    {"few_rows", &kFewRows, {}},
+    {"128x128", &kTiles, {128, 128, 8, 8, 8}},
+    {"128x64", &kTiles, {128, 64, 8, 8, 8}},
+    {"64x128", &kTiles, {64, 128, 8, 8, 8}},
+    {"64x64", &kTiles, {64, 64, 8, 8, 8}},
+    {"64x64_light", &kTiles, {64, 64, 16, 4, 4}},
+    {"128x32", &kTiles, {128, 32, 16, 8, 4}},
+    {"32x128", &kTiles, {32, 128, 16, 4, 8}},
+    {"32x32", &kTiles, {32, 32, 16, 4, 4}},
+    {"units_128x128", &kMatrixUnits, {128, 128, 16, 8, 8}},
+    {"units_64x64", &kMatrixUnits, {64, 64, 16, 8, 4}},
+});
+constexpr int kMostOptions = kMostPlans * kCandidates.size();
+
+// Adds the splits up, always in the same order, and does what the kernel could not.
+void finish(const Target& target, const Problem& problem, const View& partial) {
+  const auto& [scaling, quantized, padding, padded, epilogue, finished] = problem.extras;
+  const View& c = problem.c;
+  const auto like_c = [&](View sums) {
+    const int64_t splits = sums.shape[0];
+    sums.shape = c.shape;
+    sums.strides = dense_strides_like(c, c.shape);
+    sums.shape.insert(0, splits);
+    sums.strides.insert(0, c.size());
+    return sums;
+  };
+  if (epilogue == nullptr && scaling.beta == 0) {
+    sum_to(target, like_c(partial), c);
+    return;
+  }
+  const Temporary total =
+      partial.shape[0] > 1 ? target.temporary(partial.dtype, {1, c.size()}) : Temporary{partial, nullptr};
+  sum_to(target, partial, total);
+  if (epilogue != nullptr) {
+    epilogue->apply(target, total.reshaped(finished->shape), *finished);
+  } else {
+    map(target, "sum, c, beta => sum + beta * c", {like_c(total).at(0, 0), c, scaling.beta}, {c});
+  }
+}
+
+void run(const Target& target, const Problem& problem, const Method& method, const Plan& plan) {
+  if (plan.writes_c(problem)) {
+    method.launch(target.stream(), problem, plan, problem.c);
+    return;
+  }
+  const Temporary partial = target.temporary(plan.output(problem), {plan.splits(problem), problem.c.size()});
+  method.launch(target.stream(), problem, plan, partial);
+  finish(target, problem, partial);
+}
+
+// Which way an operand lies: 1 along its lines, 2 along k, plus 4 if it is padded.
+int64_t layout_code(const Problem& problem, int operand) {
+  return (problem.lines(operand).run(operand) > 1 ? 1 : 0) + (problem.k.run(operand) > 1 ? 2 : 0) +
+         (problem.padded(operand) ? 4 : 0);
+}
+
+Case case_of(const Problem& problem) {
+  const Quantized* quantized = problem.extras.quantized;
+  return {.kind = "gemm",
+          .dtype = info(problem.a.dtype).name,
+          .sizes = {problem.batch.count, problem.m.count, problem.n.count, problem.k.count, layout_code(problem, kA),
+                    layout_code(problem, kB), problem.phase_count() - 1, quantized != nullptr ? quantized->bits : 0}};
+}
+
+}  // namespace
+
+void add_scaling(Arguments& arguments, const Problem& problem, const Plan& plan) {
+  const DType math = math_type(problem.c.dtype);
+  const Scaling& scaling = problem.extras.scaling;
+  for (const double number : {scaling.alpha, plan.writes_c(problem) ? scaling.beta : 0}) {
+    if (is_float(math)) {
+      math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
+    } else {
+      size_of(math) == 8 ? arguments.add(static_cast<int64_t>(number)) : arguments.add(static_cast<int32_t>(number));
+    }
+  }
+}
+
+void multiply(const Target& target, const View& a, const View& b, const View& c, const Extras& extras) {
+  multiply(target, make_problem(target.capabilities(), a, b, c, extras));
+}
+
+void multiply(const Target& target, const Problem& problem) {
+  require_arithmetic(target.capabilities(), problem.c.dtype);
+  FixedVector<Option, kMostOptions> options;
+  FixedVector<Plan, kMostOptions> plans;
+  FixedVector<const Method*, kMostOptions> methods;
+  for (const auto& [name, method, tile] : kCandidates) {
+    for (const Plan& plan : method->plans(target.capabilities(), problem, tile)) {
+      options.push_back({.candidate = name, .splits = plan.splits(problem), .cost = plan.cost});
+      plans.push_back(plan);
+      methods.push_back(method);
+    }
+  }
+  if (options.empty()) fail(ErrorKind::kUnsupported, "this device's work-groups are too small for a matrix product");
+  const auto launch = [&](int i) { run(target, problem, *methods[i], plans[i]); };
+  const auto build = [&](int i) -> Kernel& { return methods[i]->build(target.stream().device(), problem, plans[i]); };
+  run_best(target, {.work = case_of(problem),
+                    .options = options,
+                    .results = {&problem.c},
+                    .run = std::cref(launch),
+                    .build = std::cref(build)});
+}
+
+std::vector<std::string_view> candidate_names() {
+  std::vector<std::string_view> names;
+  std::ranges::transform(kCandidates, std::back_inserter(names), &Candidate::name);
+  return names;
+}
+
+}  // namespace paddle_opencl::compute::gemm

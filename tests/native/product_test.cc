@@ -1,0 +1,179 @@
+// Products and convolutions on drawn shapes, strides and offsets, against plain loops: as they are chosen, and by every
+// candidate.
+
+#include "compute/choice/choice.h"
+#include "compute/convolution/convolution.h"
+#include "compute/gemm/matmul.h"
+#include "compute/gemm/multiply.h"
+#include "property.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using Index = const Dims&;
+
+class Products : public Property {
+ protected:
+  void check_matmul(Guarded a, Guarded b, const Dims& shape, Scaling scaling = {}) {
+    Guarded c = scaling.beta == 0 ? output(shape) : input(shape);
+    matmul(target, a, b, c, scaling);
+    each_index(shape, [&](Index i) { c[i] *= scaling.beta; });
+    each_index({b.shape[0], shape[1], shape[2], a.shape[2]}, [&](Index i) {
+      c[{i[0], i[1], i[2]}] += scaling.alpha * a[{i[0], i[1], i[3]}] * b[{i[0], i[3], i[2]}];
+    });
+    expect(c);
+  }
+
+  // Dense and aligned, with its axes in memory in this order.
+  Guarded aligned(const Dims& shape, const Dims& order) {
+    Dims permuted;
+    for (const int64_t axis : order) permuted.push_back(shape[static_cast<int>(axis)]);
+    View layout{.offset = kGuard * size_of(dtype), .dtype = dtype, .shape = shape, .strides = shape};
+    for (int i = 0; i < order.size(); ++i) layout.strides[static_cast<int>(order[i])] = dense_strides(permuted)[i];
+    return filled(layout);
+  }
+
+  void check_quantized(Guarded a, int64_t n, int64_t group, int bits) {
+    const int64_t m = a.shape[0], k = a.shape[1];
+    Guarded weights = input({k, n}, 2), c = output({m, n}, 2);
+    const Temporary values = target.temporary(DType::kInt8, {n * bits / 8, k});
+    const Temporary scales = target.temporary(DType::kFloat32, {ceil_div(k, group), n});
+    const Quantized packed{.values = values, .scales = scales, .bits = bits, .group = group};
+    const Temporary unpacked = target.temporary(DType::kFloat32, {k, n});
+    // Scales differ, so that a wrong one shows.
+    each_index({k, n}, [&](Index i) { weights[i] *= static_cast<double>(1 + (i[0] / group + i[1]) % 3); });
+    upload(weights);
+    quantize(target, weights, packed);
+    contract(target, a, packed, c);
+    dequantize(target, packed, unpacked);
+    const auto rounded = target.download<float>(unpacked);
+    each_index({k, n}, [&](Index i) { ASSERT_NEAR(rounded[i[0] * n + i[1]], weights[i], bits == 8 ? 0.036 : 0.66); });
+    each_index({m, n, k}, [&](Index i) { c[{i[0], i[1]}] += a[{i[0], i[2]}] * rounded[i[2] * n + i[1]]; });
+    expect(c, 1e-4);
+  }
+
+  // The shape of y.
+  static Dims slid(const Window& window, Dims shape, int64_t channels) {
+    shape[1] = channels;
+    for (int i = 0; i < window.size(); ++i) {
+      const auto& [taps, stride, dilation, origin] = window[i];
+      shape[2 + i] = std::max<int64_t>(shape[2 + i] - 2 * origin - (taps - 1) * dilation - 1, 0) / stride + 1;
+    }
+    return shape;
+  }
+
+  void check_convolution(const Convolution& form, Guarded x, Guarded filter, Guarded dy) {
+    SCOPED_TRACE(fmt::format("x {}, filter {}, y {}", x.shape, filter.shape, dy.shape));
+    const auto blank = [&](const View& like) {
+      Guarded result = filled(like, 77, 77);
+      each_index(like.shape, [&](Index i) { result[i] = 0; });
+      return result;
+    };
+    Guarded y = blank(dy), dx = blank(x), dfilter = blank(filter);
+    convolve(target, form, x, filter, y);
+    convolve_transposed(target, form, dy, filter, dx);
+    convolve_filter_grad(target, form, x, dy, dfilter);
+    const int64_t in = filter.shape[1], out = filter.shape[0] / form.groups;
+    each_index(y.shape, [&](Index in_y) {
+      each_index(with(filter.shape, 0, 1), [&](Dims in_filter) {
+        in_filter[0] = in_y[1];
+        Dims in_x = with(in_y, 1, in_y[1] / out * in + in_filter[1]);
+        for (int axis = 2; axis < x.rank(); ++axis) {
+          const Slide& slide = form.window[axis - 2];
+          in_x[axis] = slide.origin + in_y[axis] * slide.stride + in_filter[axis] * slide.dilation;
+          if (in_x[axis] < 0 || in_x[axis] >= x.shape[axis]) return;
+        }
+        y[in_y] += x[in_x] * filter[in_filter];
+        dx[in_x] += dy[in_y] * filter[in_filter];
+        dfilter[in_filter] += x[in_x] * dy[in_y];
+      });
+    });
+    for (const Guarded& result : {y, dx, dfilter}) expect(result);
+  }
+};
+
+TEST_P(Products, Matmul) {
+  const int64_t batch = length(3), m = length(150), n = length(150), k = length(600);
+  const Scaling scaling = flip() ? Scaling{} : Scaling{.alpha = -2, .beta = static_cast<double>(draw(0, 2))};
+  const Guarded a = input({flip() ? batch : 1, m, k}), b = input({batch, k, n});
+  check_matmul(a, b, {flip() ? batch : 1, m, n}, scaling);
+}
+
+TEST_P(Products, QuantizedWeights) {
+  const int64_t m = length(20), n = 2 * length(40), k = flip() ? 64 * length(4) : length(300);
+  const int64_t group = flip() ? 16 * draw(1, 4) : k;
+  const int bits = flip() ? 8 : 4;
+  check_quantized(flip() ? aligned({m, k}, {0, 1}) : input({m, k}, 1), n, group, bits);
+}
+
+TEST_P(Products, ConvolutionAndItsGradients) {
+  const bool depthwise = GetParam() % 3 == 0;
+  const int64_t groups = length(depthwise ? 20 : 2), in = depthwise ? 1 : length(9), out = depthwise ? 1 : length(20);
+  Convolution form{.groups = groups};
+  Dims image{length(3), groups * in}, filter{groups * out, in};
+  const int axes = depthwise ? 2 : static_cast<int>(draw(1, 3));
+  for (int i = 0; i < axes; ++i) {
+    const int64_t taps = draw(1, axes == 3 ? 3 : 5);
+    form.window.push_back({.taps = taps, .stride = length(4), .dilation = length(4), .origin = -draw(0, taps)});
+    image.push_back(draw(1, axes == 3 ? 7 : 24));
+    filter.push_back(taps);
+  }
+  const Guarded x = input(image), weights = input(filter);
+  check_convolution(form, x, weights, input(slid(form.window, image, groups * out)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seed, Products, testing::Range(0, 4));
+
+// A parameter is a candidate's number. Each kind of loader meets each candidate that the device has.
+class Candidates : public Products {
+ protected:
+  void SetUp() override {
+    const Capabilities& device = target.capabilities();
+    if (name.starts_with("cpu") != device.cpu_shaped()) GTEST_SKIP() << "for the other shape";
+    if (name.starts_with("units") && device.tuning.matrix_units == 0) GTEST_SKIP() << "matrix units are off";
+    dtype = name.starts_with("units") ? DType::kBFloat16 : DType::kFloat32;
+  }
+
+  void TearDown() override {
+    if (!IsSkipped()) {
+      EXPECT_GT(preference.times_taken(), 0) << name << " never ran";
+    }
+  }
+
+  std::string_view name = gemm::candidate_names().at(GetParam());
+  Preference preference{{.candidate = name, .splits = GetParam() % 2 + 1}};
+  bool few_rows = name.ends_with("few_rows");
+  // One tile and part of another.
+  int64_t rows = few_rows ? draw(2, 4) : 136, columns = 144;
+};
+
+TEST_P(Candidates, Vectors) {
+  // With the seed, the two inputs lie the other way.
+  const bool turned = (GetParam() + GTEST_FLAG_GET(random_seed)) % 2 == 1;
+  // Enough to split, but emulated matrix units are slow.
+  const int64_t depth = name.starts_with("units") ? 40 : 264;
+  const Dims plain{0, 1, 2}, transposed{0, 2, 1};
+  check_matmul(aligned({1, rows, depth}, turned ? transposed : plain),
+               aligned({1, depth, columns}, turned ? transposed : plain), {1, rows, columns}, {.alpha = 2, .beta = -1});
+}
+
+TEST_P(Candidates, Convolution) {
+  if (few_rows) GTEST_SKIP() << "it takes no padding";
+  const Slide slide{.taps = 3, .stride = 2, .origin = -1};
+  const Convolution form{.window = {slide, slide}};
+  const Dims order = (GetParam() + GTEST_FLAG_GET(random_seed)) / 2 % 2 == 0 ? Dims{0, 1, 2, 3} : Dims{0, 2, 3, 1};
+  const Dims image{2, 16, 9, 14};
+  check_convolution(form, aligned(image, order), aligned({24, 16, 3, 3}, {0, 1, 2, 3}),
+                    aligned(slid(form.window, image, 24), order));
+}
+
+TEST_P(Candidates, QuantizedWeights) {
+  if (name.starts_with("units")) GTEST_SKIP() << "they take no quantised weights";
+  check_quantized(aligned({few_rows ? rows : 40, 272}, {0, 1}), columns, 48, GetParam() % 2 == 0 ? 4 : 8);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Candidates, testing::Range(0, static_cast<int>(gemm::candidate_names().size())),
+                         [](const auto& each) { return std::string(gemm::candidate_names().at(each.param)); });
+
+}  // namespace
+}  // namespace paddle_opencl::compute
