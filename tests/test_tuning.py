@@ -1,10 +1,13 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import paddle
 import pytest
 
-from harness import run_script
+from harness import needs_two_devices, run_script
 
 # Each depth of a block adds the terms in an order of its own.
 PRODUCT = """
@@ -35,5 +38,82 @@ def test_a_saved_choice_is_used_and_a_bad_file_is_not(tmp_path):
 @pytest.mark.full
 def test_the_tuner_saves_a_file(tmp_path, monkeypatch):
     monkeypatch.setenv("PADDLE_OPENCL_CACHE_DIR", str(tmp_path))
+    file = Path(run_script(PRODUCT).stdout.split()[0])
+    file.write_text("version=1\nwinograd=0")
     subprocess.run([sys.executable, "-m", "paddle_opencl", "tune"], check=True)
-    assert next(tmp_path.glob("*.tuning")).read_text().startswith("version=1\n")
+    version, *choices = file.read_text().split()
+    assert version == "version=1"
+    assert "winograd=0" in choices
+    assert len(choices) > 1
+
+
+def tune(folder, *arguments, status=0, override="shape=cpu"):
+    environment = os.environ | {"PADDLE_OPENCL_CACHE_DIR": str(folder), "PADDLE_OPENCL_OVERRIDE": override}
+    command = [sys.executable, "-m", "paddle_opencl", "tune", *map(str, arguments)]
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert finished.returncode == status, finished.stderr
+    return finished
+
+
+def winners(folder):
+    return dict(line.split(" = ") for line in next(folder.glob("*.winners")).read_text().splitlines()[1:])
+
+
+def test_a_script_is_tuned_for_its_shapes_even_if_it_fails(tmp_path):
+    (tmp_path / "sizes.py").write_text("CHANNELS = 3")
+    script = tmp_path / "my script.py"
+    script.write_text(
+        "import sys, paddle\nfrom sizes import CHANNELS\n"
+        "x = paddle.ones([1, CHANNELS, 10, int(sys.argv[2])])\n"
+        "assert (paddle.nn.functional.conv2d(x, paddle.ones([8, CHANNELS, 3, 3])).numpy() == 27).all()\n"
+        "sys.exit(int(sys.argv[3]))"
+    )
+    assert "Timed 1 shape." in tune(tmp_path, script, "--width", 12, 0).stdout
+    tune(tmp_path, script, "--width", 14, 3, status=3)
+    assert winners(tmp_path) == {f"convolution float32 0 1 3 8 8 {width}": "direct 1" for width in (10, 12)}
+
+
+@needs_two_devices
+def test_twin_devices_keep_each_others_winners(tmp_path, monkeypatch):
+    monkeypatch.setenv("POCL_DEVICES", "pthread pthread")
+    (tmp_path / "twins.py").write_text(
+        "import paddle\nfor device in 0, 1:\n"
+        "    paddle.set_device(f'opencl:{device}')\n"
+        "    paddle.nn.functional.conv2d(paddle.ones([1, 3, 10, 12 + device]), paddle.ones([8, 3, 3, 3])).numpy()"
+    )
+    tune(tmp_path, tmp_path / "twins.py")
+    assert len(winners(tmp_path)) == 2
+
+
+def test_a_model_is_tuned_for_the_shapes_that_are_given(tmp_path):
+    paddle.set_device("cpu")
+    model = paddle.nn.Conv2D(3, 64, 3)
+    paddle.jit.save(model, str(tmp_path / "net"), [paddle.static.InputSpec([None, 3, None, 18], name="image")])
+    assert "image has the open shape" in tune(tmp_path, tmp_path / "net", status=1).stderr
+    assert "does not fit" in tune(tmp_path, tmp_path / "net", "1,3,10,17", status=1).stderr
+    tune(tmp_path, tmp_path / "net", "[1, 3, 5, 18]", override="shape=gpu,work_group=64")
+    ((case, winner),) = winners(tmp_path).items()
+    assert case.startswith("gemm float32 1 48 64 27 ")
+    assert winner in ("32x32 1", "64x64 1")
+
+
+def test_a_saved_winner_is_used(tmp_path):
+    convolution = """
+        from paddle_opencl import _native
+        draw = np.random.default_rng(0).standard_normal
+        x, w = (paddle.to_tensor(draw(shape, "float32")) for shape in [(1, 16, 8, 8), (16, 16, 3, 3)])
+        print(_native.table("knobs")[0][-1], paddle.nn.functional.conv2d(x, w).numpy().tobytes().hex())
+    """
+
+    def run(override=""):
+        return run_script(
+            convolution, PADDLE_OPENCL_CACHE_DIR=tmp_path, PADDLE_OPENCL_OVERRIDE=f"shape=cpu,{override}"
+        ).stdout.split()
+
+    file, untuned = run()
+    text = "\ufeffversion = 1\r\n\r\nconvolution  float32 0 1 16 16 6 6 = winograd 1\r\ngemm float32 9 = later 1"
+    Path(file).with_suffix(".winners").write_text(text, "utf-8")
+    tuned = run()[1]
+    assert tuned != untuned
+    np.testing.assert_allclose(*(np.frombuffer(bytes.fromhex(each), "float32") for each in (tuned, untuned)), atol=1e-4)
+    assert run("winograd=0")[1] == untuned

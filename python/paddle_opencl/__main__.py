@@ -12,8 +12,10 @@ import numpy as np
 import paddle
 
 from paddle_opencl import _native
+from paddle_opencl._bench import bench
 from paddle_opencl._check import check
 from paddle_opencl._drivers import driver_problems
+from paddle_opencl._race import race
 from paddle_opencl._selftest import selftest
 from paddle_opencl._tune import tune
 
@@ -97,11 +99,19 @@ def report(check_device: Callable[[str], bool]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m paddle_opencl", description=__doc__)
     commands = parser.add_subparsers(dest="command")
+    commands.add_parser("bench", help="time every engine, and print its share of the device's peak")
     commands.add_parser("selftest", help="check every engine, and print a report for a bug tracker")
-    commands.add_parser("tune", help="search the fastest tile sizes for each device, and save them")
+    tuning = commands.add_parser("tune", help="search the fastest kernels for each device, and save them")
+    tuning.add_argument("program", nargs="?", type=Path, help="a .py script or a saved model, to tune for its shapes")
+    tuning.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's, or the shapes of the model's inputs")
     checking = commands.add_parser("check", help="list a model's ops that would run on the CPU")
     checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
     options = parser.parse_args()
+    if options.command == "bench":
+        report(bench)
     if options.command == "check":
         sys.exit(0 if check(options.model) else 1)
-    tune() if options.command == "tune" else report(selftest if options.command == "selftest" else self_check)
+    if options.command == "tune":
+        race(options.program.expanduser(), options.arguments) if options.program else tune()
+    else:
+        report(selftest if options.command == "selftest" else self_check)

@@ -3,7 +3,8 @@
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from statistics import median
@@ -16,6 +17,7 @@ from tqdm import tqdm
 from paddle_opencl import _native
 from paddle_opencl._predictor import predictor_for
 
+NO_DEVICE = "There is no OpenCL device to tune. Run `python -m paddle_opencl` for help."
 ROUNDS = 9
 WORTHWHILE = 1.03  # smaller gains are mostly noise
 Work = Callable[[], list[paddle.Tensor]]
@@ -96,21 +98,32 @@ def search(device: int, knobs: list[list[str]]) -> Choices:
     return best
 
 
+@contextmanager
+def replacing(name: str) -> Iterator[Path]:
+    """A draft that takes the file's place if it is written, so that other processes see all or nothing. A folder that
+    cannot be written to shows before any time is spent."""
+    if not name:
+        sys.exit("There is no folder to save to. Set PADDLE_OPENCL_CACHE_DIR.")
+    file = Path(name).absolute()
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            draft = Path(folder) / file.name
+            yield draft
+            if draft.exists():
+                draft.replace(file)
+    except OSError as error:
+        sys.exit(f"Tuning for {file} failed: {error}")
+
+
 def tune() -> None:
     rows = _native.table("knobs")
     if not rows:
-        sys.exit("There is no OpenCL device to tune. Run `python -m paddle_opencl` for help.")
+        sys.exit(NO_DEVICE)
     for device, group in groupby(rows, lambda row: int(row[0])):
         knobs = list(group)
-        if not knobs[0][-1]:
-            sys.exit("There is no folder to save to. Set PADDLE_OPENCL_CACHE_DIR.")
-        file = Path(knobs[0][-1])
-        try:
-            file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=file.parent) as folder:  # so that other processes see all or nothing
-                draft, best = Path(folder) / file.name, search(device, knobs)
-                draft.write_text(as_text(best))
-                draft.replace(file)
-        except OSError as error:
-            sys.exit(f"Tuning for {file} failed: {error}")
+        file = knobs[0][-1]
+        with replacing(file) as draft:
+            best = search(device, knobs)
+            draft.write_text(as_text(best))
         print(f"Saved {', '.join(f'{name}={value}' for name, value in best.items())} to {file}")
