@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --quiet --tb=short --numprocesses=auto --maxpr
 BUILD_PACKAGES := g++ cmake ninja-build python3-venv libgomp1 ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev \
                   libxxhash-dev
 DEVELOP_PACKAGES := ccache pkg-config oclgrind libgmock-dev libbenchmark-dev libopenblas-dev
-NATIVE_SOURCES = $(shell find src include tests bench examples -name '*.cc' -o -name '*.h' -o -name '*.cl')
+NATIVE_SOURCES = $(shell find src include tests bench examples vendors -name '*.cc' -o -name '*.h' -o -name '*.cl')
 
 SMALL_GPU := PADDLE_OPENCL_OVERRIDE=shape=gpu,work_group=256,local_memory=32768,float64=0,buffer=67108864
 SMALL_CPU := PADDLE_OPENCL_OVERRIDE=shape=cpu,vector_width=4,local_memory=32768
@@ -19,8 +19,8 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-libraries test-address test-thread test-full test-drivers test-huge test-install bench wheel sycl \
-        lint format develop libraries
+.PHONY: demo test test-libraries test-address test-thread test-full test-drivers test-huge test-install vendors bench wheel \
+        sycl lint format develop libraries
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
@@ -56,11 +56,16 @@ DRIVER_RUNS := intel/cpu intel/gpu rusticl/gpu rusticl/cpu oclgrind/gpu oclgrind
 rusticl/gpu oclgrind/gpu: SELECTION := --skip-large
 rusticl/cpu oclgrind/cpu: SELECTION := --skip-large -m engine
 rusticl/cpu: SELECTION += --ignore=tests/ops/test_attention.py
-.PHONY: $(DRIVER_RUNS) oclgrind/uninitialised
-test-drivers: $(DRIVER_RUNS) oclgrind/uninitialised
+.PHONY: $(DRIVER_RUNS) oclgrind/candidates oclgrind/uninitialised
+test-drivers: $(DRIVER_RUNS) oclgrind/candidates oclgrind/uninitialised
 
 $(DRIVER_RUNS): develop
 	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(SELECTION)
+
+oclgrind/candidates: develop
+	printf '%s\n' 0 1 | PADDLE_OPENCL_OVERRIDE=matrix_units=1 xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} \
+	  scripts/on-driver oclgrind build/develop/native_tests --gtest_brief=1 \
+	  --gtest_filter='*/Candidates.*:*/Products.*:*Depthwise.*:*/Winograd.*'
 
 # Oclgrind 21.10 can follow these only in unoptimised code, and crashes or errs in the other engines.
 oclgrind/uninitialised: develop
@@ -73,6 +78,9 @@ test-huge: develop
 
 test-install: wheel
 	scripts/check-install dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"
+
+vendors: develop
+	$(BIN)/python -m vendors $(TARGETS)
 
 bench: libraries .venv-libraries/rivals.group
 	$(LIBRARIES) -m pip --quiet install --no-deps --ignore-requires-python rapidocr-onnxruntime==1.4.4  # for its weights

@@ -17,6 +17,9 @@ add_library(opencl_faults MODULE tests/faults/shim.cc)
 target_compile_definitions(opencl_faults PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(opencl_faults PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(stand_in_driver MODULE vendors/driver.cc)
+target_compile_definitions(stand_in_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)
+
 if(PADDLE_OPENCL_PLUGIN)  # for clang-tidy; the example builds itself with Paddle's tool
   add_library(custom_op_example OBJECT EXCLUDE_FROM_ALL examples/custom_op/squared_relu.cc)
   target_include_directories(custom_op_example PRIVATE include)

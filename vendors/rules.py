@@ -1,0 +1,80 @@
+"""What the kernels that are launched must hold to."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vendors.compilers import Report
+from vendors.stand_in import Launch
+from vendors.targets import Target
+
+
+@dataclass(frozen=True)
+class Kernel:
+    target: Target
+    launch: Launch
+    report: Report
+
+    @property
+    def on_rusticl(self) -> bool:
+        return self.target.vendor.platform == "rusticl"
+
+    def defines(self, **macros: object) -> bool:
+        lines = set(self.launch.program.source.splitlines())
+        return all(f"#define {name} {value}" in lines for name, value in macros.items())
+
+    @property
+    def float32(self) -> bool:
+        """Whether its inputs are, by the macros of core/dialect.cc."""
+        return self.defines(S="float", BITS="uint")
+
+    @property
+    def light(self) -> bool:
+        """Whether it is a tile for small or narrow results, which use each element that is loaded only a few times."""
+        return any(self.defines(**{side: 4}) for side in ("ITEM_M", "ITEM_N"))
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    kernels: str  # a pattern for their names
+    holds: Callable[[Kernel], bool]
+    where: Callable[[Kernel], bool] = lambda kernel: True
+
+    def applies_to(self, kernel: Kernel) -> bool:
+        return bool(re.fullmatch(self.kernels, kernel.launch.kernel)) and self.where(kernel)
+
+
+def multiply_adds(kernels: str, percent: int, light: bool) -> Rule:
+    return Rule(
+        f"{percent}% multiply-adds in {'light ' * light}float32 {kernels}",
+        kernels,
+        lambda k: 100 * k.report.loop.share >= percent,
+        lambda k: k.float32 and k.light == light,
+    )
+
+
+RULES = [
+    Rule(
+        "the work-group and its local memory fit",
+        ".*",
+        lambda k: k.launch.group <= k.report.work_group and k.report.local_memory <= k.target.local_memory,
+    ),
+    Rule("no spills in products", "gemm|convolution|few_rows", lambda k: k.report.spills == 0),
+    Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: k.report.spills == 0),
+    multiply_adds("gemm", 70, light=False),
+    multiply_adds("convolution", 60, light=False),
+    multiply_adds("gemm", 50, light=True),
+    multiply_adds("convolution", 40, light=True),
+    Rule(
+        "no scratch in map, copy and reduce",
+        "map|transpose_tiles|reduce",
+        lambda k: k.report.scratch == 0,
+        lambda k: k.on_rusticl,
+    ),
+    Rule("no scratch in a main loop", ".*", lambda k: k.report.loop.scratch_accesses == 0, lambda k: k.on_rusticl),
+]
+
+
+def misses(kernel: Kernel) -> list[str]:
+    return [rule.text for rule in RULES if rule.applies_to(kernel) and not rule.holds(kernel)]

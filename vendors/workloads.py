@@ -1,0 +1,190 @@
+"""Launches the kernels of whole models at their real sizes, and of each engine. Nothing may depend on a result, as
+the stand-in driver computes none."""
+
+import runpy
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import paddle
+from paddle import nn
+from paddle.nn import functional, quant
+
+from paddle_opencl import ops
+from vendors.stand_in import name_workload
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "bench"))
+
+import gpu_rows  # noqa: E402
+import models  # noqa: E402
+from serving import SHAPES  # noqa: E402
+
+NARROW = ("float16", "bfloat16")
+
+
+def variable(*shape: int, dtype: str = "float32") -> paddle.Tensor:
+    tensor = paddle.empty(shape, dtype)
+    tensor.stop_gradient = False
+    return tensor
+
+
+def train(model: nn.Layer, *shape: int) -> None:
+    model(variable(*shape)).sum().backward()
+
+
+def predict(model: nn.Layer, *shape: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        paddle.jit.save(model.eval(), f"{folder}/model", [paddle.static.InputSpec(shape)])
+        models.predictor_job(Path(folder) / "model.json", list(shape))()
+
+
+def benchmark(name: str) -> None:
+    with paddle.set_grad_enabled(True):
+        (models.JOBS[name]() if name in models.JOBS else models.gpu_job(name, 1))()
+
+
+def mixed_bert() -> None:
+    """Layers of BERT-base, on 16 sentences of 128 words."""
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(768, 12, 3072, activation="gelu"), 2)
+    with paddle.amp.auto_cast():
+        train(encoder, 16, 128, 768)
+
+
+def separable(inputs: int, outputs: int, taps: int, stride: object) -> nn.Layer:
+    return nn.Sequential(
+        *(nn.Conv2D(inputs, inputs, taps, stride, taps // 2, groups=inputs), nn.BatchNorm2D(inputs), nn.Hardswish()),
+        *(nn.Conv2D(inputs, outputs, 1), nn.BatchNorm2D(outputs), nn.Hardswish()),
+    )
+
+
+def text_detector() -> None:
+    """The kinds of layer in PP-OCRv4's, on a page."""
+    stages = [(16, 32, 3, 1), (32, 48, 3, 2), (48, 96, 3, 2), (96, 192, 5, 2), (192, 384, 5, 1)]
+    model = nn.Sequential(
+        nn.Conv2D(3, 16, 3, 2, 1),
+        *(separable(*stage) for stage in stages),
+        *(nn.Conv2D(384, 96, 1), nn.Upsample(scale_factor=4), nn.Conv2D(96, 24, 3, padding=1), nn.ReLU()),
+        *(nn.Conv2DTranspose(24, 24, 2, 2), nn.ReLU(), nn.Conv2DTranspose(24, 1, 2, 2), nn.Sigmoid()),
+    )
+    predict(model, *SHAPES["ocr_det"])
+
+
+def text_recogniser() -> None:
+    """The same for six lines of text."""
+    stages = [(16, 64, 3, 1), (64, 128, 3, (2, 1)), (128, 240, 3, (1, 2)), (240, 480, 5, (2, 1)), (480, 480, 5, (2, 1))]
+    model = nn.Sequential(
+        nn.Conv2D(3, 16, 3, 2, 1),
+        *(separable(*stage) for stage in stages),
+        *(nn.AvgPool2D((3, 2)), nn.Conv2D(480, 60, (1, 3), padding=(0, 1)), nn.Swish(), nn.Flatten(2)),
+        *(nn.Linear(88, 120), nn.TransformerEncoderLayer(120, 8, 240), nn.Linear(120, 6625), nn.Softmax()),
+    )
+    predict(model, *SHAPES["ocr_rec"])
+
+
+def small_net() -> None:
+    model = runpy.run_path(str(ROOT / "tests/harness/networks.py"))["small_net"]()
+    train(model, 2, 3, 32, 32)
+
+
+def decode(weights: str, rows: int) -> None:
+    """The products of a language model's step."""
+    for inputs, outputs in (576, 1536), (4096, 4096), (11008, 4096), (4096, 32000):
+        if weights.startswith("int"):
+            packed = paddle.empty([outputs * int(weights[3:]) // 8, inputs], "int8")
+            for group, scales in (-1, [outputs]), (64, [inputs // 64, outputs]):
+                x = paddle.empty([rows, inputs], "float16")
+                quant.weight_only_linear(x, packed, None, paddle.empty(scales, "float16"), weights, None, group)
+        else:
+            x = paddle.empty([rows, inputs], weights)
+            paddle.matmul(x, paddle.empty([inputs, outputs], weights))
+            paddle.matmul(x, paddle.empty([outputs, inputs], weights), transpose_y=True)
+
+
+def products() -> None:
+    """With its gradients, a product takes its operands each way round."""
+    for side, dtype in (4096, "float32"), (1000, "float32"), (511, "float32"), *((4096, each) for each in NARROW):
+        (variable(side, side, dtype=dtype) @ variable(side, side, dtype=dtype)).backward()
+
+
+def convolutions() -> None:
+    train(nn.Conv2D(64, 128, 3, padding=1, data_format="NHWC"), 32, 56, 56, 64)
+    train(nn.Conv2D(256, 256, 3, padding=2, dilation=2), 4, 256, 65, 65)
+    train(nn.Conv2D(96, 96, 7, padding=3, groups=96), 32, 96, 56, 56)
+    train(nn.Conv2D(96, 96, 3, padding=1, groups=96, data_format="NHWC"), 32, 56, 56, 96)
+    with paddle.amp.auto_cast():
+        train(nn.Sequential(nn.Conv2D(64, 64, 3, padding=1), separable(64, 128, 3, 2)), 32, 64, 56, 56)
+
+
+def attention() -> None:
+    for size, dtype in (64, "float32"), (128, "float16"):
+        q = variable(2, 1024, 16, size, dtype=dtype)
+        functional.scaled_dot_product_attention(q, q, q, is_causal=True).backward()
+    functional.scaled_dot_product_attention(q[:, :1], q, q)
+
+
+def elementwise() -> None:
+    for dtype in "float32", *NARROW:
+        x = variable(1024, 1023, dtype=dtype)
+        functional.silu(x + x[0]).t().contiguous().astype("float32").backward()
+    x = variable(1024, 1024)
+    (x.sin() ** x).tril().backward()
+    paddle.lgamma(x).backward()
+    paddle.where(x > 0, paddle.randn(x.shape), x % 3).astype("int64") // 3
+    paddle.fft.fft(x).abs()
+
+
+def reductions() -> None:
+    for dtype in "float32", "float16":
+        x = variable(4096, 4096, dtype=dtype)
+        for axis in None, 0, 1:
+            x.sum(axis), x.max(axis), x.argmax(axis)
+        functional.softmax(functional.layer_norm(x, 4096)).backward()
+
+
+def indexing() -> None:
+    x, rows = variable(4096, 256), paddle.zeros([4096], "int64")
+    paddle.take_along_axis(x[rows], rows[:, None], 1).backward()
+    x.cumsum(0), x.cumsum(1), x.argsort(1), x.topk(5), paddle.searchsorted(x, x)
+
+
+def windows() -> None:
+    x = variable(8, 64, 56, 56)
+    functional.avg_pool2d(x, 3, 2).backward()
+    functional.interpolate(x, scale_factor=2, mode="bilinear").backward()
+    functional.grid_sample(x, variable(8, 56, 56, 2))
+
+
+def routing() -> None:
+    types, text_index, image_index = (paddle.zeros([4096], "int32") for _ in range(3))
+    tokens, text, image = (paddle.empty([4096, 2560], "bfloat16") for _ in range(3))
+    ops.text_image_index_out(types, text_index, image_index)
+    ops.text_image_gather_scatter(tokens, text, image, types, text_index, image_index, True)
+
+
+BENCHMARKS = [*gpu_rows.NAMES, "resnet50_infer_eager", "mobilenetv3_train", "encoder_train", "lstm_train"]
+ENGINES = products, convolutions, attention, elementwise, reductions, indexing, windows, routing
+WORKLOADS: dict[str, Callable[[], None]] = {
+    **{name: partial(benchmark, name) for name in BENCHMARKS},
+    "bert_float16": mixed_bert,
+    **{
+        f"decode_{weights}_{rows}": partial(decode, weights, rows)
+        for weights in ("float32", "float16", "int8", "int4")
+        for rows in (1, 4)
+    },
+    **{each.__name__: each for each in (text_detector, text_recogniser, small_net, *ENGINES)},
+}
+
+
+def main(part: int = 0, parts: int = 1) -> None:
+    paddle.set_device("opencl")
+    for name in list(WORKLOADS)[part::parts]:
+        name_workload(name)
+        WORKLOADS[name]()
+        paddle.device.empty_cache()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
