@@ -1,5 +1,5 @@
-"""Whole models as jobs to time: `models.py NAME DEVICE`. Weights are random except for OCR's and the language model's;
-speed does not depend on them."""
+"""Whole models as jobs to time: `models.py NAME DEVICE [SHRINK]`. Weights are random except for OCR's and the language
+model's; speed does not depend on them."""
 
 import sys
 import tempfile
@@ -8,6 +8,7 @@ from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
 
+import gpu_rows
 import paddle
 from paddle import nn
 from paddle.vision import models
@@ -58,13 +59,20 @@ def resnet50_eager() -> Job:
     return lambda: model(images).numpy()
 
 
-def training(scores: Callable[[], paddle.Tensor], labels: paddle.Tensor, optimizer: paddle.optimizer.Optimizer) -> Job:
+def training(
+    scores: Callable[[], paddle.Tensor],
+    labels: paddle.Tensor,
+    optimizer: paddle.optimizer.Optimizer,
+    keep_gradients: bool = True,
+) -> Job:
+    """Two steps, and the last one's loss. Gradients are zeroed as is Paddle's default, or freed as is PyTorch's."""
+
     def job() -> object:
         for _ in range(2):
             loss = nn.functional.cross_entropy(scores(), labels)
             loss.backward()
             optimizer.step()
-            optimizer.clear_grad()
+            optimizer.clear_grad(keep_gradients)
         return loss.item()
 
     return job
@@ -74,6 +82,21 @@ def vision_training(make_model: Callable[[], nn.Layer], batch: int = 8, side: in
     model, images = make_model(), paddle.uniform([batch, 3, side, side])
     optimizer = paddle.optimizer.Momentum(1e-4, parameters=model.parameters(), weight_decay=1e-4)
     return training(lambda: model(images), paddle.randint(0, 1000, [batch]), optimizer)
+
+
+def resnet50_training(batch: int = 32, side: int = 224) -> Job:
+    model, images = models.resnet50(), paddle.uniform([batch, 3, side, side])
+    optimizer = paddle.optimizer.Momentum(1e-5, parameters=model.parameters())
+    return training(lambda: model(images), paddle.randint(0, 1000, [batch]), optimizer, keep_gradients=False)
+
+
+def bert_training(batch: int = 32, length: int = 128, dropout: float = 0.1) -> Job:
+    """A classifier on BERT-base."""
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, dropout, "gelu")
+    model = nn.Sequential(nn.Embedding(30522, 768), nn.TransformerEncoder(layer, 12), nn.Linear(768, 4))
+    words = paddle.randint(0, 30522, [batch, length])
+    optimizer = paddle.optimizer.AdamW(1e-5, parameters=model.parameters())
+    return training(lambda: model(words)[:, 0], words[:, 0] % 4, optimizer, keep_gradients=False)
 
 
 def lstm_training() -> Job:
@@ -129,12 +152,40 @@ def tiny_ops() -> Job:
     return job
 
 
+def repeated(op: Job) -> Job:
+    def job() -> None:
+        for _ in range(gpu_rows.CALLS):
+            op()
+        paddle.device.synchronize()
+
+    return job
+
+
+def convolution(form: gpu_rows.Convolution, shrink: int) -> Job:
+    function = getattr(nn.functional, f"conv{len(form.x) - 2}d" + "_transpose" * form.transposed)
+    inputs = [paddle.randn(shape).astype(form.dtype) for shape in (gpu_rows.shrunk(form.x, shrink), form.filter)]
+    for each in inputs:
+        each.stop_gradient = False
+    forward = partial(function, *inputs, **form.options())
+    gradient = paddle.ones_like(forward())
+    return repeated(lambda: paddle.grad(forward(), inputs, gradient))
+
+
+def gpu_job(name: str, shrink: int) -> Job:
+    if name in gpu_rows.PRODUCTS:
+        return repeated(partial(paddle.matmul, *map(paddle.randn, gpu_rows.operands(name, shrink))))
+    if name in gpu_rows.CONVOLUTIONS:
+        return convolution(gpu_rows.CONVOLUTIONS[name], shrink)
+    shape = gpu_rows.shrunk(gpu_rows.MODELS[name], shrink)
+    if name == "resnet50_infer_32":
+        return resnet50_predictor(shape)
+    return (bert_training if name == "bert_train" else resnet50_training)(shape[0], shape[-1])
+
+
 JOBS: dict[str, Callable[[], Job]] = {
     "ocr_det": partial(ocr, "det", SHAPES["ocr_det"]),
     "ocr_rec": partial(ocr, "rec", SHAPES["ocr_rec"]),
     "resnet50_infer": partial(resnet50_predictor, SHAPES["resnet50_infer"]),
-    "resnet50_infer_32": partial(resnet50_predictor, SHAPES["resnet50_infer_32"]),
-    "resnet50_train_32": partial(vision_training, models.resnet50, 32, 224),
     "resnet50_infer_eager": resnet50_eager,
     "resnet18_train": partial(vision_training, models.resnet18),
     "mobilenetv3_train": partial(vision_training, models.mobilenet_v3_small),
@@ -145,10 +196,10 @@ JOBS: dict[str, Callable[[], Job]] = {
 }
 
 
-def prepare(name: str, device: str) -> Job:
+def prepare(name: str, device: str, shrink: str = "1") -> Job:
     paddle.set_device(device)
     paddle.base.core.set_num_threads(THREADS)
-    return JOBS[name]()
+    return JOBS[name]() if name in JOBS else gpu_job(name, int(shrink))
 
 
 if __name__ == "__main__":

@@ -71,10 +71,4 @@ def onnx_job(name: str, runtime: str) -> Job:
 
 
 if __name__ == "__main__":
-    name, runtime = sys.argv[1:]
-    if runtime == "torch":
-        import torch_rivals
-
-        serve(lambda: torch_rivals.resnet50_job(SHAPES["resnet50_infer_32"], "train" in name))
-    else:
-        serve(lambda: onnx_job(name, runtime))
+    serve(lambda: onnx_job(*sys.argv[1:]))

@@ -12,8 +12,9 @@ import tempfile
 import time
 from importlib.util import find_spec
 from pathlib import Path
-from shutil import which
-from statistics import median
+from statistics import geometric_mean, median
+
+import gpu_rows
 
 FOLDER = Path(__file__).resolve().parent
 ROUNDS = 9
@@ -36,10 +37,13 @@ MODEL_TARGETS: dict[str, dict[str, float]] = {
     "llm_generate": {"cpu": 2},
     "tiny_ops": {"cpu": 0.5},
 }
-TORCH_MODEL_TARGETS = {"resnet50_infer_32": {"torch": 0.9}, "resnet50_train_32": {"torch": 0.7}}
 ALL_REDUCE_TARGET = 0.7
 MEMORY_TARGET = 1.5
-HAS_TORCH = find_spec("torch") is not None and which("nvidia-smi") is not None
+# Run apart, so that this process holds no device of Paddle's.
+FIRST_DEVICE = """
+from paddle_opencl import _native
+print(*next((each.kind, each.name) for each in _native.devices() if each.visible_as == 0), sep="\\t")
+"""
 Row = tuple[str, float, float]  # a label, a speed and its target
 
 
@@ -49,27 +53,47 @@ def verdict(speed: float | None, target: float | None) -> str:
     return f"{speed:6.2f}" + ("" if target is None else f"  {'meets' if speed >= target else 'MISSES'} {target}")
 
 
-def torch_seconds(name: str) -> float | None:
+def find_torch_device() -> str | None:
+    """PyTorch's GPU, if both sides have one. Says which, or why not."""
+    finished = subprocess.run([sys.executable, "-c", FIRST_DEVICE], capture_output=True, text=True)
+    if finished.returncode != 0:
+        sys.exit("There is no OpenCL device to time. Run `python -m paddle_opencl` for help.")
+    kind, name = finished.stdout.splitlines()[-1].split("\t")
+    if "GPU" not in kind:
+        reason = f"{name} is no GPU"
+    elif not (find_spec("torch") and find_spec("torchvision")):
+        reason = f"install torch and torchvision for {name} with {sys.executable} -m pip"
+    else:
+        import torch_rivals
+
+        for device, theirs in torch_rivals.gpus().items():
+            print(f"We run on {name}, and PyTorch on {theirs}")
+            return device
+        reason = "this PyTorch can use no GPU"
+    print(f"The rows beside PyTorch are skipped: {reason}")
+    return None
+
+
+def torch_seconds(name: str, device: str) -> float | None:
     import torch_rivals
 
-    return torch_rivals.seconds(name)
+    return torch_rivals.seconds(name, device)
 
 
-def time_engines(program: Path, only: str) -> None:
+def time_engines(program: Path, only: str, torch_device: str | None) -> None:
     command = [str(program), f"--benchmark_filter={only}", "--benchmark_format=json"]
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     if not output:
         return
     report = json.loads(output)
     device = report["context"]["device"]
-    beside_torch = "NVIDIA" in device and HAS_TORCH
     print(f"Engines on {device}, beside its own copy and {report['context']['openblas']}")
     for case in report["benchmarks"]:
         name = case["name"].split("/iterations")[0]
         unit = "GB/s" if "GB/s" in case else "GFLOP/s"
         kind = name.split("/")[0]
         line = f"{name:78}{case[unit]:8.1f} {unit:8}{verdict(case.get('speed'), ENGINE_TARGETS.get(kind)):20}"
-        if beside_torch and (rival := torch_seconds(name)):
+        if torch_device and (rival := torch_seconds(name, torch_device)):
             line += f"PyTorch:{verdict(rival / (case['real_time'] / 1e3), TORCH_TARGETS.get(kind))}"
         print(line.rstrip())
 
@@ -77,9 +101,8 @@ def time_engines(program: Path, only: str) -> None:
 class Worker:
     """A process that holds one model on one device."""
 
-    def __init__(self, name: str, device: str) -> None:
-        script = "models.py" if device in ("cpu", "opencl") else "peers.py"
-        command = [sys.executable, str(FOLDER / script), name, device]
+    def __init__(self, script: str, *arguments: str) -> None:
+        command = [sys.executable, str(FOLDER / script), *arguments]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, text=True, bufsize=1, **pipes)  # type: ignore[call-overload]
         self.peak = 0.0
@@ -97,27 +120,48 @@ class Worker:
         self.process.communicate()
 
 
-def report(label: str, pairs: list[tuple[float, float]], target: float, note: str = "") -> Row:
+def in_turns(ours: Worker, rival: Worker) -> list[tuple[float, float]]:
+    return [(ours.seconds(), rival.seconds()) for _ in range(1 + ROUNDS)][1:]
+
+
+def report(label: str, pairs: list[tuple[float, float]], target: float | None, note: str = "") -> float:
     times = "".join(f"{median(each) * 1e3:8.1f} ms" for each in zip(*pairs))
     speed = median(theirs / ours for ours, theirs in pairs)
     print(f"{label:36}{times}{verdict(speed, target):20}{note}".rstrip(), flush=True)
-    return label, speed, target
+    return speed
 
 
 def time_model(name: str, targets: dict[str, float]) -> list[Row]:
     # A compiler's memory is no part of the model's, so a first process fills the program cache.
-    first = Worker(name, "opencl")
+    first = Worker("models.py", name, "opencl")
     first.seconds()
     first.close()
-    ours, rows = Worker(name, "opencl"), []
+    ours, rows = Worker("models.py", name, "opencl"), []
     for device, target in targets.items():
-        rival = Worker(name, device)
-        pairs = [(ours.seconds(), rival.seconds()) for _ in range(1 + ROUNDS)][1:]
+        rival = Worker("models.py" if device == "cpu" else "peers.py", name, device)
+        pairs = in_turns(ours, rival)
         rival.close()
         memory = ours.peak / rival.peak
         note = f"{memory:6.2f}  {'meets' if memory <= MEMORY_TARGET else 'MISSES'} {MEMORY_TARGET}"
-        rows.append(report(f"{name} / {device}", pairs, target, note if device == "cpu" else ""))
+        label = f"{name} / {device}"
+        rows.append((label, report(label, pairs, target, note if device == "cpu" else ""), target))
     ours.close()
+    return rows
+
+
+def time_beside_torch(only: str, device: str, shrink: int) -> list[Row]:
+    speeds = {}
+    for name in filter(re.compile(only).search, gpu_rows.NAMES):
+        ours = Worker("models.py", name, "opencl", str(shrink))
+        rival = Worker("torch_rivals.py", name, device, str(shrink))
+        speeds[name] = report(f"{name} / torch", in_turns(ours, rival), gpu_rows.TARGETS.get(name))
+        ours.close()
+        rival.close()
+    rows = [(f"{name} / torch", speeds[name], target) for name, target in gpu_rows.TARGETS.items() if name in speeds]
+    if speeds.keys() >= gpu_rows.CONVOLUTIONS.keys():
+        label, mean = "conv, geometric mean / torch", geometric_mean(speeds[name] for name in gpu_rows.CONVOLUTIONS)
+        print(f"{label:58}{verdict(mean, gpu_rows.CONVOLUTIONS_TARGET)}")
+        rows.append((label, mean, gpu_rows.CONVOLUTIONS_TARGET))
     return rows
 
 
@@ -129,7 +173,8 @@ def time_all_reduce() -> Row:
         finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if finished.returncode != 0:
             sys.exit(finished.stdout + finished.stderr)
-        return report("all_reduce / gloo", json.loads(Path(folder, "times.json").read_text()), ALL_REDUCE_TARGET)
+        label, pairs = "all_reduce / gloo", json.loads(Path(folder, "times.json").read_text())
+        return label, report(label, pairs, ALL_REDUCE_TARGET), ALL_REDUCE_TARGET
 
 
 def main() -> None:
@@ -137,12 +182,16 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default=".", help="a regular expression for the names of the cases")
     parser.add_argument("--engines", type=Path, default=FOLDER.parent / "build/develop/engine_benchmarks")
     parser.add_argument("--chart", type=Path, help="draw the models' speeds into this picture")
+    parser.add_argument("--torch", choices=["cuda", "xpu", "cpu"], help="PyTorch's device; by default its GPU, if any")
+    parser.add_argument("--shrink", type=int, default=1, help="divide the batches of the rows beside PyTorch")
     options = parser.parse_args()
-    time_engines(options.engines, options.only)
+    torch_device = options.torch or find_torch_device()
+    time_engines(options.engines, options.only, torch_device)
     print(f"\n{'Model / rival':36}{'ours':>11}{'rival':>11}{'speed':>6}{'':14}peak memory over cpu")
     rows = []
-    for name, targets in (MODEL_TARGETS | (TORCH_MODEL_TARGETS if HAS_TORCH else {})).items():
+    for name, targets in MODEL_TARGETS.items():
         rows += time_model(name, targets) if re.search(options.only, name) else []
+    rows += time_beside_torch(options.only, torch_device, options.shrink) if torch_device else []
     rows += [time_all_reduce()] if re.search(options.only, "all_reduce") else []
     if options.chart and rows:
         import chart

@@ -1,16 +1,28 @@
-"""The cases of engines.cc in PyTorch, which on an NVIDIA card means cuBLAS, cuDNN and its own elementwise kernels."""
+"""The cases of engines.cc and gpu_rows.py in PyTorch, which on a GPU means its vendor's libraries.
+`torch_rivals.py NAME DEVICE SHRINK` answers as models.py does."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import gpu_rows
 import torch
+from serving import THREADS, Job, serve
+from torch import nn
 from torch.nn import functional, grad
 from torch.utils.benchmark import Timer
 
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
+
+
+def gpus() -> dict[str, str]:
+    """The names of those that PyTorch can use, by its word for their kind. ROCm's is `cuda` too."""
+    kinds = {kind: getattr(torch, kind) for kind in ("cuda", "xpu") if hasattr(torch, kind)}
+    return {kind: module.get_device_name() for kind, module in kinds.items() if module.is_available()}
 
 
 def work_for(case: str, size: dict[str, int], device: str) -> Callable[[], Any] | None:
@@ -51,29 +63,73 @@ def work_for(case: str, size: dict[str, int], device: str) -> Callable[[], Any] 
     }.get(case)
 
 
-def seconds(name: str, device: str = "cuda") -> float | None:
+def seconds(name: str, device: str) -> float | None:
     """`name` is a case and its sizes, such as gemm/n:512/ta:0/tb:1."""
     case, *fields = name.split("/")
     work = work_for(case, {key: int(value) for key, value in (field.split(":") for field in fields)}, device)
-    return work and float(Timer("work()", globals={"work": work}).blocked_autorange().median)
+    if work is None:
+        return None
+    timer = Timer("job()", globals={"job": repeated(work, device)}, num_threads=THREADS)
+    return float(timer.blocked_autorange().median) / gpu_rows.CALLS
 
 
-def resnet50_job(shape: list[int], training: bool, device: str = "cuda") -> Callable[[], object]:
-    """The work of models.py: one eager inference from and to the host, or two training steps."""
-    from torchvision.models import resnet50
+def repeated(op: Job, device: str) -> Job:
+    def job() -> None:
+        for _ in range(gpu_rows.CALLS):
+            op()
+        getattr(torch, device).synchronize()
 
-    model, images = resnet50().to(device).train(training), torch.rand(shape)
-    torch.set_grad_enabled(training)
-    if not training:
-        return lambda: model(images.to(device)).cpu()
-    images, labels = images.to(device), torch.randint(0, 1000, shape[:1], device=device)
-    optimizer = torch.optim.SGD(model.parameters(), 1e-4, momentum=0.9, weight_decay=1e-4)
+    return job
 
+
+def convolution(form: gpu_rows.Convolution, shrink: int, device: str) -> Job:
+    function = getattr(functional, "conv" + "_transpose" * form.transposed + f"{len(form.x) - 2}d")
+    shapes, dtype = (gpu_rows.shrunk(form.x, shrink), form.filter), getattr(torch, form.dtype)
+    inputs = [torch.randn(shape, dtype=dtype, device=device, requires_grad=True) for shape in shapes]
+    forward = partial(function, *inputs, **form.options())
+    gradient = torch.ones_like(forward())
+    return repeated(lambda: torch.autograd.grad(forward(), inputs, gradient), device)
+
+
+def training(scores: Callable[[], torch.Tensor], labels: torch.Tensor, optimizer: torch.optim.Optimizer) -> Job:
     def job() -> object:
         for _ in range(2):
-            optimizer.zero_grad()
-            (loss := functional.cross_entropy(model(images), labels)).backward()
+            (loss := functional.cross_entropy(scores(), labels)).backward()
             optimizer.step()
+            optimizer.zero_grad()
         return loss.item()
 
     return job
+
+
+def resnet50(shape: list[int], trains: bool, device: str) -> Job:
+    """Inference is eager, from and to the host."""
+    from torchvision import models
+
+    model, images = models.resnet50().to(device).train(trains), torch.rand(shape)
+    torch.set_grad_enabled(trains)
+    if not trains:
+        return lambda: model(images.to(device)).cpu()
+    images, labels = images.to(device), torch.randint(0, 1000, shape[:1], device=device)
+    return training(lambda: model(images), labels, torch.optim.SGD(model.parameters(), 1e-5, momentum=0.9))
+
+
+def bert_training(shape: list[int], device: str) -> Job:
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, 0.1, "gelu", batch_first=True)
+    model = nn.Sequential(nn.Embedding(30522, 768), nn.TransformerEncoder(layer, 12), nn.Linear(768, 4)).to(device)
+    words = torch.randint(0, 30522, shape, device=device)
+    return training(lambda: model(words)[:, 0], words[:, 0] % 4, torch.optim.AdamW(model.parameters(), 1e-5))
+
+
+def gpu_job(name: str, device: str, shrink: int) -> Job:
+    if name in gpu_rows.PRODUCTS:
+        a, b = (torch.randn(shape, device=device) for shape in gpu_rows.operands(name, shrink))
+        return repeated(lambda: a @ b, device)
+    if name in gpu_rows.CONVOLUTIONS:
+        return convolution(gpu_rows.CONVOLUTIONS[name], shrink, device)
+    shape = gpu_rows.shrunk(gpu_rows.MODELS[name], shrink)
+    return bert_training(shape, device) if name == "bert_train" else resnet50(shape, name == "resnet50_train", device)
+
+
+if __name__ == "__main__":
+    serve(lambda: gpu_job(sys.argv[1], sys.argv[2], int(sys.argv[3])))

@@ -1,0 +1,62 @@
+"""The work that a GPU does both here and in PyTorch. A first axis is a batch, which `shrink` divides for a trial."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Shape = tuple[int, ...]
+CALLS = 20  # of an op between two waits
+
+
+class Convolution(NamedTuple):
+    """With both of its gradients."""
+
+    x: Shape
+    filter: Shape
+    stride: int = 1
+    groups: int = 1
+    dtype: str = "float32"
+    transposed: bool = False
+
+    def options(self) -> dict[str, int]:
+        return {"stride": self.stride, "padding": (self.filter[-1] - 1) // 2, "groups": self.groups}
+
+
+PRODUCTS: dict[str, tuple[Shape, Shape]] = {
+    "gemm/4096": ((4096, 4096), (4096, 4096)),
+    "gemm/4096x768x3072": ((4096, 768), (768, 3072)),
+    "gemm/1000": ((1000, 1000), (1000, 1000)),
+    "gemm/16x4096x4096": ((16, 4096), (4096, 4096)),
+    "gemm/batched_128x64x128": ((384, 128, 64), (384, 64, 128)),
+}
+CONVOLUTIONS = {
+    "conv/7x7_stem": Convolution((32, 3, 224, 224), (64, 3, 7, 7), stride=2),
+    "conv/3x3_64@56": Convolution((32, 64, 56, 56), (64, 64, 3, 3)),
+    "conv/3x3_256@14": Convolution((32, 256, 14, 14), (256, 256, 3, 3)),
+    "conv/3x3_512@7": Convolution((32, 512, 7, 7), (512, 512, 3, 3)),
+    "conv/3x3_stride2": Convolution((32, 128, 56, 56), (128, 128, 3, 3), stride=2),
+    "conv/1x1_64to256@56": Convolution((32, 64, 56, 56), (256, 64, 1, 1)),
+    "conv/1x1_1024to256@14": Convolution((32, 1024, 14, 14), (256, 1024, 1, 1)),
+    "conv/3x3_256@14_float16": Convolution((32, 256, 14, 14), (256, 256, 3, 3), dtype="float16"),
+    "conv/depthwise_3x3": Convolution((64, 144, 56, 56), (144, 1, 3, 3), groups=144),
+    "conv/depthwise_5x5": Convolution((64, 240, 14, 14), (240, 1, 5, 5), groups=240),
+    "conv/groups_32": Convolution((32, 256, 28, 28), (256, 8, 3, 3), groups=32),
+    "conv/transposed": Convolution((32, 128, 32, 32), (128, 64, 4, 4), stride=2, transposed=True),
+    "conv/3d": Convolution((4, 32, 32, 32, 32), (32, 32, 3, 3, 3)),
+}
+MODELS = {"resnet50_train": (32, 3, 224, 224), "bert_train": (32, 128), "resnet50_infer_32": (32, 3, 224, 224)}
+
+# PyTorch's time over ours. The convolutions have one target together, for their geometric mean.
+TARGETS = dict.fromkeys(PRODUCTS, 0.85) | {"resnet50_train": 0.8, "bert_train": 0.8, "resnet50_infer_32": 1.0}
+CONVOLUTIONS_TARGET = 0.8
+NAMES = [*PRODUCTS, *CONVOLUTIONS, *MODELS]
+
+
+def shrunk(shape: Shape, shrink: int) -> list[int]:
+    return [max(shape[0] // shrink, 1), *shape[1:]]
+
+
+def operands(name: str, shrink: int) -> list[list[int]]:
+    """The shapes of a product's."""
+    a, b = PRODUCTS[name]
+    return [shrunk(a, shrink), shrunk(b, shrink if len(b) > 2 else 1)]
