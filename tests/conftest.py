@@ -34,7 +34,9 @@ def pytest_collection_modifyitems(config, items):
         "huge": config.getoption("-m") == "huge",
         "large": not config.getoption("--skip-large"),
     }
-    items[:] = [item for item in items if all(wanted.get(mark.name, True) for mark in item.iter_markers())]
+    kept = {item: all(wanted.get(mark.name, True) for mark in item.iter_markers()) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not kept[item]])
+    items[:] = [item for item in items if kept[item]]
 
 
 @pytest.fixture(autouse=True)

@@ -44,7 +44,16 @@ def test_the_tuner_saves_a_file(tmp_path, monkeypatch):
     version, *choices = file.read_text().split()
     assert version == "version=1"
     assert "winograd=0" in choices
-    assert len(choices) > 1
+    script = 'from paddle_opencl import _native\nfor row in _native.table("knobs"): print(row[1], row[3])'
+    offered = dict(line.split() for line in run_script(script).stdout.splitlines())
+    chosen = dict(choice.split("=") for choice in choices)
+    assert len(chosen) == len(choices) > 1
+    assert chosen.keys() == offered.keys()
+    assert all(value in offered[name].split(",") for name, value in chosen.items())
+    # The file decides the order of a sum just as its lines would as settings.
+    tuned = run_script(PRODUCT).stdout.split()[1]
+    file.unlink()
+    assert run_script(PRODUCT, PADDLE_OPENCL_OVERRIDE=",".join(choices)).stdout.split()[1] == tuned
 
 
 def tune(folder, *arguments, status=0, override="shape=cpu"):

@@ -32,6 +32,7 @@ class Op:
     empty: Union[bool, str] = True  # or why the batch cannot be 0
     extremes: Optional[float] = None  # for elementwise ops: the size below which only absolute error counts
     rounds: float = 1  # how often the op must round between kernels, or by how much it amplifies rounding
+    rounds_to: Optional[str] = None  # the dtype of a result that is narrower than the inputs
     engine: bool = False  # runs in every dtype, and on every test device
     large: bool = False
 
@@ -115,7 +116,9 @@ def as_view(array):
 
 
 def check(op, arrays, results, gradients):
-    precision = max([TOLERANCES[x.dtype.name] for x in [*arrays, *results] if inexact(x)], default=0) * op.rounds
+    # Not from the results' dtypes, or a wrong one would loosen it. Floats that no input accounts for are float32.
+    given = [x.dtype.name for x in arrays if inexact(x)] + ([op.rounds_to] if op.rounds_to else [])
+    precision = max(TOLERANCES[name] for name in given or ["float32"]) * op.rounds
     expected = op.expected(arrays)
     assert len(results) == len(expected)
     for i, (result, wanted) in enumerate(zip(results, expected)):
