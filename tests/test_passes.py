@@ -6,7 +6,7 @@ import paddle.nn.functional as F
 import pytest
 from paddle import nn
 
-from harness import assert_close, measuring, to_numpy
+from harness import assert_close, measuring, run_script, to_numpy
 
 PASSES = ["fold_constants", "channels_last", "fuse_epilogue", "fuse_elementwise", "winograd", "pack_weights"]
 WINOGRAD = 5e-5  # its transforms amplify rounding
@@ -41,13 +41,18 @@ def conv(inputs=16, outputs=16, taps=3, **options):
     return nn.Conv2D(inputs, outputs, taps, **{"padding": taps // 2} | options)
 
 
+def config_for(folder):
+    config = paddle.inference.Config(str(folder / "net.json"), str(folder / "net.pdiparams"))
+    config.enable_custom_device("opencl")
+    config.disable_glog_info()
+    return config
+
+
 @pytest.fixture
 def predict(tmp_path):
     def predictor_for(net, specs, without=()):
         paddle.jit.save(net, str(tmp_path / "net"), specs)
-        config = paddle.inference.Config(str(tmp_path / "net.json"), str(tmp_path / "net.pdiparams"))
-        config.enable_custom_device("opencl")
-        config.disable_glog_info()
+        config = config_for(tmp_path)
         for name in without:
             config.delete_pass(f"opencl_{name}_pass")
         return paddle.inference.create_predictor(config)
@@ -65,10 +70,11 @@ def predict(tmp_path):
             for name, tensor in zip(predictor.get_input_names(), inputs):
                 predictor.get_input_handle(name).share_external_data(tensor)
             predictor.run()
+        assert len(predictor.get_output_names()) == len(expected)
         for name, wanted in zip(predictor.get_output_names(), expected):
             found = predictor.get_output_handle(name).copy_to_cpu()
             assert_close(found, to_numpy(wanted), tolerance or (1e-5 if "winograd" in without else WINOGRAD))
-        return {name: n for name, n in moved["launches"].items() if not name.startswith("assign")}
+        return {name: n for name, n in moved["launches"].items() if not name.startswith(("assign", "npu_identity"))}
 
     return run
 
@@ -269,8 +275,122 @@ def test_a_norm_that_measures_its_batch_is_not_folded(predict):
 
 def test_operands_from_an_op_that_falls_back(predict):
     paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
-    predict(Net(lambda parts, x, y: paddle.i1(paddle.tanh(paddle.i1(x) * 2) + 1) + y))
+    predict(Net(lambda parts, x, y: paddle.logcumsumexp(paddle.tanh(paddle.cummax(x, 1)[0] * 2) + 1, 1) + y))
 
 
 def test_a_clone_answers_alike(predict):
     predict(block_net(), adjust=lambda predictor: predictor.clone())
+
+
+def test_what_changes_nothing_is_dropped(predict):
+    def idle(parts, x, y):
+        x = F.dropout(x.transpose([1, 2, 0, 3]).transpose([2, 0, 1, 3]), training=False).astype("float32") * 1
+        return F.dropout(x, 0.25, training=False, mode="downscale_in_infer").transpose([1, 0, 2, 3]).T
+
+    assert predict(Net(idle)) == {"scale": 1, "transpose": 1}
+
+
+@pytest.mark.parametrize("through", ["float16", "bfloat16", "int32", "int8", "bool"])
+def test_a_cast_there_and_back_still_rounds(predict, through):
+    predict(Net(lambda parts, x, y: (x * 9).astype(through).astype("float32") + y), tolerance=1e-6)
+
+
+def test_integer_arithmetic_is_not_merged(predict):
+    predict(Net(lambda parts, x, y: paddle.scale(paddle.scale((x * 9).astype("int32"), 0.5), 4, 1) * 3))
+
+
+@pytest.mark.parametrize("without", [[], ["place_inputs"]])
+def test_outputs_that_are_inputs_weights_or_each_other(predict, without):
+    def outputs(parts, x, y):
+        weights, same = parts[0].value, x * y
+        twins = same, x * y, F.dropout(x * y, training=False), paddle.assign(same), same * 1
+        return *twins, F.dropout(x, training=False), x + 1, weights + 0.5, weights * 1, weights.exp(), weights.exp()
+
+    predict(Net(outputs, Constant(3)), without=without)
+
+
+def test_an_output_that_is_an_input_plus_a_number_is_saved_whole(tmp_path):
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+            x, executor = paddle.static.data("x", [2]), paddle.static.Executor()
+            paddle.static.save_inference_model(str(tmp_path / "net"), [x], [x + 0.5], executor)
+    finally:
+        paddle.disable_static()
+    assert paddle.inference.create_predictor(config_for(tmp_path)).run([paddle.ones([2])])[0].tolist() == [1.5, 1.5]
+
+
+@pytest.mark.parametrize(("dtype", "factor", "size"), [("float16", 1e-5, 1e3), ("float32", 1e-42, 1e30)])
+def test_a_factor_that_would_underflow_the_weights_is_not_folded(predict, dtype, factor, size):
+    layer = nn.Linear(64, 8, bias_attr=False).to(dtype=dtype)
+    net = Net(lambda parts, x, y: parts[0](x * size) * factor**0.5 * factor**0.5, layer)
+    predict(net, (4, 64), dtype=dtype, tolerance=4e-3 if dtype == "float16" else 1e-5)
+
+
+def test_a_window_that_overhangs_the_padded_image(predict):
+    predict(Net(lambda parts, x, y: F.relu(parts[0](x)), conv(1, 40, stride=2, padding=[1, 2, 0, 1])), (2, 1, 1, 1))
+
+
+def test_another_dtype_is_named(tmp_path):
+    paddle.jit.save(nn.Linear(4, 4), str(tmp_path / "net"), [paddle.static.InputSpec([None, 4])])
+    with pytest.raises(ValueError, match="float64 and float32"):
+        paddle.inference.create_predictor(config_for(tmp_path)).run([paddle.ones([2, 4]).astype("float64")])
+
+
+def test_a_chain_of_any_length_takes_few_programs(predict):
+    def chain(parts, x, y):
+        for _ in range(320):
+            x = paddle.tanh(x * y) - y * y
+        return x
+
+    with measuring() as moved:
+        assert sum(predict(Net(chain), (8,), (8,), tolerance=1e-3).values()) < 50
+    assert moved["program_builds"] + moved["program_loads"] < 12
+
+
+def test_a_saved_optimised_model_loads_in_a_new_process(tmp_path):
+    net, x = block_net().eval(), paddle.ones([1, 16, 5, 5])
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec(x.shape)] * 2)
+    config = config_for(tmp_path)
+    config.enable_save_optim_model(True)
+    paddle.inference.create_predictor(config)
+    script = """
+        import os, paddle_opencl
+        os.chdir(os.environ["FOLDER"])
+        config = paddle.inference.Config("./net.json", "./net.pdiparams")
+        config.enable_custom_device("opencl")
+        config.use_optimized_model(True)
+        np.save("found", paddle.inference.create_predictor(config).run([paddle.ones([1, 16, 5, 5])] * 2)[0].numpy())
+        assert paddle_opencl.stats()["launches"]["opencl_conv2d"] == 3
+    """
+    assert "opencl_pack_weights_pass" not in run_script(script, FOLDER=tmp_path).stderr
+    assert_close(np.load(tmp_path / "found.npy"), net(x, x)[0].numpy(), WINOGRAD)
+
+
+@pytest.mark.parametrize("length", [32, None])
+def test_attention_that_was_saved_here_runs_on_stock_paddles_cpu(tmp_path, length):
+    def attention(parts, x, y):
+        few = x[:, :, :2]
+        with paddle.nn.attention.sdpa_kernel(paddle.nn.attention.SDPBackend.MATH):
+            plain = F.scaled_dot_product_attention(x, x, x, is_causal=True)
+        return (
+            F.scaled_dot_product_attention(x, few, few, is_causal=True, training=False),
+            F.scaled_dot_product_attention(x, x, x, y, scale=0.2, training=False),
+            F.flash_attention.flash_attention(x[:, -5:], x, x, causal=True, training=False)[0],
+            plain,
+        )
+
+    inputs = [RNG.standard_normal(shape).astype("float32") for shape in [(2, 32, 4, 8), (2, 1, 32, 32)]]
+    specs = [paddle.static.InputSpec(shape) for shape in [[None, length, 4, 8], [None, 1, length, length]]]
+    expected = Net(attention).eval()(*map(paddle.to_tensor, inputs))
+    paddle.jit.save(Net(attention).eval(), str(tmp_path / "net"), specs)
+    np.savez(tmp_path / "inputs", *inputs)
+    script = """
+        import os
+        os.chdir(os.environ["FOLDER"])
+        assert paddle.get_device() == "cpu"
+        np.savez("found", *paddle.jit.load("./net")(*map(paddle.to_tensor, np.load("inputs.npz").values())))
+    """
+    run_script(script, FOLDER=tmp_path, CUSTOM_DEVICE_ROOT=tmp_path)
+    for found, wanted in zip(np.load(tmp_path / "found.npz").values(), expected):
+        assert_close(found, wanted.numpy(), 1e-5)

@@ -10,8 +10,6 @@ namespace {
 const std::vector kToLast{0, 2, 3, 1};
 const std::vector kToFirst{0, 3, 1, 2};
 
-bool is_image(Value value) { return is_float(value) && shape_of(value).size() == 4 && is_stable(value); }
-
 pir::Type permuted_type(Value value, const std::vector<int>& order) {
   Dims shape;
   for (const int axis : order) shape.push_back(shape_of(value)[axis]);
@@ -26,7 +24,7 @@ class Turner {
   void visit(Op op) {
     if (op->num_results() == 0 || !is_image(op->result(0))) return;
     const std::string name = name_of(op);
-    if (const auto linear = Linear::of(op)) {
+    if (const auto linear = Linear::of(graph_, op)) {
       if (linear->kind == Linear::Kind::kMatmul || linear->holder != op || linear->output_axis() != 1) return;
       const bool packs =
           compute::packed_layout(linear->form(), shape_of(linear->weights())) != compute::FilterLayout::kPlain;
@@ -45,6 +43,7 @@ class Turner {
   }
 
  private:
+  bool is_image(Value value) const { return is_float(value) && shape_of(value).size() == 4 && graph_.is_stable(value); }
   bool is_turned(Value value) const { return turned_.contains(value.defining_op()); }
 
   // Whether the first operands of `holder` are worth turning, and can be.
@@ -52,7 +51,7 @@ class Turner {
     bool any_turned = false;
     for (int i = 0; i < operands; ++i) {
       const Value value = holder->operand_source(i);
-      if (!is_image(value) && !is_constant(value) && !is_single(value)) return false;
+      if (!is_image(value) && !graph_.is_constant(value) && !is_single(value)) return false;
       any_turned = any_turned || is_turned(value);
     }
     return any_turned;
@@ -66,7 +65,7 @@ class Turner {
     Op list = op->operand_source(0).defining_op();
     Op axis = op->operand_source(1).defining_op();
     if (name_of(list) != "combine" || name_of(axis) != "full" || only_reader(list->result(0)) != op ||
-        !std::ranges::all_of(list->operands_source(), is_image) ||
+        !std::ranges::all_of(list->operands_source(), [&](Value value) { return is_image(value); }) ||
         !suits(list, static_cast<int>(list->num_operands()))) {
       return;
     }
@@ -99,7 +98,7 @@ class Turner {
   Value turned(Value value, Op reader) {
     if (is_turned(value)) return turned_.at(value.defining_op());
     if (is_single(value)) return value;
-    if (is_constant(value))
+    if (graph_.is_constant(value))
       return graph_.add_constant(permuted(graph_.constant(value), {kToLast.begin(), kToLast.end()}), value);
     Value& copy = copies_[value];
     if (!copy)

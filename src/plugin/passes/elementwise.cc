@@ -36,14 +36,14 @@ const std::map<std::string, Form>& forms() {
 
 std::optional<Elementwise> as_elementwise(const Graph& graph, Op op) {
   const auto form = forms().find(name_of(op));
-  if (form == forms().end() || !is_float(op->result(0)) || !is_stable(op->result(0))) return std::nullopt;
+  if (form == forms().end() || !is_float(op->result(0)) || !graph.is_stable(op->result(0))) return std::nullopt;
   Elementwise found{.formula = form->first, .tensors = form->second.tensors};
   for (int i = 0; std::cmp_less(i, op->num_operands()); ++i) {
     const Value operand = op->operand_source(i);
     if (i < found.tensors) {
-      if (!is_float(operand) || dtype_of(operand) != dtype_of(op->result(0)) || !is_stable(operand))
+      if (!is_float(operand) || dtype_of(operand) != dtype_of(op->result(0)) || !graph.is_stable(operand))
         return std::nullopt;
-    } else if (is_constant(operand)) {
+    } else if (graph.is_constant(operand)) {
       found.numbers.push_back(graph.constant(operand).values[0]);
     } else {
       return std::nullopt;
@@ -51,6 +51,7 @@ std::optional<Elementwise> as_elementwise(const Graph& graph, Op op) {
   }
   for (const std::string& name : form->second.attributes) found.numbers.push_back(number_of(op, name));
   if (std::ranges::any_of(found.numbers, [](double number) { return std::isnan(number); })) return std::nullopt;
+  if (found.formula == "clip" && found.numbers.at(0) > found.numbers.at(1)) return std::nullopt;  // its kernel refuses
   if (found.formula == "scale" && number_of(op, "bias_after_scale") == 0) found.formula = "scale_after_bias";
   if (found.formula == "gelu" && number_of(op, "approximate") != 0) found.formula = "gelu_tanh";
   return found;

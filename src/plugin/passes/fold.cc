@@ -8,6 +8,7 @@ namespace paddle_opencl::plugin {
 namespace {
 
 constexpr float kLargestFloat16 = 65504;
+constexpr float kSmallestFloat16 = 0x1p-14;  // that is normal
 
 // y = x * factor + term, for each channel.
 struct Affine {
@@ -31,8 +32,8 @@ struct Channels {
   int rank;
   int64_t count;
 
-  bool has_one_each(Value value) const {
-    if (!is_constant(value)) return false;
+  bool has_one_each(const Graph& graph, Value value) const {
+    if (!graph.is_constant(value)) return false;
     const Dims shape = shape_of(value);
     const int own = axis - (rank - shape.size());
     return shape.size() <= rank &&
@@ -46,7 +47,7 @@ struct Channels {
   }
 };
 
-bool is_frozen_norm(Op op) {
+bool is_frozen_norm(const Graph& graph, Op op) {
   if (name_of(op) != "batch_norm" && name_of(op) != "batch_norm_") return false;
   const bool frozen = number_of(op, "use_global_stats") != 0 ||
                       (number_of(op, "is_test") != 0 && number_of(op, "trainable_statistics") == 0);
@@ -54,9 +55,11 @@ bool is_frozen_norm(Op op) {
     if (!op->result(i).use_empty()) return false;
   }
   for (uint32_t i = 1; i < op->num_operands(); ++i) {
-    if (op->operand_source(i) && op->operand_source(i).type() && !is_constant(op->operand_source(i))) return false;
+    if (op->operand_source(i) && op->operand_source(i).type() && !graph.is_constant(op->operand_source(i)))
+      return false;
   }
-  return frozen && is_float(op->operand_source(0)) && is_stable(op->operand_source(0)) && is_stable(op->result(0));
+  return frozen && is_float(op->operand_source(0)) && graph.is_stable(op->operand_source(0)) &&
+         graph.is_stable(op->result(0));
 }
 
 void take_norm(const Graph& graph, Op norm, Affine& affine) {
@@ -75,7 +78,7 @@ void take_norm(const Graph& graph, Op norm, Affine& affine) {
 
 // Adds `op`, which reads x, to the function if it is such a function itself.
 bool take(const Graph& graph, Op op, Value x, const Channels& channels, Affine& affine) {
-  if (is_frozen_norm(op) && channel_axis(op, channels.rank) == channels.axis) {
+  if (is_frozen_norm(graph, op) && channel_axis(op, channels.rank) == channels.axis) {
     take_norm(graph, op, affine);
     return true;
   }
@@ -89,7 +92,7 @@ bool take(const Graph& graph, Op op, Value x, const Channels& channels, Affine& 
   if (step->tensors != 2) return false;
   const bool x_first = op->operand_source(0) == x;
   const Value other = op->operand_source(x_first ? 1 : 0);
-  if (!channels.has_one_each(other)) return false;
+  if (!channels.has_one_each(graph, other)) return false;
   const std::vector<float> values = graph.constant(other).values;
   if (step->formula == "add") {
     affine.then({1}, values);
@@ -109,16 +112,28 @@ bool fits(const HostTensor& tensor, Value like) {
   return std::ranges::all_of(tensor.values, [&](float value) { return std::abs(value) <= largest; });
 }
 
-HostTensor scaled_weights(const Graph& graph, const Linear& linear, const std::vector<double>& factors) {
+// Nothing if they overflow, or if a channel shrinks until its typical weight is subnormal and has lost digits.
+std::optional<HostTensor> scaled_weights(const Graph& graph, const Linear& linear, const std::vector<double>& factors) {
   HostTensor weights = graph.constant(linear.weights());
   const bool outputs_first = linear.kind == Linear::Kind::kMatmul ? number_of(linear.op, "transpose_y") != 0
                                                                   : linear.kind == Linear::Kind::kConvolution;
   const int64_t run = product(Dims(weights.shape.begin() + (outputs_first ? 1 : 2), weights.shape.end()));
+  std::vector<double> squares(factors.size());
   for (int64_t line = 0; line * run < std::ssize(weights.values); ++line) {
-    const double factor = factors[line % factors.size()];
-    for (float& value : std::span(weights.values).subspan(line * run, run)) value = static_cast<float>(value * factor);
+    const size_t channel = line % factors.size();
+    for (float& value : std::span(weights.values).subspan(line * run, run)) {
+      const double scaled = value * factors[channel];
+      squares[channel] += scaled * scaled;
+      value = static_cast<float>(scaled);
+    }
   }
-  return weights;
+  const double smallest =
+      dtype_of(linear.weights()).isa<pir::Float16Type>() ? kSmallestFloat16 : std::numeric_limits<float>::min();
+  const double each = static_cast<double>(weights.values.size()) / static_cast<double>(factors.size());
+  for (size_t c = 0; c < factors.size(); ++c) {
+    if (std::abs(factors[c]) < 1 && squares[c] > 0 && std::sqrt(squares[c] / each) < smallest) return std::nullopt;
+  }
+  return fits(weights, linear.weights()) ? std::optional(std::move(weights)) : std::nullopt;
 }
 
 void fold_into(Graph& graph, const Linear& linear) {
@@ -137,9 +152,9 @@ void fold_into(Graph& graph, const Linear& linear) {
   const HostTensor bias = channels.tensor(affine.terms);
   if (!fits(bias, sums)) return;
   if (std::ranges::count(affine.factors, 1.0) != channels.count) {
-    const HostTensor weights = scaled_weights(graph, linear, affine.factors);
-    if (!fits(weights, sums)) return;
-    graph.set_operand(linear.op, 1, graph.add_constant(weights, sums));
+    const auto weights = scaled_weights(graph, linear, affine.factors);
+    if (!weights) return;
+    graph.set_operand(linear.op, 1, graph.add_constant(*weights, sums));
   }
   Op last = end.defining_op();
   const Value biased = graph.add(last, "pd_op.add", {sums, graph.add_constant(bias, sums)}, {}, end.type());
@@ -166,9 +181,9 @@ void spell_out(Graph& graph, Op norm) {
 void fold_constants(Graph& graph) {
   for (Op op : graph.ops()) {
     if (!graph.has(op)) continue;
-    if (const auto linear = Linear::of(op)) {
+    if (const auto linear = Linear::of(graph, op)) {
       fold_into(graph, *linear);
-    } else if (is_frozen_norm(op)) {
+    } else if (is_frozen_norm(graph, op)) {
       spell_out(graph, op);
     }
   }

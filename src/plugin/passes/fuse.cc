@@ -11,6 +11,8 @@ namespace {
 // With more, a launch's arguments would outgrow what every device accepts.
 constexpr size_t kMostOperands = 11;
 constexpr int kMostAxes = 7;
+// Longer chains gain little more, and the time of the passes and of the compiler grows with their square.
+constexpr size_t kMostSteps = 32;
 
 // An elementwise op with those before it that have its shape and that nothing else reads.
 class Chain {
@@ -27,17 +29,7 @@ class Chain {
   size_t size() const { return steps_.size(); }
 
   // The tensors that it reads.
-  std::vector<Value> inputs() const {
-    std::vector<Value> found;
-    for (const auto& [op, step] : steps_ | std::views::reverse) {
-      for (int i = 0; i < step.tensors; ++i) {
-        const Value value = op->operand_source(i);
-        if (!contains(value.defining_op()) && !is_number(op, i) && std::ranges::count(found, value) == 0)
-          found.push_back(value);
-      }
-    }
-    return found;
-  }
+  const std::vector<Value>& inputs() const { return inputs_; }
 
   bool is_private(Value value) const {
     for (auto use = value.use_begin(); use != value.use_end(); ++use) {
@@ -71,26 +63,39 @@ class Chain {
   bool contains(Op op) const { return std::ranges::count(steps_, op, &std::pair<Op, Elementwise>::first) > 0; }
 
   // A constant with one element, beside a tensor that gives the result its rank.
-  static bool is_number(Op op, int position) {
+  bool is_number(Op op, int position) const {
     const Value value = op->operand_source(position);
-    if (op->num_operands() != 2 || !is_constant(value) || product(shape_of(value)) != 1) return false;
+    if (op->num_operands() != 2 || !graph_.is_constant(value) || product(shape_of(value)) != 1) return false;
     const Value other = op->operand_source(1 - position);
-    return is_float(other) && !is_constant(other) && shape_of(other).size() >= shape_of(value).size();
+    return is_float(other) && !graph_.is_constant(other) && shape_of(other).size() >= shape_of(value).size();
   }
 
   bool absorb(Op op) {
-    const auto step = as_elementwise(graph_, op);
+    const auto step = steps_.size() < kMostSteps ? as_elementwise(graph_, op) : std::nullopt;
     if (!step || shape_of(op->result(0)).size() > kMostAxes) return false;
+    std::vector<Value> inputs = inputs_;
+    std::erase(inputs, op->result(0));
+    size_t numbers = numbers_ + step->numbers.size();
+    for (int i = step->tensors - 1; i >= 0; --i) {
+      if (is_number(op, i)) {
+        ++numbers;
+      } else {
+        std::erase(inputs, op->operand_source(i));
+        inputs.insert(inputs.begin(), op->operand_source(i));
+      }
+    }
+    if (inputs.size() + numbers > kMostOperands) return false;
     steps_.emplace_back(op, *step);
-    const std::vector<Value> tensors = inputs();
-    if (tensors.size() + recipe(tensors).numbers.size() <= kMostOperands) return true;
-    steps_.pop_back();
-    return false;
+    inputs_ = std::move(inputs);
+    numbers_ = numbers;
+    return true;
   }
 
   const Graph& graph_;
   Op last_;
   std::vector<std::pair<Op, Elementwise>> steps_;  // each after all that read it
+  std::vector<Value> inputs_;
+  size_t numbers_ = 0;
 };
 
 pir::AttributeMap attributes_of(const Recipe& recipe) {
@@ -113,7 +118,7 @@ void fuse_epilogues(Graph& graph) {
   from_the_end(graph, [&](Op last, const Chain& chain) {
     std::vector<Value> tensors = chain.inputs();
     for (Value& sums : tensors) {
-      const auto linear = chain.is_private(sums) ? Linear::of(sums.defining_op()) : std::nullopt;
+      const auto linear = chain.is_private(sums) ? Linear::of(graph, sums.defining_op()) : std::nullopt;
       if (!linear || (linear->kind == Linear::Kind::kTransposed && !linear->makes_blocks()) ||
           linear->holder != linear->op)
         continue;
@@ -127,8 +132,8 @@ void fuse_epilogues(Graph& graph) {
 
 void fuse_elementwise(Graph& graph) {
   from_the_end(graph, [&](Op last, const Chain& chain) {
-    const std::vector<Value> tensors = chain.inputs();
-    if (chain.size() < 2 || std::ranges::all_of(tensors, is_constant)) return;
+    const std::vector<Value>& tensors = chain.inputs();
+    if (chain.size() < 2 || std::ranges::all_of(tensors, [&](Value each) { return graph.is_constant(each); })) return;
     graph.replace(last, graph.add_fused(last, "opencl_elementwise", tensors, attributes_of(chain.recipe(tensors)),
                                         last->result(0).type()));
   });

@@ -95,18 +95,28 @@ pir::Type with_shape(Value value, const Dims& shape) {
   return pir::DenseTensorType::get(context(), dtype_of(value), common::DDim(shape.begin(), shape.size()));
 }
 
-bool is_stable(Value value) {
-  for (auto use = value.use_begin(); use != value.use_end(); ++use) {
-    Op reader = use->owner();
-    if (changes_in_place(reader) || (reader->isa<pir::CombineOp>() && !is_stable(reader->result(0)))) return false;
-  }
+Graph::Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capabilities& device)
+    : block_(block), parameters_(parameters), device_(device) {
+  block.Walk([&](Op op) {
+    if (op->isa<pir::ParameterOp>()) ++parameter_ops_[text_of(op, "parameter_name")];
+    if (!changes_in_place(op)) return;
+    for (const Value value : op->operands_source()) {
+      changed_.insert(value);
+      if (!value || name_of(value.defining_op()) != "combine") continue;
+      for (const Value member : value.defining_op()->operands_source()) changed_.insert(member);
+    }
+  });
+}
+
+bool Graph::is_stable(Value value) const {
+  if (changed_.contains(value)) return false;
   // The result of an op in place is its input under another name.
   Op source = value.defining_op();
   return source == nullptr || !changes_in_place(source) ||
          (source->num_operands() > 0 && source->operand_source(0).HasOneUse());
 }
 
-bool is_constant(Value value) {
+bool Graph::is_constant(Value value) const {
   if (!is_float(value) || !is_stable(value) || value.defining_op() == nullptr) return false;
   const Dims shape = shape_of(value);
   if (std::ranges::any_of(shape, [](int64_t size) { return size <= 0; })) return false;
@@ -180,8 +190,6 @@ Value Graph::add(Op place, const std::string& name, const std::vector<Value>& in
 
 Value Graph::add_fused(Op place, const std::string& name, const std::vector<Value>& tensors,
                        const pir::AttributeMap& attributes, pir::Type type) {
-  // Paddle does this for the first predictor alone, which may have used the old IR.
-  if (!context()->GetRegisteredOpInfo("custom_op." + name)) paddle::inference::RegisterAllCustomOperator(true);
   pir::Builder builder(context(), &block_);
   builder.set_insertion_point(place);
   return add(place, "custom_op." + name, {builder.Build<pir::CombineOp>(tensors).out()}, attributes, type);
@@ -192,10 +200,7 @@ void Graph::remove_if_unread(Op op) {
   removed_.insert(op);
   if (op->isa<pir::ParameterOp>()) {
     const std::string name = text_of(op, "parameter_name");
-    const auto shares = [&](Op other) {
-      return has(other) && other->isa<pir::ParameterOp>() && text_of(other, "parameter_name") == name;
-    };
-    if (std::ranges::none_of(ops(), shares)) parameters_.EraseVars({name});
+    if (--parameter_ops_[name] <= 0) parameters_.EraseVars({name});
   }
   for (uint32_t i = 0; i < op->num_operands(); ++i) set_operand(op, static_cast<int>(i), nullptr);
 }
@@ -217,6 +222,10 @@ void Graph::set_operand(Op op, int position, Value value) {
 void Graph::sweep() {
   for (Op op : std::exchange(removed_, {})) op->Erase();
 }
+
+// Paddle does this itself only if the first predictor asks for the new IR, and a saved optimised model needs them
+// before any pass runs.
+void register_fused_ops() { paddle::inference::RegisterAllCustomOperator(true); }
 
 pir::Attribute attribute(int value) { return pir::Int32Attribute::get(context(), value); }
 pir::Attribute attribute(int64_t value) { return pir::Int64Attribute::get(context(), value); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "compute/core/host_tensor.h"
@@ -33,9 +34,6 @@ pir::Type dtype_of(Value value);
 Dims shape_of(Value value);  // -1 where it is not known
 pir::Type with_shape(Value value, const Dims& shape);
 
-// Whether no op changes it in place, so that its readers may move.
-bool is_stable(Value value);
-bool is_constant(Value value);
 // Null unless exactly one op reads it, in its own block. A fetch is a reader.
 Op only_reader(Value value);
 // The channel axis of an op with a data format.
@@ -44,11 +42,14 @@ int channel_axis(Op op, int rank);
 // A predictor's program with its parameters. Passes change its outermost block.
 class Graph {
  public:
-  Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capabilities& device)
-      : block_(block), parameters_(parameters), device_(device) {}
+  Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capabilities& device);
 
   const Capabilities& device() const { return device_; }
   std::vector<Op> ops() const;
+
+  // Whether no op changes it in place, so that its readers may move.
+  bool is_stable(Value value) const;
+  bool is_constant(Value value) const;
 
   HostTensor constant(Value value) const;
   // With the dtype of `like`.
@@ -73,7 +74,12 @@ class Graph {
   paddle::framework::Scope& parameters_;
   const Capabilities& device_;
   std::unordered_set<Op> removed_;
+  std::unordered_set<Value> changed_;
+  std::unordered_map<std::string, int> parameter_ops_;  // how many name each
 };
+
+// Makes the operators of custom_ops/fused.cc known to graphs.
+void register_fused_ops();
 
 pir::Attribute attribute(int value);
 pir::Attribute attribute(int64_t value);

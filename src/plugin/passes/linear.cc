@@ -4,7 +4,7 @@
 
 namespace paddle_opencl::plugin {
 
-std::optional<Linear> Linear::of(Op op) {
+std::optional<Linear> Linear::of(const Graph& graph, Op op) {
   const std::string name = name_of(op);
   Linear found{.kind = Kind::kConvolution, .op = op, .holder = op};
   if (name == "matmul" || name == "opencl_matmul") {
@@ -15,8 +15,8 @@ std::optional<Linear> Linear::of(Op op) {
     return std::nullopt;
   }
   if (name.starts_with("opencl_")) found.holder = op->operand_source(0).defining_op();
-  if (!is_float(found.x()) || !is_stable(found.x()) || !is_stable(op->result(0)) || !is_constant(found.weights()) ||
-      dtype_of(found.x()) != dtype_of(found.weights())) {
+  if (!is_float(found.x()) || !graph.is_stable(found.x()) || !graph.is_stable(op->result(0)) ||
+      !graph.is_constant(found.weights()) || dtype_of(found.x()) != dtype_of(found.weights())) {
     return std::nullopt;
   }
   const bool plain_product = shape_of(found.x()).size() >= 2 && shape_of(found.weights()).size() == 2 &&

@@ -12,7 +12,7 @@ struct Linear {
   Op op;
   Op holder;  // the op whose operands are x, the weights, and then those of an epilogue
 
-  static std::optional<Linear> of(Op op);
+  static std::optional<Linear> of(const Graph& graph, Op op);
 
   Value x() const { return holder->operand_source(0); }
   Value weights() const { return holder->operand_source(1); }

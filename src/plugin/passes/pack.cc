@@ -27,7 +27,7 @@ void give_weights(Graph& graph, const Linear& linear, const HostTensor& packed, 
 template <class Choose>
 void pack_filters(Graph& graph, Choose choose) {
   for (Op op : graph.ops()) {
-    const auto linear = graph.has(op) ? Linear::of(op) : std::nullopt;
+    const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt;
     if (!linear || linear->kind != Linear::Kind::kConvolution || linear->output_axis() != 3) continue;
     if (op->HasAttribute("layout") && number_of(op, "layout") != 0) continue;
     const FilterLayout layout = choose(linear->form(), linear->weights());
@@ -51,7 +51,7 @@ void pack_weights(Graph& graph) {
     return compute::packed_layout(form, shape_of(filter));
   });
   for (Op op : graph.ops()) {
-    const auto linear = graph.has(op) ? Linear::of(op) : std::nullopt;
+    const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt;
     if (linear && linear->makes_blocks()) graph.replace(op, linear->fused(graph, op, {}, {}, op->result(0).type()));
     if (!linear || linear->kind != Linear::Kind::kMatmul) continue;
     const HostTensor rows =

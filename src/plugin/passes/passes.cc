@@ -25,12 +25,27 @@ void place_inputs(Graph& graph) {
   }
 }
 
+// A predictor names a value after the output that fetches it, so it loses an output that is also an input, a weight or
+// another output. Such a one gets a copy, by an op whose attribute keeps Paddle from merging two copies again.
+void separate_outputs(Graph& graph) {
+  std::unordered_set<Value> fetched;
+  int copies = 0;
+  for (Op op : graph.ops()) {
+    if (name_of(op) != "fetch" || !op->operand_source(0).type().isa<pir::DenseTensorType>()) continue;
+    const Value value = op->operand_source(0);
+    if (fetched.insert(value).second && value.defining_op()->num_operands() > 0) continue;
+    graph.set_operand(op, 0,
+                      graph.add(op, "pd_op.npu_identity", {value}, {{"format", attribute(copies++)}}, value.type()));
+  }
+}
+
 struct Rewrite {
   const char* name;
   void (*apply)(Graph&);
 };
 
 constexpr auto kRewrites = std::to_array<Rewrite>({
+    {"opencl_drop_identities_pass", drop_identities},
     {"opencl_fold_constants_pass", fold_constants},
     {"opencl_channels_last_pass", put_channels_last},
     {"opencl_fuse_epilogue_pass", fuse_epilogues},
@@ -38,6 +53,7 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_winograd_pass", pack_for_winograd},
     {"opencl_pack_weights_pass", pack_weights},
     {"opencl_place_inputs_pass", place_inputs},
+    {"opencl_separate_outputs_pass", separate_outputs},
 });
 
 class RewritePass final : public pir::Pass {
@@ -62,10 +78,12 @@ class RewritePass final : public pir::Pass {
 }  // namespace
 
 std::vector<std::string> register_passes() {
-  // Paddle's own pass takes out dropout, among other things that do nothing.
-  std::vector<std::string> names{"identity_op_clean_pass"};
+  register_fused_ops();
+  std::vector<std::string> names;
   for (const Rewrite& rewrite : kRewrites) {
     pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
+    // Paddle runs this after our passes in any case, and it can make two outputs one.
+    if (rewrite.apply == separate_outputs) names.emplace_back("common_subexpression_elimination_pass");
     names.emplace_back(rewrite.name);
   }
   return names;

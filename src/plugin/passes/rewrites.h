@@ -6,6 +6,8 @@ namespace paddle_opencl::plugin {
 
 // The predictor's passes, in their order. Each works without the others.
 
+// Ops that change nothing go: dropout, scaling by one, casts to the same dtype, and transposes that undo each other.
+void drop_identities(Graph& graph);
 // Batch norm and constant factors move into the weights before them, and constant terms become one bias.
 void fold_constants(Graph& graph);
 // Convolutions and the ops between them take their images with the channels last.
