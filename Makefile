@@ -7,7 +7,7 @@ LIBRARIES := .venv-libraries/bin/python
 PYTEST := $(BIN)/python -m pytest --quiet --tb=short --numprocesses=auto --maxprocesses=8
 
 BUILD_PACKAGES := g++ cmake ninja-build python3-venv libgomp1 ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev \
-                  libxxhash-dev
+                  libxxhash-dev libffi-dev
 DEVELOP_PACKAGES := ccache pkg-config oclgrind libgmock-dev libbenchmark-dev libopenblas-dev
 NATIVE_SOURCES = $(shell find src include tests bench examples vendors -name '*.cc' -o -name '*.h' -o -name '*.cl')
 
@@ -19,8 +19,8 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-libraries test-address test-thread test-full test-drivers test-huge test-install vendors bench wheel \
-        sycl lint format develop libraries
+.PHONY: demo test test-libraries test-address test-thread test-full test-drivers test-inexact-division test-huge \
+        test-install vendors bench wheel sycl lint format develop libraries
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
@@ -72,6 +72,9 @@ oclgrind/uninitialised: develop
 	OCLGRIND_UNINITIALIZED=1 OCLGRIND_BUILD_OPTIONS="-cl-opt-disable -Dalways_inline=unused" \
 	  PADDLE_OPENCL_OVERRIDE=work_group=64 scripts/on-driver oclgrind build/develop/native_tests --gtest_brief=1 \
 	  --gtest_filter='*.Map/*:*.Copy/*:*.Random*:*.Matmul/*:*.MaxPooling/*'
+
+test-inexact-division: develop
+	LD_PRELOAD=$(CURDIR)/build/develop/libinexact_division.so $(PYTEST) tests/ops
 
 test-huge: develop
 	$(PYTEST) --numprocesses=0 -m huge

@@ -16,6 +16,9 @@ target_link_libraries(engine_benchmarks PRIVATE compute benchmark::benchmark Pkg
 add_library(opencl_faults MODULE tests/faults/shim.cc)
 target_compile_definitions(opencl_faults PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(opencl_faults PRIVATE ${CMAKE_DL_LIBS})
+add_library(inexact_division MODULE tests/faults/inexact_division.cc)
+target_compile_definitions(inexact_division PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(inexact_division PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(stand_in_driver MODULE vendors/driver.cc)
 target_compile_definitions(stand_in_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)

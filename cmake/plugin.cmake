@@ -9,14 +9,20 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import importlib.metadata as m; print(m.distribution('paddlepaddle').locate_file('paddle'))"
   OUTPUT_VARIABLE paddle_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
+find_path(FFI_FOLDER ffi.h)
+find_library(FFI_LIBRARY ffi)
+if(NOT (FFI_FOLDER AND FFI_LIBRARY))
+  message(FATAL_ERROR "libffi is missing. On Debian or Ubuntu:\n  sudo apt-get install libffi-dev")
+endif()
+
 file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/plugin/*.cc)
 add_library(paddle_opencl MODULE ${plugin_sources})
-target_include_directories(paddle_opencl SYSTEM PRIVATE
+target_include_directories(paddle_opencl SYSTEM PRIVATE ${FFI_FOLDER}
                            ${paddle_folder}/include ${paddle_folder}/include/third_party/install/onednn/include)
 target_include_directories(paddle_opencl PRIVATE include)
 target_compile_definitions(paddle_opencl PRIVATE PADDLE_WITH_CUSTOM_DEVICE)
 target_link_directories(paddle_opencl PRIVATE ${paddle_folder}/libs ${paddle_folder}/base)
-target_link_libraries(paddle_opencl PRIVATE compute phi_core common paddle)
+target_link_libraries(paddle_opencl PRIVATE compute phi_core common paddle ${FFI_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(paddle_opencl PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
 set_target_properties(paddle_opencl PROPERTIES INSTALL_RPATH "$ORIGIN/../paddle/libs;$ORIGIN/../paddle/base")
 install(TARGETS paddle_opencl DESTINATION paddle_opencl)

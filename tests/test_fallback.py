@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import pytest
 
-from harness import assert_close, assert_same, run_script, to_numpy, to_tensor, values
+from harness import assert_close, assert_same, measuring, run_script, to_numpy, to_tensor, values
 
 INDEX = np.array([1, 0])
 # The arguments after the tensor; "other" is a tensor like it.
@@ -74,7 +74,7 @@ def call_on_view(name, array, strided, detached=False):
 @pytest.mark.parametrize("dtype", DTYPES + [pytest.param(dtype, marks=pytest.mark.full) for dtype in MORE_DTYPES])
 @pytest.mark.parametrize("name", METHODS)
 def test_methods_in_place_write_through_views(name, dtype):
-    """An op that fell back would lose the write, so each that the CPU has must run with the fallback off."""
+    """Each that the CPU has must run with the fallback off."""
     array = values((2, 2, 2), 0.3, 0.9).make(np.random.default_rng(0), dtype, 0)
     if name in ("gcd", "lcm") and "int" not in dtype:
         pytest.skip("for integers only")
@@ -147,3 +147,62 @@ def test_check_lists_what_would_run_on_the_cpu(saved, model, status, message):
     )
     assert message in finished.stdout + finished.stderr
     assert finished.returncode == status
+
+
+def test_fallbacks_are_counted_and_the_first_of_each_warns():
+    script = """
+        import paddle_opencl
+        x = paddle.ones([3])
+        for _ in range(2):
+            paddle.logcumsumexp(x), paddle.cummax(x), x + x
+        paddle.enable_static()
+        paddle.static.Executor().run(fetch_list=[paddle.logcumsumexp(paddle.ones([3]))])
+        paddle.disable_static()
+        paddle.logcumsumexp(x.cpu())
+        assert paddle_opencl.stats()["fallbacks"] == {"cummax": 2, "logcumsumexp": 3}, paddle_opencl.stats()
+        assert "cummax" not in paddle_opencl.stats()["launches"]
+    """
+    warnings = [line for line in run_script(script).stderr.splitlines() if "falls back" in line]
+    assert ["logcumsumexp" in warnings[0], "cummax" in warnings[1], len(warnings)] == [True, True, 2]
+    assert "falls back" not in run_script(script, PADDLE_OPENCL_WARN_FALLBACK=" '0' ").stderr
+    assert "WARN_FALLBACK has 'never'" in run_script("", PADDLE_OPENCL_WARN_FALLBACK="never").stderr
+
+
+def test_paddles_flag_refuses_them():
+    with pytest.raises(RuntimeError, match=r"logcumsumexp.*float32.*FLAGS_enable_api_kernel_fallback"):
+        paddle.logcumsumexp(paddle.ones([3]))
+    with pytest.raises(RuntimeError, match="dense_to_coo"):
+        paddle.eye(2).to_sparse_coo(2)
+
+
+@pytest.mark.parametrize("name", ["ASGD", "Adamax", "NAdam", "RAdam", "Rprop"])
+def test_an_optimizer_that_falls_back_keeps_its_state(name):
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
+
+    def trained(device):
+        paddle.set_device(device)
+        weights = paddle.nn.Parameter(paddle.arange(6.0).reshape([2, 3]))
+        options = {"batch_num": 3} if name == "ASGD" else {}
+        optimizer = getattr(paddle.optimizer, name)(0.01, parameters=[weights], **options)
+        for step in range(7):
+            (weights * (step - 2.5)).sin().sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        return weights.numpy()
+
+    with measuring() as moved:
+        assert_close(trained("opencl"), trained("cpu"), 1e-5)
+    assert moved["fallbacks"] == {name.lower(): 7}
+
+
+@pytest.mark.parametrize("strided", [False, True])
+def test_an_op_that_falls_back_writes_through_a_view(strided):
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
+    array = np.arange(12, dtype="float32").reshape(3, 4)
+    where = np.s_[:, 1] if strided else np.s_[1]
+    parent = to_tensor(array)
+    view = parent[where]
+    ones, limits = paddle.ones_like(view), paddle.to_tensor([0.0, 9.0])
+    paddle._C_ops.rprop_(view, ones, ones.clone(), ones.clone(), None, limits, paddle.to_tensor([0.5, 2.0]), False)
+    array[where] -= 2
+    assert_same(parent, array)

@@ -54,6 +54,7 @@ def device_answers(target: Target) -> dict[int, bytes]:
         0x1000: 4,  # CL_DEVICE_TYPE: a GPU
         0x1004: target.work_group,  # CL_DEVICE_MAX_WORK_GROUP_SIZE
         0x1010: target.buffer,  # CL_DEVICE_MAX_MEM_ALLOC_SIZE
+        0x101B: 0x6 | 0x80 * target.exact_division,  # CL_DEVICE_SINGLE_FP_CONFIG
         0x101F: target.memory,  # CL_DEVICE_GLOBAL_MEM_SIZE
         0x1023: target.local_memory,  # CL_DEVICE_LOCAL_MEM_SIZE
     }

@@ -40,6 +40,7 @@ class Target:
     memory: int
     buffer: int
     float64: bool = False
+    exact_division: bool = False
     integrated: bool = False
     attributes: dict[int, int] = field(default_factory=dict)  # of the vendor's extension, each a cl_uint
 
@@ -53,22 +54,22 @@ TARGETS = {
     "arc-a": Target(
         "Intel(R) Arc(TM) A770 Graphics", INTEL, Intel("dg2", units_per_core=16),
         compute_units=512, work_group=1024, local_memory=64 * KiB, memory=15 * GiB, buffer=4 * GiB - 8 * KiB,
-        attributes={EUS_PER_SUB_SLICE_INTEL: 16},
+        exact_division=True, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
     ),
     "arc-b": Target(
         "Intel(R) Arc(TM) B580 Graphics", INTEL, Intel("bmg", units_per_core=8),
         compute_units=160, work_group=1024, local_memory=128 * KiB, memory=11 * GiB, buffer=11 * GiB,
-        float64=True, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
+        float64=True, exact_division=True, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
     ),
     "rdna2": Target(
         "gfx1030", AMD, Rocm("gfx1030"),
         compute_units=36, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
-        float64=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
+        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
     ),
     "rdna3": Target(
         "gfx1100", AMD, Rocm("gfx1100"),
         compute_units=48, work_group=256, local_memory=64 * KiB, memory=24 * GiB, buffer=24 * GiB * 85 // 100,
-        float64=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
+        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
     ),
     "rdna3-rusticl": Target(
         "AMD Radeon Graphics (radeonsi, navi31, ACO)", AMD_ON_MESA, Radeonsi("navi31"),
@@ -82,6 +83,7 @@ TARGETS = {
     "sm90": Target(
         "NVIDIA H100 80GB HBM3", NVIDIA, Nvidia("sm_90"),
         compute_units=132, work_group=1024, local_memory=48 * KiB, memory=79 * GiB, buffer=79 * GiB // 4,
-        float64=True, attributes={COMPUTE_CAPABILITY_MAJOR_NV: 9, COMPUTE_CAPABILITY_MINOR_NV: 0, WARP_SIZE_NV: 32},
+        float64=True, exact_division=True,
+        attributes={COMPUTE_CAPABILITY_MAJOR_NV: 9, COMPUTE_CAPABILITY_MINOR_NV: 0, WARP_SIZE_NV: 32},
     ),
 }  # fmt: skip

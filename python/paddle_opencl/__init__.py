@@ -1,5 +1,6 @@
 """PaddlePaddle on OpenCL devices. Paddle finds the device by itself; importing this package adapts the rest."""
 
+from collections import Counter
 from typing import TypedDict
 
 from paddle_opencl import _adapters, _native
@@ -15,6 +16,7 @@ class Stats(TypedDict):
     """Totals over all devices since the process started."""
 
     launches: dict[str, int]  # by Paddle kernel, for those that have run
+    fallbacks: Counter[str]  # calls that ran on the CPU instead, by Paddle kernel
     program_builds: int  # OpenCL programs compiled from source
     program_loads: int  # and those taken from the cache on disk
     bytes_to_device: int
@@ -26,7 +28,8 @@ def stats() -> Stats:
     totals, *kernels = _native.table("counters")
     builds, loads, to_device, to_host = map(int, totals)
     return Stats(
-        launches={name: int(count) for name, count in sorted(kernels)},
+        launches={name: int(count) for name, count, _ in sorted(kernels) if int(count)},
+        fallbacks=Counter({name: int(count) for name, _, count in sorted(kernels) if int(count)}),
         program_builds=builds,
         program_loads=loads,
         bytes_to_device=to_device,

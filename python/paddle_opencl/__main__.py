@@ -22,7 +22,7 @@ from paddle_opencl._tune import tune
 INSTALL_A_DRIVER = """\
 Install the OpenCL driver for your hardware. On Debian or Ubuntu:
   Intel GPU    sudo apt-get install intel-opencl-icd
-  AMD GPU      sudo apt-get install mesa-opencl-icd, then set RUSTICL_ENABLE=radeonsi (or use ROCm's OpenCL)
+  AMD GPU      ROCm's OpenCL; or mesa-opencl-icd 23.1 or later (Debian 12's is too old) and RUSTICL_ENABLE=radeonsi
   NVIDIA GPU   it comes with NVIDIA's driver (Debian: nvidia-opencl-icd)
   any CPU      sudo apt-get install pocl-opencl-icd
 For a GPU, your user may also have to be in the groups `render` and `video`. `clinfo --list` should then show it."""

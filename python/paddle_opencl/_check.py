@@ -19,7 +19,7 @@ config.enable_new_ir(True)
 config.enable_new_executor(True)
 paddle.inference.create_predictor(config)
 """
-ON_CPU = re.compile(r'kernel_key:<backend:(?:CPU|ONEDNN)\|[^>]*dtype:(\w+)>,kernel_name:"(\w+)"')
+PLACED = re.compile(r'kernel_key:<backend:(\w+)\|[^>]*dtype:(\w+)>,kernel_name:"(\w+)"')
 # These stay on the CPU on every device.
 BOOKKEEPING = {"data", "feed", "fetch", "full", "full_int_array", "shape", "shape64", "memcpy_h2d", "memcpy_d2h"}
 
@@ -40,6 +40,11 @@ def find_program(model: Path) -> Path:
     return found[0]
 
 
+def pairs_in(table: str) -> set[tuple[str, str]]:
+    """Of a kernel and a dtype."""
+    return {(name, dtype) for name, dtypes, *_ in _native.table(table) for dtype in dtypes.split(",")}
+
+
 def cpu_kernels(program: Path) -> Counter[tuple[str, str]]:
     """By name and dtype."""
     command = [sys.executable, "-c", PRINT_GRAPH, str(program), str(program.with_suffix(".pdiparams"))]
@@ -49,12 +54,17 @@ def cpu_kernels(program: Path) -> Counter[tuple[str, str]]:
         cause = re.findall(r"^\w*Error.*", finished.stderr, re.MULTILINE) or finished.stderr.splitlines()[-1:]
         sys.exit(f"Paddle cannot load {program}: {' '.join(cause[-1:])}")
     graph = finished.stdout.rpartition("IR after lowering")[2]
-    return Counter((name, dtype) for dtype, name in ON_CPU.findall(graph) if name not in BOOKKEEPING)
+    fallbacks = pairs_in("fallbacks")
+    return Counter(
+        (name, dtype)
+        for backend, dtype, name in PLACED.findall(graph)
+        if (backend in ("CPU", "ONEDNN") or (name, dtype) in fallbacks) and name not in BOOKKEEPING
+    )
 
 
 def check(model: Path) -> bool:
     """Prints the list, and returns whether it is empty."""
-    registered = {(name, dtype) for name, dtypes, *_ in _native.table("kernels") for dtype in dtypes.split(",")}
+    registered = pairs_in("kernels")
     if not registered:
         sys.exit("There is no OpenCL device to check against. Run `python -m paddle_opencl` for help.")
     lines = []

@@ -29,6 +29,7 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
   if (name == "work_group") return lower(capabilities.work_group, 64);
   if (name == "local_memory") return lower(capabilities.local_memory, 32768);
   if (name == "buffer") return lower(capabilities.buffer, 1 << 20);
+  if (name == "launch_work") return lower(capabilities.launch_work, 1 << 10);
   if (name == "float64") return switch_off(capabilities.float64);
   if (name == "index32") return switch_off(capabilities.index32);
   return turn_knob(capabilities.tuning, name, text);
@@ -41,7 +42,8 @@ Capabilities with_overrides(Capabilities capabilities, std::string_view settings
     const auto sides = split(entry, "=");
     require(sides.size() == 2 && apply(capabilities, sides[0], sides[1]),
             "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "
-            "(from 32768), buffer=BYTES (from 1048576), float64=0, index32=0 and the lines of a tuning file",
+            "(from 32768), buffer=BYTES (from 1048576), launch_work=N (from 1024), float64=0, index32=0 and the lines "
+            "of a tuning file",
             kOverrideVariable, entry);
   }
   return capabilities;

@@ -19,9 +19,11 @@ struct Capabilities {
   int64_t local_memory = 0;
   int64_t buffer = 0;  // bytes in the largest one
   int64_t memory = 0;
+  int64_t launch_work = INT64_MAX;  // the multiply-adds that one launch may take, well within a watchdog's patience
   bool float64 = false;
-  bool index32 = true;        // whether small tensors may use 32-bit index arithmetic
-  bool tensor_cores = false;  // NVIDIA's, with the instructions of units_nvidia.cl
+  bool exact_division = false;  // whether float32 quotients and roots can be correctly rounded
+  bool index32 = true;          // whether small tensors may use 32-bit index arithmetic
+  bool tensor_cores = false;    // NVIDIA's, with the instructions of units_nvidia.cl
   Tuning tuning;
 
   bool cpu_shaped() const { return shape == KernelShape::kCpu; }

@@ -21,6 +21,7 @@ struct Operation {
   std::string name;
   int id = 0;
   std::atomic<int64_t> launches;
+  std::atomic<int64_t> fallbacks;  // calls that ran on the host
 };
 Operation& operation(std::string_view name);
 std::vector<const Operation*> operations();  // by id

@@ -27,8 +27,14 @@ const cl::Context& Device::context() {
     cl_int status = CL_SUCCESS;
     context_ = cl::Context(cl::Device(info_.id, true), nullptr, nullptr, nullptr, &status);
     check(status, "create a context");
+    health_.emplace(index_, context_, info_.id);
   });
   return context_;
+}
+
+Health& Device::health() {
+  context();
+  return *health_;
 }
 
 Stream* Device::create_stream() {

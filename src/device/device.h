@@ -4,9 +4,11 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "device/discovery.h"
+#include "device/health.h"
 #include "device/winners.h"
 
 namespace paddle_opencl {
@@ -24,6 +26,7 @@ class Device {
   Tuning& tuning() { return info_.capabilities.tuning; }  // for the tuner, while no other thread works
   Winners& winners() { return *winners_; }
   const cl::Context& context();  // made on first use, as it costs GPU memory
+  Health& health();
 
   Stream* create_stream();
   void destroy_stream(const Stream* stream);
@@ -45,6 +48,7 @@ class Device {
   DeviceInfo info_;
   std::once_flag context_made_;
   cl::Context context_;
+  std::optional<Health> health_;
   std::once_flag transfer_stream_made_;
   Stream* transfer_stream_ = nullptr;
   std::mutex mutex_;

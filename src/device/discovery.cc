@@ -61,10 +61,18 @@ int64_t largest_group(const cl::Platform& platform, const cl::Device& device) {
                 fragile ? kTwoWaves : SIZE_MAX}));
 }
 
+// Linux ends a job after 500 ms on Panfrost, and after some seconds on other GPUs. The slowest core of each kind takes
+// about 150 ms for this much.
+int64_t launch_work_of(const cl::Device& device) {
+  if (kind_of(device) == DeviceKind::kDiscreteGpu) return cores_of(device) << 33;
+  return kind_of(device) == DeviceKind::kIntegratedGpu ? cores_of(device) << 30 : INT64_MAX;
+}
+
 DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
   const DeviceKind kind = kind_of(device);
   // A CPU driver without vectors of its own spreads work-items over the lanes, as a GPU does.
   const cl_uint lanes = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
+  const cl_device_fp_config rounding = device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>();
   Capabilities capabilities{.shape = kind == DeviceKind::kCpu && lanes > 1 ? KernelShape::kCpu : KernelShape::kGpu,
                             .compute_units = cores_of(device),
                             .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
@@ -72,7 +80,9 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
                             .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
                             .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
                             .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
+                            .launch_work = launch_work_of(device),
                             .float64 = has_extension(device, "cl_khr_fp64"),
+                            .exact_division = (rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
                             .tensor_cores = has_tensor_cores(device)};
   DeviceInfo info{.id = device(),
                   .kind = kind,

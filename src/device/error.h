@@ -9,7 +9,15 @@
 
 namespace paddle_opencl {
 
-enum class ErrorKind : uint8_t { kInvalidArgument, kOutOfRange, kOutOfMemory, kUnavailable, kUnsupported, kDriver };
+enum class ErrorKind : uint8_t {
+  kInvalidArgument,
+  kOutOfRange,
+  kOutOfMemory,
+  kUnavailable,
+  kUnsupported,
+  kGroupTooLarge,  // for a kernel's registers; smaller work-groups may do
+  kDriver,
+};
 
 class Error : public std::runtime_error {
  public:

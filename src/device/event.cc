@@ -1,25 +1,18 @@
 #include "device/event_state.h"
-#include "device/health.h"
 
 namespace paddle_opencl {
 
-cl_int progress(const cl::Event& event) {
-  cl_int status = CL_SUCCESS;
-  const cl_int state = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(&status);
-  return status != CL_SUCCESS ? status : state;
-}
-
 bool complete(Device& device, const cl::Event& event) {
   const cl_int state = progress(event);
-  check_work(device, std::min(state, 0), "run queued work");
+  device.health().check_wait(std::min(state, 0), "run queued work");
   return state == CL_COMPLETE;
 }
 
 void wait_for(Device& device, const cl::Event& event) {
   const cl_int status = event.wait();
   // The event knows why it failed.
-  check_work(device, status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ? progress(event) : status,
-             "run queued work");
+  device.health().check_wait(status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ? progress(event) : status,
+                             "run queued work");
 }
 
 Event::Event() : state_(std::make_unique<State>()) {}

@@ -6,9 +6,7 @@
 
 namespace paddle_opencl {
 
-// CL_COMPLETE, more while it is pending, or an error.
-cl_int progress(const cl::Event& event);
-// These two raise that error.
+// These two raise the error of a command that failed.
 bool complete(Device& device, const cl::Event& event);
 void wait_for(Device& device, const cl::Event& event);
 

@@ -4,14 +4,17 @@
 
 #include "device/counters.h"
 #include "device/device.h"
-#include "device/health.h"
 #include "device/program_cache.h"
 
 namespace paddle_opencl {
 namespace {
 
-// Without -w some drivers print warnings to the user's terminal.
-constexpr const char* kOptions = "-cl-std=CL1.2 -w";
+// Without -w some drivers print warnings to the user's terminal. Unless they are asked, GPUs divide by multiplying with
+// a reciprocal; for those that cannot be asked, maths.cl corrects the quotient.
+const char* options_for(const Device& device) {
+  return device.capabilities().exact_division ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+                                              : "-cl-std=CL1.2 -w -DINEXACT_DIVISION";
+}
 
 // Whether it needs the detours in prelude.cl. The size that it gives an array of arrays shows that.
 bool is_old_mesa(Device& device) {
@@ -25,24 +28,24 @@ bool is_old_mesa(Device& device) {
 cl_kernel load(Device& device, const ProgramCache::Binary& binary, const std::string& name) {
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
-  if (status != CL_SUCCESS || program.build(kOptions) != CL_SUCCESS) return nullptr;
+  if (status != CL_SUCCESS || program.build(options_for(device)) != CL_SUCCESS) return nullptr;
   cl_kernel kernel = clCreateKernel(program(), name.c_str(), nullptr);
   if (kernel != nullptr) ++counters().program_loads;
   return kernel;
 }
 
 cl::Program compile(Device& device, const Source& source) {
-  const std::string options = std::string(kOptions) + (is_old_mesa(device) ? " -DOLD_MESA" : "") +
+  const std::string options = std::string(options_for(device)) + (is_old_mesa(device) ? " -DOLD_MESA" : "") +
                               (device.info().platform == "Oclgrind" ? " -DOCLGRIND" : "");
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source.text, false, &status);
-  check_work(device, status, "create a program");
+  device.health().check_call(status, "create a program");
   status = program.build(options.c_str());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     fail(ErrorKind::kDriver, "{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
          program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true)));
   }
-  check_work(device, status, "build a program");
+  device.health().check_call(status, "build a program");
   ++counters().program_builds;
   return program;
 }
@@ -81,7 +84,7 @@ Kernel* build_kernel(Device& device, const Source& source) {
   static auto& builder = *new Builder;
   const DeviceInfo& info = device.info();
   const std::string key =
-      fmt::format("{}\n{}\n{}\n{}\n{}", info.platform, info.name, info.version, kOptions, source.text);
+      fmt::format("{}\n{}\n{}\n{}\n{}", info.platform, info.name, info.version, options_for(device), source.text);
 
   const std::scoped_lock lock(builder.mutex);
   Kernel& kernel = builder.kernels[{&device, source.text}];
@@ -93,7 +96,7 @@ Kernel* build_kernel(Device& device, const Source& source) {
     for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) builder.cache.store(key, binary);
     cl_int status = CL_SUCCESS;
     kernel.handle = clCreateKernel(program(), source.kernel_name.c_str(), &status);
-    check_work(device, status, "create a kernel");
+    device.health().check_call(status, "create a kernel");
   }
   measure_fit(device, kernel);
   return &kernel;

@@ -56,10 +56,15 @@ Kernel& kernel_for(Device& device, const Variant& variant) {
   return *(built.kernels[&device][variant] = kernel);
 }
 
-// A one-dimensional launch.
+// Reading an element from memory takes as long as about this many multiply-adds.
+inline constexpr int64_t kWorkPerElement = 16;
+
+// A one-dimensional launch. The stream may cut it into parts, so kernels find their group by group_id().
 struct Grid {
   int64_t groups = 1;
   int64_t group_size = 1;
+  // Its multiply-adds, or as many as would take as long. With 0, each work-item is taken to move a few vectors.
+  int64_t work = 0;
 };
 
 // A kernel's arguments, in order, within the 1024 bytes that every device accepts.

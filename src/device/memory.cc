@@ -8,7 +8,6 @@
 
 #include "device/device.h"
 #include "device/error.h"
-#include "device/health.h"
 
 namespace paddle_opencl {
 namespace {
@@ -27,6 +26,7 @@ struct AddressMap {
   std::shared_mutex mutex;
   std::map<const char*, Range, std::greater<>> ranges;
   std::map<int, int64_t> bytes_by_device;
+  std::map<int, int64_t> freed_by_device;  // which queued work may still hold
 };
 
 AddressMap& address_map() {
@@ -50,6 +50,33 @@ cl::Buffer make_buffer(Device& device, int64_t bytes, cl_int& status) {
   return buffer;
 }
 
+// Null when the device is full.
+cl::Buffer committed_buffer(Device& device, int64_t bytes) {
+  cl_int status = CL_SUCCESS;
+  cl::Buffer buffer = make_buffer(device, bytes, status);
+  if (status == CL_SUCCESS && !device.capabilities().cpu_shaped()) status = device.health().commit(buffer());
+  try {
+    device.health().check_call(status, "allocate a buffer");
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kOutOfMemory) return {};
+    throw;
+  }
+  return buffer;
+}
+
+// Waits for queued work to let go of freed buffers, if those may be more than `room` bytes. Returns whether it did.
+bool wait_for_freed(Device& device, int64_t room) {
+  {
+    AddressMap& map = address_map();
+    const std::scoped_lock lock(map.mutex);
+    int64_t& freed = map.freed_by_device[device.index()];
+    if (freed <= room) return false;
+    freed = 0;
+  }
+  device.drain();
+  return true;
+}
+
 }  // namespace
 
 void* allocate(Device& device, int64_t bytes) {
@@ -60,16 +87,12 @@ void* allocate(Device& device, int64_t bytes) {
          device.index());
   }
   // Some drivers would swap, or promise memory that is not there.
-  if (allocated_bytes(device) + bytes > limits.memory) return nullptr;
-  cl_int status = CL_SUCCESS;
-  cl::Buffer buffer = make_buffer(device, bytes, status);
-  if (status == CL_SUCCESS && !limits.cpu_shaped()) status = commit(device, buffer());
-  try {
-    check_work(device, status, "allocate a buffer");
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kOutOfMemory) return nullptr;
-    throw;
-  }
+  const int64_t room = limits.memory - allocated_bytes(device) - bytes;
+  if (room < 0) return nullptr;
+  wait_for_freed(device, room);
+  cl::Buffer buffer = committed_buffer(device, bytes);
+  if (buffer() == nullptr && wait_for_freed(device, 0)) buffer = committed_buffer(device, bytes);
+  if (buffer() == nullptr) return nullptr;
   void* address = mmap(nullptr, bytes + kGap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address == MAP_FAILED) return nullptr;
 
@@ -87,6 +110,7 @@ void deallocate(void* address) {
   const auto node = map.ranges.extract(static_cast<const char*>(address));
   if (node.empty()) return;
   map.bytes_by_device[node.mapped().device] -= node.mapped().bytes;
+  map.freed_by_device[node.mapped().device] += node.mapped().bytes;
   munmap(address, node.mapped().bytes + kGap);
 }
 

@@ -9,6 +9,7 @@ namespace paddle_opencl {
 
 inline constexpr const char* kVisibleDevicesVariable = "OPENCL_VISIBLE_DEVICES";
 inline constexpr const char* kOverrideVariable = "PADDLE_OPENCL_OVERRIDE";
+inline constexpr const char* kWarnVariable = "PADDLE_OPENCL_WARN_FALLBACK";
 inline constexpr const char* kCacheVariable = "PADDLE_OPENCL_CACHE_DIR";
 inline constexpr const char* kTimeoutVariable = "PADDLE_OPENCL_COMM_TIMEOUT";
 

@@ -9,7 +9,7 @@
 #include "device/counters.h"
 #include "device/device.h"
 #include "device/event_state.h"
-#include "device/health.h"
+#include "device/index_faults.h"
 #include "device/process.h"
 #include "device/trace.h"
 #include "device/worker.h"
@@ -28,14 +28,15 @@ constexpr int64_t kClosestCheckpoints = 16;
 constexpr int64_t kFarthestCheckpoints = 256;
 // Uploads are copied aside so that they need no wait, while those copies total less than this.
 constexpr int64_t kStagingBytes = 16 << 20;
+// Four vectors of four.
+constexpr int64_t kWorkPerItem = 16 * kWorkPerElement;
 
-// As check_index.cl writes it.
-struct Fault {
-  int32_t raised;
-  int32_t operation;
-  int64_t index;
-  int64_t size;
-};
+// Whole rounds of the cores, where that many groups are not too long.
+int64_t groups_per_launch(const Capabilities& device, int64_t groups, int64_t work) {
+  if (work <= device.launch_work) return groups;
+  const int64_t most = std::max<int64_t>(device.launch_work / (work / groups + 1), 1);
+  return std::max(most - most % device.compute_units, device.compute_units);
+}
 
 }  // namespace
 
@@ -59,6 +60,7 @@ struct Stream::State {
   };
 
   Device& device;
+  Health& health = device.health();
   cl::CommandQueue commands;
   const bool wakes_slowly =
       device.info().kind == DeviceKind::kCpu && device.info().platform == "Portable Computing Language";
@@ -76,15 +78,17 @@ struct Stream::State {
   int64_t checkpoint_spacing = kClosestCheckpoints;
   std::deque<Staged> staged;
   int64_t staged_bytes = 0;
-  cl::Buffer fault;
-  bool may_have_fault = false;
+  IndexFaults faults{device};
   cl::CommandQueue host_copies;
   Abreast abreast;
   std::optional<Worker> host;
 
   explicit State(Device& owner) : device(owner), commands(new_queue()) {}
 
-  void check(cl_int status, const char* action) const { check_work(device, status, action); }
+  void check(cl_int status, const char* action) const { health.check_call(status, action); }
+  void check_wait(cl_int status, const char* action) {
+    if (status != CL_SUCCESS) health.check_wait(status, action, queue()->get());
+  }
 
   cl::CommandQueue new_queue() const {
     cl_int status = CL_SUCCESS;
@@ -110,6 +114,7 @@ struct Stream::State {
     Open& operator=(const Open&) = delete;
     ~Open() { --state_.openings; }
     const cl::CommandQueue* operator->() const { return &state_.commands; }
+    const cl::CommandQueue& operator*() const { return state_.commands; }
 
    private:
     State& state_;
@@ -120,8 +125,9 @@ struct Stream::State {
     if (std::exchange(held, 0) > 0) gate.setStatus(CL_COMPLETE);
   }
 
-  void enqueue(cl_kernel kernel, Grid grid) {
+  void enqueue(cl_kernel kernel, int64_t first_group, Grid grid) {
     const size_t group_size = grid.group_size;
+    const size_t offset = first_group * group_size;
     const size_t items = grid.groups * group_size;
     const std::scoped_lock lock(launching);
     const bool holds = wakes_slowly && openings == 0 && !shared;
@@ -129,8 +135,8 @@ struct Stream::State {
     cl_int status = CL_SUCCESS;
     if (first) gate = cl::UserEvent(device.context(), &status);
     check(status, "launch a kernel");
-    check(clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &group_size, first ? 1 : 0,
-                                 first ? &gate() : nullptr,
+    check(clEnqueueNDRangeKernel(commands(), kernel, 1, offset > 0 ? &offset : nullptr, &items, &group_size,
+                                 first ? 1 : 0, first ? &gate() : nullptr,
                                  Traced({.device = device.index(),
                                          .queue = commands(),
                                          .kernel = kernel,
@@ -146,14 +152,6 @@ struct Stream::State {
     check(queue()->enqueueMarkerWithWaitList(nullptr, &marker), "record an event");
     check(queue()->flush(), "flush a stream");
     return marker;
-  }
-
-  // Rusticl 22.3 waits only for commands that have not been flushed yet, so there is always one.
-  cl_int finish() {
-    const Open open = queue();
-    const cl_int marked = open->enqueueMarkerWithWaitList();
-    const cl_int finished = open->finish();
-    return marked != CL_SUCCESS ? marked : finished;
   }
 
   void pace() {
@@ -199,25 +197,13 @@ struct Stream::State {
       if (state > CL_COMPLETE) return;
       staged_bytes -= std::ssize(staged.front().bytes);
       staged.pop_front();
-      check(state, "copy to the device");
+      check_wait(state, "copy to the device");
     }
-  }
-
-  void clear_fault() {
-    const Fault none{};
-    check(queue()->enqueueWriteBuffer(fault, CL_TRUE, 0, sizeof(none), &none), "clear the index check");
   }
 
   void raise_fault() {
     device.raise_deferred();
-    if (!may_have_fault) return;
-    Fault found{};
-    check(queue()->enqueueReadBuffer(fault, CL_TRUE, 0, sizeof(found), &found), "read the index check");
-    may_have_fault = false;
-    if (found.raised == 0) return;
-    clear_fault();
-    fail(ErrorKind::kOutOfRange, "[{}] index {} is out of range for an axis of size {}",
-         found.operation < 0 ? "opencl" : operations().at(found.operation)->name, found.index, found.size);
+    faults.raise(*queue());
   }
 };
 
@@ -231,16 +217,31 @@ const Capabilities& Stream::capabilities() const { return state_->device.capabil
 
 void Stream::launch(Kernel& kernel, Grid grid, const Arguments& arguments) {
   require_original_process();
+  state_->health.require_device();
+  if (!kernel.launchable) {
+    fail(ErrorKind::kGroupTooLarge, "opencl:{} cannot run this kernel in work-groups of {}", device().index(),
+         grid.group_size);
+  }
+  const int64_t work = grid.work > 0 ? grid.work : grid.groups * grid.group_size * kWorkPerItem;
+  const int64_t step = groups_per_launch(capabilities(), grid.groups, work);
   {
     const std::scoped_lock lock(kernel.mutex);
     cl_uint index = 0;
     for (const auto& [size, value] : arguments.entries()) {
       check(clSetKernelArg(kernel.handle, index++, size, value), "set a kernel argument");
     }
-    state_->enqueue(kernel.handle, grid);
+    for (int64_t first = 0; first < grid.groups; first += step) {
+      state_->enqueue(kernel.handle, first,
+                      {.groups = std::min(step, grid.groups - first), .group_size = grid.group_size});
+      // A watchdog times all that was flushed together.
+      if (work > capabilities().launch_work / kLaunchesPerFlush)
+        state_->check(state_->commands.flush(), "flush a stream");
+    }
   }
   state_->pace();
 }
+
+int64_t Stream::commands() const { return state_->launches; }
 
 void Stream::upload(Location to, const void* from, int64_t bytes) {
   const State::Open queue = state_->queue();
@@ -251,7 +252,7 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
   state_->release_staged();
   Traced traced = state_->traced(Activity::Kind::kUpload, bytes);
   if (state_->staged_bytes + bytes > kStagingBytes) {
-    state_->check(
+    state_->check_wait(
         clEnqueueWriteBuffer(queue->get(), to.buffer, CL_TRUE, to.offset, bytes, from, 0, nullptr, traced.event()),
         "copy to the device");
     return;
@@ -267,9 +268,10 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
-  state_->check(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr,
-                                    state_->traced(Activity::Kind::kDownload, bytes).event()),
-                "copy from the device");
+  state_->health.require_device();
+  state_->check_wait(clEnqueueReadBuffer(state_->queue()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0,
+                                         nullptr, state_->traced(Activity::Kind::kDownload, bytes).event()),
+                     "copy from the device");
   counters().bytes_to_host += bytes;
   const std::scoped_lock lock(state_->mutex);
   state_->raise_fault();
@@ -368,29 +370,23 @@ bool Stream::idle() {
 }
 
 void Stream::synchronize() {
-  state_->check(state_->finish(), "run queued work");
+  state_->health.require_device();
+  state_->check_wait(finish(*state_->queue()), "run queued work");
   const std::scoped_lock lock(state_->mutex);
   state_->release_staged();
   state_->raise_fault();
 }
 
-void Stream::drain() const { state_->finish(); }
+void Stream::drain() const { finish(*state_->queue()); }
 
 cl_mem Stream::fault_record() {
   const std::scoped_lock lock(state_->mutex);
-  if (state_->fault() == nullptr) {
-    Fault none{};
-    cl_int status = CL_SUCCESS;
-    state_->fault =
-        cl::Buffer(device().context(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof(none), &none, &status);
-    state_->check(status, "allocate a buffer");
-  }
-  return state_->fault();
+  return state_->faults.record();
 }
 
 void Stream::expect_faults() {
   const std::scoped_lock lock(state_->mutex);
-  state_->may_have_fault = true;
+  state_->faults.expect();
 }
 
 }  // namespace paddle_opencl

@@ -47,6 +47,8 @@ class Stream {
   const Capabilities& capabilities() const;
 
   void launch(Kernel& kernel, Grid grid, const Arguments& arguments);
+  // How many launches, copies and fills it has taken.
+  int64_t commands() const;
   // The source may be freed as soon as this returns.
   void upload(Location to, const void* from, int64_t bytes);
   void download(void* to, Location from, int64_t bytes);
@@ -67,7 +69,7 @@ class Stream {
   void record(Event& event);
   void wait(const Event& event);
   bool idle();
-  // Waits, then raises the first bad index that a kernel has reported since the last time.
+  // Waits, then raises the first bad index that a kernel of this thread has reported since the last time.
   void synchronize();
   // Waits and never throws.
   void drain() const;

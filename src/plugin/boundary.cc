@@ -18,6 +18,7 @@ common::ErrorCode code_for(ErrorKind kind) {
     case ErrorKind::kUnavailable:
       return common::ErrorCode::UNAVAILABLE;
     case ErrorKind::kUnsupported:
+    case ErrorKind::kGroupTooLarge:
       return common::ErrorCode::UNIMPLEMENTED;
     case ErrorKind::kDriver:
       break;

@@ -3,7 +3,9 @@
 #include "compute/copy/copy.h"
 #include "compute/core/axes.h"
 #include "device/device.h"
+#include "device/index_faults.h"
 #include "device/process.h"
+#include "paddle/phi/core/os_info.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -15,12 +17,6 @@ constexpr auto kPaddleTypes =
                    DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64, DataType::COMPLEX64,
                    DataType::COMPLEX128});
 static_assert(kPaddleTypes.size() == compute::kDTypes.size());
-
-Stream& stream_of(const phi::CustomContext& context) {
-  require_original_process();
-  auto* stream = static_cast<Stream*>(context.stream());
-  return stream != nullptr ? *stream : device_at(context.GetPlace().GetDeviceId()).transfer_stream();
-}
 
 Dims from_paddle(const phi::DDim& dims) { return {dims.Get(), dims.Get() + std::max(dims.size(), 0)}; }
 
@@ -62,8 +58,20 @@ Operand number(const Scalar& value, DataType dtype) {
   return dtype_of(dtype) > DType::kInt64 ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
 }
 
-Context::Context(const phi::CustomContext& paddle, bool takes_views)
-    : Target(stream_of(paddle)), paddle_(paddle), takes_views_(takes_views) {}
+Stream& stream_of(const phi::CustomContext& context) {
+  require_original_process();
+  // Paddle's executors run a graph's ops on threads of their own, which they name so.
+  thread_local bool met = false;
+  if (!std::exchange(met, true) && phi::GetCurrentThreadName().find("_thread_") != std::string::npos)
+    pass_on_faults_of_this_thread();
+  auto* stream = static_cast<Stream*>(context.stream());
+  return stream != nullptr ? *stream : device_at(context.GetPlace().GetDeviceId()).transfer_stream();
+}
+
+Context::Context(const phi::CustomContext& paddle, bool takes_views, const Capabilities* lowered)
+    : Target(stream_of(paddle), lowered != nullptr ? *lowered : stream_of(paddle).capabilities()),
+      paddle_(paddle),
+      takes_views_(takes_views) {}
 
 View Context::located(In tensor, const Dims& strides) const {
   View result{.dtype = dtype_of(tensor.dtype()), .shape = shape_of(tensor), .strides = strides};
@@ -101,6 +109,7 @@ Operand Context::view_or(Maybe tensor, const Dims& shape, double fallback) const
 View Context::output(Out out, DataType dtype) const {
   const Dims shape = shape_of(*out);
   require(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }), "the output would have shape {}", shape);
+  compute::product(shape);  // before Paddle counts its bytes
   if (takes_views_) {
     if (out->dtype() == dtype && can_be_written(*out)) return strided(*out);
     if (out->has_allocation()) separate(out, *out);

@@ -49,11 +49,14 @@ inline Dims to_dims(const IntArray& values) { return to_dims(values.GetData()); 
 // An attribute as an operand beside tensors of `dtype`: whole for integers, or else real.
 Operand number(const Scalar& value, DataType dtype);
 
+Stream& stream_of(const phi::CustomContext& context);
+
 // One call of a Paddle kernel: turns its tensors into views, and is the target of its engine calls.
 class Context final : public compute::Target {
  public:
-  // With `takes_views`, Paddle has left the tensors as they are, outputs in place too.
-  explicit Context(const phi::CustomContext& paddle, bool takes_views = false);
+  // With `takes_views`, Paddle has left the tensors as they are, outputs in place too. `lowered` stands in for the
+  // device's capabilities.
+  explicit Context(const phi::CustomContext& paddle, bool takes_views = false, const Capabilities* lowered = nullptr);
 
   const phi::CustomContext& paddle() const { return paddle_; }
 

@@ -6,8 +6,10 @@
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
 #include "plugin/exports.h"
+#include "plugin/fallback/fallback.h"
 #include "plugin/kernels/groups.h"
 #include "plugin/passes/passes.h"
+#include "plugin/runtime/accumulation.h"
 #include "plugin/runtime/callbacks.h"
 
 namespace paddle_opencl::plugin {
@@ -18,12 +20,20 @@ Registry& registry() {
   return *kernels;
 }
 
+std::string& fallback_table() {
+  static auto* table = new std::string;
+  return *table;
+}
+
 std::string start(CustomRuntimeParams& parameters) {
   if (visible_devices().empty()) {
     return discover_devices().empty() ? "no OpenCL driver offers a device"
                                       : fmt::format("{} hides every device", kVisibleDevicesVariable);
   }
+  const bool warns = warns_of_fallbacks();
   for (const auto add_group : kKernelGroups) add_group(registry());
+  fallback_table() = add_fallbacks(warns);
+  redirect_row_sparse_accumulation();
   set_callbacks(*parameters.interface);
   parameters.version = {.major = PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION,
                         .minor = PADDLE_CUSTOM_RUNTIME_MINOR_VERSION,
@@ -58,7 +68,8 @@ std::string counter_table() {
   std::string table = fmt::format("{}\t{}\t{}\t{}\n", totals.program_builds.load(), totals.program_loads.load(),
                                   totals.bytes_to_device.load(), totals.bytes_to_host.load());
   for (const Operation* op : operations()) {
-    if (op->launches > 0) table += fmt::format("{}\t{}\n", op->name, op->launches.load());
+    if (op->launches > 0 || op->fallbacks > 0)
+      table += fmt::format("{}\t{}\t{}\n", op->name, op->launches.load(), op->fallbacks.load());
   }
   return table;
 }
@@ -133,6 +144,8 @@ PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start(CustomRuntimeParam
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_devices() { return as_text(device_table); }
 
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_counters() { return as_text(counter_table); }
+
+PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_fallbacks() { return as_text(fallback_table); }
 
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_kernels() {
   return as_text([] { return registry().table(); });

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <string>
 
-#include "device/counters.h"
 #include "paddle/phi/core/kernel_registry.h"
+#include "plugin/attempts.h"
 #include "plugin/boundary.h"
-#include "plugin/context.h"
 
 namespace paddle_opencl::plugin {
 
@@ -54,11 +53,13 @@ template <Name Op, class... Args, void (*Function)(const Context&, Args...), boo
 struct Entry<Op, Function, TakesViews> {
   static void run(const phi::CustomContext& paddle, Args... args) {
     static Operation& counted = operation(Op.view());
-    try {
-      const OperationScope scope(counted);
-      Function(Context(paddle, TakesViews), std::forward<Args>(args)...);
-    } catch (...) {
-      rethrow_for_paddle(Op.view());
+    for (Attempts attempts(counted, (is_overwritten(args) || ...));;) {
+      try {
+        Function(attempts.context(paddle, TakesViews), args...);
+        return;
+      } catch (...) {
+        attempts.failed();
+      }
     }
   }
 };
@@ -84,6 +85,13 @@ class Registry {
   void add_for_views(DTypes dtypes, const Liberties& liberties = {}) {
     add<Op, Function>(dtypes, liberties);
     add_entry<&Entry<Op, Function, true>::run>(Op.view(), phi::DataLayout::STRIDED, dtypes, liberties);
+  }
+
+  // The same for one that Paddle also calls directly, and then hands views though it asked for the ordinary kernel.
+  template <Name Op, auto Function>
+  void add_for_direct_calls(DTypes dtypes) {
+    for (const auto layout : {phi::DataLayout::ALL_LAYOUT, phi::DataLayout::STRIDED})
+      add_entry<&Entry<Op, Function, true>::run>(Op.view(), layout, dtypes, {});
   }
 
   // A line for each kernel: its name, its dtypes, its signature, and that of the CPU kernel.

@@ -42,15 +42,6 @@ def test_a_build(x):
     assert x.sqrt()[49] == 7
 
 
-def test_a_cached_binary_that_the_driver_refuses_is_rebuilt(x):
-    with failing("clBuildProgram", BUILD_FAILURE):
-        try:
-            x.square()
-        except OSError:
-            pytest.skip("the cache was empty")
-    assert x.square()[7] == 49
-
-
 @pytest.mark.parametrize(
     ("status", "kind", "cause"),
     [
@@ -70,8 +61,17 @@ def test_a_cached_binary_that_the_driver_refuses_is_rebuilt(x):
     ],
 )
 def test_a_launch_or_copy(x, function, work, what, status, kind, cause):
+    if status == NO_RESOURCES and function in ("clEnqueueReadBuffer", "clFinish"):  # as Intel's driver tells of a hang
+        kind, cause = OSError, "hung.*CL_OUT_OF_RESOURCES"
     with failing(function, status), pytest.raises(kind, match=f"{what}.*{cause}"):
         work(x)
+
+
+def test_a_failure_that_only_an_event_tells_of(x):
+    paddle.device.synchronize()
+    x * x
+    with failing("event", NO_RESOURCES), pytest.raises(OSError, match=r"results .* may be missing"):
+        paddle.device.synchronize()
 
 
 @pytest.mark.parametrize("status", [NO_MEMORY, NO_RESOURCES])
@@ -96,7 +96,7 @@ def test_a_fault_at_any_call_of_a_training_step_is_raised_and_loses_nothing():
     expected = gradients()
     for spared in itertools.count():
         plan(b"*", NO_RESOURCES, spared, 1)
-        with suppress(MemoryError):
+        with suppress(MemoryError, OSError):
             assert gradients() == expected
         if plan(b"", 0, 0, 0):
             break

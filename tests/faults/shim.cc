@@ -1,18 +1,16 @@
 // Preloaded, this stands between the plugin and OpenCL, and makes chosen calls fail. tests/test_faults.py drives it.
 
-#include <CL/cl.h>
-#include <dlfcn.h>
+#include "shim.h"
 
+#include <atomic>
 #include <mutex>
 #include <string>
-
-#define EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace {
 
 struct Plan {
   std::mutex mutex;
-  std::string function;  // or "*" for all
+  std::string function;  // or several with spaces between, or "*" for all
   cl_int status = CL_SUCCESS;
   int spared = 0;
   int failures = 0;
@@ -25,17 +23,15 @@ Plan& plan() {
 
 cl_int planned_status(std::string_view function) {
   const std::scoped_lock lock(plan().mutex);
-  if ((plan().function != function && plan().function != "*") || plan().failures == 0) return CL_SUCCESS;
+  const bool named = plan().function.find(function) != std::string::npos || plan().function == "*";
+  if (!named || plan().failures == 0) return CL_SUCCESS;
   if (plan().spared-- > 0) return CL_SUCCESS;
   --plan().failures;
   return plan().status;
 }
 
-// The plugin opens OpenCL privately, so RTLD_NEXT would not find it.
-template <class Function>
-Function* real(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), name));
-}
+std::atomic<size_t> largest_group = SIZE_MAX;
+std::atomic<size_t> longest_launch = SIZE_MAX;
 
 }  // namespace
 
@@ -49,6 +45,12 @@ EXPORT int opencl_faults_plan(const char* function, cl_int status, int spared, i
   plan().spared = spared;
   plan().failures = failures;
   return left;
+}
+
+// Kernels have registers for only so many work-items in a group, and a watchdog ends a launch of more than so many.
+EXPORT void opencl_faults_limit(size_t group, size_t launch) {
+  largest_group = group;
+  longest_launch = launch;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name)
@@ -79,10 +81,6 @@ RETURNS_STATUS(clBuildProgram,
                (cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
                 void (*notify)(cl_program, void*), void* data),
                (program, count, devices, options, notify, data))
-RETURNS_STATUS(clEnqueueNDRangeKernel,
-               (cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t* offset, const size_t* items,
-                const size_t* group, EVENT_PARAMETERS),
-               (queue, kernel, rank, offset, items, group, EVENTS))
 RETURNS_STATUS(clEnqueueReadBuffer,
                (cl_command_queue queue, cl_mem from, cl_bool blocks, size_t offset, size_t bytes, void* to,
                 EVENT_PARAMETERS),
@@ -95,15 +93,39 @@ RETURNS_STATUS(clEnqueueCopyBuffer,
                (cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset, size_t bytes,
                 EVENT_PARAMETERS),
                (queue, from, to, from_offset, to_offset, bytes, EVENTS))
-RETURNS_STATUS(clEnqueueMigrateMemObjects,
-               (cl_command_queue queue, cl_uint buffer_count, const cl_mem* buffers, cl_mem_migration_flags flags,
-                EVENT_PARAMETERS),
-               (queue, buffer_count, buffers, flags, EVENTS))
+RETURNS_STATUS(clEnqueueFillBuffer,
+               (cl_command_queue queue, cl_mem to, const void* pattern, size_t pattern_bytes, size_t offset,
+                size_t bytes, EVENT_PARAMETERS),
+               (queue, to, pattern, pattern_bytes, offset, bytes, EVENTS))
 RETURNS_STATUS(clEnqueueMarkerWithWaitList, (cl_command_queue queue, EVENT_PARAMETERS), (queue, EVENTS))
 RETURNS_STATUS(clEnqueueBarrierWithWaitList, (cl_command_queue queue, EVENT_PARAMETERS), (queue, EVENTS))
 RETURNS_STATUS(clWaitForEvents, (cl_uint count, const cl_event* events), (count, events))
-RETURNS_STATUS(clGetEventInfo, (cl_event event, cl_event_info what, size_t room, void* value, size_t* size),
-               (event, what, room, value, size))
 RETURNS_STATUS(clFlush, (cl_command_queue queue), (queue))
 RETURNS_STATUS(clFinish, (cl_command_queue queue), (queue))
+
+EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t* offset,
+                                     const size_t* items, const size_t* group, EVENT_PARAMETERS) {
+  static auto* const kReal = real<decltype(clEnqueueNDRangeKernel)>("clEnqueueNDRangeKernel");
+  if (const cl_int status = planned_status("clEnqueueNDRangeKernel"); status != 0) return status;
+  if ((group != nullptr && *group > largest_group) || *items > longest_launch) return CL_OUT_OF_RESOURCES;
+  return kReal(queue, kernel, rank, offset, items, group, EVENTS);
+}
+
+EXPORT cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info what,
+                                       size_t room, void* value, size_t* size) {
+  static auto* const kReal = real<decltype(clGetKernelWorkGroupInfo)>("clGetKernelWorkGroupInfo");
+  const cl_int status = kReal(kernel, device, what, room, value, size);
+  if (status == CL_SUCCESS && what == CL_KERNEL_WORK_GROUP_SIZE && value != nullptr)
+    *static_cast<size_t*>(value) = std::min<size_t>(*static_cast<size_t*>(value), largest_group);
+  return status;
+}
+
+// With a plan for "event", the call succeeds and tells that the event's command failed.
+EXPORT cl_int clGetEventInfo(cl_event event, cl_event_info what, size_t room, void* value, size_t* size) {
+  static auto* const kReal = real<decltype(clGetEventInfo)>("clGetEventInfo");
+  const cl_int status = kReal(event, what, room, value, size);
+  if (status != CL_SUCCESS || what != CL_EVENT_COMMAND_EXECUTION_STATUS) return status;
+  if (const cl_int failure = planned_status("event"); failure != 0) *static_cast<cl_int*>(value) = failure;
+  return status;
+}
 // NOLINTEND(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name)

@@ -151,7 +151,11 @@ void run(const Target& target, const Pass& pass) {
   for (const double number : {form.scale, form.dropout}) {
     program.dialect.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
   }
-  target.launch(program, {.groups = form.q.shape[0] * plan.heads * plan.tiles, .group_size = program.dialect.group},
+  const int64_t pairs = form.q.shape[0] * form.q.shape[1] * plan.queries * plan.keys;
+  target.launch(program,
+                {.groups = form.q.shape[0] * plan.heads * plan.tiles,
+                 .group_size = program.dialect.group,
+                 .work = pairs * 2 * (plan.key_size + form.v.shape[3])},
                 arguments);
 }
 

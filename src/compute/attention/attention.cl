@@ -75,7 +75,7 @@ KERNEL attend(global Stored* q, global Stored* k, global Stored* v, global Store
               S scale, S dropout) {
   SHARED T tile[FEATURES * LINE], other_tile[HAS_SLOPES ? FEATURES * LINE : 1], slab[BLOCK * PITCH / W],
       board[BLOCK * LINE];
-  const Index tiles = plan.tiles, task = get_group_id(0);
+  const Index tiles = plan.tiles, task = group_id();
   const Span span = find_span(&plan, spans, task / tiles);
   // The longest causal tiles start first.
   const int first = (OWNS_KEYS ? task % tiles : tiles - 1 - task % tiles) * (LINE * W), group = plan.group;

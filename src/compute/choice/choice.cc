@@ -34,7 +34,7 @@ int cheapest_that_fits(const Choice& choice) {
     if (kernel.launchable && (!best || kernel.spilled < choice.build(*best).spilled)) best = next;
     tried.push_back(choice.options[*next].candidate);
   }
-  if (!best) fail(ErrorKind::kUnsupported, "no {} kernel fits this device's work-groups", choice.work.kind);
+  if (!best) fail(ErrorKind::kGroupTooLarge, "no {} kernel fits this device's work-groups", choice.work.kind);
   return *best;
 }
 

@@ -33,7 +33,7 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
   // Rows go in and out whole, with the next ones asked for, while their elements turn round in the cache.
   S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // as a TABLE, it would overflow old Mesa's stack
 #define STAGED(row, column) staged[(row) * (TILE + W) + (column)]
-  const long first = get_group_id(0) * layout.share;
+  const long first = group_id() * layout.share;
   for (long number = first; number < min(first + layout.share, layout.tiles); ++number) {
     const Tile tile = find_tile(&layout, number);
     ROLLED for (int i = 0; i < tile.size0; i += W) {
@@ -63,7 +63,7 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
   }
 #else
   local S staged TABLE(TILE, TILE + 1);  // the spare column spreads a column over all banks
-  const Tile tile = find_tile(&layout, get_group_id(0));
+  const Tile tile = find_tile(&layout, group_id());
   const int lane = get_local_id(0) % TILE, first = get_local_id(0) / TILE;
   for (int i = first; i < tile.size0; i += GROUP / TILE) {
     if (lane < tile.size1) staged[i][lane] = from[tile.from + i * from_step + lane];

@@ -32,19 +32,22 @@
 // of a long wrong in comparisons with constants, if it sees that the long was an int.
 #ifdef OLD_MESA
 #define TABLE(rows, columns) [(rows) * (columns)][columns]
-#define convert_long4(x) (convert_long4(x) ^ (long)get_global_offset(0))
-#define convert_long8(x) (convert_long8(x) ^ (long)get_global_offset(0))
-#define convert_long16(x) (convert_long16(x) ^ (long)get_global_offset(0))
+#define convert_long4(x) (convert_long4(x) ^ (long)get_global_offset(1))
+#define convert_long8(x) (convert_long8(x) ^ (long)get_global_offset(1))
+#define convert_long16(x) (convert_long16(x) ^ (long)get_global_offset(1))
 #else
 #define TABLE(rows, columns) [rows][columns]
 #endif
 
 // Oclgrind 21.10 errs in conversions to and from vectors of single bits, which its optimiser makes when it sees a 1.
 #ifdef OCLGRIND
-#define ONE (1 + (int)get_global_offset(0))
+#define ONE (1 + (int)get_global_offset(1))
 #else
 #define ONE 1
 #endif
+
+// A long launch is cut into parts, in each of which get_group_id counts from 0.
+#define group_id() (get_group_id(0) + get_global_offset(0) / GROUP)
 
 // For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.
 #if CPU_SHAPE

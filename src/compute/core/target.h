@@ -16,13 +16,15 @@ struct Temporary : View {
 // Where an engine runs, and where its scratch memory comes from.
 class Target {
  public:
-  explicit Target(Stream& stream) : stream_(stream) {}
+  explicit Target(Stream& stream) : Target(stream, stream.capabilities()) {}
+  // With less than the device has.
+  Target(Stream& stream, const Capabilities& capabilities) : stream_(stream), capabilities_(capabilities) {}
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
   virtual ~Target() = default;
 
   Stream& stream() const { return stream_; }
-  const Capabilities& capabilities() const { return stream_.capabilities(); }
+  const Capabilities& capabilities() const { return capabilities_; }
 
   // Dense and uninitialised.
   Temporary temporary(DType dtype, const Dims& shape) const;
@@ -42,6 +44,7 @@ class Target {
   virtual std::shared_ptr<void> allocate(int64_t bytes) const = 0;
 
   Stream& stream_;
+  const Capabilities& capabilities_;
 };
 
 }  // namespace paddle_opencl::compute

@@ -5,12 +5,23 @@
 namespace paddle_opencl::compute {
 namespace {
 
+constexpr int64_t kMostElements = int64_t{1} << 58;
+
 int64_t begin(const View& view) { return view.offset + view.lowest() * size_of(view.dtype); }
 int64_t end(const View& view) { return view.offset + (view.highest() + 1) * size_of(view.dtype); }
 
 }  // namespace
 
-int64_t product(const Dims& dims) { return std::reduce(dims.begin(), dims.end(), int64_t{1}, std::multiplies()); }
+int64_t product(const Dims& dims) {
+  int64_t result = 1;
+  bool overflows = false;
+  for (const int64_t size : dims) {
+    if (size == 0) return 0;
+    overflows |= __builtin_mul_overflow(result, size, &result);
+  }
+  require(!overflows && result < kMostElements, "shape {} has too many elements to count their bytes", dims);
+  return result;
+}
 
 Dims dense_strides(const Dims& shape) {
   Dims strides = shape;

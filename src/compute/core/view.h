@@ -17,6 +17,7 @@ using Dims = FixedVector<int64_t, kMaxRank>;
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+// Throws if so many elements would overflow a count of bytes.
 int64_t product(const Dims& dims);
 Dims dense_strides(const Dims& shape);
 // NumPy's rule. Throws if the shapes do not fit.

@@ -32,6 +32,25 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 DEFINE_SCALAR_FOR_DOUBLES(power, pow)
 DEFINE_SCALAR_FOR_DOUBLES(left_over, fmod)
 
+// For where users can tell a last bit, as in ceil(21 / 7). Where the device's own quotients and roots may be a few
+// units off, one step of Newton's method with an exact residual makes those exact that can be.
+#ifdef INEXACT_DIVISION
+INLINE T divided(T x, T y) {
+  const T rough = x / y, refined = rough + fma(-rough, y, x) / y;
+  return where(isnormal(rough) & isfinite(refined), DOUBLE ? rough : refined, rough);
+}
+INLINE T square_root(T x) {
+  const T rough = sqrt(x), refined = rough + fma(-rough, rough, x) / (2 * rough);
+  return where(isnormal(rough) & isfinite(refined), DOUBLE ? rough : refined, rough);
+}
+#else
+INLINE T divided(T x, T y) { return x / y; }
+INLINE T square_root(T x) { return sqrt(x); }
+#endif
+
+// PoCL's tanh stops a unit short of 1.
+INLINE T saturating_tanh(T x) { return where(fabs(x) > (DOUBLE ? C(19.1) : C(9.1)), copysign(C(1), x), tanh(x)); }
+
 // log(1 + exp(x)), without overflow.
 INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
 
@@ -41,10 +60,10 @@ INLINE T modulo(T x, T y) {
   return where(rest == 0, copysign(C(0), y), where((rest < 0) != (y < 0), rest + y, rest));
 }
 
-INLINE T quotient(T x, T y) { return where(isinf(x) | (y == 0), x / y, rint((x - left_over(x, y)) / y)); }
+INLINE T quotient(T x, T y) { return where(isinf(x) | (y == 0), x / y, rint(divided(x - left_over(x, y), y))); }
 
 INLINE T floor_quotient(T x, T y) {
-  const T rest = left_over(x, y), whole = rint((x - rest) / y) - number((rest != 0) & ((rest < 0) != (y < 0)));
+  const T rest = left_over(x, y), whole = rint(divided(x - rest, y)) - number((rest != 0) & ((rest < 0) != (y < 0)));
   return where(y == 0, x / y, where(whole == 0, copysign(C(0), x / y), whole));
 }
 
@@ -73,6 +92,7 @@ DEFINE_PERIODIC(tangent, tan)
 INLINE T quotient(T x, T y) {
   return where(y == 0, 0, where(y == C(-1), -x, x / where((y == 0) | (y == C(-1)), 1, y)));
 }
+INLINE T divided(T x, T y) { return quotient(x, y); }
 INLINE T floor_quotient(T x, T y) {
   const T whole = quotient(x, y);
   return whole - number((y != 0) & (whole * y != x) & ((x < 0) != (y < 0)));

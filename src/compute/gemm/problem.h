@@ -70,6 +70,7 @@ struct Problem {
   const Range& lines(int operand) const { return operand == kA ? m : n; }
   bool padded(int operand) const { return extras.padding != nullptr && extras.padded == operand; }
   int64_t phase_count() const;
+  int64_t multiply_adds() const { return batch.count * m.count * n.count * k.count * phase_count(); }
   // Whether it has so few rows that b is best read once, where it lies.
   bool has_few_rows() const;
 };

@@ -27,14 +27,14 @@ View every_other(const View& view, int first) { return view.sliced(2, first, vie
 
 void quantize(const Target& target, const View& weights, const Quantized& to) {
   by_groups(to, weights, [&](const View& from, const View& values, const View& scales) {
-    reduce(target, "w, limit => top = MAX(fabs(w)); top / limit", {from, to.bits == 8 ? 127 : 7}, only_axis(1),
+    reduce(target, "w, limit => top = MAX(fabs(w)); divided(top, limit)", {from, to.bits == 8 ? 127 : 7}, only_axis(1),
            {.per_row = {scales}});
     if (to.bits == 8) {
-      map(target, "w, scale => clip(round(w / scale), C(-127), C(127))", {from, scales}, {values});
+      map(target, "w, scale => clip(round(divided(w, scale)), C(-127), C(127))", {from, scales}, {values});
     } else {
       map(target,
-          "a, s, b, t => int low = int_from_float(clip(round(a / s), C(-7), C(7))),"
-          "int high = int_from_float(clip(round(b / t), C(-7), C(7))); int both = (low & 15) | high * 16; both",
+          "a, s, b, t => int low = int_from_float(clip(round(divided(a, s)), C(-7), C(7))),"
+          "int high = int_from_float(clip(round(divided(b, t)), C(-7), C(7))); int both = (low & 15) | high * 16; both",
           {every_other(from, 0), every_other(scales, 0), every_other(from, 1), every_other(scales, 1)}, {values});
     }
   });

@@ -99,7 +99,7 @@ void scatter_reduce(const Target& target, const ScatterReduce& form, const View&
   const Temporary sums = with_dtype(target, x, math_type(x.dtype));
   scatter(target, exchange.selection(sums), with_dtype(target, values, sums.dtype), how);
   map(target,
-      is_float(x.dtype) ? "sum, hits, old => sum / larger(hits + old, C(1))"
+      is_float(x.dtype) ? "sum, hits, old => divided(sum, larger(hits + old, C(1)))"
                         : "sum, hits, old => floor_quotient(sum, larger(hits + old, C(1)))",
       {sums, exchange.hits(), form.with_old}, {x});
 }

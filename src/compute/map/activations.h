@@ -49,15 +49,16 @@ inline constexpr auto kActivations = std::to_array<Forms>({
      "x * (1 + C(0.134145) * x * x))"},
     {"softplus", "x, beta, threshold => where(beta * x > threshold, x, softplus(beta * x) / beta)"},
     {"softplus_grad", "x, dy, beta, threshold => where(beta * x > threshold, dy, dy * sigmoid(beta * x))"},
-    {"mish", "x, threshold => x * tanh(where(x > threshold, x, softplus(x)))"},
+    {"mish", "x, threshold => x * saturating_tanh(where(x > threshold, x, softplus(x)))"},
     {"mish_grad",
-     "x, dy, threshold => t = tanh(where(x > threshold, x, softplus(x))); dy * (t + x * (1 - t * t) * sigmoid(x))"},
+     "x, dy, threshold => t = saturating_tanh(where(x > threshold, x, softplus(x))); dy * (t + x * (1 - t * t) * "
+     "sigmoid(x))"},
     {"softsign", "x => x / (1 + fabs(x))"},
     {"softsign_grad", "x, dy => dy / square(1 + fabs(x))"},
-    {"stanh", "x, a, b => b * tanh(a * x)"},
-    {"stanh_grad", "x, dy, a, b => dy * a * b * (1 - square(tanh(a * x)))"},
-    {"tanh_shrink", "x => x - tanh(x)"},
-    {"tanh_shrink_grad", "x, dy => dy * square(tanh(x))"},
+    {"stanh", "x, a, b => b * saturating_tanh(a * x)"},
+    {"stanh_grad", "x, dy, a, b => dy * a * b * (1 - square(saturating_tanh(a * x)))"},
+    {"tanh_shrink", "x => x - saturating_tanh(x)"},
+    {"tanh_shrink_grad", "x, dy => dy * square(saturating_tanh(x))"},
 });
 
 }  // namespace paddle_opencl::compute

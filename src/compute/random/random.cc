@@ -14,14 +14,24 @@ namespace {
 
 Operand numbering(const View& view) { return Operand::position(view.shape, dense_strides(view.shape)); }
 
+// The largest 16-bit float that is not above x.
+double rounded_down(double x, DType dtype) {
+  const auto [digits, least_exponent] = dtype == DType::kFloat16 ? std::pair(10, -14) : std::pair(7, -126);
+  const double spacing = std::ldexp(1.0, std::max(std::ilogb(x), least_exponent) - digits);
+  return std::floor(x / spacing) * spacing;
+}
+
 }  // namespace
 
 void uniform(const Target& target, RandomState state, double low, double high, const View& out) {
-  // Rounding can carry the largest draws up to `high`.
+  // Rounding can carry the largest draws up to `high`, and storing a narrow float can carry them over either bound.
+  const bool narrow = size_of(out.dtype) == 2 && low < high;
+  const double least = narrow ? -rounded_down(-low, out.dtype) : -HUGE_VAL;
+  const double most = narrow ? rounded_down(std::nextafter(high, low), out.dtype) : HUGE_VAL;
   map(target,
-      "ulong seed, ulong offset, ulong i, low, high => u = random_uniform(seed, offset, i);"
-      "value = low * (1 - u) + high * u; where((value < high) & (value > low), value, low)",
-      {state.seed, state.offset, numbering(out), low, high}, {out}, math_type(out.dtype));
+      "ulong seed, ulong offset, ulong i, low, high, least, most => u = random_uniform(seed, offset, i);"
+      "value = low * (1 - u) + high * u; clip(where((value < high) & (value > low), value, low), least, most)",
+      {state.seed, state.offset, numbering(out), low, high, least, most}, {out}, math_type(out.dtype));
 }
 
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out) {

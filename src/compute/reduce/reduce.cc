@@ -135,7 +135,9 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
     binding.add_arguments(arguments, {{kept, variant.kept_rank}, {reduced, variant.reduced_rank}});
     arguments.add(partials.buffer).add(plan).add(teams);
     target.launch(variant,
-                  {.groups = ceil_div(teams, plan.share * dialect.group / plan.team), .group_size = dialect.group},
+                  {.groups = ceil_div(teams, plan.share * dialect.group / plan.team),
+                   .group_size = dialect.group,
+                   .work = product(shape) * binding.operands().size() * kWorkPerElement},
                   arguments);
   }
   binding.launched();

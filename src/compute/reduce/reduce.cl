@@ -97,13 +97,13 @@ KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, l
 #if CPU_SHAPE
   const int team_ = 1, member_ = 0;
   const bool active_ = true;
-  const long first_task_ = get_group_id(0) * plan_.share;
+  const long first_task_ = group_id() * plan_.share;
   for (long task_ = first_task_; task_ < min(first_task_ + plan_.share, tasks_); ++task_)
 #else
   local VEC(ulong) meeting_[GROUP];
   const int team_ = plan_.team, teams_ = GROUP / team_, item_ = get_local_id(0);
   const int member_ = ALONG ? item_ % team_ : item_ / teams_, member_pitch_ = ALONG ? 1 : teams_;
-  const Index wanted_ = get_group_id(0) * teams_ + (ALONG ? item_ / team_ : item_ % teams_);
+  const Index wanted_ = group_id() * teams_ + (ALONG ? item_ / team_ : item_ % teams_);
   const bool active_ = wanted_ < tasks_;
   const Index task_ = active_ ? wanted_ : 0;
 #endif

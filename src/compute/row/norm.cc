@@ -35,7 +35,7 @@ Temporary from_all(const Target& target, const Peers& peers, const View& mine) {
 
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
   reduce(target,
-         "x, scale, bias, n, epsilon => total = SUM(x); mean = total / n; spread = SUM(square(x - mean));"
+         "x, scale, bias, n, epsilon => total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
          "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n",
          {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
          {.per_element = {y}, .per_row = {mean, variance}});
@@ -86,7 +86,7 @@ void batch_norm(const Target& target, const Norm& norm, const Moments& running, 
                 const Moments& updated, const BatchStatistics& batch) {
   reduce(target,
          "x, scale, bias, old_mean, old_variance, n, epsilon, keep =>"
-         "total = SUM(x); mean = total / n; spread = SUM(square(x - mean));"
+         "total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
          "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; (x - mean) * gain + bias,"
          "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
          {norm.x, norm.scale, norm.bias, running.mean, running.variance, length_of(norm), norm.epsilon, momentum},
@@ -107,14 +107,15 @@ void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatisti
 void shared_batch_norm(const Target& target, const Peers& peers, const Norm& norm, const Moments& running,
                        double momentum, const View& y, const Moments& updated, const BatchStatistics& batch) {
   const Temporary mine = three_per_row(target, norm);
-  reduce(target,
-         "x, n => total = SUM(x); mean = total / larger(n, C(1)); spread = SUM(square(x - mean)); n, mean, spread",
-         {norm.x, length_of(norm)}, norm.axes, {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
+  reduce(
+      target,
+      "x, n => total = SUM(x); mean = divided(total, larger(n, C(1))); spread = SUM(square(x - mean)); n, mean, spread",
+      {norm.x, length_of(norm)}, norm.axes, {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
   const Temporary all = from_all(target, peers, mine);
   reduce(
       target,
       "n, part_mean, part_spread, old_mean, old_variance, epsilon, keep => count = SUM(n), total = SUM(n * part_mean);"
-      "mean = total / count; spread = SUM(part_spread + n * square(part_mean - mean));"
+      "mean = divided(total, count); spread = SUM(part_spread + n * square(part_mean - mean));"
       "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / count * (1 - keep), mean,"
       "1 / sqrt(spread / count + epsilon)",
       {all.at(1, 0), all.at(1, 1), all.at(1, 2), running.mean, running.variance, norm.epsilon, momentum}, only_axis(0),

@@ -9,7 +9,7 @@ namespace paddle_opencl::compute {
 namespace {
 
 // As in scan.cl.
-enum class Pass : uint8_t { kTotals, kResults, kPositions };
+enum class Pass : uint8_t { kTotals, kResults, kPositions, kCarries };
 struct Tensor {
   int64_t offset, outer, step, inner;
 };
@@ -55,7 +55,8 @@ void run_pass(const Target& target, Pass pass, const Scan& form, const View& fro
       .add(chunk)
       .add<int64_t>(form.exclusive ? 1 : 0)
       .add<int64_t>(carries.empty() ? 0 : 1);
-  run_tasks(target, program, arguments, shape[0] * ceil_div(shape[1], chunk) * ceil_div(shape[2], dialect.width),
+  const int64_t chunks = pass == Pass::kCarries ? 1 : ceil_div(shape[1], chunk);
+  run_tasks(target, program, arguments, shape[0] * chunks * ceil_div(shape[2], dialect.width),
             from.size() * (shape[2] == 1 ? 16 : 2));
 }
 
@@ -65,7 +66,11 @@ Temporary carries_for(const Target& target, const Scan& form, const View& from, 
   Temporary carries = target.temporary(dtype, {from.shape[0], chunks + spare > 1 ? chunks + spare : 0, from.shape[2]});
   if (carries.empty()) return carries;
   run_pass(target, Pass::kTotals, form, from, carries.sliced(1, 0, 0), carries);
-  scan(target, {.product = form.product, .exclusive = true}, carries, carries);
+  if (form.product && is_float(math_type(dtype))) {
+    run_pass(target, Pass::kCarries, form, from, carries, carries);
+  } else {
+    scan(target, {.product = form.product, .exclusive = true}, carries, carries);
+  }
   return carries;
 }
 

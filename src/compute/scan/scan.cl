@@ -4,6 +4,7 @@
 #define TOTALS 0
 #define RESULTS 1
 #define POSITIONS 2
+#define CARRIES 3
 
 typedef struct {
   long offset, outer, step, inner;
@@ -22,14 +23,33 @@ INLINE T combine(T a, T b) {
 INLINE T combine(T a, T b) { return PRODUCT ? a * b : a + b; }
 #endif
 
+#define AT(tensor, i) (tensor.offset + outer * tensor.outer + (i) * tensor.step + first_lane * tensor.inner)
+#define CARRY_LANE(l) carries[AT(carry, chunk) + min(l, count - 1) * carry.inner]
+
 KERNEL scan(global const Stored* from, Tensor x, global const S* carries, Tensor carry, global Stored_out* to, Tensor y,
             long length, long inner, long chunk_length, long exclusive, long has_carries, Tasks tasks) {
   const long chunks = (length + chunk_length - 1) / chunk_length, vectors = (inner + W - 1) / W;
+#if PASS == CARRIES
+  // A task turns a whole line's totals of a product into what comes before each. A total can leave the range of floats
+  // though no running product does; such a chunk is walked again.
+  EACH_TASK (task, tasks) {
+    const long first_lane = task % vectors * W, outer = task / vectors;
+    const int count = ALONE ? 1 : lanes_for(inner - first_lane);
+    T running = IDENTITY;
+  ROLLED for (long chunk = 0; chunk < chunks; ++chunk) {
+      const T total = LANEWISE(S, CARRY_LANE);
+      store_out(to + AT(y, chunk), y.inner, count, running);
+      T size = fabs(total), walked = running;
+      if (COMPLEX) size.even = size.odd = size.even + size.odd;
+      const long first = chunk * chunk_length, end = all(isnormal(size)) ? first : min(first + chunk_length, length);
+      ROLLED for (long i = first; i < end; ++i) walked = combine(walked, load(from + AT(x, i), ALONE ? 0 : x.inner, count));
+      running = where(isnormal(size), combine(running, total), walked);
+    }
+  }
+#else
   EACH_TASK (task, tasks) {
     const long first_lane = task % vectors * W, chunk = task / vectors % chunks, outer = task / vectors / chunks;
     const int count = ALONE ? 1 : lanes_for(inner - first_lane);
-#define AT(tensor, i) (tensor.offset + outer * tensor.outer + (i) * tensor.step + first_lane * tensor.inner)
-#define CARRY_LANE(l) carries[AT(carry, chunk) + min(l, count - 1) * carry.inner]
     const T before = has_carries ? LANEWISE(S, CARRY_LANE) : IDENTITY;
     // A sum is more accurate from zero, but a product must start where it stands so as to stay in range.
     T running = PRODUCT ? before : IDENTITY;
@@ -42,4 +62,5 @@ KERNEL scan(global const Stored* from, Tensor x, global const S* carries, Tensor
     }
     if (PASS == TOTALS) store_out(to + AT(y, chunk), y.inner, count, running);
   }
+#endif
 }

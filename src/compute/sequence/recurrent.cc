@@ -24,14 +24,15 @@ struct CellFormulas {
 };
 
 constexpr auto kCells = std::to_array<CellFormulas>({
-    {1, "x, u, h, e, t, n => y = tanh(x + u); y, where(t < n, y, h), e",
+    {1, "x, u, h, e, t, n => y = saturating_tanh(x + u); y, where(t < n, y, h), e",
      "y, h, e, f, direct, carried, dy, de, t, n => d = direct + carried + dy;"
      "where(t < n, d * (1 - y * y), 0), where(t < n, 0, d), de"},
     {1, "x, u, h, e, t, n => y = larger(x + u, C(0)); y, where(t < n, y, h), e",
      "y, h, e, f, direct, carried, dy, de, t, n => d = direct + carried + dy;"
      "where((t < n) & (y > 0), d, 0), where(t < n, 0, d), de"},
     {3,
-     "xr, xz, xc, ur, uz, uc, h, bias, t, n => r = sigmoid(xr + ur), z = sigmoid(xz + uz), c = tanh(xc + r * (uc + "
+     "xr, xz, xc, ur, uz, uc, h, bias, t, n => r = sigmoid(xr + ur), z = sigmoid(xz + uz), c = saturating_tanh(xc + r "
+     "* (uc + "
      "bias));"
      "r, z, c, where(t < n, c + z * (h - c), h), uc + bias",
      "r, z, c, h, e, u, direct, carried, dy, de, t, n => d = direct + carried + dy;"
@@ -39,9 +40,11 @@ constexpr auto kCells = std::to_array<CellFormulas>({
      "dr = where(t < n, dc * u * r * (1 - r), 0); dr, dz, dc, dr, dz, where(t < n, dc * r, 0), where(t < n, d * z, d), "
      "de"},
     {4,
-     "xi, xf, xg, xo, ui, uf, ug, uo, h, c, t, n => i = sigmoid(xi + ui), f = sigmoid(xf + uf), g = tanh(xg + ug);"
-     "o = sigmoid(xo + uo), next = f * c + i * g; i, f, g, o, where(t < n, o * tanh(next), h), where(t < n, next, c)",
-     "i, f, g, o, h, c, next, direct, carried, dy, dnext, t, n => d = direct + carried + dy, s = tanh(next);"
+     "xi, xf, xg, xo, ui, uf, ug, uo, h, c, t, n => i = sigmoid(xi + ui), f = sigmoid(xf + uf), g = saturating_tanh(xg "
+     "+ ug);"
+     "o = sigmoid(xo + uo), next = f * c + i * g; i, f, g, o, where(t < n, o * saturating_tanh(next), h), where(t < n, "
+     "next, c)",
+     "i, f, g, o, h, c, next, direct, carried, dy, dnext, t, n => d = direct + carried + dy, s = saturating_tanh(next);"
      "dc = dnext + d * o * (1 - s * s); where(t < n, dc * g * i * (1 - i), 0), where(t < n, dc * c * f * (1 - f), 0),"
      "where(t < n, dc * i * (1 - g * g), 0), where(t < n, d * s * o * (1 - o), 0), where(t < n, 0, d), where(t < n, dc "
      "* f, dnext)"},

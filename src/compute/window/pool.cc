@@ -2,6 +2,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/core/dialect.h"
+#include "compute/formula/maths.cl.h"
 #include "compute/index/selection.h"
 #include "compute/map/cast.h"
 #include "compute/map/map.h"
@@ -30,11 +31,11 @@ struct PoolVariant {
   friend auto operator<=>(const PoolVariant&, const PoolVariant&) = default;
 
   Source source() const {
-    return {
-        .kernel_name = "pool",
-        .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS {:d}\n{}",
-                            prelude(dialect, input, output), static_cast<int>(boxes), static_cast<int>(combine),
-                            gradient, positions, source::pool)};
+    return {.kernel_name = "pool",
+            .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS "
+                                "{:d}\n#define FLOATING {:d}\n{}{}",
+                                prelude(dialect, input, output), static_cast<int>(boxes), static_cast<int>(combine),
+                                gradient, positions, is_float(dialect.math), source::maths, source::pool)};
   }
 };
 
@@ -123,7 +124,7 @@ bool stays_inside(const Window& window, const View& x, const View& y) {
 }
 
 void mean_along(const Target& target, const View& x, AxisSet axes, const View& y) {
-  reduce(target, "x, n => total = SUM(x); total / n", {x, static_cast<double>(row_length(x.shape, axes))}, axes,
+  reduce(target, "x, n => total = SUM(x); divided(total, n)", {x, static_cast<double>(row_length(x.shape, axes))}, axes,
          {.per_row = {y}});
 }
 

@@ -84,7 +84,7 @@ INLINE S combine(const Layout* layout, global const Stored* plane, Box box) {
     const S value = load_one(plane + at(&layout->x, p));
     result = COMBINE == MAXIMUM ? LARGER(value, result) : result + value;
   }
-  return COMBINE == MAXIMUM ? result : result / count_of(box);
+  return COMBINE == MAXIMUM ? result : divided((T)result, (T)count_of(box)).s0;
 }
 
 INLINE bool same(S a, S b) { return (a == b) | ((a != a) & (b != b)); }

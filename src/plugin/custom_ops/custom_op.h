@@ -10,13 +10,15 @@ inline DenseTensor& dense(const paddle::Tensor& tensor) { return *static_cast<De
 
 // Runs a custom operator's body on a device's current stream.
 template <Name Op, class Body>
-void run_custom_op(const phi::Place& place, const Body& body) {
+void run_custom_op(const phi::Place& place, bool in_place, const Body& body) {
   static Operation& counted = operation(Op.view());
-  try {
-    const OperationScope scope(counted);
-    body(Context(context_at(place)));
-  } catch (...) {
-    rethrow_for_paddle(Op.view());
+  for (Attempts attempts(counted, in_place);;) {
+    try {
+      body(attempts.context(context_at(place), false));
+      return;
+    } catch (...) {
+      attempts.failed();
+    }
   }
 }
 

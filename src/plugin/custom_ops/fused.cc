@@ -19,6 +19,8 @@ class Fused {
  public:
   Fused(const Context& ctx, Tensors tensors) : ctx_(ctx), dtype_(tensors.at(0).dtype()) {
     for (const Tensor& tensor : tensors) {
+      require(tensor.dtype() == dtype_, "the model takes one dtype here, but got {} and {}; was it fed another?",
+              phi::DataTypeToString(dtype_), phi::DataTypeToString(tensor.dtype()));
       const DenseTensor* source = &dense(tensor);
       if (!on_device(*source)) {  // Paddle moves nothing for a custom operator
         ctx.assign(&uploads_.emplace_back(), *source);
@@ -67,7 +69,7 @@ template <Name Op, class Body>
 std::vector<Tensor> run_fused(Tensors tensors, const Body& body) {
   const auto placed = std::ranges::find_if(tensors, &Tensor::is_custom_device);
   std::vector<Tensor> results;
-  run_custom_op<Op>(placed != tensors.end() ? placed->place() : current_place(),
+  run_custom_op<Op>(placed != tensors.end() ? placed->place() : current_place(), false,
                     [&](const Context& ctx) { results.push_back(body(ctx, Fused(ctx, tensors))); });
   return results;
 }

@@ -35,7 +35,7 @@ View rows_like(const Context& ctx, const Tensor& tensor, std::string_view name, 
 }
 
 void index_out(const Tensor& types, Tensor& text_index, Tensor& image_index) {
-  run_custom_op<"text_image_index_out">(place_of(types), [&](const Context& ctx) {
+  run_custom_op<"text_image_index_out">(place_of(types), true, [&](const Context& ctx) {
     const int64_t tokens = types.numel();
     const View kinds = per_token(ctx, types, "token_type_ids", tokens);
     const View text = per_token(ctx, text_index, "text_index", tokens);
@@ -47,7 +47,7 @@ void gather_scatter(Tensor& input, Tensor& text_input, Tensor& image_input, cons
                     const Tensor& text_index, const Tensor& image_index, bool is_scatter) {
   static const int text_name = operation("text_image_gather_scatter: text_index into text_input").id;
   static const int image_name = operation("text_image_gather_scatter: image_index into image_input").id;
-  run_custom_op<"text_image_gather_scatter">(place_of(input), [&](const Context& ctx) {
+  run_custom_op<"text_image_gather_scatter">(place_of(input), true, [&](const Context& ctx) {
     const View tokens = view_of(ctx, input, "input");
     require(tokens.rank() == 2, "input must be [tokens, width], but is {}", tokens.shape);
     const int64_t count = tokens.shape[0];

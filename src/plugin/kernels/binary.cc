@@ -4,20 +4,25 @@
 #include "compute/map/cast.h"
 #include "plugin/kernels/from_formula.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/row_sparse.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 void add(const Context& ctx, In x, In y, Out out) {
-  const View left = ctx.view(x);
-  compute::add(ctx, left, ctx.view(y), ctx.output(out, x.dtype()));
+  const View left = ctx.view(x), right = ctx.view(y);
+  compute::add(ctx, left, right, ctx.output(out, x.dtype()));
 }
 
 void add_n(const Context& ctx, const std::vector<const phi::TensorBase*>& tensors, Out out) {
   std::vector<View> terms;
+  std::vector<DenseTensor> tables;
   for (const phi::TensorBase* tensor : tensors) {
-    if (!DenseTensor::classof(tensor)) fail(ErrorKind::kUnsupported, "only dense tensors can be added");
-    if (tensor->initialized()) terms.push_back(ctx.view(*static_cast<const DenseTensor*>(tensor)));
+    if (!tensor->initialized()) continue;
+    const bool dense = DenseTensor::classof(tensor);
+    require(dense || SelectedRows::classof(tensor), "only dense and row-sparse tensors can be added");
+    terms.push_back(ctx.view(dense ? *static_cast<const DenseTensor*>(tensor)
+                                   : tables.emplace_back(densified(ctx, *static_cast<const SelectedRows*>(tensor)))));
   }
   const View to = ctx.output(out, tensors.at(0)->dtype());
   if (terms.size() < 2) {
@@ -149,12 +154,13 @@ void add_with_grad(Registry& registry, DTypes dtypes = kNumbers) {
 }  // namespace
 
 void add_binary_kernels(Registry& registry) {
-  registry.add_for_views<"add", add>(kAllTypes);
+  registry.add_for_direct_calls<"add", add>(kAllTypes);
   registry.add<"add_grad", add_grad>(kReals | kComplex);
   registry.add<"add_n", add_n>(kNumbers | kComplex);
   add_formula<"subtract", In>(registry, kNumbers);
   registry.add<"subtract_grad", subtract_grad>(kNumbers | kComplex);
   add_formula<"multiply", In>(registry, kReals);
+  registry.add<"multiply_sr", on_values<false, apply<"multiply", Result::kSame, In>, In>>(kFloats);
   registry.add<"multiply_grad", grad_with_axis<"multiply">>(kReals | kComplex);
   add_formula<"divide", In>(registry, kReals);
   registry.add<"divide_grad", divide_grad>(kNumbers | kComplex);

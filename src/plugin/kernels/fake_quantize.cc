@@ -25,7 +25,7 @@ struct Levels {
 
   void apply(const Context& ctx, In x, const View& scale, Out out) const {
     const Temporary gain = ctx.temporary(math_type(scale.dtype), scale.shape);
-    compute::map(ctx, "s, top => top * (1 / where(s <= C(1e-30), s + C(1e-6), s))", {scale, top}, {gain});
+    compute::map(ctx, "s, top => top * divided(C(1), where(s <= C(1e-30), s + C(1e-6), s))", {scale, top}, {gain});
     const View from = ctx.view(x);
     const View to = *ctx.output_like(out, x);
     if (rounding == 0 && (top == kLargestE4M3 || top == kLargestE5M2)) {
@@ -37,7 +37,7 @@ struct Levels {
     compute::map(ctx,
                  "x, s, gain, top, away, back =>"
                  "level = where(away != 0, round(gain * clip(x, -s, s)), clip(rint(gain * x), -top - 1, top));"
-                 "where(back != 0, level * s / top, level)",
+                 "where(back != 0, divided(level * s, top), level)",
                  {from, scale, gain, top, rounding, back}, {to});
   }
 };
@@ -135,7 +135,7 @@ void dequantize(const Context& ctx, In x, In scale, In /*zero_point*/, int axis,
     ctx.assign(out, x);
     return;
   }
-  compute::map(ctx, "scale, x, top => x * scale / top", {aligned(ctx.view(scale), x, axis), ctx.view(x), top},
+  compute::map(ctx, "scale, x, top => divided(x * scale, top)", {aligned(ctx.view(scale), x, axis), ctx.view(x), top},
                {ctx.output(out, scale.dtype(), shape_of(x))});
 }
 

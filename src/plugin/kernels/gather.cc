@@ -88,6 +88,14 @@ View used_updates(const Selection& selection, const View& updates) {
 
 // Without `overwrite`, a row's updates add up, but what it held is still lost.
 void scatter(const Context& ctx, In x, In index, In updates, bool overwrite, Out out) {
+  // A 0-d index may come with a bare row.
+  const Dims rows = shape_of(updates), table = shape_of(x);
+  const int skipped = index.dims().size() == 0 && rows.size() < table.size() ? 0 : 1;
+  require((!table.empty() && rows.size() >= skipped &&
+           std::ranges::equal(std::span(rows).subspan(skipped), std::span(table).subspan(1)) &&
+           (skipped == 0 || rows[0] >= index.numel())) ||
+              index.numel() == 0 || x.numel() == 0,
+          "updates of shape {} do not fit {} rows of shape {}", rows, index.numel(), table);
   const Selection to = slices(ctx, ctx.output_from(out, x), 0, ctx.view(index));
   compute::scatter(ctx, to, used_updates(to, ctx.view(updates)),
                    {.merge = overwrite ? Merge::kLast : Merge::kSum, .with_old = false});

@@ -38,6 +38,7 @@ void add_fft_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_loss_scaling_kernels(Registry& registry);
 void add_optimizer_kernels(Registry& registry);
+void add_row_sparse_kernels(Registry& registry);
 void add_attention_kernels(Registry& registry);
 void add_decoding_kernels(Registry& registry);
 void add_rotary_kernels(Registry& registry);
@@ -59,7 +60,7 @@ inline constexpr std::array kKernelGroups{
     add_recurrent_kernels,  add_fft_kernels,         add_random_kernels,        add_loss_scaling_kernels,
     add_optimizer_kernels,  add_attention_kernels,   add_decoding_kernels,      add_rotary_kernels,
     add_experts_kernels,    add_weight_only_kernels, add_fake_quantize_kernels, add_gated_kernels,
-    add_batch_norm_kernels, add_collective_kernels,
+    add_batch_norm_kernels, add_collective_kernels,  add_row_sparse_kernels,
 };
 
 }  // namespace paddle_opencl::plugin

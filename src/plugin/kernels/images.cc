@@ -43,6 +43,8 @@ Dims convolved_shape(Dims image, int64_t channels, const WindowAttributes& attri
     if (algorithm != "SAME" && algorithm != "VALID") {
       room += paddings.size() == taps.size() ? 2 * paddings[i] : paddings[2 * i] + paddings[2 * i + 1];
     }
+    // Paddle's rule divides towards zero, which gives one output to a window that overhangs by less than a stride.
+    if (room <= 0 && room - 1 > -strides[i] && image[2 + i] > 0) room = 1;
     require(room > 0 || image[2 + i] == 0, "a window {} does not fit into {} positions", taps, image[2 + i]);
     image[2 + i] = compute::ceil_div(std::max<int64_t>(room, 0), strides[i]);
   }

@@ -70,7 +70,10 @@ View along(const View& vector, int axis, int rank) { return vector.flat().with_r
 
 void meshgrid(const Context& ctx, Ins vectors, Outs grids) {
   Dims shape;
-  for (const DenseTensor* vector : vectors) shape.push_back(vector->numel());
+  for (const DenseTensor* vector : vectors) {
+    require(vector->dims().size() <= 1, "the inputs must be vectors, but one has {} axes", vector->dims().size());
+    shape.push_back(vector->numel());
+  }
   for (int i = 0; i < shape.size(); ++i) {
     copy_out(ctx, along(ctx.view(*vectors[i]), i, shape.size()).broadcast_to(shape), grids[i]);
   }

@@ -69,8 +69,8 @@ void kldiv_loss(const Context& ctx, In x, In label, Text reduction, bool log_tar
   compute::map(ctx, log_target ? "x, y => exp(y) * (y - x)" : "x, y => where(y <= 0, 0, y * (log(y) - x))",
                {ctx.view(x), ctx.view(label)}, {terms});
   if (reduction == "none") return;
-  compute::reduce(ctx, "x, n => total = SUM(x); total / n", {terms.flat(), divisor_for(x, reduction)}, only_axis(0),
-                  {.per_row = {to.flat()}});
+  compute::reduce(ctx, "x, n => total = SUM(x); divided(total, n)", {terms.flat(), divisor_for(x, reduction)},
+                  only_axis(0), {.per_row = {to.flat()}});
 }
 
 void kldiv_loss_grad(const Context& ctx, In x, In label, In dout, Text reduction, bool log_target, Out dx) {

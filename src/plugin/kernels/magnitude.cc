@@ -4,6 +4,7 @@
 
 #include "compute/map/map.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/row_sparse.h"
 #include "plugin/kernels/rows.h"
 
 namespace paddle_opencl::plugin {
@@ -12,7 +13,7 @@ namespace {
 compute::Formula norm_formula(double order) {
   if (order == 0) return "x, p => count = SUM(number(x != 0)); count";
   if (order == 1) return "x, p => total = SUM(fabs(x)); total";
-  if (order == 2) return "x, p => total = SUM(x * x); sqrt(total)";
+  if (order == 2) return "x, p => total = SUM(x * x); square_root(total)";
   if (order == INFINITY) return "x, p => top = MAX(fabs(x)); larger(top, C(0))";
   if (order == -INFINITY) return "x, p => bottom = MIN(fabs(x)); bottom";
   return "x, p => total = SUM(power(fabs(x), p)); power(total, 1 / p)";
@@ -90,6 +91,7 @@ void add_magnitude_kernels(Registry& registry) {
   registry.add<"squared_l2_norm", squared_l2_norm>(kFloats);
   registry.add<"squared_l2_norm_grad", squared_l2_norm_grad>(kFloats);
   registry.add<"clip_by_norm", clip_by_norm>(kFloats);
+  registry.add<"clip_by_norm_sr", on_values<true, clip_by_norm, float>>(kFloats);
   registry.add<"renorm", renorm>(kFloats);
 }
 

@@ -16,7 +16,7 @@ void assign_raw(const Context& ctx, Maybe x, Out out) {
   if (x) assign(ctx, *x, out);
 }
 
-// Paddle calls this on every custom device when it loads an old model.
+// Paddle calls this on every custom device when it loads an old model, and our passes copy outputs by it.
 void npu_identity(const Context& ctx, In x, int /*format*/, Out out) { assign(ctx, x, out); }
 
 void cast(const Context& ctx, In x, DataType dtype, Out out) {
@@ -91,7 +91,7 @@ void add_memory_kernels(Registry& registry) {
   registry.add<"assign", assign>(kAllTypes);
   registry.add<"assign_raw", assign_raw>(kAllTypes);
   registry.add<"npu_identity", npu_identity>(kAllTypes);
-  registry.add_for_views<"cast", cast>(kAllTypes);
+  registry.add_for_direct_calls<"cast", cast>(kAllTypes);
   registry.add<"contiguous", contiguous>(kAllTypes);
   registry.add<"strided_copy", strided_copy>(kAllTypes);
   registry.add<"share_data", share_data>(kAllTypes);

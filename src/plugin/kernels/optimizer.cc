@@ -1,6 +1,8 @@
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
+#include "compute/reduce/reduce.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/row_sparse.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -100,7 +102,7 @@ void advance_power(const Context& ctx, In power, double beta, Out out) {
   }
 }
 
-// The options for sparse gradients and CPU threads have no bearing here.
+// `lazy` concerns only row-sparse gradients.
 void adamw(const Context& ctx, In parameter, In gradient, In rate, In first, In second, Maybe second_max, In power1,
            In power2, Maybe master, Maybe skip, const Scalar& beta1, const Scalar& beta2, const Scalar& epsilon,
            float rate_ratio, float decay, bool with_decay, bool /*lazy*/, int64_t /*rows_for_threads*/,
@@ -138,6 +140,80 @@ void adam(const Context& ctx, In parameter, In gradient, In rate, In first, In s
         second_out, second_max_out, power1_out, power2_out, master_out);
 }
 
+// Adam's step with decay, scaled for each tensor to the size of its weights.
+void lamb(const Context& ctx, In parameter, In gradient, In rate, In first, In second, In power1, In power2,
+          Maybe master, Maybe skip, float decay, float beta1, float beta2, float epsilon, bool always_adapt,
+          bool multi_precision, Out parameter_out, Out first_out, Out second_out, Out power1_out, Out power2_out,
+          Out master_out) {
+  const bool skipped = skip.is_initialized() && read_scalars(ctx, *skip).at(0).to<bool>();
+  const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
+  const Temporary step = ctx.temporary(math_type(weights.current.dtype), weights.current.shape);
+  compute::map(ctx,
+               skipped ? "w, g, m, v, decay, b1, b2, p1, p2, epsilon => 0, m, v"
+                       : "w, g, m, v, decay, b1, b2, p1, p2, epsilon =>"
+                         "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g;"
+                         "mean / (1 - p1) / (sqrt(power / (1 - p2)) + epsilon) + decay * w, mean, power",
+               {weights.current, ctx.view(gradient), ctx.view(first), ctx.view(second), decay, beta1, beta2,
+                power_of_beta(ctx, power1), power_of_beta(ctx, power2), epsilon},
+               {step, ctx.output_like(first_out, first), ctx.output_like(second_out, second)});
+  compute::reduce(ctx,
+                  "w, step, rate, adapts => size = SUM(w * w), length = SUM(step * step);"
+                  "trust = where((adapts != 0) & (size > 0) & (length > 0), sqrt(size) / sqrt(length), 1);"
+                  "w - rate * trust * step, w - rate * trust * step",
+                  {weights.current, step, single(ctx, rate), decay > 0 || always_adapt},
+                  compute::axes_from(0, step.rank()), {.per_element = {weights.parameter, weights.master}});
+  advance_power(ctx, power1, skipped ? 1 : beta1, power1_out);
+  advance_power(ctx, power2, skipped ? 1 : beta2, power2_out);
+}
+
+// With a row-sparse gradient, SGD, Adagrad and lazy Adam touch only its rows. The others' state decays in every row.
+
+void sparse_sgd(const Context& ctx, In parameter, In rate, RowSparse gradient, Maybe master, bool multi_precision,
+                Out parameter_out, Out master_out) {
+  RowUpdate rows(ctx, gradient, parameter, true);
+  sgd(ctx, rows.of(parameter), rate, rows.gradient(), rows.of(master), multi_precision,
+      rows.into(parameter_out, parameter), rows.into(master_out, master));
+  rows.finish();
+}
+
+void sparse_adagrad(const Context& ctx, In parameter, RowSparse gradient, In squares, In rate, Maybe master,
+                    float epsilon, bool multi_precision, Out parameter_out, Out squares_out, Out master_out) {
+  RowUpdate rows(ctx, gradient, parameter, true);
+  adagrad(ctx, rows.of(parameter), rows.gradient(), rows.of(squares), rate, rows.of(master), epsilon, multi_precision,
+          rows.into(parameter_out, parameter), rows.into(squares_out, squares), rows.into(master_out, master));
+  rows.finish();
+}
+
+void sparse_adam(const Context& ctx, In parameter, RowSparse gradient, In rate, In first, In second, Maybe second_max,
+                 In power1, In power2, Maybe master, Maybe skip, const Scalar& beta1, const Scalar& beta2,
+                 const Scalar& epsilon, bool lazy, int64_t rows_for_threads, bool multi_precision, bool shared_powers,
+                 bool amsgrad, Out parameter_out, Out first_out, Out second_out, Out second_max_out, Out power1_out,
+                 Out power2_out, Out master_out) {
+  RowUpdate rows(ctx, gradient, parameter, lazy);
+  adam(ctx, rows.of(parameter), rows.gradient(), rate, rows.of(first), rows.of(second), rows.of(second_max), power1,
+       power2, rows.of(master), skip, beta1, beta2, epsilon, lazy, rows_for_threads, multi_precision, shared_powers,
+       amsgrad, rows.into(parameter_out, parameter), rows.into(first_out, first), rows.into(second_out, second),
+       rows.into(second_max_out, second_max), power1_out, power2_out, rows.into(master_out, master));
+  rows.finish();
+}
+
+// The kernel for a row-sparse gradient of a dense optimizer that changes every row.
+template <auto Dense, class Signature = std::remove_pointer_t<decltype(Dense)>>
+struct OnEveryRow;
+template <auto Dense, class... After>
+struct OnEveryRow<Dense, void(const Context&, In, In, After...)> {
+  static void run(const Context& ctx, In parameter, RowSparse gradient, After... after) {
+    Dense(ctx, parameter, RowUpdate(ctx, gradient, parameter, false).gradient(), after...);
+  }
+};
+
+void sparse_rmsprop(const Context& ctx, In parameter, In squares, RowSparse gradient, In velocity, In rate, Maybe means,
+                    Maybe master, float epsilon, float rho, float mu, bool centered, bool multi_precision,
+                    Out parameter_out, Out velocity_out, Out squares_out, Out means_out, Out master_out) {
+  rmsprop(ctx, parameter, squares, RowUpdate(ctx, gradient, parameter, false).gradient(), velocity, rate, means, master,
+          epsilon, rho, mu, centered, multi_precision, parameter_out, velocity_out, squares_out, means_out, master_out);
+}
+
 // One of a list that may be absent.
 paddle::optional<DenseTensor> nth(MaybeIns tensors, size_t i) {
   return tensors && i < tensors->size() && tensors->at(i) != nullptr ? paddle::make_optional(*tensors->at(i))
@@ -173,15 +249,25 @@ void merged_momentum(const Context& ctx, Ins parameters, Ins gradients, Ins velo
 }  // namespace
 
 void add_optimizer_kernels(Registry& registry) {
+  const Liberties adams{.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}};
+  const Liberties lambs{.host_inputs = {5, 6, 8}, .host_outputs = {3, 4}};
   registry.add<"sgd", sgd>(kFloats);
   registry.add<"momentum", momentum>(kFloats);
   registry.add<"merged_momentum", merged_momentum>(kFloats);
   registry.add<"adagrad", adagrad>(kFloats);
   registry.add<"adadelta", adadelta>(kFloats);
   registry.add<"rmsprop", rmsprop>(kFloats);
-  registry.add<"adam", adam>(kFloats, {.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}});
-  registry.add<"adamw", adamw>(kFloats, {.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}});
+  registry.add<"adam", adam>(kFloats, adams);
+  registry.add<"adamw", adamw>(kFloats, adams);
+  registry.add<"lamb", lamb>(kFloats, lambs);
   registry.add<"merged_adam", merged_adam>(kFloats, {.host_inputs = {6, 7}, .host_outputs = {4, 5}});
+
+  registry.add<"sgd_dense_param_sparse_grad", sparse_sgd>(kFloats);
+  registry.add<"adagrad_dense_param_sparse_grad", sparse_adagrad>(kFloats);
+  registry.add<"momentum_dense_param_sparse_grad", OnEveryRow<momentum>::run>(kFloats);
+  registry.add<"rmsprop_dense_param_sparse_grad", sparse_rmsprop>(kFloats);
+  registry.add<"adam_dense_param_sparse_grad", sparse_adam>(kFloats, adams);
+  registry.add<"lamb_sr", OnEveryRow<lamb>::run>(kFloats, lambs);
 }
 
 }  // namespace paddle_opencl::plugin

@@ -33,6 +33,13 @@ class Network {
         memory_size_(RecurrentLayer::memory_size(cell_, directions_, x_.shape[0], x_.shape[1], hidden)) {
     require(std::ssize(weights) == 4L * directions_ * layers, "{} layers need {} weights and biases, but got {}",
             layers, 4 * directions_ * layers, weights.size());
+    const int64_t rows = int64_t{hidden} * (cell_ == Cell::kLstm ? 4 : cell_ == Cell::kGru ? 3 : 1);
+    for (size_t i = 0; i < weights.size(); ++i) {
+      const int64_t inputs = std::cmp_less(i, 2 * directions_) ? x_.shape[2] : sequence_[2];
+      const int64_t needed = rows * (i >= weights.size() / 2 ? 1 : i % 2 == 0 ? inputs : hidden);
+      require(weights[i]->numel() == needed, "parameter {} needs {} elements, but has {}", i, needed,
+              weights[i]->numel());
+    }
   }
 
   const Dims& sequence() const { return sequence_; }
@@ -100,6 +107,10 @@ void rnn(const Context& ctx, In x, Ins initial, Ins weights, Maybe lengths, floa
          int /*inputs*/, int hidden, int layers, Text mode, int seed, bool is_test, Out out, Out dropout_state,
          Outs final, Out reserve) {
   const Network network(ctx, x, weights, lengths, both_ways, hidden, layers, mode);
+  for (const DenseTensor* state : initial) {
+    const Dims needed{int64_t{layers} * (both_ways ? 2 : 1), x.dims()[1], hidden};
+    require(shape_of(*state) == needed, "an initial state needs the shape {}, but has {}", needed, shape_of(*state));
+  }
   const Temporary kept = reserve != nullptr && !is_test
                              ? Temporary{ctx.output(reserve, wide_type(x.dtype()), {network.reserve_size()}), nullptr}
                              : ctx.temporary(math_type(dtype_of(x.dtype())), {network.reserve_size()});

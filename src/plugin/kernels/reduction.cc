@@ -28,7 +28,8 @@ void mean(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Out out
   const View from = ctx.view(x).parts();
   const View to = rows.one_each(ctx.output(out, x.dtype())).parts();
   if (is_float(from.dtype)) {
-    compute::reduce(ctx, "x, n => total = SUM(x); total / n", {from, rows.length()}, rows.axes, {.per_row = {to}});
+    compute::reduce(ctx, "x, n => total = SUM(x); divided(total, n)", {from, rows.length()}, rows.axes,
+                    {.per_row = {to}});
   } else {
     compute::reduce(ctx, "x, n => total = SUM(x); quotient(total, n)",
                     {from, compute::row_length(rows.shape, rows.axes)}, rows.axes, {.per_row = {to}}, DType::kInt64);

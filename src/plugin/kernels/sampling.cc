@@ -81,7 +81,7 @@ Temporary homogeneous_points(const Context& ctx, const Dims& image, DType dtype,
   fill_with(ctx, points, 1);
   for (int axis = 0; axis < rank; ++axis) {
     const View to = points.at(rank, rank - 1 - axis);
-    compute::map(ctx, "i, size, span => where(span == 0, -1, (2 * i + 1 - size) / span)",
+    compute::map(ctx, "i, size, span => where(span == 0, -1, divided(2 * i + 1 - size, span))",
                  {Operand::index_along(to.shape, axis), shape[axis], shape[axis] - (align_corners ? 1 : 0)}, {to},
                  to.dtype);
   }
@@ -221,7 +221,7 @@ void sample_boxes(const Context& ctx, const View& x, In boxes, Maybe counts, flo
     const auto field = [&](int i) { return plan.at(0, axis).at(0, i).flat(); };
     compute::map(ctx,
                  "low, high, scale, aligned, bins, ratio => extent = high * scale - low * scale;"
-                 "bin = where(aligned != 0, extent, larger(extent, C(1))) / bins;"
+                 "bin = divided(where(aligned != 0, extent, larger(extent, C(1))), bins);"
                  "low * scale - aligned / 2, bin, where(ratio > 0, ratio, ceil(bin))",
                  {ctx.view(boxes).at(1, 1 - axis), ctx.view(boxes).at(1, 3 - axis), scale, aligned,
                   pooled.shape[2 + axis], sampling_ratio},

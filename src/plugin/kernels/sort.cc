@@ -108,6 +108,12 @@ void histogram(const Context& ctx, In x, Maybe weights, int64_t count, float low
       "where(low < high, low, bottom - number(bottom == top)), where(low < high, high, top + number(bottom == top))",
       {low < high ? from.sliced(0, 0, 0) : from, low, high}, compute::only_axis(0),
       {.per_row = {range.at(0, 0), range.at(0, 1)}}, range.dtype);
+  if (is_float(from.dtype) && !from.empty() && (low == high || !std::isfinite(high - low))) {
+    const Temporary finite = ctx.temporary(DType::kInt64, {1});
+    compute::map(ctx, "low, high => number(isfinite(low) & isfinite(high))", {range.at(0, 0), range.at(0, 1)},
+                 {finite});
+    require(ctx.read(finite) != 0, "the range of the values is not finite; give a finite min and max");
+  }
   const Temporary bins = ctx.temporary(DType::kInt64, from.shape);
   compute::map(ctx,
                "x, low, high, n => where((x >= low) & (x <= high), smaller(floor_quotient((x - low) * n, high - low), "
@@ -134,7 +140,8 @@ void accuracy(const Context& ctx, In scores, In guesses, In labels, Out share, O
                   DType::kInt64);
   const DataType dtype = is_float(dtype_of(scores.dtype())) ? scores.dtype() : DataType::FLOAT32;
   compute::reduce(
-      ctx, "int hit, int n => int hits = SUM(hit); int all = n; CONVERT(S, hits) / CONVERT(S, max(n, 1)), hits, all",
+      ctx,
+      "int hit, int n => int hits = SUM(hit); int all = n; divided(CONVERT(S, hits), CONVERT(S, max(n, 1))), hits, all",
       {hits.flat(), hits.size()}, compute::only_axis(0),
       {.per_row = {ctx.output(share, dtype).flat(), ctx.output(correct, DataType::INT32).flat(),
                    ctx.output(total, DataType::INT32).flat()}},

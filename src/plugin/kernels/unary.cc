@@ -5,6 +5,7 @@
 #include "compute/copy/copy.h"
 #include "plugin/kernels/from_formula.h"
 #include "plugin/kernels/groups.h"
+#include "plugin/kernels/row_sparse.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -61,11 +62,17 @@ void scale(const Context& ctx, In x, const Scalar& factor, const Scalar& bias, b
                {from, a, b, c, d}, {to});
 }
 
+void clip(const Context& ctx, In x, const Scalar& low, const Scalar& high, Out out) {
+  const auto [least, most] = std::pair(low.to<double>(), high.to<double>());
+  require(!(least > most), "min ({}) is above max ({})", least, most);
+  apply<"clip", Result::kSame, const Scalar&, const Scalar&>(ctx, x, low, high, out);
+}
+
 // The usual exponents are many times faster than pow().
 compute::Formula power_formula(DType dtype, double exponent) {
   if (exponent == 2) return "x, y => x * x";
   if (exponent == 3) return "x, y => x * x * x";
-  return exponent == 0.5 && is_float(dtype) ? "x, y => sqrt(x)" : "x, y => power(x, y)";
+  return exponent == 0.5 && is_float(dtype) ? "x, y => square_root(x)" : "x, y => power(x, y)";
 }
 
 void to_power(const Context& ctx, In x, const Scalar& exponent, Out out) {
@@ -101,8 +108,8 @@ void round_to(const Context& ctx, In x, int decimals, Out out) {
   const double unit = std::pow(10.0, std::abs(decimals));
   if (is_float(from.dtype)) {
     compute::map(ctx,
-                 decimals >= 0 ? "x, unit => where(isinf(x * unit), x, rint(x * unit) / unit)"
-                               : "x, unit => rint(x / unit) * unit",
+                 decimals >= 0 ? "x, unit => where(isinf(x * unit), x, divided(rint(x * unit), unit))"
+                               : "x, unit => rint(divided(x, unit)) * unit",
                  {from, unit}, {to});
     return;
   }
@@ -211,13 +218,15 @@ void add_unary_kernels(Registry& registry) {
   add_formula<"abs_grad", In>(registry, kNumbers);
   add_formula<"sign">(registry, kNumbers);
   add_pair<"square">(registry, kNumbers);
-  add_pair<"clip", const Scalar&, const Scalar&>(registry, kNumbers);
+  registry.add_for_views<"clip", clip>(kNumbers);
+  add_formula<"clip_grad", In, const Scalar&, const Scalar&>(registry, kNumbers);
   add_step<"ceil">(registry);
   add_step<"floor">(registry);
   add_step<"trunc">(registry);
   registry.add<"round", round_to>(kNumbers | kComplex);
   add_formula<"round_grad">(registry, kNumbers);
   registry.add_for_views<"scale", scale>(kReals | kComplex);
+  registry.add<"scale_sr", on_values<false, scale, const Scalar&, const Scalar&, bool>>(kFloats);
   add_formula<"div_scale", const Scalar&>(registry, kReals);
   add_formula<"increment", float>(registry, kNumbers);
   registry.add<"pow", to_power>(kNumbers | kComplex);

@@ -40,7 +40,7 @@ INLINE void take_part(Index* group, Index count, Index size, Index* first, Index
 
 INLINE Share my_share(const Problem* p) {
   Share share;
-  Index group = get_group_id(0);
+  Index group = group_id();
   take_part(&group, p->m.count, p->share_m, &share.m, &share.m_end);
   take_part(&group, p->n.count, p->share_n, &share.n, &share.n_end);
   take_part(&group, p->k.count, p->share_k, &share.k, &share.k_end);

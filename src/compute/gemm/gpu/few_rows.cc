@@ -94,7 +94,10 @@ void launch(Stream& stream, const Problem& problem, const Plan& plan, const View
   arguments.add(static_cast<int32_t>(std::countr_zero<uint64_t>(plan.share_n / variant.form.columns())));
   arguments.add(static_cast<uint32_t>(weights != nullptr ? weights->group : 1));
   stream.launch(kernel_for(stream.device(), variant),
-                {.groups = plan.groups(problem), .group_size = variant.form.group}, arguments);
+                {.groups = plan.groups(problem),
+                 .group_size = variant.form.group,
+                 .work = problem.multiply_adds() * kWorkPerElement},
+                arguments);
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int teams_log, uint scale_group) {
   const int team = ALONG_K ? ITEM * teams / GROUP : ITEM & (teams - 1);
   const int member = ALONG_K ? ITEM & (members - 1) : ITEM >> teams_log;
 
-  Offset group = get_group_id(0);
+  Offset group = group_id();
   const Index left = take_digit(&group, parts_of(p.n.count, width)) * width, column = left + team * COLUMNS;
   const Index split = take_digit(&group, parts_of(p.k.count, p.share_k));
   const Index start = split * p.share_k, end = min(start + p.share_k, p.k.count);

@@ -214,7 +214,8 @@ void launch(Stream& stream, const Problem& problem, const Plan& plan, const View
     add_product(arguments, variant.preamble, problem, plan, result);
   }
   if (variant.phased) add_phases(arguments, variant.preamble.dialect, problem, plan.writes_c(problem) ? kC : kPartial);
-  stream.launch(kernel_for(stream.device(), variant), {.groups = plan.groups(problem), .group_size = plan.tile.group()},
+  stream.launch(kernel_for(stream.device(), variant),
+                {.groups = plan.groups(problem), .group_size = plan.tile.group(), .work = problem.multiply_adds()},
                 arguments);
 }
 

@@ -35,7 +35,7 @@ KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
 
   Share share;
   start_share(&share, &p);
-  Offset group = get_group_id(0);
+  Offset group = group_id();
 #if PHASED
   enter_phase(&share, &group, &p, &phases);
 #endif

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <CL/opencl.hpp>
+#include <list>
+#include <memory>
+
+namespace paddle_opencl {
+
+class Device;
+
+// Where the kernels of one stream report bad indices (check_index.cl). Each thread has a record of its own, and hears
+// only of its own faults and of those that have no thread left to hear them. The stream locks it.
+class IndexFaults {
+ public:
+  explicit IndexFaults(Device& device) : device_(device) {}
+
+  cl_mem record();
+  // After a kernel with that record is queued.
+  void expect();
+  // Waits for the queue if there may be a fault.
+  void raise(const cl::CommandQueue& queue);
+
+ private:
+  struct Record {
+    std::weak_ptr<void> thread;
+    cl::Buffer buffer;
+    bool expected = false;
+  };
+
+  Record& own();
+  void raise(const cl::CommandQueue& queue, Record& record);
+
+  Device& device_;
+  Record for_anyone_;
+  std::list<Record> by_thread_;
+};
+
+// For a thread that works for others: whoever waits next hears of its faults.
+void pass_on_faults_of_this_thread();
+
+}  // namespace paddle_opencl

@@ -1,0 +1,105 @@
+#include "plugin/runtime/accumulation.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "plugin/custom_ops/custom_op.h"
+#include "plugin/kernels/row_sparse.h"
+
+// NOLINTBEGIN(readability-identifier-naming): Paddle exports these, but ships no header for them.
+namespace paddle::imperative {
+template <class Variable>
+void SelectedRowsAddToTensor(const Variable& rows, Variable* table);
+template <class Variable>
+void SelectedRowsAddTensor(const Variable& rows, const Variable& table, Variable* sum);
+template <class Result, class Variable>
+std::shared_ptr<Result> SelectedRowsMerge(const Variable& a, const Variable& b);
+}  // namespace paddle::imperative
+// NOLINTEND(readability-identifier-naming)
+
+namespace paddle_opencl::plugin {
+namespace {
+
+using paddle::Tensor;
+namespace imperative = paddle::imperative;
+
+RowSparse rows_in(const Tensor& tensor) { return *static_cast<const SelectedRows*>(tensor.impl().get()); }
+
+// The place of the first that is on one of our devices.
+std::optional<phi::Place> our_place(const Tensor& a, const Tensor& b) {
+  for (const Tensor* each : {&a, &b}) {
+    if (each->has_allocation() && each->is_custom_device() && each->place().GetDeviceType() == kDeviceType)
+      return each->place();
+  }
+  return std::nullopt;
+}
+
+void add_to_table(const Tensor& rows, Tensor* table) {
+  const auto place = our_place(*table, rows);
+  if (!place) {
+    imperative::SelectedRowsAddToTensor(rows, table);
+    return;
+  }
+  run_custom_op<"add_n">(*place, true, [&](const Context& ctx) {
+    DenseTensor& to = dense(*table);
+    if (!to.meta().is_contiguous()) {
+      DenseTensor compact;
+      ctx.assign(&compact, to);
+      to = compact;
+    }
+    add_rows(ctx, rows_in(rows), ctx.output_from(&to, to));
+  });
+}
+
+void add_table(const Tensor& rows, const Tensor& table, Tensor* sum) {
+  const auto place = our_place(table, rows);
+  if (!place) {
+    imperative::SelectedRowsAddTensor(rows, table, sum);
+    return;
+  }
+  run_custom_op<"add_n">(*place, false, [&](const Context& ctx) {
+    const auto result = std::make_shared<DenseTensor>();
+    add_rows(ctx, rows_in(rows), ctx.output_from(result.get(), dense(table)));
+    sum->set_impl(result);
+  });
+}
+
+std::shared_ptr<Tensor> merge(const Tensor& a, const Tensor& b) {
+  const auto place = our_place(a, b);
+  if (!place) return imperative::SelectedRowsMerge<Tensor>(a, b);
+  auto sum = std::make_shared<Tensor>();
+  run_custom_op<"add_n_sr">(*place, false, [&](const Context& ctx) {
+    sum->set_impl(std::make_shared<SelectedRows>(merged(ctx, joined(ctx, {&rows_in(a), &rows_in(b)}))));
+  });
+  return sum;
+}
+
+// The library calls its own exported functions through its table of jump slots, which it leaves writable.
+template <class Function>
+void redirect(Function* original, Function* replacement) {
+  Dl_info symbol{};
+  link_map* library = nullptr;
+  dladdr1(reinterpret_cast<void*>(original), &symbol, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP);
+  std::map<int64_t, ElfW(Addr)> dynamic;
+  for (const ElfW(Dyn)* entry = library->l_ld; entry->d_tag != DT_NULL; ++entry)
+    dynamic[entry->d_tag] = entry->d_un.d_ptr;
+  // NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as numbers
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic.at(DT_SYMTAB));
+  const auto* names = reinterpret_cast<const char*>(dynamic.at(DT_STRTAB));
+  for (const ElfW(Rela) & slot : std::span(reinterpret_cast<const ElfW(Rela)*>(dynamic.at(DT_JMPREL)),
+                                           dynamic.at(DT_PLTRELSZ) / sizeof(ElfW(Rela)))) {
+    if (std::strcmp(names + symbols[ELF64_R_SYM(slot.r_info)].st_name, symbol.dli_sname) == 0)
+      *reinterpret_cast<Function**>(library->l_addr + slot.r_offset) = replacement;
+  }
+  // NOLINTEND(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+void redirect_row_sparse_accumulation() {
+  redirect(imperative::SelectedRowsAddToTensor<Tensor>, add_to_table);
+  redirect(imperative::SelectedRowsAddTensor<Tensor>, add_table);
+  redirect(imperative::SelectedRowsMerge<Tensor, Tensor>, merge);
+}
+
+}  // namespace paddle_opencl::plugin
