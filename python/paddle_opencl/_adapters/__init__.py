@@ -29,7 +29,7 @@ class Adapter(NamedTuple):
             warnings.warn(message, stacklevel=2)
 
 
-PADDLES_OWN = ["attention", "data", "device", "fleet", "linalg", "precision"]
+PADDLES_OWN = ["attention", "data", "device", "fleet", "linalg", "precision", "row_sparse", "saving", "tensor"]
 ADAPTERS = [
     *(Adapter(file, "paddle", "paddlepaddle", "==3.3.1") for file in PADDLES_OWN),
     Adapter("paddlex", "paddlex", "paddlex", "==3.7.*"),

@@ -5,6 +5,8 @@ Programs may have imported those two already, so only the helpers that they look
 
 from __future__ import annotations
 
+import math
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -33,6 +35,21 @@ def suits_flash(query: Any, key: Any, value: Any, mask: Any, causal: bool) -> bo
         and (mask is None or mask.stop_gradient)
         and (not causal or query.shape[1] == key.shape[1])
     )
+
+
+def flash(
+    query: Any, key: Any, value: Any, mask: Any, dropout: float, causal: bool, training: bool, scale: float | None
+) -> Any:
+    """The kernel's scale is fixed, so another goes into the query, which must then not round to 16 bits."""
+    dtype, factor = query.dtype, scale * query.shape[-1] ** 0.5 if scale else 1.0
+    if not math.isclose(factor, 1, rel_tol=1e-7):
+        if dtype in (paddle.float16, paddle.bfloat16) and math.frexp(factor)[0] != 0.5:
+            query, key, value = (each.astype("float32") for each in (query, key, value))
+            mask = mask if mask is None or mask.dtype == paddle.bool else mask.astype("float32")
+        query = query * factor
+    with paddle.amp.auto_cast(enable=False) if query.dtype != dtype else nullcontext():
+        out = paddle._C_ops.flash_attn(query, key, value, None, mask, dropout, causal, False, not training, "")[0]
+    return out if query.dtype == dtype else out.astype(dtype)
 
 
 def apply() -> None:
@@ -79,10 +96,8 @@ def apply() -> None:
         scale: float | None,
     ) -> Any:
         if holds(key) and flash_is_on() and suits_flash(query, key, value, mask, causal):
-            if scale and scale != query.shape[-1] ** -0.5:
-                query = query * (scale * query.shape[-1] ** 0.5)
             mask, dropout = None if causal else mask, dropout if training else 0.0
-            return paddle._C_ops.flash_attn(query, key, value, None, mask, dropout, causal, False, not training, "")
+            return flash(query, key, value, mask, dropout, causal, training, scale), None
         if holds(key):
             key, value = repeat_heads(key, value, query.shape[2] // key.shape[2] if key.shape[2] else 1)
         return original(query, key, value, mask, dropout, causal, with_weights, training, scale)
