@@ -36,6 +36,5 @@ CALLS = {
 def test_a_call_is_refused(name):
     call, cause = CALLS[name]
     with pytest.raises((ValueError, IndexError), match=cause):
-        call()
-        paddle.device.synchronize()
+        call().numpy()
     assert ones([3]).sum().item() == 3

@@ -48,7 +48,7 @@ def shape_for(name: str, declared: list[int], typed: str | None) -> list[int]:
         if min(declared[1:], default=0) < 0:
             sys.exit(f"Input {name} has the open shape {declared}. Give each input's shape, such as 1,3,640,640")
         return [abs(size) for size in declared]
-    words = re.findall(r"[^\s,xX×*()\[\]]+", typed)
+    words = re.findall(r"[^\s,xX\u00d7*()\[\]]+", typed)
     if not all(word.isdecimal() and int(word) > 0 for word in words):
         sys.exit(f"'{typed}' is not a shape, such as 1,3,640,640")
     shape = list(map(int, words))

@@ -36,7 +36,7 @@ def attention(op: Any) -> Any:
     return paddle.matmul(weights, value).transpose([0, 2, 1, 3]).astype(dtype)
 
 
-SPELLINGS = {
+SPELLINGS: dict[str, Function] = {
     "pd_op.flash_attn": attention,
     "pd_op.fused_softmax_mask_upper_triangle": lambda op: causal_softmax(op.operand_source(0)),
 }
