@@ -18,7 +18,19 @@ def with_a_short_bias():
     )
 
 
+def pooled_boxes(*counts):
+    return paddle.vision.ops.roi_align(ones([2, 1, 4, 4]), ones([3, 4]), indices(*counts).astype("int32"), 2)
+
+
 CALLS = {
+    "groups": (lambda: F.conv2d_transpose(ones([1, 2, 3, 3]), ones([2, 2, 1, 1]), groups=0), "groups"),
+    "reflect": (lambda: F.pad(ones([1, 1, 4, 3]), [0, 3, 0, 0], "reflect"), "size 3 is too short"),
+    "replicate": (lambda: F.pad(ones([1, 1, 4, 0]), [1, 1, 0, 0], "replicate"), "size 0 is too short"),
+    "fill_diagonal": (lambda: paddle._C_ops.fill_diagonal(ones([3]), 1, 0, False), "2 axes"),
+    "temporal_shift": (lambda: paddle._C_ops.temporal_shift(ones([2, 4, 1, 1]), 2, 0.25, "CHWN"), "CHWN"),
+    "one_hot": (lambda: F.one_hot(indices(0), 0), "one class"),
+    "too few boxes counted": (lambda: pooled_boxes(1, 1), "roi_align"),
+    "too many boxes counted": (lambda: pooled_boxes(2, 2), "roi_align"),
     "meshgrid": (lambda: paddle.meshgrid(ones([2, 2]), ones([3])), "must be vectors"),
     "clip": (lambda: paddle.clip(ones([3]), 2, 1), "above max"),
     "rnn state": (lambda: nn.GRU(4, 3)(ones([2, 5, 4]), ones([2, 2, 3])), "initial state"),

@@ -9,6 +9,7 @@ namespace {
 // Paddle places the padding by the op's input, for a transposed convolution too.
 compute::Convolution form_of(const View& input, In filter, Ints strides, Ints paddings, Text algorithm, Ints dilations,
                              int groups) {
+  require(groups > 0, "groups must be positive, but is {}", groups);
   const Dims shape = shape_of(filter);
   return {.window = make_window(input.shape, {.taps = {shape.begin() + 2, shape.end()},
                                               .strides = to_dims(strides),

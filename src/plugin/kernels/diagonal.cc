@@ -54,6 +54,7 @@ void diag_grad(const Context& ctx, In x, In dout, int offset, Out dx) {
 
 // With `wrap`, a tall matrix starts a new diagonal one row below the end of each.
 void fill_diagonal(const Context& ctx, In x, float value, int offset, bool wrap, Out out) {
+  require(x.dims().size() >= 2, "needs at least 2 axes, but got shape {}", shape_of(x));
   const View whole = ctx.output_from(out, x);
   if (whole.rank() > 2) {  // a cube, whose last index alone has the offset
     View line = whole;

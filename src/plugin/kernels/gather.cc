@@ -253,6 +253,7 @@ void multiplex_grad(const Context& ctx, In index, In dout, Outs gradients) {
 void one_hot(const Context& ctx, In x, const Scalar& classes, Out out) {
   Dims shape = shape_of(x);
   shape.push_back(classes.to<int64_t>());
+  require(shape.back() > 0 || x.numel() == 0, "needs at least one class, but got {}", shape.back());
   const View to = ctx.output(out, DataType::FLOAT32, shape);
   compute::map(ctx,
                "label, column, size, faults => number(check_index(faults, label, size, C(-1)) & (label == column))",

@@ -71,6 +71,11 @@ void pad3d(const Context& ctx, In x, const IntArray& paddings, Text mode, double
   for (int i = 0; i < 3; ++i) shape[2 + i] += before[i] + paddings[5 - 2 * i];
   const View whole = channels_first(ctx.output(out, x.dtype(), in_format(shape, format)), format);
   if (mode != "constant") {
+    for (int i = 0; i < 6; ++i) {
+      const int64_t size = image.shape[4 - i / 2];
+      require(whole.empty() || paddings[i] <= 0 || size > (mode == "reflect" ? paddings[i] : 0),
+              "an axis of size {} is too short for {} padding of {}", size, mode, paddings[i]);
+    }
     if (!whole.empty()) compute::gather(ctx, sources(ctx, image, shape, before, mode), whole);
     return;
   }

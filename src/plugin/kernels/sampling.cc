@@ -200,7 +200,14 @@ Temporary images_of(const Context& ctx, const View& x, In boxes, Maybe counts) {
   }
   compute::map(ctx, "i => i", {Operand::index_along(images.shape, 0)}, {images});
   compute::search_sorted(ctx, ends, images, true, images);
-  return compute::with_dtype(ctx, images, math_type(x.dtype));
+  // The counts must add up to the number of boxes: no fewer, or a box has no image, and no more.
+  Temporary numbers = ctx.temporary(math_type(x.dtype), images.shape);
+  compute::map(ctx,
+               "image, images, counted, boxes, faults => found = check_index(faults, image, images, C(-1));"
+               "where(found & check_index(faults, counted - 1, boxes, C(-1)), image, C(-1))",
+               {images, x.shape[0], ends.sliced(0, ends.size() - 1, 1), images.size(), Operand::faults()}, {numbers},
+               DType::kInt64);
+  return numbers;
 }
 
 // Calls `use(sampler, bins)` for as many boxes at a time as keeps the samples' corners few. The axes are [box, channel,

@@ -181,6 +181,7 @@ void pixel_shuffle(const Context& ctx, In x, int factor, Text format, Out out) {
 // In each clip, one share of the channels comes from the frame before, and the next from the frame after.
 template <int Direction>
 void temporal_shift(const Context& ctx, In x, int frames, float ratio, Text format, Out out) {
+  require(format == "NCHW" || format == "NHWC", "there is no data format '{}'", format);
   const View whole = ctx.zeros(out, x.dtype(), x);
   if (whole.empty()) return;
   const auto clips = [&](const View& view) { return channels_first(view, format).split(0, view.shape[0] / frames); };
