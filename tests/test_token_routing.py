@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import pytest
 
-from harness import assert_same, to_tensor
+from harness import assert_same, run_script, to_tensor
 from paddle_opencl.ops import text_image_gather_scatter, text_image_index_out
 
 TYPES = [0, 2, 1, -1, 0, 1]
@@ -110,3 +110,18 @@ def test_a_wrong_argument_is_named(name, wrong, error, message):
     arguments[name] = wrong(arguments[name])
     with pytest.raises(error, match=message):
         text_image_gather_scatter(**arguments, is_scatter=True)[0].numpy()
+
+
+def test_the_ops_can_be_imported_after_a_predictor_was_made(tmp_path):
+    paddle.jit.save(paddle.nn.Linear(2, 2), str(tmp_path / "net"), [paddle.static.InputSpec([1, 2])])
+    script = """
+        import os
+        config = paddle.inference.Config(os.environ["NET"] + ".json", os.environ["NET"] + ".pdiparams")
+        config.enable_custom_device("opencl")
+        paddle.inference.create_predictor(config)
+        from paddle_opencl.ops import text_image_index_out
+        text, image = (paddle.full([3], -9, "int32") for _ in range(2))
+        text_image_index_out(paddle.to_tensor([0, 1, 0], "int32"), text, image)
+        assert text.tolist() == [0, -9, 1]
+    """
+    assert "already registered" not in run_script(script, NET=tmp_path / "net").stderr

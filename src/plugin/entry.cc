@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
+#include "plugin/custom_ops/registration.h"
 #include "plugin/exports.h"
 #include "plugin/fallback/fallback.h"
 #include "plugin/kernels/groups.h"
@@ -34,6 +35,7 @@ std::string start(CustomRuntimeParams& parameters) {
   for (const auto add_group : kKernelGroups) add_group(registry());
   fallback_table() = add_fallbacks(warns);
   redirect_row_sparse_accumulation();
+  register_custom_ops();
   set_callbacks(*parameters.interface);
   parameters.version = {.major = PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION,
                         .minor = PADDLE_CUSTOM_RUNTIME_MINOR_VERSION,

@@ -108,6 +108,7 @@ TestCast = suite(
         np.copy,
         dtypes=["float32"],
         grad=True,
+        rounds_to="float16",
         static="the test feeds float32 gradients",
     )
 )

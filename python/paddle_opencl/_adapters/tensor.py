@@ -54,12 +54,16 @@ def get_item(original: Function, tensor: Any, subscript: Any) -> Any:
 
 
 def set_item(original: Function, tensor: Any, subscript: Any, value: Any) -> Any:
-    if not (has_arrays(subscript) and any(part is None for part in subscript) and holds(tensor)):
+    """Writing has the same faults."""
+    if not (has_arrays(subscript) and holds(tensor)):
         return original(tensor, subscript, value)
     axes, subscript = new_axes(tensor.ndim, subscript)
-    whole = tensor.unsqueeze(axes).clone()  # autograd would not follow a write through the view
+    if not axes and tensor.is_contiguous():
+        return original(tensor, subscript, value)
+    # A copy, as autograd would not follow a write through a view.
+    whole = (tensor.unsqueeze(axes) if axes else tensor).clone().contiguous()
     original(whole, subscript, value)
-    return original(tensor, Ellipsis, whole.squeeze(axes))
+    return original(tensor, Ellipsis, whole.squeeze(axes) if axes else whole)
 
 
 def apply() -> None:

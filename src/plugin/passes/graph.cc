@@ -18,9 +18,6 @@ phi::DenseTensor& GetVariableTensor(const Scope& scope,
 void SetVariable(Scope* scope, const phi::DenseTensor& tensor,
                  const std::string& name);  // NOLINT(readability-identifier-naming)
 }  // namespace paddle::framework
-namespace paddle::inference {
-void RegisterAllCustomOperator(bool for_pir);  // NOLINT(readability-identifier-naming)
-}
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -222,10 +219,6 @@ void Graph::set_operand(Op op, int position, Value value) {
 void Graph::sweep() {
   for (Op op : std::exchange(removed_, {})) op->Erase();
 }
-
-// Paddle does this itself only if the first predictor asks for the new IR, and a saved optimised model needs them
-// before any pass runs.
-void register_fused_ops() { paddle::inference::RegisterAllCustomOperator(true); }
 
 pir::Attribute attribute(int value) { return pir::Int32Attribute::get(context(), value); }
 pir::Attribute attribute(int64_t value) { return pir::Int64Attribute::get(context(), value); }

@@ -78,9 +78,6 @@ class Graph {
   std::unordered_map<std::string, int> parameter_ops_;  // how many name each
 };
 
-// Makes the operators of custom_ops/fused.cc known to graphs.
-void register_fused_ops();
-
 pir::Attribute attribute(int value);
 pir::Attribute attribute(int64_t value);
 pir::Attribute attribute(float value);

@@ -78,7 +78,6 @@ class RewritePass final : public pir::Pass {
 }  // namespace
 
 std::vector<std::string> register_passes() {
-  register_fused_ops();
   std::vector<std::string> names;
   for (const Rewrite& rewrite : kRewrites) {
     pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace paddle_opencl::plugin {
+
+// Makes our custom operators known to Paddle, in whichever order a program then uses predictors, `paddle_opencl.ops`
+// and operators of its own.
+void register_custom_ops();
+
+}  // namespace paddle_opencl::plugin
