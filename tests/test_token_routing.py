@@ -112,12 +112,14 @@ def test_a_wrong_argument_is_named(name, wrong, error, message):
         text_image_gather_scatter(**arguments, is_scatter=True)[0].numpy()
 
 
-def test_the_ops_can_be_imported_after_a_predictor_was_made(tmp_path):
+@pytest.mark.parametrize("new_ir", ["", "config.enable_new_ir(); config.enable_new_executor()"])
+def test_the_ops_can_be_imported_after_a_predictor_was_made(tmp_path, new_ir):
     paddle.jit.save(paddle.nn.Linear(2, 2), str(tmp_path / "net"), [paddle.static.InputSpec([1, 2])])
-    script = """
+    script = f"""
         import os
         config = paddle.inference.Config(os.environ["NET"] + ".json", os.environ["NET"] + ".pdiparams")
         config.enable_custom_device("opencl")
+        {new_ir}
         paddle.inference.create_predictor(config)
         from paddle_opencl.ops import text_image_index_out
         text, image = (paddle.full([3], -9, "int32") for _ in range(2))

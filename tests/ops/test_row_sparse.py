@@ -124,6 +124,14 @@ def test_scaling_and_adding():
     assert (total.rows(), total._get_tensor_from_selected_rows().tolist()) == ([0, 2], [[4, 4], [8, 8]])
 
 
+def test_reading_the_values_as_fleets_clipping_does():
+    table = nn.Embedding(4, 2, sparse=True)
+    table(paddle.to_tensor([2, 0, 2])).sum().backward()
+    with launching("get_tensor_from_selected_rows"), paddle.no_grad():
+        values = nn.clip.get_tensor_from_selected_rows(nn.clip.merge_selected_rows(table.weight.grad))
+    assert values.tolist() == [[1, 1], [2, 2]]
+
+
 def test_a_step_moves_only_row_numbers():
     table = nn.Embedding(50_000, 16, sparse=True)
     optimizer = paddle.optimizer.SGD(0.5, parameters=table.parameters())

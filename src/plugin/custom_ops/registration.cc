@@ -1,9 +1,9 @@
 #include "plugin/custom_ops/registration.h"
 
-#include "paddle/fluid/pir/dialect/operator/ir/op_dialect.h"
 #include "paddle/phi/api/ext/op_meta_info.h"
+#include "plugin/runtime/redirect.h"
 
-// NOLINTBEGIN(readability-identifier-naming): Paddle exports this, but ships no header for it.
+// NOLINTBEGIN(readability-identifier-naming): Paddle exports these, but ships no header for them.
 namespace egr {
 class Controller {
  public:
@@ -11,19 +11,19 @@ class Controller {
   void MergeOpMetaInfoMap(const std::unordered_map<std::string, std::vector<paddle::OpMetaInfo>>& ops);
 };
 }  // namespace egr
+namespace paddle::inference {
+void RegisterAllCustomOperator(bool for_new_ir);
+}
 // NOLINTEND(readability-identifier-naming)
 
 namespace paddle_opencl::plugin {
 
 void register_custom_ops() {
-  const auto& ops = paddle::OpMetaInfoMap::Instance().GetMap();
   // Paddle never tells eager mode of an operator that a predictor has met first.
-  egr::Controller::Instance().MergeOpMetaInfoMap(ops);
-  // A saved optimised model needs the fused ones before any pass runs.
-  auto* dialect = pir::IrContext::Instance()->GetOrRegisterDialect<paddle::dialect::CustomOpDialect>();
-  for (const auto& [name, forms] : ops) {
-    if (name.starts_with("opencl_")) dialect->RegisterCustomOp(forms.front());
-  }
+  egr::Controller::Instance().MergeOpMetaInfoMap(paddle::OpMetaInfoMap::Instance().GetMap());
+  // Only the first predictor registers them, and for the new IR only if it was asked for in so many words.
+  using paddle::inference::RegisterAllCustomOperator;
+  redirect(RegisterAllCustomOperator, +[](bool /*for_new_ir*/) { RegisterAllCustomOperator(true); });
 }
 
 }  // namespace paddle_opencl::plugin

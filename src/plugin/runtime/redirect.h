@@ -1,0 +1,34 @@
+#pragma once
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <span>
+
+namespace paddle_opencl::plugin {
+
+// Makes Paddle call `replacement` in place of a function that it exports; our own calls still reach the original. It
+// calls those through its table of jump slots, which it leaves writable.
+template <class Function>
+void redirect(Function* original, Function* replacement) {
+  Dl_info symbol{};
+  link_map* library = nullptr;
+  dladdr1(reinterpret_cast<void*>(original), &symbol, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP);
+  std::map<int64_t, ElfW(Addr)> dynamic;
+  for (const ElfW(Dyn)* entry = library->l_ld; entry->d_tag != DT_NULL; ++entry)
+    dynamic[entry->d_tag] = entry->d_un.d_ptr;
+  // NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as numbers
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic.at(DT_SYMTAB));
+  const auto* names = reinterpret_cast<const char*>(dynamic.at(DT_STRTAB));
+  for (const ElfW(Rela) & slot : std::span(reinterpret_cast<const ElfW(Rela)*>(dynamic.at(DT_JMPREL)),
+                                           dynamic.at(DT_PLTRELSZ) / sizeof(ElfW(Rela)))) {
+    if (std::strcmp(names + symbols[ELF64_R_SYM(slot.r_info)].st_name, symbol.dli_sname) == 0)
+      *reinterpret_cast<Function**>(library->l_addr + slot.r_offset) = replacement;
+  }
+  // NOLINTEND(performance-no-int-to-ptr)
+}
+
+}  // namespace paddle_opencl::plugin
