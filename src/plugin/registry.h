@@ -51,7 +51,7 @@ template <Name Op, auto Function, bool TakesViews>
 struct Entry;
 template <Name Op, class... Args, void (*Function)(const Context&, Args...), bool TakesViews>
 struct Entry<Op, Function, TakesViews> {
-  static void run(const phi::CustomContext& paddle, Args... args) {
+  static void run(const phi::CustomContext& paddle, Args... args) {  // NOLINT(*-value-param): Paddle's signature
     static Operation& counted = operation(Op.view());
     for (Attempts attempts(counted, (is_overwritten(args) || ...));;) {
       try {

@@ -104,7 +104,7 @@ struct TypedCall {
   std::vector<Parameter> parameters;  // after the device's context
   std::vector<ffi_type*> types{&ffi_type_pointer};
   std::function<void(KernelContext*)> body;
-  ffi_cif interface{};
+  ffi_cif interface{};  // NOLINT(bugprone-invalid-enum-default-initialization): ffi_prep_cif fills it
 
   // Returns whether all are in the table.
   bool add(const auto& definitions, const auto& table) {

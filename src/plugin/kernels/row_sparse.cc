@@ -138,7 +138,7 @@ RowUpdate::RowUpdate(const Context& ctx, RowSparse gradient, In parameter, bool 
 }
 
 In RowUpdate::of(In table) {
-  if (!lazy_) return table;
+  if (!lazy_) return table;  // NOLINT(bugprone-return-const-ref-from-parameter): a kernel's inputs outlive this
   DenseTensor& rows = taken_.emplace_back();
   compute::gather(ctx_, rows_of(ctx_, ctx_.view(table), numbers_),
                   ctx_.output(&rows, table.dtype(), shape_of(gradient_)).around(0));

@@ -54,13 +54,15 @@ Plans with_splits(const Capabilities& device, const Problem& problem, Plan whole
   const int64_t most = std::min(problem.k.count / kShortestSplit, room);
   Plans plans;
   int64_t splits = std::max<int64_t>(least, 1);
+  int64_t groups_per_unit = 0;
   do {
     whole.share_k = share_of(problem.k.count, splits, unit);
     whole.cost = estimate(device, problem, whole, work);
     plans.push_back(whole);
     splits = std::max(splits + 1, splits * 3 / 2);
+    groups_per_unit = whole.groups(problem) / device.compute_units;
   } while (splits <= most && plans.size() < kMostPlans &&
-           static_cast<double>(whole.groups(problem) / device.compute_units) * work.items < kPlentyOfItems);
+           static_cast<double>(groups_per_unit) * work.items < kPlentyOfItems);
   return plans;
 }
 
