@@ -19,18 +19,25 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-libraries test-address test-thread test-full test-drivers test-inexact-division test-huge \
-        test-install vendors bench wheel sycl lint format develop libraries
+.PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-inexact-division \
+        test-huge test-install vendors bench wheel sycl lint format develop libraries
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
 	$(PIP) install --no-build-isolation --config-settings=build-dir=build/demo .
 	$(BIN)/python examples/demo.py
 
-test: develop test-address test-libraries
+test: develop test-native
 	$(PYTEST) --every-kernel
 	$(SMALL_GPU) $(PYTEST) -m engine
 	scripts/on-driver oclgrind $(PYTEST) -m engine --skip-large
+
+# $(call in_both_shapes,PROGRAM) runs native tests, half at a time on each of two cores.
+in_both_shapes = for shape in $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE=; do \
+  printf '%s\n' 0 1 | xargs -P 2 -I {} env $$shape GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} $(1) --gtest_brief=1 || exit; done
+
+test-native: develop
+	$(call in_both_shapes,build/develop/native_tests)
 
 test-libraries: libraries
 	$(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries
@@ -41,7 +48,7 @@ test-address test-thread: develop
 	cmake -S . -B build/$@ -G Ninja --log-level=WARNING -DPADDLE_OPENCL_PLUGIN=OFF -DPADDLE_OPENCL_DEVELOP=ON \
 	  -DCMAKE_CXX_FLAGS="-fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1"
 	cmake --build build/$@ --target native_tests -- --quiet -j $$(nproc)
-	printf '%s\n' $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE= | xargs -P 2 -I {} env {} build/$@/native_tests --gtest_brief=1
+	$(call in_both_shapes,build/$@/native_tests)
 
 test-full: develop
 	for seed in 1 2 3; do $(SMALL_CPU) build/develop/native_tests --gtest_brief=1 --gtest_random_seed=$$seed || exit; done
