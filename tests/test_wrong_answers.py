@@ -105,6 +105,12 @@ def test_arrays_in_subscripts(subscript, transposed):
     assert_same(x, array)
 
 
+def test_a_write_with_an_array_goes_through_a_diagonal():
+    x = paddle.zeros([3, 5, 4])
+    x.diagonal(1)[0, to_tensor(np.array([2, 1]))] = 2
+    assert x.nonzero().tolist() == [[1, 2, 0], [2, 3, 0]]
+
+
 @pytest.mark.parametrize("read", [lambda row: row.numpy(), np.asarray, lambda row: row.tolist(), lambda row: row.cpu()])
 @pytest.mark.parametrize("where", [np.s_[7], np.s_[:, 7]], ids=str)
 def test_reading_a_slice_moves_only_the_slice(read, where):
