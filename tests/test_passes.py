@@ -348,6 +348,29 @@ def test_a_chain_of_any_length_takes_few_programs(predict):
     assert moved["program_builds"] + moved["program_loads"] < 12
 
 
+def pooled_concatenations(axis):
+    def function(parts, x, y):
+        pooled = F.max_pool2d(paddle.concat([x, x * 2], axis), 3, 1, [0, 1])
+        return parts[0](pooled), paddle.concat([y, y * 3], axis)
+
+    return Net(function, conv(32 if axis == 1 else 16))
+
+
+@pytest.mark.parametrize("without", [(), PASSES])
+@pytest.mark.parametrize("axis", [0, 1, 2, 3])
+def test_paddles_change_of_layout_spoils_no_concatenation(predict, axis, without):
+    predict(pooled_concatenations(axis), y=(1, 2, 3, 4), without=without, known=False)
+
+
+def test_nor_one_in_a_saved_optimised_model(tmp_path):
+    net, x = pooled_concatenations(2).eval(), paddle.rand([1, 16, 5, 5])
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec(x.shape)] * 2)
+    for switch in ("enable_save_optim_model", "use_optimized_model"):
+        config = config_for(tmp_path)
+        getattr(config, switch)(True)
+        assert_close(paddle.inference.create_predictor(config).run([x, x])[0], net(x, x)[0].numpy(), WINOGRAD)
+
+
 def test_a_saved_optimised_model_loads_in_a_new_process(tmp_path):
     net, x = block_net().eval(), paddle.ones([1, 16, 5, 5])
     paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec(x.shape)] * 2)

@@ -6,6 +6,7 @@
 #include "paddle/pir/include/pass/pass.h"
 #include "paddle/pir/include/pass/pass_registry.h"
 #include "plugin/boundary.h"
+#include "plugin/passes/layout_guard.h"
 #include "plugin/passes/rewrites.h"
 
 namespace paddle_opencl::plugin {
@@ -67,6 +68,7 @@ class RewritePass final : public pir::Pass {
                 device_at(Get<phi::Place>(kPlaceAttr).GetDeviceId()).capabilities());
     apply_(graph);
     graph.sweep();
+    mark_layout_as_chosen(*module);
   } catch (...) {
     rethrow_for_paddle(name());
   }
@@ -78,6 +80,7 @@ class RewritePass final : public pir::Pass {
 }  // namespace
 
 std::vector<std::string> register_passes() {
+  guard_layouts();
   std::vector<std::string> names;
   for (const Rewrite& rewrite : kRewrites) {
     pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
