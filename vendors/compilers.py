@@ -178,6 +178,8 @@ class Nvidia(Compiler):
     def compile(self, program: Program, folder: Path) -> tuple[Report, str]:
         inner = ["-target-feature", "+ptx80", "-mlink-builtin-bitcode", self.root / "usr/lib/clc/nvptx64--nvidiacl.bc"]
         options = ["--target=nvptx64-nvidia-nvcl", f"-march={self.device}", "-nogpulib", "-Dasm=__asm__"]
+        # libclc lacks this function here. One read of a driver's register stands in for it.
+        options.append('-Dget_global_offset(axis)=({ uint at; asm("mov.b32 %0, %%envreg3;" : "=r"(at)); (size_t)at; })')
         self.clang(program, folder, *options, *(f"-Xclang={option}" for option in inner))
         ptxas, nvdisasm = (next(self.root.glob(f"cuda/nvidia/*/bin/{name}")) for name in ("ptxas", "nvdisasm"))
         facts = run(ptxas, "-v", f"-arch={self.device}", "program.s", "-o", "program.cubin", folder=folder)
