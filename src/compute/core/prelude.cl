@@ -10,7 +10,11 @@
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(n) PRAGMA(unroll n)
+#ifdef OLD_MESA  // Mesa 22.3 ends the process if a do-while loop has the pragma
+#define ROLLED
+#else
 #define ROLLED PRAGMA(unroll 1)
+#endif
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
 // Mesa runs clang without its optimiser, and then leaves in scratch memory any variable that is reached through a
