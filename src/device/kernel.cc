@@ -62,9 +62,8 @@ void measure_fit(Device& device, Kernel& kernel) {
   const auto limit = ask<size_t>(device, kernel.handle, CL_KERNEL_WORK_GROUP_SIZE);
   const auto group = ask<std::array<size_t, 3>>(device, kernel.handle, CL_KERNEL_COMPILE_WORK_GROUP_SIZE)[0];
   const auto local = ask<cl_ulong>(device, kernel.handle, CL_KERNEL_LOCAL_MEM_SIZE);
-  // Mesa 22.3 gives its sub-group's size as every kernel's limit.
-  kernel.launchable =
-      (group <= limit || is_old_mesa(device)) && std::cmp_less_equal(local, device.capabilities().local_memory);
+  const bool fits = group <= limit && std::cmp_less_equal(local, device.capabilities().local_memory);
+  kernel.launchable = fits || is_old_mesa(device);              // which refuses by its figures what it can run
   if (device.info().kind > DeviceKind::kIntegratedGpu) return;  // a CPU's private memory is its stack
   const bool tells_spills =
       cl::Device(device.info().id, true).getInfo<CL_DEVICE_EXTENSIONS>().find("cl_intel_required_subgroup_size") !=
