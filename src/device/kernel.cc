@@ -18,10 +18,12 @@ const char* options_for(const Device& device) {
 
 // Whether it needs the detours in prelude.cl. The size that it gives an array of arrays shows that.
 bool is_old_mesa(Device& device) {
-  if (device.info().platform != "rusticl") return false;  // spares other drivers a build
+  if (device.info().platform != "rusticl") return false;    // spares other drivers a build
+  static auto& known = *new std::map<const Device*, bool>;  // under the builder's lock
+  if (const auto found = known.find(&device); found != known.end()) return found->second;
   const cl::Program probe(device.context(), "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}",
                           true);
-  return cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
+  return known[&device] = cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
 }
 
 // Null if the driver no longer takes the binary.
@@ -63,7 +65,8 @@ void measure_fit(Device& device, Kernel& kernel) {
   const auto group = ask<std::array<size_t, 3>>(device, kernel.handle, CL_KERNEL_COMPILE_WORK_GROUP_SIZE)[0];
   const auto local = ask<cl_ulong>(device, kernel.handle, CL_KERNEL_LOCAL_MEM_SIZE);
   const bool fits = group <= limit && std::cmp_less_equal(local, device.capabilities().local_memory);
-  kernel.launchable = fits || is_old_mesa(device);              // which refuses by its figures what it can run
+  // Mesa 22.3 runs groups that its own figures would refuse.
+  kernel.launchable = fits || is_old_mesa(device);
   if (device.info().kind > DeviceKind::kIntegratedGpu) return;  // a CPU's private memory is its stack
   const bool tells_spills =
       cl::Device(device.info().id, true).getInfo<CL_DEVICE_EXTENSIONS>().find("cl_intel_required_subgroup_size") !=
