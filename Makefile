@@ -32,12 +32,12 @@ test: develop test-native
 	$(SMALL_GPU) $(PYTEST) -m engine
 	scripts/on-driver oclgrind $(PYTEST) -m engine --skip-large
 
-# $(call in_both_shapes,PROGRAM) runs native tests, half at a time on each of two cores.
-in_both_shapes = for shape in $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE=; do \
-  printf '%s\n' 0 1 | xargs -P 2 -I {} env $$shape GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} $(1) --gtest_brief=1 || exit; done
+# $(call in_both_styles,PROGRAM) runs native tests, half at a time on each of two cores.
+in_both_styles = for style in $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE=; do \
+  printf '%s\n' 0 1 | xargs -P 2 -I {} env $$style GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} $(1) --gtest_brief=1 || exit; done
 
 test-native: develop
-	$(call in_both_shapes,build/develop/native_tests)
+	$(call in_both_styles,build/develop/native_tests)
 
 test-libraries: libraries
 	$(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries
@@ -48,7 +48,7 @@ test-address test-thread: develop
 	cmake -S . -B build/$@ -G Ninja --log-level=WARNING -DPADDLE_OPENCL_PLUGIN=OFF -DPADDLE_OPENCL_DEVELOP=ON \
 	  -DCMAKE_CXX_FLAGS="-fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1"
 	cmake --build build/$@ --target native_tests -- --quiet -j $$(nproc)
-	$(call in_both_shapes,build/$@/native_tests)
+	$(call in_both_styles,build/$@/native_tests)
 
 test-full: develop
 	for seed in 1 2 3; do $(SMALL_CPU) build/develop/native_tests --gtest_brief=1 --gtest_random_seed=$$seed || exit; done
@@ -57,7 +57,7 @@ test-full: develop
 	PADDLE_OPENCL_OVERRIDE=shape=gpu,index32=0 $(PYTEST) --full tests/ops
 	$(SMALL_GPU) $(PYTEST) tests/ops
 
-# Rusticl and Oclgrind are slow, and users never get the CPU shape on them. Rusticl's software device also ends a
+# Rusticl and Oclgrind are slow, and users never get the CPU style on them. Rusticl's software device also ends a
 # work-item's loops after 65,535 turns, which that shape's attention needs.
 DRIVER_RUNS := intel/cpu intel/gpu rusticl/gpu rusticl/cpu oclgrind/gpu oclgrind/cpu
 rusticl/gpu oclgrind/gpu: SELECTION := --skip-large
@@ -115,6 +115,7 @@ lint: develop .venv/lint.group
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python scripts/check_layers.py
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 	@ls -S $(filter-out examples/sycl/%,$(filter %.cc,$(NATIVE_SOURCES))) | xargs -P $$(nproc) -n 1 $(BIN)/clang-tidy --quiet -p build/develop
 

@@ -1,4 +1,4 @@
-// Times the engines on the first visible device. On a CPU device, GEMM also times OpenBLAS, turn and turn about.
+// Times the engines on the first visible device. On a CPU device, GEMM also times OpenBLAS, alternately.
 // On a GPU, bench/run.py sets PyTorch beside the same cases.
 
 #include <benchmark/benchmark.h>
@@ -10,17 +10,17 @@
 
 #include "compute/attention/attention.h"
 #include "compute/convolution/convolution.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
 #include "compute/gemm/matmul.h"
-#include "compute/index/routing.h"
 #include "compute/index/scatter.h"
-#include "compute/map/cast.h"
+#include "compute/moe/routing.h"
+#include "compute/normalization/norm.h"
+#include "compute/normalization/softmax.h"
 #include "compute/random/random.h"
+#include "compute/ranking/argsort.h"
 #include "compute/reduce/sum_to.h"
-#include "compute/row/norm.h"
-#include "compute/row/softmax.h"
-#include "compute/sort/sort.h"
 #include "plain_target.h"
 
 namespace paddle_opencl::compute {
@@ -139,8 +139,8 @@ void convolution(benchmark::State& state) {
   const PooledTarget target;
   const auto [batch, in, side, out, taps, stride, groups] = std::array{
       state.range(0), state.range(1), state.range(2), state.range(3), state.range(4), state.range(5), state.range(6)};
-  const Slide slide{.taps = taps, .stride = stride, .origin = -(taps / 2)};
-  const Convolution form{.window = {slide, slide}, .groups = groups};
+  const WindowAxis along{.taps = taps, .stride = stride, .origin = -(taps / 2)};
+  const Convolution form{.window = {along, along}, .groups = groups};
   const Temporary x = target.random({batch, in, side, side});
   const Temporary filter = target.random({out, in / groups, taps, taps});
   const Temporary y = target.random({batch, out, ceil_div(side, stride), ceil_div(side, stride)});
@@ -168,7 +168,7 @@ void streaming(benchmark::State& state, DType out_dtype, int64_t bytes, void (*w
   const Temporary x = target.random({kSide, kSide});
   const Temporary y = target.random({kSide, kSide});
   const Temporary out = target.random({kSide, kSide}, out_dtype);
-  const Temporary order = sorting_order(target, Matrices::rows(x).sliced(1, 0, 1), 0);
+  const Temporary order = argsort(target, Matrices::rows(x).sliced(1, 0, 1), 0);
   const Matrices matrices{.target = target, .x = x, .y = y, .out = out, .shuffled = order};
   measure(state, target, "GB/s", bytes * x.size(), [&] { work(matrices); },
           {[&] { target.stream().copy({.buffer = y.buffer}, {.buffer = x.buffer}, 4 * x.size()); }, 8 * x.size()});

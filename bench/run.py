@@ -120,7 +120,7 @@ class Worker:
         self.process.communicate()
 
 
-def in_turns(ours: Worker, rival: Worker) -> list[tuple[float, float]]:
+def alternately(ours: Worker, rival: Worker) -> list[tuple[float, float]]:
     return [(ours.seconds(), rival.seconds()) for _ in range(1 + ROUNDS)][1:]
 
 
@@ -139,7 +139,7 @@ def time_model(name: str, targets: dict[str, float]) -> list[Row]:
     ours, rows = Worker("models.py", name, "opencl"), []
     for device, target in targets.items():
         rival = Worker("models.py" if device == "cpu" else "peers.py", name, device)
-        pairs = in_turns(ours, rival)
+        pairs = alternately(ours, rival)
         rival.close()
         memory = ours.peak / rival.peak
         note = f"{memory:6.2f}  {'meets' if memory <= MEMORY_TARGET else 'MISSES'} {MEMORY_TARGET}"
@@ -154,7 +154,7 @@ def time_beside_torch(only: str, device: str, shrink: int) -> list[Row]:
     for name in filter(re.compile(only).search, gpu_rows.NAMES):
         ours = Worker("models.py", name, "opencl", str(shrink))
         rival = Worker("torch_rivals.py", name, device, str(shrink))
-        speeds[name] = report(f"{name} / torch", in_turns(ours, rival), gpu_rows.TARGETS.get(name))
+        speeds[name] = report(f"{name} / torch", alternately(ours, rival), gpu_rows.TARGETS.get(name))
         ours.close()
         rival.close()
     rows = [(f"{name} / torch", speeds[name], target) for name, target in gpu_rows.TARGETS.items() if name in speeds]

@@ -39,12 +39,12 @@ kernel void multiply_add(global T* out, float a, float b) {
 # A group takes one run of memory, in which neighbours take neighbouring vectors. It reads several parts of the run at
 # once, which a CPU needs to keep its memory busy.
 STREAM = """
-kernel void stream(global const T* from, global T* to, int turns) {
-  const size_t group = get_local_size(0), first = get_group_id(0) * group * turns * PARTS + get_local_id(0);
+kernel void stream(global const T* from, global T* to, int steps) {
+  const size_t group = get_local_size(0), first = get_group_id(0) * group * steps * PARTS + get_local_id(0);
   T sum = 0;
-  for (int turn = 0; turn < turns; ++turn) {
+  for (int step = 0; step < steps; ++step) {
     _Pragma("unroll") for (int part = 0; part < PARTS; ++part) {
-      const size_t at = first + (part * turns + turn) * group;
+      const size_t at = first + (part * steps + step) * group;
       if (COPIES) to[at] = from[at];
       else sum += from[at];
     }
@@ -112,10 +112,10 @@ def multiply_add_rate(device: _native.Device, lanes: int) -> float:
 
 
 def memory_rate(device: _native.Device, elements: int, copies: bool) -> float:
-    lanes, group, turns, parts = (16, 1, 4096, 4) if device.kind == "CPU" else (4, 64, 1, 8)
+    lanes, group, steps, parts = (16, 1, 4096, 4) if device.kind == "CPU" else (4, 64, 1, 8)
     run = kernel(with_macros(STREAM, lanes, COPIES=int(copies), PARTS=parts), "stream")
-    x, y, items = paddle.ones([elements]), paddle.ones([elements]), elements // (lanes * turns * parts)
-    seconds = seconds_per_call(lambda: run(x, y, turns, global_size=items, local_size=group))
+    x, y, items = paddle.ones([elements]), paddle.ones([elements]), elements // (lanes * steps * parts)
+    seconds = seconds_per_call(lambda: run(x, y, steps, global_size=items, local_size=group))
     return 4 * (elements + (elements if copies else items * lanes)) / seconds
 
 

@@ -23,6 +23,10 @@ class Device(NamedTuple):
     float64: int
 
 
+class _Reply(ctypes.Structure):
+    _fields_ = (("text", ctypes.c_char_p), ("failed", ctypes.c_bool))
+
+
 def library_path() -> str:
     """The library that has the functions of paddle_opencl.h."""
     return str(distribution("paddle-opencl").locate_file("paddle_opencl/libpaddle_opencl.so"))
@@ -36,9 +40,10 @@ def _library() -> ctypes.CDLL:
 def table(name: str, *arguments: object) -> list[list[str]]:
     """Raises OSError if the plugin cannot be opened, and ValueError if it reports a problem."""
     function = getattr(_library(), f"paddle_opencl_internal_{name}")
-    function.restype = ctypes.c_char_p
-    text: str = function(*arguments).decode(errors="replace")
-    if text and not text.endswith("\n"):
+    function.restype = _Reply
+    reply = function(*arguments)
+    text: str = reply.text.decode(errors="replace")
+    if reply.failed:
         raise ValueError(text)
     return [line.split("\t") for line in text.splitlines()]
 

@@ -19,7 +19,7 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
     return number == 0 || number == 1;
   };
   if (name == "shape") {
-    capabilities.shape = text == "cpu" ? KernelShape::kCpu : KernelShape::kGpu;
+    capabilities.style = text == "cpu" ? KernelStyle::kCpu : KernelStyle::kGpu;
     return text == "cpu" || text == "gpu";
   }
   if (name == "vector_width") {
@@ -32,7 +32,7 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
   if (name == "launch_work") return lower(capabilities.launch_work, 1 << 10);
   if (name == "float64") return switch_off(capabilities.float64);
   if (name == "index32") return switch_off(capabilities.index32);
-  return turn_knob(capabilities.tuning, name, text);
+  return set_knob(capabilities.tuning, name, text);
 }
 
 }  // namespace

@@ -8,13 +8,13 @@
 namespace paddle_opencl {
 
 // How an engine lays its work out: long loops in groups of one, or many small cooperating work-items.
-enum class KernelShape : uint8_t { kCpu, kGpu };
+enum class KernelStyle : uint8_t { kCpu, kGpu };
 
 // All that an engine may base a choice on.
 struct Capabilities {
-  KernelShape shape = KernelShape::kGpu;
+  KernelStyle style = KernelStyle::kGpu;
   int64_t compute_units = 1;  // cores: each runs whole work-groups
-  int64_t vector_width = 4;   // floats per vector in the CPU shape: 4, 8 or 16
+  int64_t vector_width = 4;   // floats per vector in the CPU style: 4, 8 or 16
   int64_t work_group = 1;
   int64_t local_memory = 0;
   int64_t buffer = 0;  // bytes in the largest one
@@ -26,7 +26,7 @@ struct Capabilities {
   bool tensor_cores = false;    // NVIDIA's, with the instructions of units_nvidia.cl
   Tuning tuning;
 
-  bool cpu_shaped() const { return shape == KernelShape::kCpu; }
+  bool cpu_style() const { return style == KernelStyle::kCpu; }
 };
 
 // Applies settings such as "shape=gpu, work_group=256, float64=0". Limits can only fall and features only go off,

@@ -73,7 +73,7 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
   // A CPU driver without vectors of its own spreads work-items over the lanes, as a GPU does.
   const cl_uint lanes = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
   const cl_device_fp_config rounding = device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>();
-  Capabilities capabilities{.shape = kind == DeviceKind::kCpu && lanes > 1 ? KernelShape::kCpu : KernelShape::kGpu,
+  Capabilities capabilities{.style = kind == DeviceKind::kCpu && lanes > 1 ? KernelStyle::kCpu : KernelStyle::kGpu,
                             .compute_units = cores_of(device),
                             .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
                             .work_group = largest_group(platform, device),

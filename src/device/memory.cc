@@ -54,7 +54,7 @@ cl::Buffer make_buffer(Device& device, int64_t bytes, cl_int& status) {
 cl::Buffer committed_buffer(Device& device, int64_t bytes) {
   cl_int status = CL_SUCCESS;
   cl::Buffer buffer = make_buffer(device, bytes, status);
-  if (status == CL_SUCCESS && !device.capabilities().cpu_shaped()) status = device.health().commit(buffer());
+  if (status == CL_SUCCESS && !device.capabilities().cpu_style()) status = device.health().commit(buffer());
   try {
     device.health().check_call(status, "allocate a buffer");
   } catch (const Error& error) {

@@ -11,7 +11,7 @@
 
 namespace paddle_opencl {
 
-bool turn_knob(Tuning& tuning, std::string_view name, std::string_view value) {
+bool set_knob(Tuning& tuning, std::string_view name, std::string_view value) {
   const auto* knob = std::ranges::find(kKnobs, name, &Knob::name);
   const int64_t choice = to_integer(value).value_or(-1);
   if (knob == kKnobs.end() || std::ranges::count(knob->choices, choice) == 0) return false;
@@ -26,7 +26,7 @@ Tuning parse_tuning(std::string_view text) {
     const auto sides = split(line, "=");
     if (sides.size() == 2 && sides[0] == "version" && sides[1] == "1") {
       has_version = true;
-    } else if (sides.size() != 2 || !turn_knob(tuning, sides[0], sides[1])) {
+    } else if (sides.size() != 2 || !set_knob(tuning, sides[0], sides[1])) {
       return {};
     }
   }

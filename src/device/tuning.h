@@ -43,7 +43,7 @@ inline constexpr auto kKnobs = std::to_array<Knob>({
 });
 
 // Whether there is such a knob with such a choice.
-bool turn_knob(Tuning& tuning, std::string_view name, std::string_view value);
+bool set_knob(Tuning& tuning, std::string_view name, std::string_view value);
 
 // The lines `version=1` and `name=value`. Text with anything else in it gives the defaults.
 Tuning parse_tuning(std::string_view text);

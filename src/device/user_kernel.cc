@@ -13,7 +13,7 @@ UserKernel::UserKernel(Device& device, const std::string& source, const std::str
   const cl::Program program(device.context(), source, false, &status);
   check(status, "create a program");
   status = program.build("-cl-std=CL1.2 -cl-kernel-arg-info");
-  require(status != CL_BUILD_PROGRAM_FAILURE, "{} could not build the source:\n{}.", device.info().name,
+  require(status != CL_BUILD_PROGRAM_FAILURE, "{} could not build the source:\n{}", device.info().name,
           program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(id));
   check(status, "build a program");
   kernel_ = cl::Kernel(program, name.c_str(), &status);

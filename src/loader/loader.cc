@@ -34,7 +34,8 @@ std::string start(void* parameters) {
   void* plugin = dlopen(plugin_path().c_str(), RTLD_NOW | RTLD_LOCAL);
   auto* entry = plugin != nullptr ? dlsym(plugin, "paddle_opencl_internal_start") : nullptr;
   if (entry == nullptr) return dlerror();
-  return reinterpret_cast<const char* (*)(void*)>(entry)(parameters);
+  const char* error = reinterpret_cast<const char* (*)(void*)>(entry)(parameters);
+  return error != nullptr ? error : "";
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-// What the loader and the Python package call. None of it is public. Tables are lines of tab-separated fields, and
-// last until the thread's next call.
+// What the loader and the Python package call. None of it is public. Tables are lines of tab-separated fields.
 
 #include "device/counters.h"
 #include "device/device.h"
@@ -8,7 +7,7 @@
 #include "plugin/custom_ops/registration.h"
 #include "plugin/exports.h"
 #include "plugin/fallback/fallback.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/passes/passes.h"
 #include "plugin/runtime/accumulation.h"
 #include "plugin/runtime/callbacks.h"
@@ -26,13 +25,13 @@ std::string& fallback_table() {
   return *table;
 }
 
-std::string start(CustomRuntimeParams& parameters) {
+void start(CustomRuntimeParams& parameters) {
   if (visible_devices().empty()) {
-    return discover_devices().empty() ? "no OpenCL driver offers a device"
-                                      : fmt::format("{} hides every device", kVisibleDevicesVariable);
+    if (discover_devices().empty()) fail(ErrorKind::kUnavailable, "no OpenCL driver offers a device");
+    fail(ErrorKind::kUnavailable, "{} hides every device", kVisibleDevicesVariable);
   }
   const bool warns = warns_of_fallbacks();
-  for (const auto add_group : kKernelGroups) add_group(registry());
+  KernelGroup::add_all(registry());
   fallback_table() = add_fallbacks(warns);
   redirect_row_sparse_accumulation();
   register_custom_ops();
@@ -46,7 +45,6 @@ std::string start(CustomRuntimeParams& parameters) {
   parameters.pir_default_passes = &passes;
   parameters.device_type = device_type.data();
   parameters.sub_device_type = sub_device_type.data();
-  return "";
 }
 
 std::string device_table() {
@@ -59,7 +57,7 @@ std::string device_table() {
     const Capabilities& has = all[i].capabilities;
     table += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{:d}\n", all[i].name,
                          kKinds.at(static_cast<size_t>(all[i].kind)), all[i].platform, all[i].version,
-                         has.cpu_shaped() ? "cpu" : "gpu", position == visible.end() ? -1 : position - visible.begin(),
+                         has.cpu_style() ? "cpu" : "gpu", position == visible.end() ? -1 : position - visible.begin(),
                          has.compute_units, has.memory, has.buffer, has.local_memory, has.work_group, has.float64);
   }
   return table;
@@ -83,9 +81,9 @@ std::string knob_table() {
     const std::filesystem::path file = tuning_file(device->info().model());
     const Tuning saved = parse_tuning(read_text(file));
     for (const Knob& knob : kKnobs) {
-      const bool searched = knob.searched_on == (has.cpu_shaped() ? SearchedOn::kCpu : SearchedOn::kGpu) ||
-                            (knob.searched_on == SearchedOn::kTensorCores && has.tensor_cores && !has.cpu_shaped());
-      // A knob that the user turned in the file, and that is not searched, has only that choice.
+      const bool searched = knob.searched_on == (has.cpu_style() ? SearchedOn::kCpu : SearchedOn::kGpu) ||
+                            (knob.searched_on == SearchedOn::kTensorCores && has.tensor_cores && !has.cpu_style());
+      // A knob that the user set in the file, and that is not searched, has only that choice.
       const int64_t usual = searched ? Tuning{}.*knob.member : saved.*knob.member;
       if (!searched && usual == Tuning{}.*knob.member) continue;
       table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, usual,
@@ -98,19 +96,19 @@ std::string knob_table() {
 
 }  // namespace
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_knobs() { return as_text(knob_table); }
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_knobs() { return reply(knob_table); }
 
 // `text` is that of a tuning file.
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_tune(int device, const char* text) {
-  return as_text([&] {
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_tune(int device, const char* text) {
+  return reply([&] {
     device_at(device).tuning() = parse_tuning(text);
     return "";
   });
 }
 
 // From now on, candidates race. Returns each device's file of winners.
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start_search() {
-  return as_text([] {
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_start_search() {
+  return reply([] {
     std::string files;
     for (Device* device : visible_devices()) {
       device->winners().start_search();
@@ -121,8 +119,8 @@ PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start_search() {
 }
 
 // How many cases have raced on each device.
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_races() {
-  return as_text([] {
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_races() {
+  return reply([] {
     std::string counts;
     for (Device* device : visible_devices()) counts += fmt::format("{}\n", device->winners().claimed());
     return counts;
@@ -130,27 +128,27 @@ PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_races() {
 }
 
 // The text of its file of winners.
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_winners(int device) {
-  return as_text([&] { return device_at(device).winners().text(); });
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_winners(int device) {
+  return reply([&] { return device_at(device).winners().text(); });
 }
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_elapsed(const Event* start, const Event* end) {
-  return as_text([&] { return fmt::format("{}\n", start->milliseconds_until(*end)); });
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_elapsed(const Event* start, const Event* end) {
+  return reply([&] { return fmt::format("{}\n", start->milliseconds_until(*end)); });
 }
 
-// Returns why the plugin is off, or an empty string.
+// Returns why the plugin is off, or null.
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start(CustomRuntimeParams* parameters) {
-  return as_text([&] { return start(*parameters); });
+  return error_of([&] { start(*parameters); });
 }
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_devices() { return as_text(device_table); }
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_devices() { return reply(device_table); }
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_counters() { return as_text(counter_table); }
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_counters() { return reply(counter_table); }
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_fallbacks() { return as_text(fallback_table); }
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_fallbacks() { return reply(fallback_table); }
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_kernels() {
-  return as_text([] { return registry().table(); });
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_kernels() {
+  return reply([] { return registry().table(); });
 }
 
 }  // namespace paddle_opencl::plugin

@@ -14,20 +14,11 @@ Stream& current_stream(int device) {
   return Context(context_at(phi::CustomPlace(kDeviceType, device_at(device).index()))).stream();
 }
 
-template <class Body>
-const char* error_of(Body body) {
-  const char* text = as_text([&] {
-    body();
-    return "";
-  });
-  return *text != '\0' ? text : nullptr;
-}
-
 }  // namespace
 
 // The first line is the kernel's address, and each other a parameter. It lasts as long as the process.
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_build(int device, const char* source, const char* name) {
-  return as_text([&] {
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_build(int device, const char* source, const char* name) {
+  return reply([&] {
     const auto* kernel = new UserKernel(device_at(device), source, name);
     std::string table = fmt::format("{}\n", fmt::ptr(kernel));
     for (const UserKernel::Parameter& each : kernel->parameters()) {
@@ -37,11 +28,11 @@ PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_build(int device, const 
   });
 }
 
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_launch(UserKernel* kernel, int device,
-                                                               const UserKernel::Argument* arguments, int axes,
-                                                               const size_t* global, const size_t* local) {
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_launch(UserKernel* kernel, int device,
+                                                         const UserKernel::Argument* arguments, int axes,
+                                                         const size_t* global, const size_t* local) {
   static Operation& counted = operation("kernel");
-  return as_text([&] {
+  return reply([&] {
     const OperationScope scope(counted);
     kernel->launch(current_stream(device), {arguments, kernel->parameters().size()},
                    {global, static_cast<size_t>(axes)}, local);

@@ -43,7 +43,7 @@ std::string signature(const phi::KernelArgsDef& arguments) {
 
 }  // namespace
 
-void Registry::add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties,
+void Registry::add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const KernelOptions& options,
                    const phi::Kernel& blank, phi::KernelArgsParseFn parse) {
   const std::string name(op);
   std::vector<std::string_view> dtype_names;
@@ -60,10 +60,10 @@ void Registry::add(std::string_view op, phi::DataLayout layout, DTypes dtypes, c
       copy_exceptions(model->second.args_def().input_defs(), model->first.dtype(), arguments.input_defs());
       copy_exceptions(model->second.args_def().output_defs(), model->first.dtype(), arguments.output_defs());
     }
-    for (const int i : liberties.host_inputs) kernel.InputAt(i).SetBackend(phi::Backend::ALL_BACKEND);
-    for (const int i : liberties.host_outputs) kernel.OutputAt(i).SetBackend(phi::Backend::UNDEFINED);
+    for (const int i : options.host_inputs) kernel.InputAt(i).SetBackend(phi::Backend::ALL_BACKEND);
+    for (const int i : options.host_outputs) kernel.OutputAt(i).SetBackend(phi::Backend::UNDEFINED);
     for (auto& input : arguments.input_defs()) {
-      if (liberties.mixed_dtypes) input.SetDataType(DataType::UNDEFINED);
+      if (options.mixed_dtypes) input.SetDataType(DataType::UNDEFINED);
     }
     phi::CustomKernelMap::Instance().RegisterCustomKernel(name, key, kernel);
     dtype_names.push_back(info(dtype_of(dtype)).name);

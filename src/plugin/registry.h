@@ -65,7 +65,7 @@ struct Entry<Op, Function, TakesViews> {
 };
 
 // What Paddle should leave as it is, beyond what the CPU kernel asks for.
-struct Liberties {
+struct KernelOptions {
   std::vector<int> host_inputs;  // by position: tensors that may be on the host
   std::vector<int> host_outputs;
   bool mixed_dtypes = false;  // the kernel promotes its inputs itself
@@ -76,15 +76,15 @@ class Registry {
   // Registers one untemplated function for all of `dtypes`. After the context, it takes exactly what Paddle's CPU
   // kernel takes: nothing checks that but the tests, through table().
   template <Name Op, auto Function>
-  void add(DTypes dtypes, const Liberties& liberties = {}) {
-    add_entry<&Entry<Op, Function, false>::run>(Op.view(), phi::DataLayout::ALL_LAYOUT, dtypes, liberties);
+  void add(DTypes dtypes, const KernelOptions& options = {}) {
+    add_entry<&Entry<Op, Function, false>::run>(Op.view(), phi::DataLayout::ALL_LAYOUT, dtypes, options);
   }
 
   // For a function that works with any strides: in eager mode, views then reach it without being copied.
   template <Name Op, auto Function>
-  void add_for_views(DTypes dtypes, const Liberties& liberties = {}) {
-    add<Op, Function>(dtypes, liberties);
-    add_entry<&Entry<Op, Function, true>::run>(Op.view(), phi::DataLayout::STRIDED, dtypes, liberties);
+  void add_for_views(DTypes dtypes, const KernelOptions& options = {}) {
+    add<Op, Function>(dtypes, options);
+    add_entry<&Entry<Op, Function, true>::run>(Op.view(), phi::DataLayout::STRIDED, dtypes, options);
   }
 
   // The same for one that Paddle also calls directly, and then hands views though it asked for the ordinary kernel.
@@ -99,14 +99,13 @@ class Registry {
 
  private:
   template <auto Run>
-  void add_entry(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties) {
+  void add_entry(std::string_view op, phi::DataLayout layout, DTypes dtypes, const KernelOptions& options) {
     using Adapter = phi::KernelImpl<decltype(Run), Run>;
-    add(op, layout, dtypes, liberties,
-        phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
+    add(op, layout, dtypes, options, phi::Kernel(&Adapter::Compute, reinterpret_cast<void*>(&Adapter::VariadicCompute)),
         &phi::KernelArgsParseFunctor<decltype(Run)>::Parse);
   }
 
-  void add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const Liberties& liberties,
+  void add(std::string_view op, phi::DataLayout layout, DTypes dtypes, const KernelOptions& options,
            const phi::Kernel& blank, phi::KernelArgsParseFn parse);
 
   std::string table_;

@@ -1,7 +1,7 @@
 #include "plugin/scalars.h"
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
 
 namespace paddle_opencl::plugin {
 namespace {

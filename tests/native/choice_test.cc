@@ -1,10 +1,10 @@
-#include "compute/choice/choice.h"
+#include "compute/autotune/choice.h"
 
 #include <gtest/gtest.h>
 
 #include <thread>
 
-#include "compute/choice/race.h"
+#include "compute/autotune/race.h"
 #include "compute/map/map.h"
 #include "plain_target.h"
 

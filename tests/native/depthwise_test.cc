@@ -1,4 +1,4 @@
-// Depthwise convolution against a plain loop, with a window and layout for each way that the GPU shape divides it.
+// Depthwise convolution against a plain loop, with a window and layout for each way that the GPU style divides it.
 
 #include "compute/convolution/packed.h"
 #include "property.h"
@@ -11,7 +11,7 @@ enum class Order : uint8_t { kPlanes, kVectors, kChannels, kAny };
 
 struct Case {
   Order order;
-  Slide down, across;
+  WindowAxis down, across;
 };
 
 // The last one has a random window. Every fourth is in bfloat16.
@@ -28,7 +28,7 @@ class Depthwise : public Property {
  protected:
   Depthwise() {
     if (order != Order::kAny) return;
-    for (Slide& slide : form.window) slide = {.taps = length(12), .stride = length(5), .dilation = length(6)};
+    for (WindowAxis& along : form.window) along = {.taps = length(12), .stride = length(5), .dilation = length(6)};
   }
 
   // Sizes and padding are arguments, so further ones build nothing.
@@ -36,11 +36,11 @@ class Depthwise : public Property {
     form.groups = order == Order::kVectors ? 4 * length(12) : length(40) + 1;
     x_shape = y_shape = {length(3), form.groups, length(20), length(20)};
     for (const int i : {0, 1}) {
-      Slide& slide = form.window[i];
-      const int64_t reach = (slide.taps - 1) * slide.dilation;
-      slide.origin = -draw(0, reach + 1);
-      const int64_t covered = slide.origin + (y_shape[2 + i] - 1) * slide.stride + reach + 1;
-      x_shape[2 + i] = std::max<int64_t>(covered + draw(-reach - 1, slide.stride - 1), 1);
+      WindowAxis& along = form.window[i];
+      const int64_t reach = (along.taps - 1) * along.dilation;
+      along.origin = -draw(0, reach + 1);
+      const int64_t covered = along.origin + (y_shape[2 + i] - 1) * along.stride + reach + 1;
+      x_shape[2 + i] = std::max<int64_t>(covered + draw(-reach - 1, along.stride - 1), 1);
     }
   }
 

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "compute/convolution/convolution.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "plain_target.h"
@@ -74,7 +74,7 @@ TEST_F(Engine, MultipliesMatrices) {
   }
 }
 
-TEST_F(Engine, SlidesAPaddedWindow) {
+TEST_F(Engine, ConvolvesAPaddedImage) {
   const Temporary x = target.upload<float>(DType::kFloat32, {1, 1, 2, 3}, {1, 2, 3, 4, 5, 6});
   const Temporary filter = target.upload<float>(DType::kFloat32, {1, 1, 1, 3}, {100, 10, 1});
   const Temporary y = target.temporary(DType::kFloat32, x.shape);

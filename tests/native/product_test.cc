@@ -1,7 +1,7 @@
 // Products and convolutions on drawn shapes, strides and offsets, against plain loops: as they are chosen, and by every
 // candidate.
 
-#include "compute/choice/choice.h"
+#include "compute/autotune/choice.h"
 #include "compute/convolution/convolution.h"
 #include "compute/gemm/matmul.h"
 #include "compute/gemm/multiply.h"
@@ -53,7 +53,7 @@ class Products : public Property {
   }
 
   // The shape of y.
-  static Dims slid(const Window& window, Dims shape, int64_t channels) {
+  static Dims windowed(const Window& window, Dims shape, int64_t channels) {
     shape[1] = channels;
     for (int i = 0; i < window.size(); ++i) {
       const auto& [taps, stride, dilation, origin] = window[i];
@@ -79,8 +79,8 @@ class Products : public Property {
         in_filter[0] = in_y[1];
         Dims in_x = with(in_y, 1, in_y[1] / out * in + in_filter[1]);
         for (int axis = 2; axis < x.rank(); ++axis) {
-          const Slide& slide = form.window[axis - 2];
-          in_x[axis] = slide.origin + in_y[axis] * slide.stride + in_filter[axis] * slide.dilation;
+          const WindowAxis& along = form.window[axis - 2];
+          in_x[axis] = along.origin + in_y[axis] * along.stride + in_filter[axis] * along.dilation;
           if (in_x[axis] < 0 || in_x[axis] >= x.shape[axis]) return;
         }
         y[in_y] += x[in_x] * filter[in_filter];
@@ -119,7 +119,7 @@ TEST_P(Products, ConvolutionAndItsGradients) {
     filter.push_back(taps);
   }
   const Guarded x = input(image), weights = input(filter);
-  check_convolution(form, x, weights, input(slid(form.window, image, groups * out)));
+  check_convolution(form, x, weights, input(windowed(form.window, image, groups * out)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, Products, testing::Range(0, 4));
@@ -129,7 +129,7 @@ class Candidates : public Products {
  protected:
   void SetUp() override {
     const Capabilities& device = target.capabilities();
-    if (name.starts_with("cpu") != device.cpu_shaped()) GTEST_SKIP() << "for the other shape";
+    if (name.starts_with("cpu") != device.cpu_style()) GTEST_SKIP() << "for the other shape";
     if (name.starts_with("units") && device.tuning.matrix_units == 0) GTEST_SKIP() << "matrix units are off";
     dtype = name.starts_with("units") ? DType::kBFloat16 : DType::kFloat32;
   }
@@ -149,22 +149,23 @@ class Candidates : public Products {
 
 TEST_P(Candidates, Vectors) {
   // With the seed, the two inputs lie the other way.
-  const bool turned = (GetParam() + GTEST_FLAG_GET(random_seed)) % 2 == 1;
+  const bool flipped = (GetParam() + GTEST_FLAG_GET(random_seed)) % 2 == 1;
   // Enough to split, but emulated matrix units are slow.
   const int64_t depth = name.starts_with("units") ? 40 : 264;
   const Dims plain{0, 1, 2}, transposed{0, 2, 1};
-  check_matmul(aligned({1, rows, depth}, turned ? transposed : plain),
-               aligned({1, depth, columns}, turned ? transposed : plain), {1, rows, columns}, {.alpha = 2, .beta = -1});
+  check_matmul(aligned({1, rows, depth}, flipped ? transposed : plain),
+               aligned({1, depth, columns}, flipped ? transposed : plain), {1, rows, columns},
+               {.alpha = 2, .beta = -1});
 }
 
 TEST_P(Candidates, Convolution) {
   if (few_rows) GTEST_SKIP() << "it takes no padding";
-  const Slide slide{.taps = 3, .stride = 2, .origin = -1};
-  const Convolution form{.window = {slide, slide}};
+  const WindowAxis along{.taps = 3, .stride = 2, .origin = -1};
+  const Convolution form{.window = {along, along}};
   const Dims order = (GetParam() + GTEST_FLAG_GET(random_seed)) / 2 % 2 == 0 ? Dims{0, 1, 2, 3} : Dims{0, 2, 3, 1};
   const Dims image{2, 16, 9, 14};
   check_convolution(form, aligned(image, order), aligned({24, 16, 3, 3}, {0, 1, 2, 3}),
-                    aligned(slid(form.window, image, 24), order));
+                    aligned(windowed(form.window, image, 24), order));
 }
 
 TEST_P(Candidates, QuantizedWeights) {

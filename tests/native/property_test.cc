@@ -5,17 +5,17 @@
 #include <gmock/gmock.h>
 
 #include "compute/attention/attention.h"
-#include "compute/choice/choice.h"
+#include "compute/autotune/choice.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
+#include "compute/normalization/softmax.h"
+#include "compute/pooling/pool.h"
 #include "compute/random/random.h"
+#include "compute/ranking/argsort.h"
 #include "compute/reduce/sum_to.h"
-#include "compute/row/softmax.h"
 #include "compute/scan/scan.h"
-#include "compute/sort/sort.h"
-#include "compute/window/pool.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -75,7 +75,7 @@ TEST_P(Elements, Scan) {
 TEST_P(Elements, Sort) {
   const bool descending = flip();
   Guarded x = input(shape, 0, -50, 50), out = output(shape);
-  cast(target, sorting_order(target, x, axis, descending), out);
+  cast(target, argsort(target, x, axis, descending), out);
   each_index(with(shape, axis, 1), [&](Index row) {
     std::vector<int> order(shape[axis]);
     std::iota(order.begin(), order.end(), 0);
@@ -138,7 +138,7 @@ TEST_P(Heads, Attention) {
 }
 
 TEST_P(Heads, KeyGradientsInFewerRegisters) {
-  if (target.capabilities().cpu_shaped() || GetParam() > 0) GTEST_SKIP() << "one case of the GPU shape";
+  if (target.capabilities().cpu_style() || GetParam() > 0) GTEST_SKIP() << "one case of the GPU style";
   const Guarded q = input({2, 4, 37, 24}, 1), k = input({2, 2, 70, 24}, 1), v = input(k.shape, 1);
   const Guarded out = output(q.shape, 1), dout = input(q.shape, 1), dq = output(q.shape, 1);
   const Attention form{.q = q, .k = k, .v = v, .scale = 0.125, .causal = true};
@@ -160,13 +160,13 @@ TEST_P(Heads, KeyGradientsInFewerRegisters) {
 // Images, and a window that fits them.
 class Windows : public Property {
  protected:
-  Slide some_slide() {
+  WindowAxis some_window_axis() {
     const int64_t taps = draw(1, 5);
     return {.taps = taps, .stride = draw(1, 2), .origin = -draw(0, taps / 2)};
   }
 
-  static int64_t side_for(const Slide& slide, int64_t outputs) {
-    return std::max<int64_t>((outputs - 1) * slide.stride + (slide.taps - 1) * slide.dilation + 1 + 2 * slide.origin,
+  static int64_t side_for(const WindowAxis& along, int64_t outputs) {
+    return std::max<int64_t>((outputs - 1) * along.stride + (along.taps - 1) * along.dilation + 1 + 2 * along.origin,
                              1);
   }
 
@@ -183,7 +183,7 @@ class Windows : public Property {
 };
 
 TEST_P(Windows, MaxPooling) {
-  const Pooling form{.combine = Pooling::Combine::kMax, .window = {some_slide(), some_slide()}};
+  const Pooling form{.combine = Pooling::Combine::kMax, .window = {some_window_axis(), some_window_axis()}};
   const int64_t channels = length(20);
   Guarded x = input({batch, channels, side_for(form.window[0], height), side_for(form.window[1], width)}, 0, -99, 99);
   Guarded y = output({batch, channels, height, width}, 0, -100);

@@ -152,8 +152,8 @@ TEST_P(Winograd, SumsAgainWhatOverflowsInATransform) {
 
 INSTANTIATE_TEST_SUITE_P(Seed, Winograd, testing::Values(0, 1));
 
-Capabilities cpu() { return {.shape = KernelShape::kCpu, .compute_units = 2, .vector_width = 8, .buffer = 1 << 30}; }
-Capabilities gpu() { return {.shape = KernelShape::kGpu, .compute_units = 60, .buffer = 1 << 30}; }
+Capabilities cpu() { return {.style = KernelStyle::kCpu, .compute_units = 2, .vector_width = 8, .buffer = 1 << 30}; }
+Capabilities gpu() { return {.style = KernelStyle::kGpu, .compute_units = 60, .buffer = 1 << 30}; }
 
 View outline(const Dims& shape, int64_t offset = 0, DType dtype = DType::kFloat32) {
   return {.offset = offset, .dtype = dtype, .shape = shape, .strides = dense_strides(shape)};
@@ -192,7 +192,8 @@ TEST(WinogradPlan, AppliesToPlainWindowsOnly) {
   EXPECT_FALSE(applies(plain, DType::kFloat64));
   EXPECT_FALSE(applies(plain, DType::kFloat32, 0));
   EXPECT_FALSE(applies({.window = plain.window, .groups = 2}));
-  for (const Slide& other : {Slide{.taps = 2}, Slide{.taps = 3, .stride = 2}, Slide{.taps = 3, .dilation = 2}}) {
+  for (const WindowAxis& other :
+       {WindowAxis{.taps = 2}, WindowAxis{.taps = 3, .stride = 2}, WindowAxis{.taps = 3, .dilation = 2}}) {
     EXPECT_FALSE(applies({.window = {plain.window[0], other}}));
   }
 }

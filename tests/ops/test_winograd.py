@@ -1,4 +1,4 @@
-"""Layers wide enough for eager mode to take Winograd's method, in either kernel shape."""
+"""Layers wide enough for eager mode to take Winograd's method, in either kernel style."""
 
 import numpy as np
 import paddle.nn.functional as F

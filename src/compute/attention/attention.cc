@@ -2,12 +2,12 @@
 
 #include "compute/attention/attention.cl.h"
 #include "compute/attention/tiles.cl.h"
-#include "compute/choice/choice.h"
+#include "compute/autotune/choice.h"
 #include "compute/copy/copy.h"
 #include "compute/core/program.h"
-#include "compute/formula/maths.cl.h"
+#include "compute/formula/library/maths.cl.h"
+#include "compute/formula/library/philox.cl.h"
 #include "compute/map/map.h"
-#include "compute/random/philox.cl.h"
 #include "compute/reduce/reduce.h"
 
 namespace paddle_opencl::compute {
@@ -44,23 +44,23 @@ struct Tiling {
   int vectors;  // for each of them
 };
 
-Tiling choose_tiling(const Capabilities& device, Dialect& dialect, Mode mode, int64_t features, int64_t rows) {
-  if (dialect.cpu_shaped()) {
+Tiling choose_tiling(const Capabilities& device, KernelConfig& config, Mode mode, int64_t features, int64_t rows) {
+  if (config.cpu_style()) {
     const auto size = static_cast<int>(round_up(features, 16));
     const int vectors = device.vector_width == 16 ? 4 : 2;  // wide vectors come with twice the registers
-    return {.size = size, .chunk = size, .across = 1, .vectors = rows <= dialect.width ? 1 : vectors};
+    return {.size = size, .chunk = size, .across = 1, .vectors = rows <= config.width ? 1 : vectors};
   }
   const auto size = static_cast<int>(round_up(features, 32));
-  const int element = size_of(dialect.math);
+  const int element = size_of(config.math);
   Tiling tiling{.size = size, .chunk = size % 64 == 0 && element == 4 ? 64 : 32, .across = 16, .vectors = 1};
   const auto fits = [&] {
-    const int64_t lanes = int64_t{tiling.across} * dialect.width;
+    const int64_t lanes = int64_t{tiling.across} * config.width;
     const int64_t elements = lanes * (size * (mode < Mode::kQueryGrad ? 1 : 2) + kBlock) + kBlock * (tiling.chunk + 4L);
-    return elements * element < device.local_memory && tiling.across * kGpuDown <= dialect.group;
+    return elements * element < device.local_memory && tiling.across * kGpuDown <= config.group;
   };
-  if (rows <= 4L * dialect.width) tiling.across = 4;
+  if (rows <= 4L * config.width) tiling.across = 4;
   while (tiling.across > 1 && !fits()) tiling.across /= 2;
-  dialect.group = tiling.across * kGpuDown;
+  config.group = tiling.across * kGpuDown;
   return tiling;
 }
 
@@ -98,13 +98,13 @@ std::pair<Program, Tiling> program_for(const Capabilities& device, const Pass& p
   const View mask = pass.mask();
   const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(pass.first_result),
                                   reach_of(pass.dout), reach_of(pass.notes), mask.highest()});
-  Dialect dialect = dialect_for(device, math_type(form.q.dtype), reach);
-  if (pass.narrow) dialect.width = 2;
+  KernelConfig config = config_for(device, math_type(form.q.dtype), reach);
+  if (pass.narrow) config.width = 2;
   const Tiling tiling =
-      choose_tiling(device, dialect, pass.mode, std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}), pass.rows());
+      choose_tiling(device, config, pass.mode, std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}), pass.rows());
   return {{.kernel = "attend",
            .texts = {&source::maths, &source::philox, &source::tiles, &source::attention},
-           .dialect = dialect,
+           .config = config,
            .input = form.q.dtype,
            .output = pass.first_result.dtype,
            .side = mask.dtype,
@@ -134,7 +134,7 @@ void run(const Target& target, const Pass& pass) {
                   .second_result = strides_of(pass.second_result),
                   .heads = form.k.shape[1],
                   .group = pass.group(),
-                  .tiles = ceil_div(pass.rows(), int64_t{tiling.across} * tiling.vectors * program.dialect.width),
+                  .tiles = ceil_div(pass.rows(), int64_t{tiling.across} * tiling.vectors * program.config.width),
                   .queries = form.most_queries,
                   .keys = form.most_keys,
                   .key_size = form.q.shape[3],
@@ -149,12 +149,12 @@ void run(const Target& target, const Pass& pass) {
   }
   arguments.add(plan);
   for (const double number : {form.scale, form.dropout}) {
-    program.dialect.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
+    program.config.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
   }
   const int64_t pairs = form.q.shape[0] * form.q.shape[1] * plan.queries * plan.keys;
   target.launch(program,
                 {.groups = form.q.shape[0] * plan.heads * plan.tiles,
-                 .group_size = program.dialect.group,
+                 .group_size = program.config.group,
                  .work = pairs * 2 * (plan.key_size + form.v.shape[3])},
                 arguments);
 }
@@ -194,7 +194,7 @@ void launch(const Target& target, Mode mode, const Attention& form, const View& 
   check(form);
   const Pass pass{mode, form, notes, dout, first_result, second_result};
   if (pass.rows() == 0) return;
-  mode == Mode::kKeyGrad && !target.capabilities().cpu_shaped() ? run_key_gradient(target, pass) : run(target, pass);
+  mode == Mode::kKeyGrad && !target.capabilities().cpu_style() ? run_key_gradient(target, pass) : run(target, pass);
 }
 
 }  // namespace

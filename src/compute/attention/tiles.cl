@@ -9,8 +9,8 @@
 #define MY_ROWS (BLOCK / DOWN)
 #define MY_FEATURES (FEATURES / DOWN)
 #define MY_RUN (CHUNK / DOWN)           // of features, in each chunk
-#define PITCH (CHUNK + W * !CPU_SHAPE)  // the spare vector spreads a column over the banks
-#define ITEM (CPU_SHAPE ? 0 : (int)get_local_id(0))
+#define PITCH (CHUNK + W * !CPU_STYLE)  // the spare vector spreads a column over the banks
+#define ITEM (CPU_STYLE ? 0 : (int)get_local_id(0))
 #define MY_VECTOR (ITEM % ACROSS * VECTORS)
 #define MY_DEPTH (ITEM / ACROSS)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
@@ -121,7 +121,7 @@ INLINE void dot_products(const Rows* rows, int first, SHARED const T* tile, SHAR
 // Adds a block's rows to `sums`, each lane with its own weights.
 INLINE void add_weighted(const Rows* rows, int first, const Line weights[MY_ROWS], SHARED T* board, SHARED T* slab,
                          Line sums[MY_FEATURES]) {
-#if CPU_SHAPE
+#if CPU_STYLE
   board = (T*)weights;
 #else
   WAIT_FOR_GROUP();
@@ -138,7 +138,7 @@ INLINE void add_weighted(const Rows* rows, int first, const Line weights[MY_ROWS
 
 // Gives the work-items of each column the largest of their values, or the sum.
 INLINE void combine_down(Line values, bool largest, SHARED T* board) {
-#if !CPU_SHAPE
+#if !CPU_STYLE
   WAIT_FOR_GROUP();
   EACH_VECTOR (v) board[MY_DEPTH * LINE + MY_VECTOR + v] = values[v];
   WAIT_FOR_GROUP();

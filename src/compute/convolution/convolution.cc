@@ -1,10 +1,10 @@
 #include "compute/convolution/convolution.h"
 
-#include "compute/choice/choice.h"
-#include "compute/convolution/depthwise.h"
+#include "compute/autotune/choice.h"
 #include "compute/convolution/direct.h"
 #include "compute/convolution/winograd.h"
 #include "compute/copy/copy.h"
+#include "compute/depthwise/depthwise.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -48,7 +48,7 @@ void convolve(const Target& target, const Convolution& form, const View& x, cons
   }
   check_shapes(form, x, filter, y);
   if (y.empty()) return;
-  if (depthwise::applies(target.capabilities(), form, filter)) {
+  if (depthwise::applies(target.capabilities(), form.window, form.groups, filter)) {
     depthwise::convolve(target, form.window, x, filter, y);
   } else {
     directly_or_by_winograd(target, Pass::kForward, form, x, filter, y, {direct::convolve, winograd::convolve},
@@ -63,7 +63,7 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
     return;
   }
   check_shapes(form, x, filter, y);
-  if (depthwise::applies(target.capabilities(), form, filter)) {
+  if (depthwise::applies(target.capabilities(), form.window, form.groups, filter)) {
     depthwise::convolve_transposed(target, form.window, y, filter, x);
   } else {
     directly_or_by_winograd(target, Pass::kTransposed, form, x, filter, y,
@@ -78,7 +78,7 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
     return;
   }
   check_shapes(form, x, dfilter, dy);
-  if (depthwise::applies(target.capabilities(), form, dfilter)) {
+  if (depthwise::applies(target.capabilities(), form.window, form.groups, dfilter)) {
     depthwise::convolve_filter_grad(target, form.window, x, dy, dfilter);
   } else {
     directly_or_by_winograd(target, Pass::kFilterGrad, form, x, dfilter, dy,

@@ -1,11 +1,11 @@
 #include "compute/convolution/direct.h"
 
 #include "compute/convolution/padding.h"
-#include "compute/convolution/phases.h"
 #include "compute/convolution/strided_gradient.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/multiply.h"
 #include "compute/window/patches.h"
+#include "compute/window/phases.h"
 
 // Every operand is viewed as [batch, group, out, in, positions..., taps...], with size 1 on the axes that it lacks.
 
@@ -30,7 +30,7 @@ View weights(const View& grouped) {
 // c = other * the patches of x that make y.
 void multiply_patches(const Target& target, const View& other, const View& x, const View& y, const Window& window,
                       int64_t groups, const View& c) {
-  if (target.capabilities().cpu_shaped()) {
+  if (target.capabilities().cpu_style()) {
     contract(target, other, inputs(patches(target, x, y, window), groups), c);
     return;
   }
@@ -42,7 +42,7 @@ void multiply_patches(const Target& target, const View& other, const View& x, co
 // A GPU reads a channels-last image along its channels, and a filter [group, out, in, taps...] should lie that way too.
 Temporary laid_out_like(const Target& target, const View& image, const View& grouped) {
   const bool has_taps = grouped.size() > grouped.shape[0] * grouped.shape[1] * grouped.shape[2];
-  if (target.capabilities().cpu_shaped() || !has_taps || grouped.shape[2] == 1 || image.strides[1] != 1 ||
+  if (target.capabilities().cpu_style() || !has_taps || grouped.shape[2] == 1 || image.strides[1] != 1 ||
       grouped.strides[2] == 1) {
     return {grouped, nullptr};
   }
@@ -63,13 +63,13 @@ void convolve(const Target& target, const Convolution& form, const View& x, cons
 
 void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,
                          const View& x) {
-  const Temporary turned = laid_out_like(target, y, filter.split(0, form.groups).swapped(1, 2));
-  const bool strided = std::ranges::any_of(form.window, [](const Slide& each) { return each.stride > 1; });
-  if (strided && !target.capabilities().cpu_shaped()) {
-    strided_gradient(target, form.window, y, turned, x);
+  const Temporary transposed = laid_out_like(target, y, filter.split(0, form.groups).swapped(1, 2));
+  const bool strided = std::ranges::any_of(form.window, [](const WindowAxis& each) { return each.stride > 1; });
+  if (strided && !target.capabilities().cpu_style()) {
+    strided_gradient(target, form.window, y, transposed, x);
     return;
   }
-  each_phase(form.window, turned, x, [&](const Window& window, const View& taps, const View& phase) {
+  each_phase(form.window, transposed, x, [&](const Window& window, const View& taps, const View& phase) {
     taps.empty() ? zero(target, phase) : correlate(target, window, y, taps, phase);
   });
 }

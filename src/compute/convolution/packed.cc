@@ -3,9 +3,9 @@
 #include "compute/convolution/padding.h"
 #include "compute/convolution/winograd.h"
 #include "compute/copy/copy.h"
+#include "compute/depthwise/depthwise.h"
+#include "compute/depthwise/depthwise_nhwc.h"
 #include "compute/window/patches.h"
-#include "compute/window/slide.h"
-#include "compute/window/slide_channels.h"
 
 namespace paddle_opencl::compute {
 
@@ -37,7 +37,7 @@ void spread_in_blocks(const Target& target, const Window& window, const View& x,
 void multiply_patches(const Target& target, const Window& window, const View& image, const View& panels, const View& y,
                       const Epilogue& epilogue) {
   const auto channels_last = [](const View& boxes) { return boxes.moved(1, 5); };
-  if (target.capabilities().cpu_shaped()) {
+  if (target.capabilities().cpu_style()) {
     multiply_packed(target, channels_last(patches(target, image, y.moved(3, 1), window)), panels, y, epilogue);
     return;
   }
@@ -49,15 +49,15 @@ void multiply_patches(const Target& target, const Window& window, const View& im
 }  // namespace
 
 FilterLayout transposed_layout(const Convolution& form) {
-  const auto abuts = [](const Slide& each) { return each.taps == each.stride && each.dilation == 1; };
+  const auto abuts = [](const WindowAxis& each) { return each.taps == each.stride && each.dilation == 1; };
   return form.groups == 1 && std::ranges::all_of(form.window, abuts) ? FilterLayout::kBlocks : FilterLayout::kPlain;
 }
 
 FilterLayout packed_layout(const Convolution& form, const Dims& filter) {
   if (product(filter) == 0) return FilterLayout::kPlain;
   if (form.groups == 1) return FilterLayout::kPanels;
-  const bool depthwise = form.groups == filter[0] && filter[1] == 1;
-  return depthwise && can_slide(form.window) ? FilterLayout::kTaps : FilterLayout::kPlain;
+  const bool is_depthwise = form.groups == filter[0] && filter[1] == 1;
+  return is_depthwise && depthwise::is_small(form.window) ? FilterLayout::kTaps : FilterLayout::kPlain;
 }
 
 HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const HostTensor& filter) {
@@ -84,7 +84,7 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
     return;
   }
   const View image = x.moved(3, 1);
-  const bool few_channels = layout == FilterLayout::kTaps && !can_slide_channels(target, image);
+  const bool few_channels = layout == FilterLayout::kTaps && !has_channel_vectors(target, image);
   with_epilogue(target, epilogue, y, !few_channels, [&](const View& to, const Epilogue& fused) {
     if (layout == FilterLayout::kWinograd) {
       convolve_winograd(target, window, x, filter, to, fused);
@@ -93,8 +93,8 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
     } else {
       require(filter.shape == Dims{window[0].taps, window[1].taps, x.shape[3], 1} && y.shape[3] == x.shape[3],
               "x {} does not fit the packed filter {}", x.shape, filter.shape);
-      few_channels ? slide_filter(target, window, image, filter.at(3, 0).moved(2, 0), to.moved(3, 1))
-                   : slide_channels(target, window, x, filter.at(3, 0), to, fused);
+      few_channels ? depthwise::convolve(target, window, image, filter.permuted({2, 3, 0, 1}), to.moved(3, 1))
+                   : depthwise_nhwc(target, window, x, filter.at(3, 0), to, fused);
     }
   });
 }

@@ -5,7 +5,7 @@
 namespace paddle_opencl::compute {
 namespace {
 
-View slid(View image, const View& y, const Window& window) {
+View windowed(View image, const View& y, const Window& window) {
   for (int i = 0; i < window.size(); ++i) {
     const int64_t step = image.strides[2 + i];
     image.offset += window[i].origin * step * size_of(image.dtype);
@@ -38,7 +38,7 @@ gemm::Padding padding_of(const View& image, const FixedVector<Reach, 3>& reaches
   return padding;
 }
 
-MaskedPatches::MaskedPatches(const View& x, const View& y, const Window& window) : view(slid(x, y, window)) {
+MaskedPatches::MaskedPatches(const View& x, const View& y, const Window& window) : view(windowed(x, y, window)) {
   FixedVector<Reach, 3> reaches;
   for (int i = 0; i < window.size(); ++i) {
     const auto& [taps, stride, dilation, origin] = window[i];
@@ -46,7 +46,7 @@ MaskedPatches::MaskedPatches(const View& x, const View& y, const Window& window)
     reaches.push_back({.lowest = low, .highest = high + (y.shape[2 + i] - 1) * stride});
   }
   padding = padding_of(x, reaches);
-  padding.places = slid(padding.places, y, window);
+  padding.places = windowed(padding.places, y, window);
 }
 
 }  // namespace paddle_opencl::compute

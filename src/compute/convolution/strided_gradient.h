@@ -5,7 +5,7 @@
 
 namespace paddle_opencl::compute {
 
-// The GPU shape's gradient for x of a strided convolution: all phases in one launch. The filter is [group, x's channel,
+// The GPU style's gradient for x of a strided convolution: all phases in one launch. The filter is [group, x's channel,
 // y's channel, taps...].
 void strided_gradient(const Target& target, const Window& window, const View& y, const View& filter, const View& x);
 

@@ -1,9 +1,9 @@
 #include "compute/convolution/winograd.h"
 
 #include "compute/convolution/winograd_transform.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
-#include "compute/map/cast.h"
 
 // Every pass is a matrix product at each point. Of the planes of the input, the filter and the output, it transforms
 // two inwards, multiplies them, and transforms the third outwards.
@@ -76,7 +76,7 @@ void convolve(const Target& target, const Plan& plan, const Convolution& form, c
 void convolve_transposed(const Target& target, const Plan& plan, const Convolution& form, const View& y,
                          const View& filter, const View& x) {
   Window mirrored = form.window;
-  for (Slide& each : mirrored) each.origin = 1 - kTaps - each.origin;
+  for (WindowAxis& each : mirrored) each.origin = 1 - kTaps - each.origin;
   correlate(target, plan, mirrored, y, filter.flipped(2).flipped(3), x);
 }
 

@@ -1,4 +1,4 @@
-// What both kernel shapes share of Winograd's transforms. A tile of TILE x TILE outputs has SIDE x SIDE points, and
+// What both kernel styles share of Winograd's transforms. A tile of TILE x TILE outputs has SIDE x SIDE points, and
 // each point has a plane. The kernels take a square of BOX x BOX pixels INWARDS to the points, or the points out to
 // one.
 //
@@ -11,7 +11,7 @@
 #define OF_FILTER (BOX == 3)
 
 // A CPU transforms a vector of channels at a time. On a GPU that would take too many registers.
-#if CPU_SHAPE
+#if CPU_STYLE
 typedef T Value;
 #else
 typedef S Value;

@@ -32,10 +32,10 @@ INLINE void read_line(global const Stored* pixels, const Images* images, long at
 }
 
 // Transforms the columns of a square whose rows have been.
-INLINE void store_points(const T turned[SIDE * BOX], global Stored_out* points, long plane) {
+INLINE void store_points(const T halfway[SIDE * BOX], global Stored_out* points, long plane) {
   UNROLL_IF_SMALL for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
-    transform(turned + BOX * x, line, 1);
+    transform(halfway + BOX * x, line, 1);
     UNROLL for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
       store_out(points + (SIDE * y + x) * plane, 1, W, line[y]);
@@ -44,28 +44,28 @@ INLINE void store_points(const T turned[SIDE * BOX], global Stored_out* points, 
 }
 
 INLINE void transform_in(const T* staged, int pitch, global Stored_out* points, long plane) {
-  T turned[SIDE * BOX];
-  UNROLL for (int y = 0; y < BOX; ++y) transform(staged + y * pitch, turned + y, BOX);
-  store_points(turned, points, plane);
+  T halfway[SIDE * BOX];
+  UNROLL for (int y = 0; y < BOX; ++y) transform(staged + y * pitch, halfway + y, BOX);
+  store_points(halfway, points, plane);
 }
 
 #else
 // Transforms the columns, and leaves the rows.
-INLINE void load_points(global const Stored* points, long plane, T turned[BOX * SIDE]) {
+INLINE void load_points(global const Stored* points, long plane, T halfway[BOX * SIDE]) {
   UNROLL_IF_SMALL for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
     UNROLL for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
       line[y] = load(points + (SIDE * y + x) * plane, 1, W);
     }
-    transform(line, turned + x, SIDE);
+    transform(line, halfway + x, SIDE);
   }
 }
 
 INLINE void transform_out(global const Stored* points, long plane, T* staged, int pitch) {
-  T turned[BOX * SIDE];
-  load_points(points, plane, turned);
-  UNROLL for (int y = 0; y < BOX; ++y) transform(turned + SIDE * y, staged + y * pitch, 1);
+  T halfway[BOX * SIDE];
+  load_points(points, plane, halfway);
+  UNROLL for (int y = 0; y < BOX; ++y) transform(halfway + SIDE * y, staged + y * pitch, 1);
 }
 
 // Stores `count` staged pixels of a line, or adds them to what is there. Returns the sum of what it stores.

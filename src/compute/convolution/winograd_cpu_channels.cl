@@ -22,7 +22,7 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
     global Stored_out* to = points + planes.offset + piece * planes.piece + tile * planes.tile;
   ROLLED for (long next = start; next < start + tiles.piece; next += W) {
       const long channel = min(next, images.channels - W);
-      T line[BOX], turned[SIDE * BOX];
+      T line[BOX], halfway[SIDE * BOX];
       ROLLED for (int y = 0; y < BOX; ++y) {
         const bool has_row = at.top + y >= 0 && at.top + y < images.height;
         UNROLL for (int x = 0; x < BOX; ++x) {
@@ -30,10 +30,10 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
           if (x >= BOX - TILE) PREFETCH_FAR(pixel + TILE * images.column);
           line[x] = has_row && at.left + x >= 0 && at.left + x < images.width ? load(pixel, 1, W) : C(0);
         }
-        transform(line, turned + y, BOX);
+        transform(line, halfway + y, BOX);
       }
       // The last panel is filled up with the last channels.
-      store_points(turned, to + (next < images.channels ? channel : next) - start, planes.point);
+      store_points(halfway, to + (next < images.channels ? channel : next) - start, planes.point);
     }
   }
 }
@@ -49,10 +49,10 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Imag
     T total = 0;  // which is not finite if any result is not
     ROLLED for (long next = 0; next < images.channels; next += W) {
       const long channel = min(next, images.channels - W);
-      T line[BOX], turned[BOX * SIDE];
-      load_points(points + planes.offset + tile * planes.tile + channel, planes.point, turned);
+      T line[BOX], halfway[BOX * SIDE];
+      load_points(points + planes.offset + tile * planes.tile + channel, planes.point, halfway);
       ROLLED for (int y = 0; y < rows; ++y) {
-        transform(turned + SIDE * y, line, 1);
+        transform(halfway + SIDE * y, line, 1);
         UNROLL for (int x = 0; x < BOX; ++x) {
           const long pixel = at.pixel + y * images.row + x * images.column + channel;
           PREFETCH_FAR(pixels + pixel + TILE * images.column);

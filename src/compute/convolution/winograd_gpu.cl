@@ -28,7 +28,7 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
   pixels += images.offset;
   points += planes.offset;
   const Index height = at.image < (Index)images.batch ? images.height : 0, width = images.width;
-  S line[SIDE], turned[SIDE * BOX];
+  S line[SIDE], halfway[SIDE * BOX];
   UNROLL for (int y = 0; y < BOX; ++y) {
     UNROLL for (int x = 0; x < BOX; ++x) {
       // Padding reads the first pixel, so that no branch keeps the loads apart.
@@ -36,10 +36,10 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
       const S pixel = load_one(pixels + (inside ? at.pixel + y * (Index)images.row + x * (Index)images.column : 0));
       line[x] = inside ? pixel : 0;
     }
-    transform(line, turned + y, BOX);
+    transform(line, halfway + y, BOX);
   }
   UNROLL for (int x = 0; x < SIDE; ++x) {
-    transform(turned + BOX * x, line, 1);
+    transform(halfway + BOX * x, line, 1);
     UNROLL for (int y = 0; y < SIDE; ++y) {
       store_one_out(points + (at.point + (SIDE * y + x) * (Index)planes.point), line[y]);
     }
@@ -58,14 +58,14 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Imag
   points += planes.offset;
   const int rows = min((Index)images.height - at.top, (Index)BOX);
   const int columns = min((Index)images.width - at.left, (Index)BOX);
-  S line[SIDE], turned[BOX * SIDE];
+  S line[SIDE], halfway[BOX * SIDE];
   UNROLL for (int x = 0; x < SIDE; ++x) {
     UNROLL for (int y = 0; y < SIDE; ++y) line[y] = load_one(points + (at.point + (SIDE * y + x) * (Index)planes.point));
-    transform(line, turned + x, SIDE);
+    transform(line, halfway + x, SIDE);
   }
   S total = 0;  // which is not finite if any result is not
   UNROLL for (int y = 0; y < BOX; ++y) {
-    transform(turned + SIDE * y, line, 1);
+    transform(halfway + SIDE * y, line, 1);
     UNROLL for (int x = 0; x < BOX; ++x) {
       if (y >= rows || x >= columns) continue;
       const Index pixel = at.pixel + y * (Index)images.row + x * (Index)images.column;

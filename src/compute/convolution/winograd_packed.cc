@@ -69,7 +69,7 @@ void convolve_winograd(const Target& target, const Window& window, const View& x
   const int64_t total = y.shape[0] * tiling.down * tiling.across;
   const int64_t outputs = panels.shape[1] * panels.shape[3];
   // Tiles go through in bands that stay in the cache, but each band reads all of the weights again.
-  const int64_t budget = std::max(winograd::band_bytes(device), device.cpu_shaped() ? panels.size() * 4 : 0);
+  const int64_t budget = std::max(winograd::band_bytes(device), device.cpu_style() ? panels.size() * 4 : 0);
   const int64_t band = ceil_div(total, ceil_div(total * kPoints * (x.shape[3] + outputs) * 4, budget));
   const Temporary inputs = winograd::planes(target, Tile::kLarge, {band, x.shape[3]});
   const Temporary products = winograd::planes(target, Tile::kLarge, {band, outputs});

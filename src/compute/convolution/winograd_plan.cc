@@ -35,7 +35,7 @@ struct Costs {
 // A CPU's were fitted to timings on PoCL with vectors of eight. A GPU's are not measured: they suppose that moving a
 // float takes as long as 45 multiply-adds, and a launch 5 microseconds.
 Costs costs_of(const Capabilities& device) {
-  if (!device.cpu_shaped()) {
+  if (!device.cpu_style()) {
     // Intel counts each EU as a compute unit, so hundreds of them do not mean a larger GPU.
     const auto units = static_cast<double>(std::min<int64_t>(device.compute_units, 64));
     return {.point = 100, .tap = 45, .launch = 4e5 * units, .rows = 32, .columns = 32};
@@ -70,9 +70,9 @@ double cost_of(const Costs& costs, Pass pass, const Plan& plan, int64_t in, int6
   const int64_t chunks = ceil_div(out, plan.chunk);
   const auto points = static_cast<double>(points_of(plan.tile));
   if (pass == Pass::kFilterGrad) {
-    const int64_t turned = plan.panel > 0 ? out : 0;
+    const int64_t transposed = plan.panel > 0 ? out : 0;
     // A product has few terms for each sum that it stores.
-    const double moved = count(plan.tiles, in + out + turned) + 1.5 * count(bands, in, out);
+    const double moved = count(plan.tiles, in + out + transposed) + 1.5 * count(bands, in, out);
     const double products = count(plan.tiles, round_up(out, costs.rows), round_up(in, costs.columns));
     return points * (costs.product * products + costs.point * moved) + costs.launch * count(bands, 3 + 2 * chunks);
   }
@@ -89,7 +89,7 @@ int64_t share_of(int64_t total, int64_t most, int64_t unit) {
 
 Plan plan_with(const Capabilities& device, Pass pass, const Dims& from, const Dims& to, Tile tile) {
   const Tiling tiling = tiling_of(tile, to);
-  const bool on_cpu = device.cpu_shaped();
+  const bool on_cpu = device.cpu_style();
   const int64_t in = from[1];
   const int64_t out = to[1];
   const int64_t room = band_bytes(device) / (4 * points_of(tile));  // for floats at each point
@@ -109,12 +109,14 @@ Plan plan_with(const Capabilities& device, Pass pass, const Dims& from, const Di
 }  // namespace
 
 bool fits(const Window& window) {
-  const auto plain = [](const Slide& each) { return each.taps == kTaps && each.stride == 1 && each.dilation == 1; };
+  const auto plain = [](const WindowAxis& each) {
+    return each.taps == kTaps && each.stride == 1 && each.dilation == 1;
+  };
   return window.size() == 2 && std::ranges::all_of(window, plain);
 }
 
 int64_t band_bytes(const Capabilities& device) {
-  return std::min(device.cpu_shaped() ? device.tuning.winograd_kib << 10 : kGpuBandBytes, device.buffer / 4);
+  return std::min(device.cpu_style() ? device.tuning.winograd_kib << 10 : kGpuBandBytes, device.buffer / 4);
 }
 
 Plan plan_for(const Capabilities& device, Pass pass, const Dims& x, const Dims& y, std::optional<Tile> tile) {
@@ -134,7 +136,7 @@ bool applies(Pass pass, const Convolution& form, const View& x, const View& filt
 }
 
 double relative_cost(const Capabilities& device, Pass pass, const View& x, const View& y) {
-  const bool has_matrix_units = !device.cpu_shaped() && device.tuning.matrix_units != 0 && x.dtype != DType::kFloat32;
+  const bool has_matrix_units = !device.cpu_style() && device.tuning.matrix_units != 0 && x.dtype != DType::kFloat32;
   if (has_matrix_units || std::min(x.shape[1], y.shape[1]) < kLeastChannels) return INFINITY;
   const auto [from, to] = ends_of(pass, x.shape, y.shape);
   return (kMargin * plan_for(device, pass, x.shape, y.shape).cost + kLeastGain) /

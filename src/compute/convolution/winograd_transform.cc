@@ -67,23 +67,24 @@ const std::string_view& cpu_kernels(const Transform& transform, const View& imag
   return images.strides[1] == 1 && in_vectors ? source::winograd_cpu_channels : source::winograd_cpu_rows;
 }
 
-Program program_for(const Capabilities& device, const Transform& transform, const View& images, const View& planes) {
+ProgramWithEpilogue program_for(const Capabilities& device, const Transform& transform, const View& images,
+                                const View& planes) {
   const Definition* definition = transform.definition;
   int64_t reach = std::max(reach_of(images), reach_of(planes));
   if (definition != nullptr) reach = std::max({reach, reach_of(definition->x), reach_of(definition->weights)});
-  const Dialect dialect = dialect_for(device, DType::kFloat32, reach);
-  Program program{.kernel = transform.inwards ? "winograd_in" : "winograd_out",
-                  .texts = {&source::winograd},
-                  .dialect = dialect,
-                  .input = transform.inwards ? images.dtype : planes.dtype,
-                  .output = transform.inwards ? planes.dtype : images.dtype,
-                  .macros = {{"INWARDS", transform.inwards},
-                             {"TILE", side_of(transform.tiling.tile)},
-                             {"BOX", transform.box},
-                             {"REPAIRS", definition != nullptr}}};
-  if (dialect.cpu_shaped()) {
+  const KernelConfig config = config_for(device, DType::kFloat32, reach);
+  ProgramWithEpilogue program{{.kernel = transform.inwards ? "winograd_in" : "winograd_out",
+                               .texts = {&source::winograd},
+                               .config = config,
+                               .input = transform.inwards ? images.dtype : planes.dtype,
+                               .output = transform.inwards ? planes.dtype : images.dtype,
+                               .macros = {{"INWARDS", transform.inwards},
+                                          {"TILE", side_of(transform.tiling.tile)},
+                                          {"BOX", transform.box},
+                                          {"REPAIRS", definition != nullptr}}}};
+  if (config.cpu_style()) {
     program.texts.push_back(&source::winograd_cpu);
-    program.texts.push_back(&cpu_kernels(transform, images, planes, dialect.width));
+    program.texts.push_back(&cpu_kernels(transform, images, planes, config.width));
   } else {
     program.texts.push_back(&source::winograd_gpu);
   }
@@ -93,7 +94,7 @@ Program program_for(const Capabilities& device, const Transform& transform, cons
 }
 
 void launch(const Target& target, const Transform& transform, const View& images, const View& planes) {
-  const Program program = program_for(target.capabilities(), transform, images, planes);
+  const ProgramWithEpilogue program = program_for(target.capabilities(), transform, images, planes);
   // Plain planes are a single panel.
   const View panels = planes.rank() == 4 ? planes : planes.unsqueezed(1);
   const int64_t tiles = panels.shape[2];
@@ -119,7 +120,7 @@ void launch(const Target& target, const Transform& transform, const View& images
     arguments.add(definition->x.buffer).add(definition->weights.buffer).add(terms_of(*definition));
   }
   transform.epilogue.add_arguments(arguments, DType::kFloat32);
-  const int64_t pieces = program.dialect.cpu_shaped() ? panels.shape[1] : images.shape[1];
+  const int64_t pieces = program.config.cpu_style() ? panels.shape[1] : images.shape[1];
   run_tasks(target, program, arguments, tiles * pieces, 4 * planes.size());
 }
 
@@ -142,12 +143,12 @@ Temporary planes(const Target& target, Tile tile, const Dims& plane) {
 
 Temporary planes_for(const Target& target, Tile tile, int64_t tiles, const View& images) {
   const Capabilities& device = target.capabilities();
-  const bool cpu_shaped = device.cpu_shaped();
+  const bool cpu_style = device.cpu_style();
   const int64_t channels = images.shape[1];
   const int64_t between_tiles = images.strides[images.shape[3] > kTaps ? 3 : 0];
-  if (cpu_shaped || std::abs(images.strides[1]) < std::abs(between_tiles)) {
+  if (cpu_style || std::abs(images.strides[1]) < std::abs(between_tiles)) {
     const Temporary wide =
-        planes(target, tile, {tiles, round_up(channels, cpu_shaped ? device.vector_width : kGpuVector)});
+        planes(target, tile, {tiles, round_up(channels, cpu_style ? device.vector_width : kGpuVector)});
     return {wide.sliced(2, 0, channels), wide.owner};
   }
   const Temporary wide = planes(target, tile, {channels, round_up(tiles, kGpuVector)});

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "compute/copy/transpose.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
@@ -11,8 +10,7 @@ void copy(const Target& target, const View& from, const View& to) {
   require(from.dtype == to.dtype, "cannot copy {} into {}", info(from.dtype).name, info(to.dtype).name);
   const View source = from.broadcast_to(to.shape).bits();
   const View destination = to.bits();
-  if (to.empty() || source == destination || copy_in_tiles(target, source, destination)) return;
-  map(target, "x => x", {source}, {destination});
+  if (!to.empty() && source != destination) move_bits(target, source, destination);
 }
 
 Temporary cloned(const Target& target, const View& from) {

@@ -1,4 +1,4 @@
-// The start of every program. The host defines CPU_SHAPE, GROUP, Index, and S and W: the lanes of the vector type T.
+// The start of every program. The host defines CPU_STYLE, GROUP, Index, and S and W: the lanes of the vector type T.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -53,8 +53,8 @@
 // A long launch is cut into parts, in each of which get_group_id counts from 0.
 #define group_id() (get_group_id(0) + get_global_offset(0) / GROUP)
 
-// For code that serves both shapes: on a CPU a group is one work-item, which shares nothing and waits for nobody.
-#if CPU_SHAPE
+// For code that serves both styles: on a CPU a group is one work-item, which shares nothing and waits for nobody.
+#if CPU_STYLE
 #define SHARED private
 #define WAIT_FOR_GROUP()
 #define UNROLL_ON_GPU ROLLED
@@ -72,7 +72,7 @@
 
 // MOVE_IN and MOVE_OUT are VLOAD and VSTORE for hot loops. PoCL builds those two from pairs of elements, and its
 // optimiser sees library calls late; the compiler's own forms run and build faster.
-#if CPU_SHAPE && defined(__clang__) && !defined(__SPIR__) && (defined(__x86_64__) || defined(__aarch64__))
+#if CPU_STYLE && defined(__clang__) && !defined(__SPIR__) && (defined(__x86_64__) || defined(__aarch64__))
 #define PREFETCH_FAR(p) __builtin_prefetch((const void*)(size_t)(p), 0, 1)  // to an outer cache
 #define PREFETCH(p) __builtin_prefetch((const void*)(size_t)(p))
 #define STORE_PAST_CACHE(p, x) __builtin_nontemporal_store(x, p)
@@ -121,7 +121,7 @@ DEFINE_UNALIGNED(S)
 #define COMBINE_MIN SMALLER
 
 // A GPU moves a vector in one instruction only if it is told that the address is aligned.
-#define ALIGNED(p) (!CPU_SHAPE && (size_t)(p) % (W * sizeof(*(p))) == 0)
+#define ALIGNED(p) (!CPU_STYLE && (size_t)(p) % (W * sizeof(*(p))) == 0)
 #define CLAMPED_LANE(l) p[(l < count ? l : count - 1) * step]
 
 // Moves `count` elements that lie `step` apart. Loads repeat the last one, so that spare lanes hold nothing odd.
@@ -153,7 +153,7 @@ DEFINE_ACCESS(ulong)
 #define STORE_RESULT(type, p, step, count, x, past_cache)                                    \
   {                                                                                          \
     const VEC(type) result_ = x;                                                             \
-    if (CPU_SHAPE && sizeof(result_) >= 32 && (past_cache) && (step) == 1 && (count) == W && \
+    if (CPU_STYLE && sizeof(result_) >= 32 && (past_cache) && (step) == 1 && (count) == W && \
         (size_t)(p) % sizeof(result_) == 0) {                                                \
       STORE_PAST_CACHE((global VEC(type)*)(p), result_);                                     \
     } else {                                                                                 \

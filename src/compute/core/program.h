@@ -1,8 +1,7 @@
 #pragma once
 
-#include "compute/core/dialect.h"
+#include "compute/core/config.h"
 #include "compute/core/target.h"
-#include "compute/formula/epilogue.h"
 
 namespace paddle_opencl::compute {
 
@@ -10,18 +9,25 @@ namespace paddle_opencl::compute {
 struct Program {
   std::string_view kernel;
   FixedVector<const std::string_view*, 4> texts;
-  Dialect dialect;
+  KernelConfig config;
   DType input;
   DType output;
   std::optional<DType> side;  // of a further tensor, for load_side()
-  std::optional<Epilogue::Variant> epilogue;
   FixedVector<std::pair<std::string_view, int64_t>, 12> macros;
 
-  Source source() const;
+  // `library` follows the prelude.
+  Source source(std::string_view library = {}) const;
   friend auto operator<=>(const Program&, const Program&) = default;
 };
 
 // Launches a kernel whose last argument is the Tasks of prelude.cl. All tasks together take about `cost` element steps.
-void run_tasks(const Target& target, const Program& program, Arguments& arguments, int64_t count, int64_t cost);
+template <std::derived_from<Program> Variant = Program>
+void run_tasks(const Target& target, const Variant& program, Arguments& arguments, int64_t count, int64_t cost) {
+  if (count == 0) return;
+  const KernelConfig& config = program.config;
+  const int64_t share = config.cpu_style() ? ceil_div(count, cpu_groups(target.capabilities(), cost)) : 1;
+  arguments.add(std::array{count, share});
+  target.launch(program, {.groups = ceil_div(count, share * config.group), .group_size = config.group}, arguments);
+}
 
 }  // namespace paddle_opencl::compute

@@ -67,9 +67,9 @@ Signature Binding::signature(const Axis& lanes) const {
         i + 1 < operands_.size() && operands_[i + 1].kind == Kind::kIndexed && access == Access::kBroadcast;
     if (operand.has_buffer() && !is_shared_key) widest = std::max(widest, size_of(operand.view.dtype));
   }
-  result.dialect = dialect_for(target_.capabilities(), math_, reach);
+  result.config = config_for(target_.capabilities(), math_, reach);
   // A work-item needs to move 16 bytes at a time to reach the speed of memory.
-  result.dialect.width = std::max(result.dialect.width, 16 / widest);
+  result.config.width = std::max(result.config.width, 16 / widest);
   return result;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/core/dialect.h"
+#include "compute/core/config.h"
 #include "compute/core/target.h"
 #include "compute/formula/operand.h"
 #include "compute/formula/syntax.h"
@@ -20,7 +20,7 @@ struct Slot {
 
 // A formula with the types and layout classes of its operands: inputs, then outputs.
 struct Signature {
-  Dialect dialect;
+  KernelConfig config;
   FixedVector<Slot, kMaxOperands> slots;
   int inputs = 0;
   Formula formula;

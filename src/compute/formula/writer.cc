@@ -1,12 +1,12 @@
 #include "compute/formula/writer.h"
 
-#include "compute/formula/check_index.cl.h"
-#include "compute/formula/complex.cl.h"
-#include "compute/formula/maths.cl.h"
+#include "compute/formula/library/check_index.cl.h"
+#include "compute/formula/library/complex.cl.h"
+#include "compute/formula/library/maths.cl.h"
+#include "compute/formula/library/philox.cl.h"
+#include "compute/formula/library/soft_float64.cl.h"
+#include "compute/formula/library/special.cl.h"
 #include "compute/formula/operands.cl.h"
-#include "compute/formula/special.cl.h"
-#include "compute/map/soft_float64.cl.h"
-#include "compute/random/philox.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -36,8 +36,8 @@ Writer::Writer(const Signature& signature) : signature_(signature), syntax_(pars
 }
 
 std::string Writer::preamble(int axes, int lane_axis) const {
-  std::string text = prelude(signature_.dialect);
-  text += fmt::format("#define FLOATING {:d}\n{}", is_float(signature_.dialect.math), source::maths);
+  std::string text = prelude(signature_.config);
+  text += fmt::format("#define FLOATING {:d}\n{}", is_float(signature_.config.math), source::maths);
   for (const auto& [prefix, library] : kLibraries) {
     if (signature_.formula.find(prefix) != Formula::npos) text += library;
   }
@@ -86,7 +86,7 @@ std::string Writer::load(int operand) const {
     return fmt::format("const Faults {0} = {{buffer{1}, geometry_.offset[{1}]}}; ", parameter.name, operand);
   }
   const DType type = type_of(parameter);
-  const DType math = signature_.dialect.math;
+  const DType math = signature_.config.math;
   std::string value;
   if (is_complex(slot.dtype)) {
     if (!is_complex(type) || math_type(slot.dtype) != math) {
@@ -115,7 +115,7 @@ DType Writer::result_type(std::string_view result) const {
       return type_of(*named);
     }
   }
-  return signature_.dialect.math;
+  return signature_.config.math;
 }
 
 std::string Writer::stores(int first, int last) const {
@@ -126,7 +126,7 @@ std::string Writer::stores(int first, int last) const {
     if (slot.kind == Kind::kAbsent) continue;
     const std::string_view result = syntax_.results[i];
     if (is_complex(slot.dtype)) {
-      require(math_type(slot.dtype) == signature_.dialect.math, "the result cannot be {}", info(slot.dtype).name);
+      require(math_type(slot.dtype) == signature_.config.math, "the result cannot be {}", info(slot.dtype).name);
       text += fmt::format("STORE_COMPLEX({}, {}, {}); ", operand, lane_step(operand), result);
       continue;
     }

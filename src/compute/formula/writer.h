@@ -12,7 +12,7 @@ class Writer {
   explicit Writer(const Signature& signature);
 
   const Syntax& syntax() const { return syntax_; }
-  DType type_of(const Declaration& declaration) const { return declaration.type.value_or(signature_.dialect.math); }
+  DType type_of(const Declaration& declaration) const { return declaration.type.value_or(signature_.config.math); }
 
   // The name's type and the name, as OpenCL C.
   std::string declared(const Declaration& declaration) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/core/dialect.h"
+#include "compute/core/config.h"
 #include "compute/gemm/problem.h"
 
 namespace paddle_opencl::compute::gemm {
@@ -17,7 +17,7 @@ struct Plan {
   Tile tile;
   // A work-group takes share_m x share_n of c and share_k of the sum. Each split of k has its own copy of c.
   int64_t share_m = 0, share_n = 0, share_k = 0;
-  int64_t block_m = 0, block_k = 0;  // what the CPU shape packs at a time
+  int64_t block_m = 0, block_k = 0;  // what the CPU style packs at a time
   bool finishes = true;              // whether the kernel can write c itself, if k is not split
   double cost = 0;
 

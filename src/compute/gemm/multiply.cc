@@ -1,6 +1,6 @@
 #include "compute/gemm/multiply.h"
 
-#include "compute/choice/choice.h"
+#include "compute/autotune/choice.h"
 #include "compute/gemm/method.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"

@@ -24,7 +24,7 @@ int tile_rows(int64_t vector_width, int64_t vectors) {
 }
 
 int64_t panel_width(const Capabilities& device, int64_t columns) {
-  if (!device.cpu_shaped()) return columns;
+  if (!device.cpu_style()) return columns;
   const int64_t needed = ceil_div(columns, device.vector_width);
   // Narrow panels waste less on padding, but load more for each product.
   const auto cost = [&](int64_t vectors) { return round_up(needed, vectors) * (24 + 6 / vectors); };
@@ -36,7 +36,7 @@ int64_t panel_width(const Capabilities& device, int64_t columns) {
 }
 
 struct PackedVariant {
-  Dialect dialect;
+  KernelConfig config;
   DType input;
   DType output;
   int vectors;
@@ -49,8 +49,8 @@ struct PackedVariant {
     return {
         .kernel_name = "multiply_packed",
         .text = fmt::format("{}{}#define RANGE_RANK {}\n#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
-                            prelude(dialect, input, output), epilogue.source(dialect), kRangeRank, vectors, rows,
-                            narrow, source::problem, source::packed)};
+                            prelude(config, input, output), epilogue.source(config), kRangeRank, vectors, rows, narrow,
+                            source::problem, source::packed)};
   }
 };
 
@@ -136,19 +136,19 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
           "{} does not fit the packed weights {}", a.shape, panels.shape);
   const int64_t run = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
 
-  const Dialect dialect = dialect_for(device, math_type(a.dtype));
-  const int64_t vectors = width / dialect.width;
-  if (!device.cpu_shaped() || width % dialect.width != 0 || vectors > most_vectors(device) ||
+  const KernelConfig config = config_for(device, math_type(a.dtype));
+  const int64_t vectors = width / config.width;
+  if (!device.cpu_style() || width % config.width != 0 || vectors > most_vectors(device) ||
       problem.k.count > kMostRuns * run) {
     multiply_unpacked(target, a, panels, c, epilogue);
     return;
   }
-  const PackedVariant variant{.dialect = dialect,
+  const PackedVariant variant{.config = config,
                               .input = a.dtype,
                               .output = c.dtype,
                               .vectors = static_cast<int>(vectors),
                               .rows = tile_rows(device.vector_width, vectors),
-                              .narrow = columns % width != 0 && columns % width < dialect.width,
+                              .narrow = columns % width != 0 && columns % width < config.width,
                               .epilogue = epilogue.variant(c)};
   const int64_t rows = block_rows(device, problem, panels.shape[1], variant.rows);
   const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, rows) * panels.shape[1];
@@ -159,7 +159,7 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
   arguments.add(std::array{CpuRange(problem.batch), CpuRange(problem.m), CpuRange(problem.k)});
   arguments.add(std::array{a.element_offset(), panels.element_offset(), c.element_offset()});
   arguments.add(columns).add(rows).add(run).add(std::array{tasks, share});
-  epilogue.add_arguments(arguments, dialect.math);
+  epilogue.add_arguments(arguments, config.math);
   target.launch(variant, {.groups = ceil_div(tasks, share)}, arguments);
 }
 

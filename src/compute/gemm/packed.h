@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/core/host_tensor.h"
-#include "compute/formula/epilogue.h"
+#include "compute/epilogue/epilogue.h"
 
 namespace paddle_opencl::compute {
 namespace gemm {

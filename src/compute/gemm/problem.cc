@@ -43,7 +43,7 @@ int64_t least_spacing(const Axes& axes, int operand) {
 Problem arrange(const Capabilities& device, const Loops& loops, const View& a, const View& b, const View& c,
                 const Extras& extras) {
   // A GPU's work-items read neighbouring indices together, which should be neighbours in memory.
-  const bool gpu = !device.cpu_shaped();
+  const bool gpu = !device.cpu_style();
   const auto lines = [&](const Axes& axes, int operand) {
     const bool read_along =
         gpu && count(loops.k) >= kDeep && least_spacing(axes, operand) < least_spacing(loops.k, operand);

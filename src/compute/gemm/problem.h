@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/core/axes.h"
-#include "compute/formula/epilogue.h"
+#include "compute/epilogue/epilogue.h"
 #include "compute/gemm/contract.h"
 
 namespace paddle_opencl::compute::gemm {
@@ -53,7 +53,7 @@ struct PhaseAxis {
 struct Extras {
   Scaling scaling;
   const Quantized* quantized = nullptr;  // b then has the shape of these weights, and the start of their values
-  const Padding* padding = nullptr;      // only in the GPU shape
+  const Padding* padding = nullptr;      // only in the GPU style
   int padded = kB;
   const Epilogue* epilogue = nullptr;  // the columns are its channels
   const View* finished = nullptr;      // c, in the shape that the epilogue's operands broadcast against

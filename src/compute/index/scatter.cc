@@ -7,7 +7,7 @@
 #include "compute/formula/operands.cl.h"
 #include "compute/index/scatter.cl.h"
 #include "compute/map/map.h"
-#include "compute/sort/words.h"
+#include "compute/sort/sort.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -29,19 +29,19 @@ int bits_for(int64_t number) { return static_cast<int>(std::bit_width(static_cas
 void merge_runs(const Target& target, const View& to, const View& values, const Scatter& how, const View& words,
                 Axes rows, const Axes& entries, Plan plan) {
   const Capabilities& device = target.capabilities();
-  Dialect dialect = dialect_for(device, math_type(to.dtype));
-  dialect.width = rows[0].size <= 4 ? 4 : std::max(dialect.width, 16 / size_of(to.dtype));
+  KernelConfig config = config_for(device, math_type(to.dtype));
+  config.width = rows[0].size <= 4 ? 4 : std::max(config.width, 16 / size_of(to.dtype));
   plan.entries = words.size();
-  plan.piece = dialect.cpu_shaped() ? kCpuPiece : dialect.width;
+  plan.piece = config.cpu_style() ? kCpuPiece : config.width;
   plan.pieces = ceil_div(rows[0].size, plan.piece);
   plan.partial_pitch = count(rows);
 
   const bool merges = how.merge != Merge::kLast && !how.distinct;
-  plan.chunk = dialect.cpu_shaped() ? kCpuChunk : kGpuChunk;
-  if (!merges) plan.chunk = std::clamp<int64_t>(plan.piece * 4 / rows[0].size, 1, dialect.cpu_shaped() ? kCpuChunk : 1);
+  plan.chunk = config.cpu_style() ? kCpuChunk : kGpuChunk;
+  if (!merges) plan.chunk = std::clamp<int64_t>(plan.piece * 4 / rows[0].size, 1, config.cpu_style() ? kCpuChunk : 1);
   const int64_t chunks = ceil_div(plan.entries, plan.chunk);
   const Temporary next_words = target.temporary(DType::kUInt64, {merges && chunks > 1 ? 2 * chunks : 0});
-  const Temporary partials = target.temporary(dialect.math, {next_words.size(), plan.partial_pitch});
+  const Temporary partials = target.temporary(config.math, {next_words.size(), plan.partial_pitch});
   plan.words = words.element_offset();
   plan.next_words = next_words.empty() ? -1 : next_words.element_offset();
 
@@ -49,7 +49,7 @@ void merge_runs(const Target& target, const View& to, const View& values, const 
   const int entry_rank = std::max(entries.size(), 2);
   const Program program{.kernel = "scatter",
                         .texts = {&source::operands, &source::scatter},
-                        .dialect = dialect,
+                        .config = config,
                         .input = values.dtype,
                         .output = to.dtype,
                         .macros = {{"OPERANDS", kKeys},

@@ -73,7 +73,7 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
         if (last - first == end - begin) next_words[plan.next_words + slot + 1] = key << plan.entry_bits | no_entry;
       }
       if (key == plan.no_key) continue;
-#if CPU_SHAPE
+#if CPU_STYLE
       if (CONTIGUOUS && last + AHEAD < plan.entries) {
         global const char* later = (global const char*)(ENTRY(last + AHEAD).values + start);
         global const char* later_row = (global const char*)(to + at[TO] + start) + (KEY(last + AHEAD) << plan.zero_bits);

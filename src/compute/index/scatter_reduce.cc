@@ -1,8 +1,8 @@
 #include "compute/index/scatter_reduce.h"
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {

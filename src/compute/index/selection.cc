@@ -108,6 +108,12 @@ void gather(const Target& target, const Selection& from, const View& to) {
   map(target, "long key, x => x", {keys, Operand::indexed(from.base.bits())}, {bits}, math_type(bits.dtype));
 }
 
+Temporary take_along_last(const Target& target, const View& x, const View& index) {
+  Temporary result = target.temporary(x.dtype, index.shape);
+  gather(target, select_along(target, x, x.rank() - 1, index), result);
+  return result;
+}
+
 void gather_weighted(const Target& target, const Selection& from, const View& weights, const View& to) {
   const Dims shape = from.shape();
   const int64_t taps = shape[0];

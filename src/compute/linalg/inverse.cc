@@ -1,8 +1,8 @@
 #include "compute/linalg/inverse.h"
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/index/selection.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 

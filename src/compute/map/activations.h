@@ -1,10 +1,10 @@
 #pragma once
 
-#include "compute/map/forms.h"
+#include "compute/map/op_formulas.h"
 
 namespace paddle_opencl::compute {
 
-inline constexpr auto kActivations = std::to_array<Forms>({
+inline constexpr auto kActivations = std::to_array<OpFormulas>({
     {"relu", "x => where(x < 0, 0, x)"},
     {"relu_grad", "y, dy => where(y > 0, dy, 0)"},
     {"relu6", "x => clip(x, C(0), C(6))"},

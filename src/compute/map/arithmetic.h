@@ -1,10 +1,10 @@
 #pragma once
 
-#include "compute/map/forms.h"
+#include "compute/map/op_formulas.h"
 
 namespace paddle_opencl::compute {
 
-inline constexpr auto kArithmetic = std::to_array<Forms>({
+inline constexpr auto kArithmetic = std::to_array<OpFormulas>({
     {"add", "x, y => x + y", "complex x, complex y => complex_add(x, y)"},
     {"subtract", "x, y => x - y", "complex x, complex y => complex_subtract(x, y)"},
     {"subtract_dy", "d => -d", "complex d => complex_negate(d)"},

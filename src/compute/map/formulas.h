@@ -9,16 +9,16 @@
 
 namespace paddle_opencl::compute {
 
-constexpr Forms find_forms(std::string_view op) {
-  for (const auto table : std::to_array<std::span<const Forms>>({kArithmetic, kFunctions, kActivations})) {
-    for (const Forms& forms : table) {
-      if (forms.name == op) return forms;
+constexpr OpFormulas find_formulas(std::string_view op) {
+  for (const auto table : std::to_array<std::span<const OpFormulas>>({kArithmetic, kFunctions, kActivations})) {
+    for (const OpFormulas& formulas : table) {
+      if (formulas.name == op) return formulas;
     }
   }
   throw std::out_of_range("no such formula");
 }
 
 // A name that is in no table does not compile.
-consteval Forms forms_of(std::string_view op) { return find_forms(op); }
+consteval OpFormulas formulas_of(std::string_view op) { return find_formulas(op); }
 
 }  // namespace paddle_opencl::compute

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "compute/map/forms.h"
+#include "compute/map/op_formulas.h"
 
 namespace paddle_opencl::compute {
 
-inline constexpr auto kFunctions = std::to_array<Forms>({
+inline constexpr auto kFunctions = std::to_array<OpFormulas>({
     {"abs", "x => fabs(x)", "complex z => complex_abs(z)", "x => where(x < 0, -x, x)"},
     {"abs_grad", "x, dy => where(x == 0, 0, where(x < 0, -dy, dy))",
      "complex z, dy => complex_scale(complex_sign(z), dy)"},
@@ -61,16 +61,16 @@ inline constexpr auto kFunctions = std::to_array<Forms>({
      "complex y, complex dy => complex_chain(dy, complex_shift(complex_negate(complex_square(y)), 1))"},
     {"asin", "x => asin(x)", "complex z => complex_asin(z)"},
     {"asin_grad", "x, dy => dy / sqrt((1 - x) * (1 + x))",
-     "complex z, complex dy => complex_chain_over(dy, complex_cathetus(z))"},
+     "complex z, complex dy => complex_chain_over(dy, complex_sqrt_one_minus_square(z))"},
     {"acos", "x => acos(x)", "complex z => complex_acos(z)"},
     {"acos_grad", "x, dy => -dy / sqrt((1 - x) * (1 + x))",
-     "complex z, complex dy => complex_chain_over(complex_negate(dy), complex_cathetus(z))"},
+     "complex z, complex dy => complex_chain_over(complex_negate(dy), complex_sqrt_one_minus_square(z))"},
     {"atan", "x => atan(x)", "complex z => complex_atan(z)"},
     {"atan_grad", "x, dy => dy / (1 + x * x)",
      "complex z, complex dy => complex_chain_over(dy, complex_shift(complex_square(z), 1))"},
     {"asinh", "x => asinh(x)", "complex z => complex_asinh(z)"},
     {"asinh_grad", "x, dy => dy / hypot(x, C(1))",
-     "complex z, complex dy => complex_chain_over(dy, complex_cathetus(complex_times_i(z)))"},
+     "complex z, complex dy => complex_chain_over(dy, complex_sqrt_one_minus_square(complex_times_i(z)))"},
     {"acosh", "x => acosh(x)", "complex z => complex_acosh(z)"},
     {"acosh_grad", "x, dy => dy / sqrt((x - 1) * (x + 1))",
      "complex z, complex dy => complex_chain_over(dy, complex_multiply(complex_sqrt(complex_shift(z, -1)), "

@@ -1,8 +1,8 @@
 #include "compute/map/map.h"
 
-#include "compute/copy/copy.h"
 #include "compute/formula/writer.h"
 #include "compute/map/map.cl.h"
+#include "compute/map/transpose.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -52,7 +52,7 @@ bool clobbers(const Operand& output, const Operand& input) {
   return false;
 }
 
-// Whether a large input is transposed against a dense output, and so is better turned round in tiles first.
+// Whether a large input is transposed against a dense output, and so is better transposed in tiles first.
 bool lies_across(const Operand& input, const View& output) {
   const View& view = input.view;
   return input.is_tensor() && view.rank() > 1 && view.strides.back() >= kCacheLine && view.shape.back() >= kCacheLine &&
@@ -66,11 +66,11 @@ void launch(const Target& target, const Binding& binding, int lead) {
   if (axes.empty()) axes.push_back({});
 
   const MapVariant variant{.rank = std::max(axes.size(), kUsualRank), .signature = binding.signature(axes[0])};
-  const Dialect& dialect = variant.signature.dialect;
-  const int64_t per_line = ceil_div(axes[0].size, dialect.width);
+  const KernelConfig& config = variant.signature.config;
+  const int64_t per_line = ceil_div(axes[0].size, config.width);
   const int64_t vectors = count(axes) / axes[0].size * per_line;
-  const int64_t cost = vectors * dialect.width * binding.operands().size();
-  const int64_t share = dialect.cpu_shaped() ? ceil_div(vectors, cpu_groups(target.capabilities(), cost)) : 1;
+  const int64_t cost = vectors * config.width * binding.operands().size();
+  const int64_t share = config.cpu_style() ? ceil_div(vectors, cpu_groups(target.capabilities(), cost)) : 1;
 
   // What is changed in place has been fetched anyway.
   const View& result = binding.operands()[lead].view;
@@ -80,11 +80,15 @@ void launch(const Target& target, const Binding& binding, int lead) {
   Arguments arguments;
   binding.add_arguments(arguments, {{axes, variant.rank}});
   arguments.add(per_line).add(vectors).add(share).add<int64_t>(past_cache ? 1 : 0);
-  target.launch(variant, {.groups = ceil_div(vectors, share * dialect.group), .group_size = dialect.group}, arguments);
+  target.launch(variant, {.groups = ceil_div(vectors, share * config.group), .group_size = config.group}, arguments);
   binding.launched();
 }
 
 }  // namespace
+
+void move_bits(const Target& target, const View& from, const View& to) {
+  if (!copy_in_tiles(target, from, to)) map(target, "x => x", {from}, {to});
+}
 
 void map(const Target& target, Formula formula, const Operands& inputs, const Operands& outputs,
          std::optional<DType> math) {
@@ -94,7 +98,8 @@ void map(const Target& target, Formula formula, const Operands& inputs, const Op
   for (int i = 0; i < inputs.size(); ++i) {
     if (std::ranges::any_of(outputs, [&](const Operand& output) { return clobbers(output, inputs[i]); }) ||
         (formula != "x => x" && lies_across(inputs[i], lead->view))) {
-      const Temporary snapshot = cloned(target, inputs[i].view);
+      const Temporary snapshot = target.temporary(inputs[i].view.dtype, inputs[i].view.shape);
+      move_bits(target, inputs[i].view.bits(), snapshot.bits());
       Operands safe = inputs;
       safe[i] = snapshot;
       map(target, formula, safe, outputs, math);

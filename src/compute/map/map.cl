@@ -13,7 +13,7 @@
   UNROLL for (int i = 0; i < 4; ++i) PREFETCH_FAR((global const char*)LATER(k) + *LATER(key) + 64 * i);
 
 KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share_, long past_cache_) {
-#if CPU_SHAPE
+#if CPU_STYLE
   // A long run of vectors, which steps from line to line without dividing.
   const long first_ = get_global_id(0) * share_;
   long left_ = min(share_, vectors_ - first_);

@@ -11,4 +11,7 @@ namespace paddle_opencl::compute {
 void map(const Target& target, Formula formula, const Operands& inputs, const Operands& outputs,
          std::optional<DType> math = std::nullopt);
 
+// The identity, on views of one shape and one unsigned dtype. It transposes in tiles where that pays.
+void move_bits(const Target& target, const View& from, const View& to);
+
 }  // namespace paddle_opencl::compute

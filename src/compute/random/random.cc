@@ -5,9 +5,10 @@
 
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
+#include "compute/ranking/argsort.h"
 #include "compute/reduce/reduce.h"
 #include "compute/scan/scan.h"
-#include "compute/sort/sort.h"
+#include "compute/sort/search.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -82,7 +83,7 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   if (!replacement || out.shape[1] == 1) {  // a race of exponential clocks, which run as fast as their weights
     map(target, "w, ulong seed, ulong offset, ulong i => log(w) - log(random_exponential(seed, offset, i))",
         {weights, state.seed, state.offset, numbering(weights)}, {keys});
-    copy(target, sorting_order(target, keys, 1, true).sliced(1, 0, out.shape[1]), out);
+    copy(target, argsort(target, keys, 1, true).sliced(1, 0, out.shape[1]), out);
     return;
   }
   scan(target, {}, weights.around(1), keys.around(1));

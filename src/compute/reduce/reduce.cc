@@ -17,48 +17,48 @@ constexpr int64_t kMostSplits = 256;
 constexpr int64_t kBandRows = 32;
 constexpr int64_t kFarApart = 256;
 constexpr int64_t kBeyondCache = 1 << 19;
-// A GPU work-item should take this many steps to pay for joining its team's result.
-constexpr int64_t kGpuStepsPerMember = 4;
+// A GPU work-item should take this many steps to pay for joining its result with the others'.
+constexpr int64_t kGpuStepsPerItem = 4;
 constexpr int64_t kGpuGroupsPerUnit = 4;
 constexpr int64_t kGpuAdjacentItems = 32;
 
-// As in reduce.cl. A unit is one row, or a vector of neighbouring rows. A team of work-items takes one split of it.
+// As in reduce.cl. A unit is one row, or a vector of neighbouring rows. A task is one split of it.
 struct Plan {
   int64_t units, units_per_line;
   int64_t segments, segments_per_line, segment_length;
-  int64_t team = 1, splits = 1, share = 1, phase = 0, partials = 0;
+  int64_t items_per_task = 1, splits = 1, share = 1, phase = 0, partials = 0;
 };
 
 int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(n, 1))); }
 
 Plan make_plan(const Capabilities& device, const ReduceVariant& variant, const Axes& kept, const Axes& reduced) {
-  const Dialect& dialect = variant.signature.dialect;
-  const int64_t step = variant.along ? dialect.width : 1;
+  const KernelConfig& config = variant.signature.config;
+  const int64_t step = variant.along ? config.width : 1;
   Plan plan{};
-  plan.units_per_line = ceil_div(kept[0].size, variant.along ? 1 : dialect.width);
+  plan.units_per_line = ceil_div(kept[0].size, variant.along ? 1 : config.width);
   plan.units = count(kept) / kept[0].size * plan.units_per_line;
-  plan.segment_length = step * (dialect.cpu_shaped() ? kCpuStepsPerSegment : 1);
+  plan.segment_length = step * (config.cpu_style() ? kCpuStepsPerSegment : 1);
   plan.segments_per_line = std::max<int64_t>(ceil_div(reduced[0].size, plan.segment_length), 1);
   plan.segments = count(reduced) == 0 ? 0 : count(reduced) / reduced[0].size * plan.segments_per_line;
 
-  int64_t wanted_teams = 0;
-  if (dialect.cpu_shaped()) {
+  int64_t wanted_tasks = 0;
+  if (config.cpu_style()) {
     const int64_t groups = cpu_groups(device, count(kept) * count(reduced) * variant.signature.slots.size());
-    wanted_teams = plan.units < device.compute_units ? groups : 0;
+    wanted_tasks = plan.units < device.compute_units ? groups : 0;
   } else {
     // Neighbouring work-items must read neighbouring addresses.
     const int64_t side_by_side = variant.along ? 1 : std::min(power_of_two_above(plan.units), kGpuAdjacentItems);
-    plan.team = std::min(power_of_two_above(plan.segments / kGpuStepsPerMember), dialect.group / side_by_side);
-    wanted_teams = device.compute_units * kGpuGroupsPerUnit * dialect.group / plan.team;
+    plan.items_per_task = std::min(power_of_two_above(plan.segments / kGpuStepsPerItem), config.group / side_by_side);
+    wanted_tasks = device.compute_units * kGpuGroupsPerUnit * config.group / plan.items_per_task;
   }
-  const int64_t per_member = plan.segments / plan.team;
-  const int64_t for_speed = std::min(wanted_teams / plan.units, per_member / kGpuStepsPerMember);
-  const int64_t steps = count(reduced) / (step * plan.team);
-  const int64_t for_accuracy = steps / (dialect.cpu_shaped() ? kCpuStepsPerSplit : kGpuStepsPerSplit);
+  const int64_t per_item = plan.segments / plan.items_per_task;
+  const int64_t for_speed = std::min(wanted_tasks / plan.units, per_item / kGpuStepsPerItem);
+  const int64_t steps = count(reduced) / (step * plan.items_per_task);
+  const int64_t for_accuracy = steps / (config.cpu_style() ? kCpuStepsPerSplit : kGpuStepsPerSplit);
   // Down long columns, a CPU waits for memory at each step, unless neighbouring columns are taken a few rows at a time.
   const bool far_apart =
       !variant.along && std::abs(reduced[0].strides[0]) >= kFarApart && count(reduced) >= 2 * kBandRows;
-  const bool banded = dialect.cpu_shaped() && far_apart && count(kept) * count(reduced) >= kBeyondCache;
+  const bool banded = config.cpu_style() && far_apart && count(kept) * count(reduced) >= kBeyondCache;
   if (banded) {
     plan.segment_length = kBandRows;
     plan.segments_per_line = ceil_div(reduced[0].size, kBandRows);
@@ -110,33 +110,33 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
                         .reduced_rank = std::max(reduced.size(), kUsualRank),
                         .per_element = results.per_element.size(),
                         .signature = binding.signature(along ? reduced[0] : kept[0])};
-  Dialect& dialect = variant.signature.dialect;
+  KernelConfig& config = variant.signature.config;
   // Walking down columns, a CPU should use all of each cache line that it fetches.
-  if (!along && dialect.cpu_shaped()) dialect.width = std::max(dialect.width, 64 / size_of(dialect.math));
-  // Teams meet in local memory, with a vector for each member.
-  if (!dialect.cpu_shaped()) dialect.width = std::min(dialect.width, 8);
+  if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
+  // A task's work-items meet in local memory, with a vector each.
+  if (!config.cpu_style()) config.width = std::min(config.width, 8);
 
   Plan plan = make_plan(target.capabilities(), variant, kept, reduced);
   const Combining combining = count_combining(formula);
-  const Temporary partials = target.temporary(
-      DType::kUInt64, {plan.splits > 1 ? combining.values : 0, plan.units, plan.splits, dialect.width});
+  const Temporary partials =
+      target.temporary(DType::kUInt64, {plan.splits > 1 ? combining.values : 0, plan.units, plan.splits, config.width});
   plan.partials = partials.element_offset();
 
   // Split rows take a launch for each pass, and a last one for the results.
   const bool writes_elements = std::ranges::any_of(results.per_element, &Operand::is_tensor);
   for (plan.phase = plan.splits > 1 ? 0 : combining.steps; plan.phase <= combining.steps; ++plan.phase) {
     const bool rows_only = plan.phase == combining.steps && !writes_elements;
-    const int64_t teams = plan.units * (rows_only ? 1 : plan.splits);
-    if (dialect.cpu_shaped()) {
+    const int64_t tasks = plan.units * (rows_only ? 1 : plan.splits);
+    if (config.cpu_style()) {
       const int64_t cost = product(shape) * binding.operands().size();
-      plan.share = ceil_div(teams, cpu_groups(target.capabilities(), cost));
+      plan.share = ceil_div(tasks, cpu_groups(target.capabilities(), cost));
     }
     Arguments arguments;
     binding.add_arguments(arguments, {{kept, variant.kept_rank}, {reduced, variant.reduced_rank}});
-    arguments.add(partials.buffer).add(plan).add(teams);
+    arguments.add(partials.buffer).add(plan).add(tasks);
     target.launch(variant,
-                  {.groups = ceil_div(teams, plan.share * dialect.group / plan.team),
-                   .group_size = dialect.group,
+                  {.groups = ceil_div(tasks, plan.share * config.group / plan.items_per_task),
+                   .group_size = config.group,
                    .work = product(shape) * binding.operands().size() * kWorkPerElement},
                   arguments);
   }

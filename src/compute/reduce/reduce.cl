@@ -7,7 +7,7 @@
 typedef struct {
   long units, units_per_line;
   long segments, segments_per_line, segment_length;
-  long team, splits, share, phase, partials;
+  long items_per_task, splits, share, phase, partials;
 } Plan;
 
 #define START_SUM(type) 0
@@ -29,7 +29,7 @@ typedef struct {
 #define START(type, op) ((VEC(type))((type)(START_##op(type))))
 
 #define WALKS(pass) (active_ && (plan_.splits == 1 || plan_.phase == pass))
-#define EACH_SEGMENT for (Index segment_ = first_ + member_; segment_ < last_; segment_ += team_)
+#define EACH_SEGMENT for (Index segment_ = first_ + item_in_task_; segment_ < last_; segment_ += items_per_task_)
 #define OPEN_SEGMENT                                                                                       \
   const Index line_ = plan_.segments_per_line == 1 ? segment_ : segment_ / (Index)plan_.segments_per_line; \
   const Index begin_ = (segment_ - line_ * (Index)plan_.segments_per_line) * (Index)plan_.segment_length;  \
@@ -55,21 +55,21 @@ typedef struct {
 #define JOIN_LANES(type, op, x)
 #endif
 
-#if CPU_SHAPE
-#define JOIN_TEAM(type, op, x)
+#if CPU_STYLE
+#define JOIN_ITEMS(type, op, x)
 #else
 // Every work-item reaches these barriers, active or not.
-#define JOIN_TEAM(type, op, x)                                                            \
-  {                                                                                       \
-    local VEC(type)* mine_ = (local VEC(type)*)meeting_ + get_local_id(0);                \
-    *mine_ = x;                                                                           \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
-    for (int reach_ = team_ / 2; reach_ > 0; reach_ /= 2) {                               \
-      if (member_ < reach_) *mine_ = COMBINE_##op(*mine_, mine_[reach_ * member_pitch_]); \
-      barrier(CLK_LOCAL_MEM_FENCE);                                                       \
-    }                                                                                     \
-    x = mine_[-member_ * member_pitch_];                                                  \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
+#define JOIN_ITEMS(type, op, x)                                                               \
+  {                                                                                           \
+    local VEC(type)* mine_ = (local VEC(type)*)exchange_ + get_local_id(0);                   \
+    *mine_ = x;                                                                               \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
+    for (int reach_ = items_per_task_ / 2; reach_ > 0; reach_ /= 2) {                         \
+      if (item_in_task_ < reach_) *mine_ = COMBINE_##op(*mine_, mine_[reach_ * item_pitch_]); \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                           \
+    }                                                                                         \
+    x = mine_[-item_in_task_ * item_pitch_];                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
   }
 #endif
 
@@ -82,28 +82,29 @@ typedef struct {
   }
 #define PARTIAL(type, value, split) \
   ((global type*)(partials_ + plan_.partials + (((value) * plan_.units + unit_) * plan_.splits + (split)) * W))
-#define FINISH(type, op, x, pass, value)                                                        \
-  if (plan_.splits > 1 && plan_.phase > pass) {                                                 \
-    for (Index other_ = member_; other_ < plan_.splits; other_ += team_) {                      \
-      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                              \
-      x = COMBINE_##op(x, term_);                                                               \
-    }                                                                                           \
-  }                                                                                             \
-  JOIN_TEAM(type, op, x)                                                                        \
-  if (plan_.splits > 1 && WALKS(pass) && member_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
+#define FINISH(type, op, x, pass, value)                                                              \
+  if (plan_.splits > 1 && plan_.phase > pass) {                                                       \
+    for (Index other_ = item_in_task_; other_ < plan_.splits; other_ += items_per_task_) {            \
+      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                                    \
+      x = COMBINE_##op(x, term_);                                                                     \
+    }                                                                                                 \
+  }                                                                                                   \
+  JOIN_ITEMS(type, op, x)                                                                             \
+  if (plan_.splits > 1 && WALKS(pass) && item_in_task_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
   JOIN_LANES(type, op, x)
 
 KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, long tasks_) {
-#if CPU_SHAPE
-  const int team_ = 1, member_ = 0;
+#if CPU_STYLE
+  const int items_per_task_ = 1, item_in_task_ = 0;
   const bool active_ = true;
   const long first_task_ = group_id() * plan_.share;
   for (long task_ = first_task_; task_ < min(first_task_ + plan_.share, tasks_); ++task_)
 #else
-  local VEC(ulong) meeting_[GROUP];
-  const int team_ = plan_.team, teams_ = GROUP / team_, item_ = get_local_id(0);
-  const int member_ = ALONG ? item_ % team_ : item_ / teams_, member_pitch_ = ALONG ? 1 : teams_;
-  const Index wanted_ = group_id() * teams_ + (ALONG ? item_ / team_ : item_ % teams_);
+  local VEC(ulong) exchange_[GROUP];
+  const int items_per_task_ = plan_.items_per_task, tasks_per_group_ = GROUP / items_per_task_, item_ = get_local_id(0);
+  const int item_in_task_ = ALONG ? item_ % items_per_task_ : item_ / tasks_per_group_,
+            item_pitch_ = ALONG ? 1 : tasks_per_group_;
+  const Index wanted_ = group_id() * tasks_per_group_ + (ALONG ? item_ / items_per_task_ : item_ % tasks_per_group_);
   const bool active_ = wanted_ < tasks_;
   const Index task_ = active_ ? wanted_ : 0;
 #endif
@@ -133,7 +134,7 @@ KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, l
         }
       }
 #endif
-      if (split_ == 0 && member_ == 0) ROW_RESULTS
+      if (split_ == 0 && item_in_task_ == 0) ROW_RESULTS
     }
   }
 }

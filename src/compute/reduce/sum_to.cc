@@ -1,6 +1,6 @@
 #include "compute/reduce/sum_to.h"
 
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {

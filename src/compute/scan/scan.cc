@@ -1,7 +1,7 @@
 #include "compute/scan/scan.h"
 
+#include "compute/copy/cast.h"
 #include "compute/core/program.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/scan/scan.cl.h"
 
@@ -18,7 +18,7 @@ struct Tensor {
 constexpr int64_t kCpuChunk = 1024;
 constexpr int64_t kGpuChunk = 32;
 
-int64_t chunk_for(const Target& target) { return target.capabilities().cpu_shaped() ? kCpuChunk : kGpuChunk; }
+int64_t chunk_for(const Target& target) { return target.capabilities().cpu_style() ? kCpuChunk : kGpuChunk; }
 
 // Complex numbers become pairs of lanes.
 View as_lanes(const View& view) {
@@ -34,11 +34,11 @@ View as_lanes(const View& view) {
 void run_pass(const Target& target, Pass pass, const Scan& form, const View& from, const View& carries,
               const View& to) {
   const Dims shape = as_lanes(from).shape;
-  Dialect dialect = dialect_for(target.capabilities(), math_type(to.dtype));
-  if (shape[2] <= 4) dialect.width = 4;
+  KernelConfig config = config_for(target.capabilities(), math_type(to.dtype));
+  if (shape[2] <= 4) config.width = 4;
   const Program program{.kernel = "scan",
                         .texts = {&source::scan},
-                        .dialect = dialect,
+                        .config = config,
                         .input = from.real().dtype,
                         .output = to.real().dtype,
                         .macros = {{"PASS", static_cast<int>(pass)},
@@ -56,7 +56,7 @@ void run_pass(const Target& target, Pass pass, const Scan& form, const View& fro
       .add<int64_t>(form.exclusive ? 1 : 0)
       .add<int64_t>(carries.empty() ? 0 : 1);
   const int64_t chunks = pass == Pass::kCarries ? 1 : ceil_div(shape[1], chunk);
-  run_tasks(target, program, arguments, shape[0] * chunks * ceil_div(shape[2], dialect.width),
+  run_tasks(target, program, arguments, shape[0] * chunks * ceil_div(shape[2], config.width),
             from.size() * (shape[2] == 1 ? 16 : 2));
 }
 

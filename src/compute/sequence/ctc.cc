@@ -3,8 +3,8 @@
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
+#include "compute/normalization/softmax.h"
 #include "compute/reduce/reduce.h"
-#include "compute/row/softmax.h"
 
 // The forward-backward algorithm of Graves et al. (2006), in logarithms. A transcript's states are its labels, with a
 // blank before each and after the last.

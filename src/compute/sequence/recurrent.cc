@@ -1,9 +1,9 @@
 #include "compute/sequence/recurrent.h"
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
 #include "compute/gemm/matmul.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 

@@ -22,7 +22,7 @@ Temporary patches(const Target& target, const View& x, const View& y, const Wind
   Temporary result{x, nullptr};
   if (padded != x.shape) {
     result = target.temporary_like(x, x.dtype, padded);
-    const bool by_borders = target.capabilities().cpu_shaped() && result.size() > kWorthSparing;
+    const bool by_borders = target.capabilities().cpu_style() && result.size() > kWorthSparing;
     if (!by_borders) zero(target, result);
     View inside = result;
     for (int i = 0; i < window.size(); ++i) {

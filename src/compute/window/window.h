@@ -8,12 +8,12 @@ namespace paddle_opencl::compute {
 
 // Along one spatial axis, tap t of output o reads element origin + o * stride + t * dilation. What lies outside the
 // image is padding.
-struct Slide {
+struct WindowAxis {
   int64_t taps = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t origin = 0;
 };
-using Window = FixedVector<Slide, 3>;
+using Window = FixedVector<WindowAxis, 3>;
 
 }  // namespace paddle_opencl::compute

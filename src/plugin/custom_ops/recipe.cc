@@ -18,7 +18,7 @@ compute::Formula compose(const std::vector<std::string>& steps, const std::vecto
     values.at(i < tensors ? Recipe::kTensor : Recipe::kNumber).push_back(composer.input());
   size_t used = 0;
   for (const std::string& step : steps) {
-    const compute::Formula formula = compute::find_forms(step).real;
+    const compute::Formula formula = compute::find_formulas(step).real;
     std::vector<compute::Composer::Value> arguments(compute::parse(formula).parameters.size());
     for (auto& argument : arguments) {
       const int wire = wiring.at(used++);

@@ -1,6 +1,6 @@
 // The operators with which ERNIE-4.5-VL sends text and image tokens to their own experts, named as in FastDeploy.
 
-#include "compute/index/routing.h"
+#include "compute/moe/routing.h"
 #include "plugin/custom_ops/custom_op.h"
 
 namespace paddle_opencl::plugin {

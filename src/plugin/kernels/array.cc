@@ -1,7 +1,7 @@
 // The lists of tensors that loops in static graphs keep.
 
 #include "paddle/phi/core/tensor_array.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/join.h"
 
 namespace paddle_opencl::plugin {
@@ -89,9 +89,7 @@ void array_to_tensor(const Context& ctx, const TensorArray& array, int axis, boo
   fill_with(ctx, ctx.output(sizes, DataType::INT32, {std::ssize(lengths)}), lengths);
 }
 
-}  // namespace
-
-void add_array_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"create_array", create_array>(kAllTypes);
   registry.add<"create_array_like", create_array_like>(kAllTypes);
   registry.add<"array_read", array_read>(kAllTypes);
@@ -103,4 +101,7 @@ void add_array_kernels(Registry& registry) {
   registry.add<"array_to_tensor", array_to_tensor>(kAllTypes);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

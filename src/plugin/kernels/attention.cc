@@ -4,11 +4,11 @@
 
 #include <cmath>
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/generator.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/scalars.h"
 
 namespace paddle_opencl::plugin {
@@ -179,9 +179,7 @@ void variable_length_attention(const Context& ctx, In q, In k, In v, In queries,
   compute::attend(ctx, form, to, ctx.temporary(math_type(to.dtype), {batch, to.shape[1], to.shape[2]}));
 }
 
-}  // namespace
-
-void add_attention_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"flash_attn", flash_attn>(kFloats, {.host_inputs = {3}, .mixed_dtypes = true});
   registry.add<"flash_attn_grad", flash_attn_grad>(kFloats, {.mixed_dtypes = true});
   registry.add<"flash_attn_unpadded", flash_attn_unpadded>(kFloats, {.host_inputs = {5}, .mixed_dtypes = true});
@@ -190,4 +188,7 @@ void add_attention_kernels(Registry& registry) {
                                                                                         {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

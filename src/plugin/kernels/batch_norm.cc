@@ -1,6 +1,6 @@
 #include "compute/copy/copy.h"
 #include "plugin/distributed/communicator.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 #include "plugin/kernels/shaped_norm.h"
 
@@ -104,13 +104,14 @@ void sync_batch_norm_grad(const Context& ctx, In x, In scale, In bias, In saved_
                         momentum, epsilon, format, is_test, use_global_stats, trainable_statistics, dx, dscale, dbias);
 }
 
-}  // namespace
-
-void add_batch_norm_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"batch_norm", batch_norm<false>>(kFloats);
   registry.add<"batch_norm_grad", batch_norm_grad<false>>(kFloats);
   registry.add<"sync_batch_norm", sync_batch_norm>(kFloats, {.mixed_dtypes = true});
   registry.add<"sync_batch_norm_grad", sync_batch_norm_grad>(kFloats, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,9 +1,9 @@
 // Elementwise functions of several tensors, which broadcast.
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
 #include "plugin/kernels/from_formula.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/row_sparse.h"
 
 namespace paddle_opencl::plugin {
@@ -108,7 +108,7 @@ void lerp_grad(const Context& ctx, In x, In y, In weight, In /*out*/, In dout, O
 // Integers give float64.
 void angle_of(const Context& ctx, In x, In y, Out out) {
   const View to = ctx.output(out, is_float(dtype_of(x.dtype())) ? x.dtype() : DataType::FLOAT64);
-  compute::map(ctx, compute::forms_of("atan2").real, {ctx.view(x), ctx.view(y)}, {to}, math_type(to.dtype));
+  compute::map(ctx, compute::formulas_of("atan2").real, {ctx.view(x), ctx.view(y)}, {to}, math_type(to.dtype));
 }
 
 // On the bits, since a narrow float's neighbour is not that of its float32.
@@ -151,9 +151,7 @@ void add_with_grad(Registry& registry, DTypes dtypes = kNumbers) {
   registry.add<Op + Name("_grad"), grad<Op>>(with_complex<Op + Name("_dx")>(dtypes));
 }
 
-}  // namespace
-
-void add_binary_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add_for_direct_calls<"add", add>(kAllTypes);
   registry.add<"add_grad", add_grad>(kReals | kComplex);
   registry.add<"add_n", add_n>(kNumbers | kComplex);
@@ -190,4 +188,7 @@ void add_binary_kernels(Registry& registry) {
   registry.add<"complex_grad", make_complex_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -4,7 +4,7 @@
 #include "compute/reduce/reduce.h"
 #include "paddle/phi/core/distributed/xccl_comm_context.h"
 #include "plugin/distributed/communicator.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -108,9 +108,7 @@ void sync_comm_stream(const Context& ctx, Ins tensors, int /*ring*/, Outs result
   }
 }
 
-}  // namespace
-
-void add_collective_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"broadcast", broadcast>(kAllTypes);
   registry.add<"c_identity", c_identity>(kTypes<DataType::BFLOAT16>);  // Paddle has the other dtypes
   registry.add<"c_softmax_with_cross_entropy", shared_cross_entropy>(kFloats, {.mixed_dtypes = true});
@@ -123,4 +121,7 @@ void add_collective_kernels(Registry& registry) {
   registry.add<"sync_comm_stream", sync_comm_stream>(kReals, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

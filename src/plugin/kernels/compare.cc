@@ -1,6 +1,6 @@
 #include "compute/reduce/reduce.h"
 #include "plugin/kernels/from_formula.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -51,9 +51,7 @@ void equal_all(const Context& ctx, In x, In y, Out out) {
 
 void is_empty(const Context& ctx, In x, Out out) { fill_with(ctx, ctx.output(out, DataType::BOOL), x.numel() == 0); }
 
-}  // namespace
-
-void add_compare_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   add_test<"equal", In>(registry);
   add_test<"not_equal", In>(registry);
   add_test<"less_than", In>(registry);
@@ -73,4 +71,7 @@ void add_compare_kernels(Registry& registry) {
   registry.add<"is_empty", is_empty>(kAllTypes);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

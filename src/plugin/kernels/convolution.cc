@@ -1,6 +1,6 @@
 #include "compute/convolution/convolution.h"
 
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
@@ -72,9 +72,7 @@ void conv_transpose_grad(const Context& ctx, In x, In filter, In dout, Ints stri
     compute::convolve_filter_grad(ctx, form, gradient, input, *to);
 }
 
-}  // namespace
-
-void add_convolution_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"conv2d", conv>(kFloats);
   registry.add<"conv2d_grad", conv_grad>(kFloats);
   registry.add<"depthwise_conv2d", conv_groups_first>(kFloats);
@@ -89,4 +87,7 @@ void add_convolution_kernels(Registry& registry) {
   registry.add<"conv3d_transpose_grad", conv_transpose_grad<std::vector<int>>>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

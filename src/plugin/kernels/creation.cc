@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -97,9 +97,7 @@ void linspace(const Context& ctx, In start, In stop, In count, DataType dtype, O
       {to}, finest_float(ctx));
 }
 
-}  // namespace
-
-void add_creation_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"empty", empty>(kComplex);
   registry.add<"full", full>(kAllTypes);
   registry.add<"full_like", full_like>(kAllTypes);
@@ -114,4 +112,7 @@ void add_creation_kernels(Registry& registry) {
   registry.add<"linspace", linspace>(kNumbers, {.host_inputs = {0, 1, 2}});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -3,14 +3,14 @@
 #include <cmath>
 
 #include "compute/attention/attention.h"
-#include "compute/attention/rotary.h"
+#include "compute/attention/rope.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
-#include "compute/map/cast.h"
-#include "compute/sort/sort.h"
-#include "plugin/kernels/delivery.h"
+#include "compute/ranking/argsort.h"
 #include "plugin/kernels/generator.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
+#include "plugin/kernels/quantized_output.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -40,8 +40,8 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
     require(rotary.is_initialized() && rotary->numel() == 2 * batch * size, "rotary_tensor must hold [2, {}, 1, 1, {}]",
             batch, size);
     const View tables = ctx.view(*rotary).reshaped({2, batch, 1, 1, size});
-    const View turning = all.sliced(1, 0, heads + key_heads);
-    compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), halves ? rotary_blocks : 0}, turning, turning);
+    const View rotated = all.sliced(1, 0, heads + key_heads);
+    compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), halves ? rotary_blocks : 0}, rotated, rotated);
   }
   const Temporary rounded = compute::with_dtype(ctx, all, stored.dtype);
 
@@ -64,7 +64,7 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
                    rounded.sliced(1, heads, 2 * key_heads).split(1, 2).swapped(0, 1), {.distinct = true});
   const Temporary spans = compute::make_spans(ctx, form, {0, 1, 0, places.at(0, 1), 0});
   form.spans = spans;
-  Delivery{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(ctx, dtype, out, [&](const View& y) {
+  QuantizedOutput{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(ctx, dtype, out, [&](const View& y) {
     compute::attend(ctx, form, y.reshaped(form.q.shape), ctx.temporary(all.dtype, {batch, heads, 1}));
   });
 }
@@ -77,7 +77,7 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
   require(from.rank() == 2 && from.shape[1] >= std::max(k, 1), "x must be [batch, {} or more], but is {}",
           std::max(k, 1), from.shape);
   const Dims column{from.shape[0], 1};
-  const Temporary order = compute::sorting_order(ctx, from, 1, true);
+  const Temporary order = compute::argsort(ctx, from, 1, true);
   const Temporary sorted = ctx.temporary(from.dtype, from.shape);
   compute::gather(ctx, compute::select_along(ctx, from, 1, order), sorted);
   const compute::RandomState state =
@@ -97,12 +97,13 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
   compute::copy(ctx, order.sliced(1, 0, k), ctx.output(top_ids, DataType::INT64, {column[0], k}));
 }
 
-}  // namespace
-
-void add_decoding_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"masked_multihead_attention", masked_multihead_attention>(kFloats | kTypes<DataType::INT32>,
                                                                          {.mixed_dtypes = true});
   registry.add<"top_p_sampling", top_p_sampling>(kFloats, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -121,12 +121,13 @@ void yolo_box(const Context& ctx, In x, In image_sizes, Ints anchors, int classe
   }
 }
 
-}  // namespace
-
-void add_detection_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"box_coder", box_coder>(kFloats);
   registry.add<"prior_box", prior_box>(kFloats);
   registry.add<"yolo_box", yolo_box>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

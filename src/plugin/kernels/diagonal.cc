@@ -1,7 +1,7 @@
 // Diagonals and triangles of matrices.
 
 #include "compute/copy/copy.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -83,9 +83,7 @@ void fill_diagonal_tensor_grad(const Context& ctx, In dout, int64_t offset, int 
   if (dx != nullptr) compute::zero(ctx, diagonal_of(ctx.output_from(dx, dout), offset, a, b));
 }
 
-}  // namespace
-
-void add_diagonal_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"tril", triangle<true>>(kAllTypes);
   registry.add<"tril_grad", triangle<true>>(kAllTypes);
   registry.add<"triu", triangle<false>>(kAllTypes);
@@ -102,4 +100,7 @@ void add_diagonal_kernels(Registry& registry) {
   registry.add<"fill_diagonal_tensor_grad", fill_diagonal_tensor_grad>(kAllTypes);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,10 +1,10 @@
 // Einstein sums of one or two tensors; Paddle's Python takes longer ones apart.
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
-#include "compute/map/cast.h"
 #include "compute/reduce/sum_to.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -105,11 +105,12 @@ void einsum_grad(const Context& ctx, Ins shapes, Ins operands, In dout, Text tex
   }
 }
 
-}  // namespace
-
-void add_einsum_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"einsum", einsum>(kFloats | kIndices | kComplex);
   registry.add<"einsum_grad", einsum_grad>(kFloats | kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

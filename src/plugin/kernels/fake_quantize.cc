@@ -1,10 +1,10 @@
 // Quantisation as training simulates it: floats are rounded to the levels of a scale. As on Paddle's other devices,
 // zero points play no part.
 
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -146,9 +146,7 @@ void dequantize_linear(const Context& ctx, In x, Maybe scale, In zero_point, May
   dequantize(ctx, x, *scale, zero_point, axis, bits, bottom, top, rounding, only_observe, out);
 }
 
-}  // namespace
-
-void add_fake_quantize_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"fake_quantize_dequantize_abs_max", by_largest>(kFloats);
   registry.add<"fake_quantize_dequantize_abs_max_grad", straight_through<int, int>>(kFloats);
   registry.add<"fake_channel_wise_quantize_dequantize_abs_max", by_channel>(kFloats);
@@ -164,4 +162,7 @@ void add_fake_quantize_kernels(Registry& registry) {
   registry.add<"dequantize_linear_deprecated", dequantize>(kFloats | kTypes<DataType::INT8>, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,11 +1,11 @@
-#include "compute/linalg/fft.h"
+#include "compute/fft/fft.h"
 
 #include <cmath>
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -22,7 +22,7 @@ struct Transform {
 
   // Of the first `count` axes.
   Temporary of(const Context& ctx, Temporary x, int count) const {
-    for (int i = 0; i < count; ++i) x = compute::fourier(ctx, x, normalize_axis(axes[i], x.rank()), forward != adjoint);
+    for (int i = 0; i < count; ++i) x = compute::fft(ctx, x, normalize_axis(axes[i], x.rank()), forward != adjoint);
     return x;
   }
 
@@ -31,7 +31,7 @@ struct Transform {
   }
 
   // Scales `from` as a transform of this shape needs. A real output takes the real part.
-  void deliver(const Context& ctx, const Dims& shape, const View& from, const View& to, double factor = 1) const {
+  void write(const Context& ctx, const Dims& shape, const View& from, const View& to, double factor = 1) const {
     require(normalization == "backward" || normalization == "forward" || normalization == "ortho",
             "there is no norm '{}'", normalization);
     double count = 1;
@@ -57,7 +57,7 @@ template <bool Adjoint>
 void c2c(const Context& ctx, In x, Longs axes, Text normalization, bool forward, Out out) {
   const Transform transform{to_dims(axes), normalization, forward, Adjoint};
   const Temporary result = transform.of(ctx, ctx.view(x));
-  transform.deliver(ctx, result.shape, result, ctx.output(out, x.dtype(), result.shape));
+  transform.write(ctx, result.shape, result, ctx.output(out, x.dtype(), result.shape));
 }
 
 void r2c(const Context& ctx, In x, Longs axes, Text normalization, bool forward, bool onesided, Out out) {
@@ -66,7 +66,7 @@ void r2c(const Context& ctx, In x, Longs axes, Text normalization, bool forward,
   const int last = transform.last(result.rank());
   const View kept = onesided && !result.empty() ? result.sliced(last, 0, result.shape[last] / 2 + 1) : View(result);
   const View to = ctx.output(out, paddle_type(result.dtype));
-  if (!result.empty()) transform.deliver(ctx, result.shape, kept, to);
+  if (!result.empty()) transform.write(ctx, result.shape, kept, to);
 }
 
 void r2c_grad(const Context& ctx, In x, In dout, Longs axes, Text normalization, bool forward, bool /*onesided*/,
@@ -76,8 +76,8 @@ void r2c_grad(const Context& ctx, In x, In dout, Longs axes, Text normalization,
   if (to.empty()) return;
   const View from = ctx.view(dout);
   const int last = transform.last(to.rank());
-  transform.deliver(ctx, to.shape, transform.of(ctx, zero_extended(ctx, from, last, from.shape[last], to.shape[last])),
-                    to);
+  transform.write(ctx, to.shape, transform.of(ctx, zero_extended(ctx, from, last, from.shape[last], to.shape[last])),
+                  to);
 }
 
 // The result's length is in the shape that Paddle inferred.
@@ -92,7 +92,7 @@ void c2r(const Context& ctx, In x, Longs axes, Text normalization, bool forward,
   const int64_t mirrored = (length - 1) / 2;
   compute::map(ctx, "complex z => complex_conj(z)", {whole.sliced(last, 1, mirrored)},
                {whole.sliced(last, length - 1, mirrored, -1)});
-  transform.deliver(ctx, to.shape, compute::fourier(ctx, whole, last, forward), to);
+  transform.write(ctx, to.shape, compute::fft(ctx, whole, last, forward), to);
 }
 
 // The frequencies that were mirrored count twice.
@@ -103,17 +103,15 @@ void c2r_grad(const Context& ctx, In dout, Longs axes, Text normalization, bool 
   compute::zero(ctx, to);
   if (result.empty()) return;
   const int last = transform.last(to.rank());
-  const auto deliver = [&](int64_t first, int64_t end, double factor) {
+  const auto write = [&](int64_t first, int64_t end, double factor) {
     const int64_t count = std::min(end, to.shape[last]) - first;
-    transform.deliver(ctx, result.shape, result.sliced(last, first, count), to.sliced(last, first, count), factor);
+    transform.write(ctx, result.shape, result.sliced(last, first, count), to.sliced(last, first, count), factor);
   };
-  deliver(0, result.shape[last] / 2 + 1, 1);
-  deliver(1, (result.shape[last] + 1) / 2, 2);
+  write(0, result.shape[last] / 2 + 1, 1);
+  write(1, (result.shape[last] + 1) / 2, 2);
 }
 
-}  // namespace
-
-void add_fft_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"fft_c2c", c2c<false>>(kComplex);
   registry.add<"fft_c2c_grad", c2c<true>>(kComplex);
   registry.add<"fft_r2c", r2c>(kFloats);
@@ -122,4 +120,7 @@ void add_fft_kernels(Registry& registry) {
   registry.add<"fft_c2r_grad", c2r_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -27,20 +27,20 @@ inline Operand operand(const Context& /*ctx*/, const Scalar& attribute, DataType
 // The kernel whose arguments are the formula's parameters.
 template <Name Formula, Result Kind, class... Rest>
 void apply(const Context& ctx, In x, Rest... rest, Out out) {
-  constexpr compute::Forms kForms = compute::forms_of(Formula.view());
+  constexpr compute::OpFormulas kFormulas = compute::formulas_of(Formula.view());
   const compute::Operands inputs{ctx.view(x), operand(ctx, rest, x.dtype())...};
   const DataType dtype = result_type(Kind, x.dtype());
   const DType working = dtype_of(Kind == Result::kFloat ? dtype : x.dtype());
   if (dtype != x.dtype()) ctx.separate(out, x);
   Dims shape;
   for (const Operand& input : inputs) shape = compute::broadcast_shapes(shape, input.view.shape);
-  compute::map(ctx, kForms.for_type(working), inputs, {ctx.output(out, dtype, shape)}, math_type(working));
+  compute::map(ctx, kFormulas.for_type(working), inputs, {ctx.output(out, dtype, shape)}, math_type(working));
 }
 
 // `dtypes`, and the complex ones if the formula has a form for them.
 template <Name Formula>
 constexpr DTypes with_complex(DTypes dtypes) {
-  return compute::forms_of(Formula.view()).complex.empty() ? dtypes : dtypes | kComplex;
+  return compute::formulas_of(Formula.view()).complex.empty() ? dtypes : dtypes | kComplex;
 }
 
 // `Rest` are the arguments between the first tensor and the result.
@@ -52,10 +52,10 @@ void add_formula(Registry& registry, DTypes dtypes = kFloats) {
 // Sums a formula over the axes along which `to` was broadcast.
 template <Name Formula>
 void sum_formula_to(const Context& ctx, const compute::Operands& inputs, const View& to) {
-  constexpr compute::Forms kForms = compute::forms_of(Formula.view());
-  static const compute::Term real(kForms.real);
-  static const compute::Term complex(kForms.for_type(DType::kComplex64));
-  static const compute::Term integer(kForms.for_type(DType::kInt32));
+  constexpr compute::OpFormulas kFormulas = compute::formulas_of(Formula.view());
+  static const compute::Term real(kFormulas.real);
+  static const compute::Term complex(kFormulas.for_type(DType::kComplex64));
+  static const compute::Term integer(kFormulas.for_type(DType::kInt32));
   const compute::Term& term = is_float(to.dtype) ? real : is_complex(to.dtype) ? complex : integer;
   compute::sum_to(ctx, term, inputs, to);
 }

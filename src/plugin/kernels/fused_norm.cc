@@ -1,9 +1,9 @@
 // The norms of language models: RMS norm, and norms fused with a residual before and quantisation after.
 
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/delivery.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
+#include "plugin/kernels/quantized_output.h"
 #include "plugin/kernels/shaped_norm.h"
 
 namespace paddle_opencl::plugin {
@@ -55,7 +55,7 @@ void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, 
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;
-  Delivery{quant_scale, rounding, high, low}(
+  QuantizedOutput{quant_scale, rounding, high, low}(
       ctx, x.dtype(), out, [&](const View& y) { compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse)); });
 }
 
@@ -81,7 +81,7 @@ void fused_bias_residual_layernorm(const Context& ctx, In x, Maybe bias, Maybe r
   const Temporary sum = summed(ctx, x, bias, residual, alpha, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;
-  Delivery{quant_scale, rounding, high, low}(ctx, x.dtype(), out, [&](const View& y) {
+  QuantizedOutput{quant_scale, rounding, high, low}(ctx, x.dtype(), out, [&](const View& y) {
     if (residual && !scale && !shift) {
       compute::cast(ctx, sum, y);
     } else {
@@ -90,9 +90,7 @@ void fused_bias_residual_layernorm(const Context& ctx, In x, Maybe bias, Maybe r
   });
 }
 
-}  // namespace
-
-void add_fused_norm_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"rms_norm", rms_norm>(kFloats);
   registry.add<"rms_norm_grad", rms_norm_grad>(kFloats);
   registry.add<"fused_rms_norm_ext", fused_rms_norm_ext>(kFloats);
@@ -102,4 +100,7 @@ void add_fused_norm_kernels(Registry& registry) {
   registry.add<"fused_bias_residual_layernorm", fused_bias_residual_layernorm>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

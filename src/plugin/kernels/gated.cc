@@ -4,8 +4,8 @@
 
 #include "compute/formula/composer.h"
 #include "compute/map/formulas.h"
-#include "plugin/kernels/delivery.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
+#include "plugin/kernels/quantized_output.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -44,14 +44,14 @@ compute::Formula bias_activation(compute::Formula activation, bool gated) {
 
 void fused_bias_act(const Context& ctx, In x, Maybe bias, Maybe scales, Maybe shift, Maybe smooth, Text method,
                     Text compute_dtype, float scale, int rounding, float high, float low, Out out) {
-  using compute::forms_of;
+  using compute::formulas_of;
   static const std::map<std::string, compute::Formula> formulas{
-      {"relu", bias_activation(forms_of("relu").real, false)},
-      {"gelu", bias_activation(forms_of("gelu").real, false)},
-      {"silu", bias_activation(forms_of("silu").real, false)},
-      {"swish", bias_activation(forms_of("silu").real, false)},
-      {"geglu", bias_activation(forms_of("gelu").real, true)},
-      {"swiglu", bias_activation(forms_of("silu").real, true)}};
+      {"relu", bias_activation(formulas_of("relu").real, false)},
+      {"gelu", bias_activation(formulas_of("gelu").real, false)},
+      {"silu", bias_activation(formulas_of("silu").real, false)},
+      {"swish", bias_activation(formulas_of("silu").real, false)},
+      {"geglu", bias_activation(formulas_of("gelu").real, true)},
+      {"swiglu", bias_activation(formulas_of("silu").real, true)}};
   require(formulas.contains(method), "there is no act_method '{}'", method);
   const int parts = method.ends_with("glu") ? 2 : 1;
   const Dims row{shape_of(x).back()};
@@ -66,16 +66,17 @@ void fused_bias_act(const Context& ctx, In x, Maybe bias, Maybe scales, Maybe sh
     }
   }
   const DataType dtype = compute_type(x, compute_dtype);
-  Delivery{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(
+  QuantizedOutput{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(
       ctx, dtype, out, [&](const View& y) { compute::map(ctx, formulas.at(method), inputs, {y}, math_type(y.dtype)); });
 }
 
-}  // namespace
-
-void add_gated_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"swiglu", swiglu>(kFloats);
   registry.add<"swiglu_grad", swiglu_grad>(kFloats);
   registry.add<"fused_bias_act", fused_bias_act>(kFloats | kTypes<DataType::INT32>, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -3,8 +3,8 @@
 #include "compute/index/scatter_reduce.h"
 #include "compute/map/map.h"
 #include "compute/scan/scan.h"
-#include "compute/sort/sort.h"
-#include "plugin/kernels/groups.h"
+#include "compute/sort/search.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/join.h"
 #include "plugin/kernels/selections.h"
 
@@ -273,9 +273,7 @@ void shard_index(const Context& ctx, In x, int count, int shards, int shard, int
                DType::kInt64);
 }
 
-}  // namespace
-
-void add_gather_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   constexpr DTypes kSummable = kReals | kComplex;
   registry.add<"index_select", index_select>(kAllTypes);
   registry.add<"index_select_grad", index_select_grad>(kSummable);
@@ -305,4 +303,7 @@ void add_gather_kernels(Registry& registry) {
   registry.add<"shard_index", shard_index>(kIndices);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -21,15 +21,15 @@ compute::Window make_window(const Dims& image, const WindowAttributes& attribute
   compute::Window window;
   for (int i = 0; i < rank; ++i) {
     require(strides[i] > 0 && dilations[i] > 0, "strides {} and dilations {} must be positive", strides, dilations);
-    compute::Slide slide{.taps = taps[i], .stride = strides[i], .dilation = dilations[i]};
+    compute::WindowAxis along{.taps = taps[i], .stride = strides[i], .dilation = dilations[i]};
     if (algorithm == "SAME") {  // Paddle drops the dilation here
       const int64_t covered = (compute::ceil_div(image[2 + i], strides[i]) - 1) * strides[i] + taps[i];
-      slide.origin = -std::max<int64_t>(covered - image[2 + i], 0) / 2;
-      slide.dilation = 1;
+      along.origin = -std::max<int64_t>(covered - image[2 + i], 0) / 2;
+      along.dilation = 1;
     } else if (algorithm != "VALID") {
-      slide.origin = -paddings[paddings.size() == rank ? i : 2 * i];
+      along.origin = -paddings[paddings.size() == rank ? i : 2 * i];
     }
-    window.push_back(slide);
+    window.push_back(along);
   }
   return window;
 }

@@ -4,7 +4,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/reduce/sum_to.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -116,7 +116,9 @@ void stack(const Context& ctx, Ins tensors, int axis, Out out) {
   }
 }
 
-void add_join_kernels(Registry& registry) {
+namespace {
+
+void add_kernels(Registry& registry) {
   registry.add_for_views<"concat", concat>(kAllTypes);
   registry.add<"concat_grad", concat_grad>(kAllTypes);
   registry.add<"split", split>(kAllTypes);
@@ -130,4 +132,7 @@ void add_join_kernels(Registry& registry) {
   registry.add<"meshgrid_grad", meshgrid_grad>(kReals | kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

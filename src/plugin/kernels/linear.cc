@@ -1,13 +1,13 @@
 // Matrix products, and what is built on them.
 
+#include "compute/copy/cast.h"
 #include "compute/gemm/matmul.h"
 #include "compute/linalg/inverse.h"
-#include "compute/map/cast.h"
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 #include "plugin/kernels/from_formula.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -142,7 +142,8 @@ void kron(const Context& ctx, In x, In y, Out out) {
   const Kronecker axes(x, y);
   const Temporary left = compute::with_dtype(ctx, ctx.view(x), promoted(x, y));
   const Temporary right = compute::with_dtype(ctx, ctx.view(y), left.dtype);
-  compute::map(ctx, compute::forms_of("multiply").for_type(left.dtype), {left.reshaped(axes.x), right.reshaped(axes.y)},
+  compute::map(ctx, compute::formulas_of("multiply").for_type(left.dtype),
+               {left.reshaped(axes.x), right.reshaped(axes.y)},
                {ctx.output(out, paddle_type(left.dtype)).reshaped(axes.both)});
 }
 
@@ -220,8 +221,8 @@ void fused_gemm_epilogue(const Context& ctx, In x, In y, In bias, bool transpose
   }
   compute::add(ctx, sums, ctx.view(bias), sums);
   if (reserve != nullptr) compute::cast(ctx, sums, ctx.output(reserve, x.dtype(), sums.shape));
-  compute::map(ctx, activation == "relu" ? compute::forms_of("relu").real : compute::forms_of("gelu_tanh").real, {sums},
-               {to});
+  compute::map(ctx, activation == "relu" ? compute::formulas_of("relu").real : compute::formulas_of("gelu_tanh").real,
+               {sums}, {to});
 }
 
 void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In dout, bool transpose_x,
@@ -232,10 +233,10 @@ void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In 
   if (activation != "none") {
     require(static_cast<bool>(reserve), "the activation's input is missing");
     gradient = ctx.temporary(given.dtype, given.shape);
-    compute::map(
-        ctx,
-        activation.starts_with("relu") ? compute::forms_of("relu_grad").real : compute::forms_of("gelu_tanh_grad").real,
-        {ctx.view(*reserve).reshaped(given.shape), given}, {gradient});
+    compute::map(ctx,
+                 activation.starts_with("relu") ? compute::formulas_of("relu_grad").real
+                                                : compute::formulas_of("gelu_tanh_grad").real,
+                 {ctx.view(*reserve).reshaped(given.shape), given}, {gradient});
   }
   product.gradients(ctx, gradient, ctx.output_like(dx, x), ctx.output_like(dy, y));
   if (dbias != nullptr) compute::sum_to(ctx, gradient, ctx.output(dbias, dout.dtype(), {given.shape[1]}));
@@ -247,7 +248,7 @@ void fused_linear_param_grad_add(const Context& ctx, In x, In dout, Maybe dweigh
     const Operand before = ctx.view_or(old, sums.shape, 0);
     const DataType dtype = multi_precision ? wide_type(x.dtype()) : x.dtype();
     if (old && old->dtype() != dtype) ctx.separate(out, *old);
-    compute::map(ctx, compute::forms_of("add").real, {sums, before}, {ctx.output(out, dtype, sums.shape)});
+    compute::map(ctx, compute::formulas_of("add").real, {sums, before}, {ctx.output(out, dtype, sums.shape)});
   };
   const View gradient = folded(ctx.view(dout), dout.dims().size() - 1);
   accumulate(Product{folded(ctx.view(x), x.dims().size() - 1), gradient, true}.unrounded(ctx), dweight, dweight_out);
@@ -274,9 +275,7 @@ void inverse_grad(const Context& ctx, In out, In dout, Out dx) {
   compute::map(ctx, "x => -x", {Product{y, half, true}.unrounded(ctx)}, {ctx.output_like(dx, out)});
 }
 
-}  // namespace
-
-void add_linear_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   constexpr DTypes kMultipliable = kFloats | kIndices | kComplex;
   registry.add_for_views<"matmul", matmul>(kMultipliable, {.mixed_dtypes = true});
   registry.add_for_views<"matmul_grad", matmul_grad>(kFloats | kComplex, {.mixed_dtypes = true});
@@ -301,4 +300,7 @@ void add_linear_kernels(Registry& registry) {
   registry.add<"inverse_grad", inverse_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

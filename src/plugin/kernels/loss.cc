@@ -3,7 +3,7 @@
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "compute/sequence/ctc.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -51,7 +51,7 @@ void label_smooth(const Context& ctx, In label, Maybe prior, float epsilon, Out 
 }
 
 void label_smooth_grad(const Context& ctx, In dout, float epsilon, Out dlabel) {
-  compute::map(ctx, compute::forms_of("multiply").real, {ctx.view(dout), 1.0 - epsilon},
+  compute::map(ctx, compute::formulas_of("multiply").real, {ctx.view(dout), 1.0 - epsilon},
                {ctx.output_like(dlabel, dout)});
 }
 
@@ -181,9 +181,7 @@ void warpctc_grad(const Context& ctx, In /*logits*/, Maybe steps, In gradient, I
                {ctx.output_like(dx, gradient)});
 }
 
-}  // namespace
-
-void add_loss_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"bce_loss", bce_loss>(kFloats);
   registry.add<"bce_loss_grad", bce_loss_grad>(kFloats);
   registry.add<"log_loss", log_loss>(kFloats);
@@ -202,4 +200,7 @@ void add_loss_kernels(Registry& registry) {
   registry.add<"warpctc_grad", warpctc_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

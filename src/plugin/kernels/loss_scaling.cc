@@ -3,7 +3,7 @@
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -42,11 +42,12 @@ void update_loss_scaling(const Context& ctx, Ins tensors, In found_infinite, In 
                 ctx.output_like(bad_out, bad_steps)->flat()});
 }
 
-}  // namespace
-
-void add_loss_scaling_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"check_finite_and_unscale", check_finite_and_unscale>(kFloats);
   registry.add<"update_loss_scaling", update_loss_scaling>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/row_sparse.h"
 #include "plugin/kernels/rows.h"
 
@@ -81,9 +81,7 @@ void renorm(const Context& ctx, In x, float order, int axis, float limit, Out ou
                   {ctx.view(x), order, limit}, ~Rows(x, {axis}).axes, {.per_element = {ctx.output_like(out, x)}});
 }
 
-}  // namespace
-
-void add_magnitude_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"p_norm", p_norm>(kFloats);
   registry.add<"p_norm_grad", p_norm_grad>(kFloats);
   registry.add<"norm", normalize>(kFloats);
@@ -95,4 +93,7 @@ void add_magnitude_kernels(Registry& registry) {
   registry.add<"renorm", renorm>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,8 +1,8 @@
 // Choosing elements by a bool tensor.
 
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/scan/scan.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
@@ -70,9 +70,7 @@ void nonzero(const Context& ctx, In x, Out out) {
   compute::copy(ctx, found, ctx.output(out, DataType::INT64, found.shape));
 }
 
-}  // namespace
-
-void add_mask_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"where", where>(kAllTypes);
   registry.add<"where_grad", where_grad>(kReals | kComplex);
   registry.add<"masked_fill", masked_fill>(kAllTypes);
@@ -82,4 +80,7 @@ void add_mask_kernels(Registry& registry) {
   registry.add<"nonzero", nonzero>(kAllTypes);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

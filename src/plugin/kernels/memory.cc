@@ -1,8 +1,8 @@
 // Copying and converting tensors. Paddle calls several of these directly, with no fallback.
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/runtime/callbacks.h"
 
 namespace paddle_opencl::plugin {
@@ -85,9 +85,7 @@ void coalesce_tensor(const Context& ctx, Ins inputs, DataType dtype, bool copy_d
   }
 }
 
-}  // namespace
-
-void add_memory_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"assign", assign>(kAllTypes);
   registry.add<"assign_raw", assign_raw>(kAllTypes);
   registry.add<"npu_identity", npu_identity>(kAllTypes);
@@ -98,4 +96,7 @@ void add_memory_kernels(Registry& registry) {
   registry.add<"coalesce_tensor", coalesce_tensor>(kReals);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

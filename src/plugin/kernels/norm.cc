@@ -1,5 +1,5 @@
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 #include "plugin/kernels/shaped_norm.h"
 
@@ -78,9 +78,7 @@ void instance_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In me
   Grouping{x.dims()[1], "NCHW"}.gradients(ctx, x, scale, bias, mean, variance, dout, 0, dx, dscale, dbias);
 }
 
-}  // namespace
-
-void add_norm_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"layer_norm", layer_norm>(kFloats);
   registry.add<"layer_norm_grad", layer_norm_grad>(kFloats);
   registry.add<"group_norm", group_norm>(kFloats);
@@ -89,4 +87,7 @@ void add_norm_kernels(Registry& registry) {
   registry.add<"instance_norm_grad", instance_norm_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

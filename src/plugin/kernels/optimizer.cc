@@ -1,7 +1,7 @@
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/row_sparse.h"
 
 namespace paddle_opencl::plugin {
@@ -90,7 +90,7 @@ Operand power_of_beta(const Context& ctx, In power) {
 
 void advance_power(const Context& ctx, In power, double beta, Out out) {
   if (on_device(power)) {
-    compute::map(ctx, compute::forms_of("multiply").real, {ctx.view(power), beta}, {ctx.output_like(out, power)});
+    compute::map(ctx, compute::formulas_of("multiply").real, {ctx.view(power), beta}, {ctx.output_like(out, power)});
     return;
   }
   const double next = read_doubles(ctx, power).at(0) * beta;
@@ -246,11 +246,9 @@ void merged_momentum(const Context& ctx, Ins parameters, Ins gradients, Ins velo
   }
 }
 
-}  // namespace
-
-void add_optimizer_kernels(Registry& registry) {
-  const Liberties adams{.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}};
-  const Liberties lambs{.host_inputs = {5, 6, 8}, .host_outputs = {3, 4}};
+void add_kernels(Registry& registry) {
+  const KernelOptions adams{.host_inputs = {6, 7, 9}, .host_outputs = {4, 5}};
+  const KernelOptions lambs{.host_inputs = {5, 6, 8}, .host_outputs = {3, 4}};
   registry.add<"sgd", sgd>(kFloats);
   registry.add<"momentum", momentum>(kFloats);
   registry.add<"merged_momentum", merged_momentum>(kFloats);
@@ -270,4 +268,7 @@ void add_optimizer_kernels(Registry& registry) {
   registry.add<"lamb_sr", OnEveryRow<lamb>::run>(kFloats, lambs);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,7 +1,7 @@
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
@@ -53,7 +53,7 @@ compute::Selection sources(const Context& ctx, const View& x, const Dims& padded
   require(mode == "reflect" || mode == "replicate" || mode == "circular", "there is no padding mode '{}'", mode);
   compute::Formula formula = "i, n => modulo(i, n)";
   if (mode == "replicate") formula = "i, n => clip(i, C(0), n - 1)";
-  if (mode == "reflect") formula = "i, n => turn = modulo(i, 2 * n - 2); smaller(turn, 2 * n - 2 - turn)";
+  if (mode == "reflect") formula = "i, n => folded = modulo(i, 2 * n - 2); smaller(folded, 2 * n - 2 - folded)";
   std::array<Temporary, 3> owners;
   std::array<View, 3> indices;
   for (int i = 0; i < 3; ++i) {
@@ -97,13 +97,14 @@ void pad3d_grad(const Context& ctx, In x, In dout, const IntArray& paddings, Tex
   compute::copy(ctx, from, to);
 }
 
-}  // namespace
-
-void add_pad_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"pad", pad>(kAllTypes);
   registry.add<"pad_grad", pad_grad>(kAllTypes);
   registry.add<"pad3d", pad3d>(kAllTypes);
   registry.add<"pad3d_grad", pad3d_grad>(kNumbers | kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,8 +1,8 @@
 // Windows that stay within a channel.
 
 #include "compute/map/map.h"
-#include "compute/window/pool.h"
-#include "plugin/kernels/groups.h"
+#include "compute/pooling/pool.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 #include "plugin/kernels/selections.h"
 
@@ -102,9 +102,7 @@ void unfold_grad(const Context& ctx, In x, In dout, Ints taps, Ints strides, Int
   add_to_zeros(ctx, to, ctx.view(dout).reshaped(to.shape()));
 }
 
-}  // namespace
-
-void add_pooling_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"pool2d", pool<IntArray>>(kFloats);
   registry.add<"pool2d_grad", pool_grad<IntArray>>(kFloats);
   registry.add<"pool3d", pool<std::vector<int64_t>>>(kFloats);
@@ -117,4 +115,7 @@ void add_pooling_kernels(Registry& registry) {
   registry.add<"unfold_grad", unfold_grad>(kFloats | kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,11 +1,11 @@
 #include "compute/random/random.h"
 
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
-#include "compute/sort/sort.h"
+#include "compute/ranking/argsort.h"
 #include "plugin/kernels/generator.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -70,7 +70,7 @@ void bernoulli(const Context& ctx, In x, Out out) {
 void randperm(const Context& ctx, int count, DataType dtype, Out out) {
   const Temporary keys = ctx.temporary(DType::kInt64, {count});
   compute::uniform_integers(ctx, next_state(ctx), 0, INT64_MAX, keys);
-  compute::cast(ctx, compute::sorting_order(ctx, keys, 0), ctx.output(out, dtype, keys.shape));
+  compute::cast(ctx, compute::argsort(ctx, keys, 0), ctx.output(out, dtype, keys.shape));
 }
 
 void multinomial(const Context& ctx, In weights, const Scalar& count, bool replacement, Out out) {
@@ -94,7 +94,7 @@ void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool 
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
   if (is_test) {
-    compute::map(ctx, compute::forms_of("multiply").real, {from, scale}, {to});
+    compute::map(ctx, compute::formulas_of("multiply").real, {from, scale}, {to});
     return;
   }
   if (seed_tensor) seed = static_cast<int>(read_doubles(ctx, *seed_tensor).at(0));
@@ -110,9 +110,7 @@ void dropout_grad(const Context& ctx, In mask, In dout, const Scalar& p, bool is
                {ctx.output_like(dx, dout)});
 }
 
-}  // namespace
-
-void add_random_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"uniform", uniform>(kFloats | kComplex);
   registry.add<"gaussian", gaussian>(kFloats | kComplex);
   registry.add<"randint", randint>(kIndices);
@@ -130,4 +128,7 @@ void add_random_kernels(Registry& registry) {
   registry.add<"dropout_grad", dropout_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

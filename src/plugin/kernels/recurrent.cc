@@ -2,7 +2,7 @@
 
 #include "compute/map/map.h"
 #include "plugin/kernels/generator.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -152,11 +152,12 @@ void rnn_grad(const Context& ctx, In x, Ins initial, Ins weights, Maybe lengths,
   }
 }
 
-}  // namespace
-
-void add_recurrent_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"rnn", rnn>(kFloats);
   registry.add<"rnn_grad", rnn_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,6 +1,6 @@
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/rows.h"
 
 namespace paddle_opencl::plugin {
@@ -104,9 +104,7 @@ constexpr Name kLogSumExp =
 // A softmax, which the rounded result would give less well.
 constexpr Name kLogSumExpGrad = "x, y, dy => top = MAX(x); total = SUM(exp(x - top)); dy * exp(x - top) / total";
 
-}  // namespace
-
-void add_reduction_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   using LongList = std::vector<int64_t>;
   using IntList = std::vector<int>;
   registry.add<"sum", sum>(kReals | kComplex);
@@ -137,4 +135,7 @@ void add_reduction_kernels(Registry& registry) {
       kNumbers);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,9 +1,9 @@
-#include "compute/window/resize.h"
+#include "compute/resize/resize.h"
 
 #include <cmath>
 
-#include "compute/window/pool.h"
-#include "plugin/kernels/groups.h"
+#include "compute/pooling/pool.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
@@ -105,9 +105,7 @@ void add_method(Registry& registry, DTypes dtypes = kFloats) {
   registry.add<Op + Name("_grad"), interpolate_grad<How>>(kFloats);
 }
 
-}  // namespace
-
-void add_resize_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   add_method<"nearest_interp", Method::kNearest>(registry, kFloats | kIndices | kTypes<DataType::UINT8>);
   add_method<"linear_interp", Method::kLinear>(registry);
   add_method<"bilinear_interp", Method::kLinear>(registry);
@@ -115,4 +113,7 @@ void add_resize_kernels(Registry& registry) {
   add_method<"bicubic_interp", Method::kCubic>(registry);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,20 +1,19 @@
-#include "compute/attention/rotary.h"
-
+#include "compute/attention/rope.h"
 #include "compute/index/selection.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-struct Turning {
+struct Rotated {
   const DenseTensor* from;
   Out to;
 };
 
 // Tensors are [batch, positions, heads, features], or have their positions first.
-void rotate_all(const Context& ctx, std::initializer_list<Turning> tensors, Maybe sines, Maybe cosines, Maybe positions,
+void rotate_all(const Context& ctx, std::initializer_list<Rotated> tensors, Maybe sines, Maybe cosines, Maybe positions,
                 bool neighbours, bool positions_first, float base, bool transposed) {
-  const auto* first = std::ranges::find_if(tensors, [](const Turning& each) { return each.from != nullptr; });
+  const auto* first = std::ranges::find_if(tensors, [](const Rotated& each) { return each.from != nullptr; });
   if (first == tensors.end()) return;
   const auto arranged = [&](const View& view) {
     require(view.rank() == 4, "needs tensors of 4 axes, but got shape {}", view.shape);
@@ -61,11 +60,12 @@ void rope_grad(const Context& ctx, Maybe sines, Maybe cosines, Maybe positions, 
              neighbours, positions_first, base, true);
 }
 
-}  // namespace
-
-void add_rotary_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"fused_rotary_position_embedding", rope>(kFloats, {.mixed_dtypes = true});
   registry.add<"fused_rotary_position_embedding_grad", rope_grad>(kFloats, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,9 +1,9 @@
 #include "plugin/kernels/row_sparse.h"
 
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/map.h"
 #include "device/device.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
@@ -161,11 +161,16 @@ void RowUpdate::finish() const {
   }
 }
 
-void add_row_sparse_kernels(Registry& registry) {
+namespace {
+
+void add_kernels(Registry& registry) {
   registry.add<"embedding_sparse_grad", embedding_sparse_grad>(kFloats);
   registry.add<"merge_selected_rows", merge_selected_rows>(kFloats);
   registry.add<"get_tensor_from_selected_rows", get_values>(kFloats);
   registry.add<"add_n_sr", add_n>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,16 +1,16 @@
 // Reading images at points that other tensors give.
 
 #include "compute/convolution/convolution.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
-#include "compute/map/cast.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
+#include "compute/resize/sample.h"
 #include "compute/scan/scan.h"
-#include "compute/sort/sort.h"
+#include "compute/sort/search.h"
 #include "compute/window/patches.h"
-#include "compute/window/sample.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -41,8 +41,8 @@ struct GridPoints {
       compute::map(
           ctx,
           "g, size, margin, reflects, clips => span = size - 1 + 2 * margin, along = (g + 1) * span / 2;"
-          "turn = where(reflects == 0, along, where(span == 0, 0, modulo(along, 2 * span)));"
-          "back = reflects * number(turn > span), at = where(back != 0, 2 * span - turn, turn) - margin;"
+          "folded = where(reflects == 0, along, where(span == 0, 0, modulo(along, 2 * span)));"
+          "back = reflects * number(folded > span), at = where(back != 0, 2 * span - folded, folded) - margin;"
           "where(clips != 0, clip(at, C(0), size - 1), at),"
           "where((clips != 0) & ((at <= 0) | (at >= size - 1)), 0, span * (C(0.5) - back))",
           {from.at(0, axis), x.dims()[2 + axis], align_corners ? 0 : 0.5, padding == "reflection", padding != "zeros"},
@@ -282,9 +282,7 @@ void roi_align_grad(const Context& ctx, In x, In boxes, Maybe counts, In dout, i
                [&](const Sampler& sampler, const View& bins) { sampler.add_gradient(bins, to); });
 }
 
-}  // namespace
-
-void add_sampling_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"grid_sample", grid_sample>(kFloats);
   registry.add<"grid_sample_grad", grid_sample_grad>(kFloats);
   registry.add<"affine_grid", affine_grid>(kFloats);
@@ -295,4 +293,7 @@ void add_sampling_kernels(Registry& registry) {
   registry.add<"roi_align_grad", roi_align_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,7 +1,7 @@
 #include "compute/scan/scan.h"
 
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -58,13 +58,14 @@ void cumprod_grad(const Context& ctx, In x, In /*out*/, In dout, int axis, bool 
                {from, zeros, usual, at_zero}, ctx.output_like(dx, x)->reshaped(from.shape));
 }
 
-}  // namespace
-
-void add_scan_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"cumsum", cumsum>(kNumbers | kComplex);
   registry.add<"cumsum_grad", cumsum_grad>(kNumbers | kComplex);
   registry.add<"cumprod", cumprod>(kNumbers | kComplex);
   registry.add<"cumprod_grad", cumprod_grad>(kNumbers | kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,9 +1,9 @@
 // Ops that only move elements. Eager mode makes views for several of these, and reaches them just in static graphs.
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/map/cast.h"
 #include "compute/reduce/sum_to.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 
 namespace paddle_opencl::plugin {
@@ -197,9 +197,7 @@ void temporal_shift(const Context& ctx, In x, int frames, float ratio, Text form
   }
 }
 
-}  // namespace
-
-void add_shape_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"transpose", transpose>(kAllTypes);
   registry.add<"transpose_grad", transpose_grad>(kAllTypes);
   registry.add<"squeeze", squeeze>(kAllTypes);
@@ -227,4 +225,7 @@ void add_shape_kernels(Registry& registry) {
   registry.add<"temporal_shift_grad", temporal_shift<-1>>(kAllTypes);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

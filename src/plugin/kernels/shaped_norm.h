@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/row/norm.h"
+#include "compute/normalization/norm.h"
 #include "plugin/context.h"
 
 namespace paddle_opencl::plugin {

@@ -1,6 +1,6 @@
-#include "compute/row/softmax.h"
+#include "compute/normalization/softmax.h"
 
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -51,9 +51,7 @@ void cross_entropy_grad(const Context& ctx, In labels, In probabilities, In dlos
                               ctx.output(dx, probabilities.dtype(), shape_of(probabilities)));
 }
 
-}  // namespace
-
-void add_softmax_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"softmax", softmax<compute::softmax>>(kFloats);
   registry.add<"softmax_grad", softmax_grad<compute::softmax_grad>>(kFloats);
   registry.add<"log_softmax", softmax<compute::log_softmax>>(kFloats);
@@ -66,4 +64,7 @@ void add_softmax_kernels(Registry& registry) {
   registry.add<"cross_entropy_with_softmax_grad", cross_entropy_grad>(kFloats);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,10 +1,11 @@
 // Sorting, and counting equal values.
 
-#include "compute/sort/sort.h"
-
-#include "compute/map/cast.h"
+#include "compute/copy/cast.h"
 #include "compute/map/map.h"
-#include "plugin/kernels/groups.h"
+#include "compute/ranking/argsort.h"
+#include "compute/ranking/unique.h"
+#include "compute/sort/search.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
@@ -18,7 +19,7 @@ void take_sorted(const Context& ctx, In x, int axis, bool descending, std::optio
   const int64_t length = from.empty() && count ? std::min(*count, from.shape[axis]) : count.value_or(from.shape[axis]);
   require(length >= 0 && length <= from.shape[axis], "k is {}, but axis {} of shape {} is shorter", length, axis,
           from.shape);
-  const Temporary order = compute::sorting_order(ctx, from, axis, descending);
+  const Temporary order = compute::argsort(ctx, from, axis, descending);
   const View kept = order.sliced(axis, 0, length);
   const Dims shape = x.dims().size() == 0 ? Dims{} : kept.shape;
   compute::gather(ctx, compute::select_along(ctx, from, axis, kept), ctx.output(out, x.dtype(), shape).with_rank(1));
@@ -131,26 +132,7 @@ void histogram(const Context& ctx, In x, Maybe weights, int64_t count, float low
                   to.dtype);
 }
 
-// How many rows have their label among their guesses.
-void accuracy(const Context& ctx, In scores, In guesses, In labels, Out share, Out correct, Out total) {
-  const View rows = ctx.view(guesses);
-  const Temporary hits = ctx.temporary(DType::kBool, {rows.shape[0], 1});
-  compute::reduce(ctx, "guess, label => hit = MAX(number(guess == label)); hit > 0",
-                  {rows, ctx.view(labels).reshaped(hits.shape)}, compute::only_axis(1), {.per_row = {hits}},
-                  DType::kInt64);
-  const DataType dtype = is_float(dtype_of(scores.dtype())) ? scores.dtype() : DataType::FLOAT32;
-  compute::reduce(
-      ctx,
-      "int hit, int n => int hits = SUM(hit); int all = n; divided(CONVERT(S, hits), CONVERT(S, max(n, 1))), hits, all",
-      {hits.flat(), hits.size()}, compute::only_axis(0),
-      {.per_row = {ctx.output(share, dtype).flat(), ctx.output(correct, DataType::INT32).flat(),
-                   ctx.output(total, DataType::INT32).flat()}},
-      math_type(dtype_of(dtype)));
-}
-
-}  // namespace
-
-void add_sort_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"argsort", argsort>(kReals);
   registry.add<"argsort_grad", argsort_grad>(kReals);
   registry.add<"topk", topk>(kReals);
@@ -159,7 +141,9 @@ void add_sort_kernels(Registry& registry) {
   registry.add<"unique", unique>(kReals);
   registry.add<"bincount", bincount>(kNumbers);
   registry.add<"histogram", histogram>(kNumbers);
-  registry.add<"accuracy", accuracy>(kFloats | kIndices);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,11 +1,11 @@
 // What x[...] and x[...] = v become.
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
-#include "compute/map/cast.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/scan/scan.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {
@@ -248,9 +248,7 @@ void index_put_grad(const Context& ctx, In /*x*/, Ins indices, In value, In dout
   if (!accumulate) erase(ctx, written.moved(gradient, to));
 }
 
-}  // namespace
-
-void add_subscript_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"slice", slice>(kAllTypes);
   registry.add<"slice_grad", slice_grad>(kAllTypes);
   registry.add<"strided_slice", strided_slice>(kAllTypes);
@@ -269,4 +267,7 @@ void add_subscript_kernels(Registry& registry) {
   registry.add<"index_put_grad", index_put_grad>(kReals | kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -4,7 +4,7 @@
 
 #include "compute/copy/copy.h"
 #include "plugin/kernels/from_formula.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 #include "plugin/kernels/row_sparse.h"
 
 namespace paddle_opencl::plugin {
@@ -49,7 +49,7 @@ void scale(const Context& ctx, In x, const Scalar& factor, const Scalar& bias, b
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
   if (!is_complex(from.dtype)) {
-    compute::map(ctx, bias_after ? compute::forms_of("scale").real : compute::forms_of("scale_after_bias").real,
+    compute::map(ctx, bias_after ? compute::formulas_of("scale").real : compute::formulas_of("scale_after_bias").real,
                  {from, number(factor, x.dtype()), number(bias, x.dtype())}, {to});
     return;
   }
@@ -97,8 +97,8 @@ void to_power_grad(const Context& ctx, In x, In dout, const Scalar& exponent, Ou
                  {ctx.view(x), dy, real, imaginary}, {ctx.output_like(dx, x)});
     return;
   }
-  constexpr compute::Forms kForms = compute::forms_of("elementwise_pow_dx");
-  compute::map(ctx, real == 2 ? "d, x, y => 2 * d * x" : kForms.for_type(dy.dtype),
+  constexpr compute::OpFormulas kFormulas = compute::formulas_of("elementwise_pow_dx");
+  compute::map(ctx, real == 2 ? "d, x, y => 2 * d * x" : kFormulas.for_type(dy.dtype),
                {dy, ctx.view(x), number(exponent, x.dtype())}, {ctx.output_like(dx, x)});
 }
 
@@ -138,15 +138,15 @@ View slopes_for(In x, const View& slopes, Text format, Text mode) {
 }
 
 void prelu(const Context& ctx, In x, In slopes, Text format, Text mode, Out out) {
-  compute::map(ctx, compute::forms_of("leaky_relu").real, {ctx.view(x), slopes_for(x, ctx.view(slopes), format, mode)},
-               {ctx.output_like(out, x)});
+  compute::map(ctx, compute::formulas_of("leaky_relu").real,
+               {ctx.view(x), slopes_for(x, ctx.view(slopes), format, mode)}, {ctx.output_like(out, x)});
 }
 
 void prelu_grad(const Context& ctx, In x, In slopes, In dout, Text format, Text mode, Out dx, Out dslopes) {
   if (const Output to = ctx.output_like(dslopes, slopes)) {
     sum_formula_to<"prelu_dy">(ctx, {ctx.view(dout), ctx.view(x)}, slopes_for(x, *to, format, mode));
   }
-  compute::map(ctx, compute::forms_of("leaky_relu_grad").real,
+  compute::map(ctx, compute::formulas_of("leaky_relu_grad").real,
                {ctx.view(x), ctx.view(dout), slopes_for(x, ctx.view(slopes), format, mode)}, {ctx.output_like(dx, x)});
 }
 
@@ -209,9 +209,7 @@ void add_activations(Registry& registry) {
   registry.add<"prelu_grad", prelu_grad>(kFloats);
 }
 
-}  // namespace
-
-void add_unary_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   add_functions(registry);
   add_activations(registry);
   registry.add<"abs", apply<"abs", Result::kReal>>(kNumbers | kComplex);
@@ -239,4 +237,7 @@ void add_unary_kernels(Registry& registry) {
   registry.add<"imag_grad", part_grad<&View::imaginary>>(kComplex);
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

@@ -1,9 +1,9 @@
 // Linear layers with weights of 8 or 4 bits. Their layout is our own, whatever `arch` asks for.
 
+#include "compute/copy/cast.h"
 #include "compute/gemm/contract.h"
 #include "compute/gemm/matmul.h"
-#include "compute/map/cast.h"
-#include "plugin/kernels/groups.h"
+#include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -58,13 +58,14 @@ void weight_only_linear_grad(const Context& ctx, In x, In values, Maybe /*bias*/
   compute::matmul(ctx, rows_of(ctx.view(dout)), weights, rows_of(ctx.output(dx, dout.dtype(), shape_of(x))));
 }
 
-}  // namespace
-
-void add_weight_only_kernels(Registry& registry) {
+void add_kernels(Registry& registry) {
   registry.add<"weight_quantize", weight_quantize>(kFloats);
   registry.add<"weight_dequantize", weight_dequantize>(kFloats, {.mixed_dtypes = true});
   registry.add<"weight_only_linear", weight_only_linear>(kFloats, {.mixed_dtypes = true});
   registry.add<"weight_only_linear_grad", weight_only_linear_grad>(kFloats, {.mixed_dtypes = true});
 }
 
+const KernelGroup kGroup(add_kernels);
+
+}  // namespace
 }  // namespace paddle_opencl::plugin

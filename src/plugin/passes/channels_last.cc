@@ -16,10 +16,10 @@ pir::Type permuted_type(Value value, const std::vector<int>& order) {
   return with_shape(value, shape);
 }
 
-// Turns ops one at a time, each between two transposes. Where two turned ops meet, those go.
-class Turner {
+// Converts ops one at a time, each between two transposes. Where two converted ops meet, those go.
+class LayoutConverter {
  public:
-  explicit Turner(Graph& graph) : graph_(graph) {}
+  explicit LayoutConverter(Graph& graph) : graph_(graph) {}
 
   void visit(Op op) {
     if (op->num_results() == 0 || !is_image(op->result(0))) return;
@@ -28,33 +28,33 @@ class Turner {
       if (linear->kind == Linear::Kind::kMatmul || linear->holder != op || linear->output_axis() != 1) return;
       const bool packs =
           compute::packed_layout(linear->form(), shape_of(linear->weights())) != compute::FilterLayout::kPlain;
-      if (linear->kind == Linear::Kind::kTransposed ? is_turned(linear->x()) : packs) turn_with_format(op);
+      if (linear->kind == Linear::Kind::kTransposed ? is_converted(linear->x()) : packs) convert_with_format(op);
     } else if (name == "pool2d" || name == "nearest_interp" || name == "bilinear_interp" || name == "bicubic_interp") {
-      if (is_turned(op->operand_source(0)) && channel_axis(op, 4) == 1) turn_with_format(op);
+      if (is_converted(op->operand_source(0)) && channel_axis(op, 4) == 1) convert_with_format(op);
     } else if (name == "concat") {
       visit_concat(op);
     } else if (const auto step = as_elementwise(graph_, op); step && suits(op, step->tensors)) {
-      turn(op, op, step->tensors);
+      convert(op, op, step->tensors);
     }
   }
 
   void finish() {
-    for (const auto& [turned_back, source] : turned_) graph_.remove_if_unread(turned_back);
+    for (const auto& [inverse, source] : converted_) graph_.remove_if_unread(inverse);
   }
 
  private:
   bool is_image(Value value) const { return is_float(value) && shape_of(value).size() == 4 && graph_.is_stable(value); }
-  bool is_turned(Value value) const { return turned_.contains(value.defining_op()); }
+  bool is_converted(Value value) const { return converted_.contains(value.defining_op()); }
 
-  // Whether the first operands of `holder` are worth turning, and can be.
+  // Whether the first operands of `holder` are worth converting, and can be.
   bool suits(Op holder, int operands) const {
-    bool any_turned = false;
+    bool any_converted = false;
     for (int i = 0; i < operands; ++i) {
       const Value value = holder->operand_source(i);
       if (!is_image(value) && !graph_.is_constant(value) && !is_single(value)) return false;
-      any_turned = any_turned || is_turned(value);
+      any_converted = any_converted || is_converted(value);
     }
-    return any_turned;
+    return any_converted;
   }
 
   static bool is_single(Value value) {
@@ -73,30 +73,30 @@ class Turner {
     const int moved = kToFirst.at(compute::normalize_axis(static_cast<int64_t>(number_of(axis, "value")), 4));
     attributes["value"] = pir::DoubleAttribute::get(op->ir_context(), moved);
     graph_.set_operand(op, 1, graph_.add(op, axis->name(), {}, attributes, axis->result(0).type()));
-    turn(op, list, static_cast<int>(list->num_operands()));
+    convert(op, list, static_cast<int>(list->num_operands()));
     std::vector<pir::Type> types;
     for (const Value value : list->operands_source()) types.push_back(value.type());
     list->result(0).set_type(pir::VectorType::get(op->ir_context(), types));
   }
 
-  void turn_with_format(Op op) {
+  void convert_with_format(Op op) {
     op->set_attribute("data_format", attribute(std::string("NHWC")));
-    turn(op, op, 1);
+    convert(op, op, 1);
   }
 
-  void turn(Op op, Op holder, int operands) {
-    for (int i = 0; i < operands; ++i) graph_.set_operand(holder, i, turned(holder->operand_source(i), holder));
+  void convert(Op op, Op holder, int operands) {
+    for (int i = 0; i < operands; ++i) graph_.set_operand(holder, i, converted(holder->operand_source(i), holder));
     Value result = op->result(0);
     const pir::Type type = result.type();
     result.set_type(permuted_type(result, kToLast));
     Op next = &*std::next(pir::Block::Iterator(*op));
     const Value back = graph_.add(next, "pd_op.transpose", {result}, {{"perm", list_attribute(kToFirst)}}, type);
     result.ReplaceUsesWithIf(back, [&](pir::OpOperand use) { return use.owner() != back.defining_op(); });
-    turned_[back.defining_op()] = result;
+    converted_[back.defining_op()] = result;
   }
 
-  Value turned(Value value, Op reader) {
-    if (is_turned(value)) return turned_.at(value.defining_op());
+  Value converted(Value value, Op reader) {
+    if (is_converted(value)) return converted_.at(value.defining_op());
     if (is_single(value)) return value;
     if (graph_.is_constant(value))
       return graph_.add_constant(permuted(graph_.constant(value), {kToLast.begin(), kToLast.end()}), value);
@@ -108,18 +108,18 @@ class Turner {
   }
 
   Graph& graph_;
-  std::unordered_map<Op, Value> turned_;  // by the transposes that turn them back
+  std::unordered_map<Op, Value> converted_;  // by the transposes that convert them back
   std::unordered_map<Value, Value> copies_;
 };
 
 }  // namespace
 
 void put_channels_last(Graph& graph) {
-  Turner turner(graph);
+  LayoutConverter converter(graph);
   for (Op op : graph.ops()) {
-    if (graph.has(op)) turner.visit(op);
+    if (graph.has(op)) converter.visit(op);
   }
-  turner.finish();
+  converter.finish();
 }
 
 }  // namespace paddle_opencl::plugin

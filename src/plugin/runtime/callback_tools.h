@@ -20,7 +20,7 @@ inline Stream& stream_of(C_Device device, C_Stream stream) {
 }
 
 // Oclgrind has no locks, and a predictor uploads its weights from several threads. Elsewhere this holds nothing.
-inline std::unique_lock<std::recursive_mutex> take_turn() {
+inline std::unique_lock<std::recursive_mutex> serialize_driver_calls() {
   static std::recursive_mutex mutex;
   static const bool needed =
       std::ranges::any_of(visible_devices(), [](const Device* each) { return each->info().platform == "Oclgrind"; });
@@ -31,7 +31,7 @@ inline std::unique_lock<std::recursive_mutex> take_turn() {
 template <class Body>
 C_Status guarded(Body body) {
   try {
-    const auto turn = take_turn();
+    const auto lock = serialize_driver_calls();
     if constexpr (std::is_void_v<decltype(body())>) {
       body();
       return C_SUCCESS;
@@ -47,7 +47,7 @@ C_Status guarded(Body body) {
 template <class Body>
 C_Status releasing(Body body) {
   if (in_forked_child()) return C_SUCCESS;
-  const auto turn = take_turn();
+  const auto lock = serialize_driver_calls();
   body();
   return C_SUCCESS;
 }

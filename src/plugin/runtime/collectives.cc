@@ -122,9 +122,9 @@ void set_collective_callbacks(C_DeviceInterface& table) {
 }
 
 // Paddle refuses to pass an average on, so the Python package asks for a sum while this is set.
-PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_average(int on) {
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_average(int on) {
   sums_are_averages = on != 0;
-  return "";
+  return {.text = "", .failed = false};
 }
 
 void leave_groups() { Communicator::leave_all(); }

@@ -1,13 +1,13 @@
-// The CPU shape's two products: by packed blocks, and for few rows.
+// The CPU style's two products: by packed blocks, and for few rows.
 
 #include <limits>
 #include <numeric>
 
 #include "compute/gemm/cpu/blocks.cl.h"
+#include "compute/gemm/cpu/gemv.cl.h"
 #include "compute/gemm/cpu/problem.cl.h"
 #include "compute/gemm/cpu/quantized.cl.h"
 #include "compute/gemm/cpu/ranges.h"
-#include "compute/gemm/cpu/thin.cl.h"
 #include "compute/gemm/method.h"
 #include "device/device.h"
 
@@ -25,13 +25,13 @@ constexpr double kPackCost = 1.0;
 constexpr double kSecondLaunchCost = 40000;
 constexpr double kWorthAnotherCore = 20000;
 
-// As in thin.cl.
-constexpr int64_t kThinColumns = 4;
-constexpr int64_t kThinStrip = 128;
+// As in gemv.cl.
+constexpr int64_t kGemvColumns = 4;
+constexpr int64_t kGemvStrip = 128;
 // Splits of k start where a group of scales does.
-constexpr int64_t kThinSplitUnit = 128;
-constexpr int64_t kThinLeastSplit = 256;
-constexpr int64_t kThinLongSum = 1 << 16;
+constexpr int64_t kGemvSplitUnit = 128;
+constexpr int64_t kGemvLeastSplit = 256;
+constexpr int64_t kGemvLongSum = 1 << 16;
 
 // As in problem.cl and quantized.cl.
 struct CpuProblem {
@@ -46,11 +46,11 @@ struct Packing {
 };
 
 struct Variant {
-  Dialect dialect;
+  KernelConfig config;
   DType input;
   DType output;
   int depth = 0;      // the most k in a block
-  int thin_rows = 0;  // how many thin.cl computes; 0 for blocks
+  int gemv_rows = 0;  // how many gemv.cl computes; 0 for blocks
   bool b_along_k = false;
   int quantized_bits = 0;
   DType scales = DType::kFloat32;
@@ -59,16 +59,16 @@ struct Variant {
   Source source() const {
     return {
         .kernel_name = "gemm",
-        .text = fmt::format("{}#define RANGE_RANK {}\n#define TILE {}\n#define B_ALONG_K {:d}\n#define THIN_ROWS {}\n"
+        .text = fmt::format("{}#define RANGE_RANK {}\n#define TILE {}\n#define B_ALONG_K {:d}\n#define GEMV_ROWS {}\n"
                             "#define QUANTIZED {}\n{}{}{}{}",
-                            prelude(dialect, input, output), kRangeRank, depth, b_along_k, thin_rows, quantized_bits,
-                            accessors(dialect, "_scale", scales), source::problem, source::quantized,
-                            thin_rows > 0 ? source::thin : source::blocks)};
+                            prelude(config, input, output), kRangeRank, depth, b_along_k, gemv_rows, quantized_bits,
+                            accessors(config, "_scale", scales), source::problem, source::quantized,
+                            gemv_rows > 0 ? source::gemv : source::blocks)};
   }
 };
 
-Dialect dialect_of(const Capabilities& device, const Problem& problem) {
-  return dialect_for(device, math_type(problem.c.dtype));
+KernelConfig config_of(const Capabilities& device, const Problem& problem) {
+  return config_for(device, math_type(problem.c.dtype));
 }
 
 bool a_along_k(const Problem& problem) { return problem.k.run(kA) >= problem.m.run(kA); }
@@ -77,16 +77,16 @@ bool b_along_k(const Problem& problem) {
   return problem.extras.quantized != nullptr || problem.k.run(kB) > problem.n.run(kB);
 }
 
-int64_t packed_a_bytes(const Dialect& dialect, const Plan& plan) {
-  return (plan.block_m + dialect.width) * (plan.tile.k + kRowPadding) * size_of(dialect.math);
+int64_t packed_a_bytes(const KernelConfig& config, const Plan& plan) {
+  return (plan.block_m + config.width) * (plan.tile.k + kRowPadding) * size_of(config.math);
 }
 
 // Tries each way to share the work out, and keeps the one whose busiest core finishes first.
 Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
-  if (!device.cpu_shaped() || problem.has_few_rows()) return {};
-  const Dialect dialect = dialect_of(device, problem);
-  const int64_t width = dialect.width;
-  const int64_t element = size_of(dialect.math);
+  if (!device.cpu_style() || problem.has_few_rows()) return {};
+  const KernelConfig config = config_of(device, problem);
+  const int64_t width = config.width;
+  const int64_t element = size_of(config.math);
   const int64_t m = problem.m.count;
   const int64_t n = problem.n.count;
   const int64_t k = problem.k.count;
@@ -95,7 +95,7 @@ Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile
   Plan trial{.tile = {.k = roomy ? static_cast<int>(device.tuning.gemm_depth * 4 / element) : 64},
              .block_m = a_along_k(problem) ? kTileRows : kTileRows * (roomy ? 8 : 4)};
   const int64_t b_budget =
-      std::min(device.local_memory - packed_a_bytes(dialect, trial), device.tuning.gemm_block_kib << 10);
+      std::min(device.local_memory - packed_a_bytes(config, trial), device.tuning.gemm_block_kib << 10);
 
   const double work =
       static_cast<double>(problem.batch.count * m * n) * static_cast<double>(k) / static_cast<double>(width);
@@ -121,35 +121,35 @@ Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile
     }
   }
   // Each block of k is added to c, which must not round in between.
-  best.finishes = problem.extras.epilogue == nullptr && (k <= best.block_k || problem.c.dtype == dialect.math);
+  best.finishes = problem.extras.epilogue == nullptr && (k <= best.block_k || problem.c.dtype == config.math);
   return {best};
 }
 
-Plans plan_thin(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
-  if (!device.cpu_shaped() || !problem.has_few_rows()) return {};
-  const int64_t width = dialect_of(device, problem).width;
+Plans plan_gemv(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
+  if (!device.cpu_style() || !problem.has_few_rows()) return {};
+  const int64_t width = config_of(device, problem).width;
   const int64_t n = problem.n.count;
   const int64_t k = problem.k.count;
   const int64_t wanted = std::min(cpu_groups(device, problem.batch.count * n * k / 4), device.compute_units);
   const int64_t parts = ceil_div(wanted, problem.batch.count);
   Plan plan{.share_m = problem.m.count == 1 ? 1 : kMostFewRows,
             .share_n = problem.k.stride[kB][0] == 1
-                           ? share_of(n, parts * (wanted > 1 ? 4 : 1), kThinColumns)
-                           : share_of(n, round_up(ceil_div(n, kThinStrip * width), parts), width),
+                           ? share_of(n, parts * (wanted > 1 ? 4 : 1), kGemvColumns)
+                           : share_of(n, round_up(ceil_div(n, kGemvStrip * width), parts), width),
             .share_k = k,
             .finishes = problem.extras.epilogue == nullptr};
-  const int64_t splits = std::max(wanted / plan.groups(problem), k / kThinLongSum);
-  plan.share_k = share_of(k, std::clamp<int64_t>(splits, 1, ceil_div(k, kThinLeastSplit)), kThinSplitUnit);
+  const int64_t splits = std::max(wanted / plan.groups(problem), k / kGemvLongSum);
+  plan.share_k = share_of(k, std::clamp<int64_t>(splits, 1, ceil_div(k, kGemvLeastSplit)), kGemvSplitUnit);
   return {plan};
 }
 
 Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
-  Variant variant{.dialect = dialect_of(device.capabilities(), problem),
+  Variant variant{.config = config_of(device.capabilities(), problem),
                   .input = problem.a.dtype,
                   .output = plan.output(problem),
                   .depth = plan.tile.k};
   if (problem.has_few_rows()) {
-    variant.thin_rows = static_cast<int>(plan.share_m);
+    variant.gemv_rows = static_cast<int>(plan.share_m);
     variant.b_along_k = problem.k.stride[kB][0] == 1;
   }
   if (const Quantized* weights = problem.extras.quantized) {
@@ -186,9 +186,9 @@ void launch(Stream& stream, const Problem& problem, const Plan& plan, const View
                      .group = weights->group});
   }
   if (!problem.has_few_rows()) {
-    const Dialect dialect = dialect_of(stream.capabilities(), problem);
-    arguments.add_local_memory(packed_a_bytes(dialect, plan) +
-                               plan.share_n * (plan.block_k + dialect.width) * size_of(dialect.math));
+    const KernelConfig config = config_of(stream.capabilities(), problem);
+    arguments.add_local_memory(packed_a_bytes(config, plan) +
+                               plan.share_n * (plan.block_k + config.width) * size_of(config.math));
   }
   stream.launch(build(stream.device(), problem, plan), {.groups = plan.groups(problem)}, arguments);
 }
@@ -196,6 +196,6 @@ void launch(Stream& stream, const Problem& problem, const Plan& plan, const View
 }  // namespace
 
 const Method kCpuBlocks{.plans = plan_blocks, .build = build, .launch = launch};
-const Method kCpuFewRows{.plans = plan_thin, .build = build, .launch = launch};
+const Method kCpuFewRows{.plans = plan_gemv, .build = build, .launch = launch};
 
 }  // namespace paddle_opencl::compute::gemm

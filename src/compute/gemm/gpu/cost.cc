@@ -32,10 +32,10 @@ double estimate(const Capabilities& device, const Problem& problem, const Plan& 
   const auto half_speed = static_cast<double>(64 * device.tuning.gemm_groups);
   const auto slowdown = [](double resident, double needed) { return (resident + needed) / resident; };
 
-  const double turns = std::ceil(groups / cores);  // of the busiest core
+  const double waves = std::ceil(groups / cores);  // of the busiest core
   const double terms = static_cast<double>(std::min(plan.share_k, problem.k.count)) * density(problem);
   const double arithmetic =
-      turns * (work.fixed + work.per_term * terms) * slowdown(std::min(turns * items, kResidentItems), half_speed);
+      waves * (work.fixed + work.per_term * terms) * slowdown(std::min(waves * items, kResidentItems), half_speed);
   const auto bytes = [](const View& input) {
     return static_cast<double>((input.highest() - input.lowest()) * size_of(input.dtype));
   };

@@ -10,7 +10,7 @@
 namespace paddle_opencl::compute::gemm {
 namespace {
 
-constexpr int64_t kLargestTeam = 64;  // as in few_rows.cl
+constexpr int64_t kMostSlices = 64;  // as in few_rows.cl
 constexpr int64_t kColumnsAlongK = 4;
 constexpr int64_t kLongSum = 1 << 16;
 constexpr int64_t kGroupsPerCore = 4;
@@ -56,17 +56,17 @@ struct Variant {
 };
 
 Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
-  if (device.cpu_shaped() || !problem.has_few_rows()) return {};
+  if (device.cpu_style() || !problem.has_few_rows()) return {};
   const Form form = form_of(device, problem);
-  // A team of work-items shares the sums of the same columns. It grows until there are enough groups.
+  // Work-items with the same columns each sum a slice of k. The slices grow in number until there are enough groups.
   const int64_t loads = ceil_div(problem.k.count, form.along_k ? form.width : 4);
-  const auto most = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min({loads, kLargestTeam, int64_t{form.group}})));
-  int64_t team = std::min<int64_t>(most, form.along_k ? 32 : 8);
-  const auto columns = [&] { return form.group / team * form.columns(); };
-  while (team < most &&
+  const auto most = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min({loads, kMostSlices, int64_t{form.group}})));
+  int64_t slices = std::min<int64_t>(most, form.along_k ? 32 : 8);
+  const auto columns = [&] { return form.group / slices * form.columns(); };
+  while (slices < most &&
          (columns() >= 2 * problem.n.count ||
           problem.batch.count * ceil_div(problem.n.count, columns()) < kGroupsPerCore * device.compute_units)) {
-    team *= 2;
+    slices *= 2;
   }
   const GroupWork work{.items = static_cast<double>(form.group),
                        .fixed = form.group * kStartCost,
@@ -78,7 +78,7 @@ Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*ti
 Variant variant_of(const Capabilities& device, const Problem& problem, const Plan& plan) {
   const Form form = form_of(device, problem);
   Variant variant{.preamble = Preamble(device, problem, plan, form.group), .form = form};
-  variant.preamble.dialect.width = form.width;
+  variant.preamble.config.width = form.width;
   return variant;
 }
 

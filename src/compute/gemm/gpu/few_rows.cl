@@ -1,8 +1,8 @@
 // A product with ROWS rows at most. It takes as long as reading b does, so b is read once, where it lies, straight into
-// registers. A group is 2^teams_log teams. A team has COLUMNS columns, and its members take turns along k: with vectors
-// of terms if b lies ALONG_K, or else with single terms of all the columns.
+// registers. A work-item has one of the 2^blocks_log blocks of COLUMNS columns in its group, and one of the interleaved
+// slices of k: vectors of terms if b lies ALONG_K, or else single terms of all the columns.
 
-#define LARGEST_TEAM 64
+#define MOST_SLICES 64
 #define COLUMNS (ALONG_K ? 4 : W)
 #define AHEAD 4  // loads that a work-item has under way
 #define EACH_ROW(r) UNROLL for (int r = 0; r < ROWS; ++r)
@@ -33,16 +33,17 @@ INLINE S add_products(S sum, T x, T y) {
 INLINE T first_lanes(T x, int count) { return VECTORS ? x : where(mask(LANES(int) < count), x, 0); }
 #endif
 
-KERNEL few_rows(PRODUCT_PARAMETERS, int teams_log, uint scale_group) {
-  // A row of sums for each member, with a gap that spreads a team over the banks.
-  local JOIN(S, 4) memory[ROWS * (GROUP + ALONG_K * LARGEST_TEAM) * COLUMNS / 4];
+KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
+  // A row of sums for each slice, with a gap that spreads the slices over the banks.
+  local JOIN(S, 4) memory[ROWS * (GROUP + ALONG_K * MOST_SLICES) * COLUMNS / 4];
   local S* const parts = (local S*)memory;
-  const int teams = 1 << teams_log, members = GROUP >> teams_log, width = teams * COLUMNS, pitch = width + ALONG_K * 4;
-  const int team = ALONG_K ? ITEM * teams / GROUP : ITEM & (teams - 1);
-  const int member = ALONG_K ? ITEM & (members - 1) : ITEM >> teams_log;
+  const int blocks = 1 << blocks_log, slices = GROUP >> blocks_log, width = blocks * COLUMNS,
+            pitch = width + ALONG_K * 4;
+  const int block = ALONG_K ? ITEM * blocks / GROUP : ITEM & (blocks - 1);
+  const int slice = ALONG_K ? ITEM & (slices - 1) : ITEM >> blocks_log;
 
   Offset group = group_id();
-  const Index left = take_digit(&group, parts_of(p.n.count, width)) * width, column = left + team * COLUMNS;
+  const Index left = take_digit(&group, parts_of(p.n.count, width)) * width, column = left + block * COLUMNS;
   const Index split = take_digit(&group, parts_of(p.k.count, p.share_k));
   const Index start = split * p.share_k, end = min(start + p.share_k, p.k.count);
   const Offsets first = locate(&p.batch, group);
@@ -61,9 +62,9 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int teams_log, uint scale_group) {
     EACH_ROW (r) sums[r * COLUMNS + j] = 0;
   }
   // The group of scales that k is in, kept up without dividing.
-  const uint stride = members * W, groups_ahead = stride / scale_group, terms_ahead = stride % scale_group;
-  uint scale_row = (uint)(start + member * W) / scale_group, in_group = (uint)(start + member * W) % scale_group;
-  ROLLED for (Index k = start + member * W; k < end; k += stride) {
+  const uint stride = slices * W, groups_ahead = stride / scale_group, terms_ahead = stride % scale_group;
+  uint scale_row = (uint)(start + slice * W) / scale_group, in_group = (uint)(start + slice * W) % scale_group;
+  ROLLED for (Index k = start + slice * W; k < end; k += stride) {
     const int count = lanes_for(end - k);
     T x[ROWS];
     EACH_ROW (r) x[r] = first_lanes(decode(READ(BITS, a + (rows[r] + k * a_step), a_step, count)), count);
@@ -82,37 +83,37 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int teams_log, uint scale_group) {
     if (in_group >= scale_group) in_group -= scale_group;
   }
   EACH_ROW (r) {
-    memory[((r * members + member) * pitch) / 4 + team] = (JOIN(S, 4))(sums[4 * r], sums[4 * r + 1], sums[4 * r + 2], sums[4 * r + 3]);
+    memory[((r * slices + slice) * pitch) / 4 + block] = (JOIN(S, 4))(sums[4 * r], sums[4 * r + 1], sums[4 * r + 2], sums[4 * r + 3]);
   }
 #else
   T sums[ROWS];
   EACH_ROW (r) sums[r] = 0;
   const int count = lanes_for(p.n.count - column);
-  ROLLED for (Index k = start + member; k < (count > 0 ? end : 0); k += AHEAD * members) {
+  ROLLED for (Index k = start + slice; k < (count > 0 ? end : 0); k += AHEAD * slices) {
     VEC(BITS) y[AHEAD];
     Stored x[AHEAD * ROWS];
     UNROLL for (int i = 0; i < AHEAD; ++i) {
-      const Index term = min(k + i * members, end - 1);
+      const Index term = min(k + i * slices, end - 1);
       y[i] = READ(BITS, b + (term * (Index)p.k.axes[0].y + column), 1, count);
       EACH_ROW (r) x[i * ROWS + r] = a[rows[r] + term * a_step];
     }
     UNROLL for (int i = 0; i < AHEAD; ++i) {
-      const bool exists = i == 0 || k + i * members < end;
+      const bool exists = i == 0 || k + i * slices < end;
       const T terms = decode(exists ? y[i] : (VEC(BITS))0);
       EACH_ROW (r) sums[r] += decode((VEC(BITS))(exists ? x[i * ROWS + r] : (Stored)0)).s0 * terms;
     }
   }
-  EACH_ROW (r) VSTORE(sums[r], parts + (r * members + member) * pitch + team * COLUMNS);
+  EACH_ROW (r) VSTORE(sums[r], parts + (r * slices + slice) * pitch + block * COLUMNS);
 #endif
 
   barrier(CLK_LOCAL_MEM_FENCE);
   const Epilogue epilogue = EPILOGUE;
   c += bases.c;
   ROLLED for (int i = ITEM; i < p.m.count * width; i += GROUP) {
-    const int row = (i / COLUMNS) >> teams_log, j = i & (width - 1);
+    const int row = (i / COLUMNS) >> blocks_log, j = i & (width - 1);
     if (left + j >= p.n.count) continue;
     S total = 0;
-    for (int other = 0; other < members; ++other) total += parts[(row * members + other) * pitch + j];
+    for (int other = 0; other < slices; ++other) total += parts[(row * slices + other) * pitch + j];
     const Index at = first.z + split * p.split_stride + locate(&p.m, row).y + (left + j) * p.n.axes[0].y;
     total = beta != 0 ? alpha * total + beta * load_one_out(c + at) : alpha * total;
     store_out(c + at, 0, 1, finish(&epilogue, total, at, left + j, 1));

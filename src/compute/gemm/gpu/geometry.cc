@@ -30,10 +30,10 @@ void add_range(Numbers& numbers, const Range& range, std::array<int, 3> operands
 }  // namespace
 
 Preamble::Preamble(const Capabilities& device, const Problem& problem, const Plan& plan, int group)
-    : dialect(dialect_for(device, math_type(problem.c.dtype), reach_of(problem, plan.splits(problem)))),
+    : config(config_for(device, math_type(problem.c.dtype), reach_of(problem, plan.splits(problem)))),
       input(problem.a.dtype),
       output(plan.output(problem)) {
-  dialect.group = group;
+  config.group = group;
   const Extras& extras = problem.extras;
   if (extras.quantized != nullptr) {
     quantized_bits = extras.quantized->bits;
@@ -44,13 +44,13 @@ Preamble::Preamble(const Capabilities& device, const Problem& problem, const Pla
 
 std::string Preamble::source() const {
   return fmt::format("{}{}{}#define INDEX {}\n#define RANGE_RANK {}\n#define QUANTIZED {}\n{}",
-                     prelude(dialect, input, output), quantized_bits > 0 ? accessors(dialect, "_scale", scales) : "",
-                     epilogue.source(dialect), dialect.index32 ? "int" : "long", kRangeRank, quantized_bits,
+                     prelude(config, input, output), quantized_bits > 0 ? accessors(config, "_scale", scales) : "",
+                     epilogue.source(config), config.index32 ? "int" : "long", kRangeRank, quantized_bits,
                      source::geometry);
 }
 
 bool has_small_indices(const Capabilities& device, const Problem& problem, int64_t splits) {
-  return dialect_for(device, math_type(problem.c.dtype), reach_of(problem, splits)).index32;
+  return config_for(device, math_type(problem.c.dtype), reach_of(problem, splits)).index32;
 }
 
 bool has_vectors(const Problem& problem, int operand, const Range& range, int64_t width) {
@@ -87,14 +87,14 @@ void add_product(Arguments& arguments, const Preamble& preamble, const Problem& 
 
   arguments.add(problem.a.buffer).add(problem.b.buffer).add(result.buffer);
   arguments.add(std::array{base_of(problem.a), base_of(problem.b), result.element_offset()});
-  add_indices(arguments, preamble.dialect, numbers);
+  add_indices(arguments, preamble.config, numbers);
   add_scaling(arguments, problem, plan);
   if (weights != nullptr) arguments.add(weights->scales.buffer).add(weights->scales.element_offset());
-  if (!preamble.epilogue.formula.empty()) problem.extras.epilogue->add_arguments(arguments, preamble.dialect.math);
+  if (!preamble.epilogue.formula.empty()) problem.extras.epilogue->add_arguments(arguments, preamble.config.math);
 }
 
-void add_indices(Arguments& arguments, const Dialect& dialect, std::span<const int64_t> numbers) {
-  if (!dialect.index32) {
+void add_indices(Arguments& arguments, const KernelConfig& config, std::span<const int64_t> numbers) {
+  if (!config.index32) {
     arguments.add_bytes(std::as_bytes(numbers));
     return;
   }

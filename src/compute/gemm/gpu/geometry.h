@@ -2,11 +2,11 @@
 
 #include "compute/gemm/method.h"
 
-// What the GPU shape's kernels share: the start of their programs, and their arguments.
+// What the GPU style's kernels share: the start of their programs, and their arguments.
 namespace paddle_opencl::compute::gemm {
 
 struct Preamble {
-  Dialect dialect;
+  KernelConfig config;
   DType input;
   DType output;
   int quantized_bits = 0;
@@ -30,6 +30,6 @@ void add_product(Arguments& arguments, const Preamble& preamble, const Problem& 
                  const View& result);
 
 // Adds numbers as a struct of Index.
-void add_indices(Arguments& arguments, const Dialect& dialect, std::span<const int64_t> numbers);
+void add_indices(Arguments& arguments, const KernelConfig& config, std::span<const int64_t> numbers);
 
 }  // namespace paddle_opencl::compute::gemm

@@ -1,10 +1,12 @@
-// The multiplier of 16-bit floats on matrix units. A team of work-items multiplies fragments of 16x16 elements. A
-// vendor's file supplies TEAM, Fragment, load_fragment, multiply_fragments, and where each of a work-item's SUMS lies.
+// The multiplier of 16-bit floats on matrix units. A sub-group multiplies fragments of 16x16 elements. A
+// vendor's file supplies SUB_GROUP_SIZE, Fragment, load_fragment, multiply_fragments, and where each of a work-item's
+// SUMS lies.
 
-#define TEAMS_ACROSS (TILE_N / 32)
-#define MY_ROWS (TILE_M / 16 / (GROUP / TEAM / TEAMS_ACROSS))  // in fragments; a team has two across
-#define MY_TOP (ITEM / TEAM / TEAMS_ACROSS * MY_ROWS * 16)
-#define MY_LEFT (ITEM / TEAM % TEAMS_ACROSS * 32)
+#define SUB_GROUPS_ACROSS (TILE_N / 32)
+#define MY_ROWS \
+  (TILE_M / 16 / (GROUP / SUB_GROUP_SIZE / SUB_GROUPS_ACROSS))  // in fragments; a sub-group has two across
+#define MY_TOP (ITEM / SUB_GROUP_SIZE / SUB_GROUPS_ACROSS * MY_ROWS * 16)
+#define MY_LEFT (ITEM / SUB_GROUP_SIZE % SUB_GROUPS_ACROSS * 32)
 
 // A slab lies as its source does, with a spare vector after each row to spread it over the banks.
 #define STAGED_WIDTH 8
@@ -33,7 +35,7 @@ INLINE Fragment fragment_at(local const char* corner, int lines, bool along_k, i
 
 #define SUM_COUNT (MY_ROWS * 2 * SUMS)
 
-// The bytes before a team's first elements of the two slabs.
+// The bytes before a sub-group's first elements of the two slabs.
 INLINE uint2 my_corners(void) {
   return (uint2)(position(TILE_M, A_ALONG_K, MY_TOP, 0), SLAB_A + position(TILE_N, B_ALONG_K, MY_LEFT, 0)) * 2;
 }

@@ -9,16 +9,16 @@
 #include "compute/gemm/gpu/loader.cl.h"
 #include "compute/gemm/gpu/matrix_units.cl.h"
 #include "compute/gemm/gpu/phases.cl.h"
-#include "compute/gemm/gpu/share.cl.h"
 #include "compute/gemm/gpu/tiled.cl.h"
 #include "compute/gemm/gpu/units_nvidia.cl.h"
 #include "compute/gemm/gpu/units_plain.cl.h"
+#include "compute/gemm/gpu/work_tile.cl.h"
 #include "device/device.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
 
-constexpr int64_t kChunk = 64;  // as in share.cl
+constexpr int64_t kChunk = 64;  // as in work_tile.cl
 // A work-item adds its terms one by one. Splitting a longer sum keeps it accurate, and is cheap beside a small result.
 constexpr int64_t kLongSum = 1024;
 // That a work-item with 8x8 sums makes for a slab. More would crowd out its multiply-adds, and spill on Intel.
@@ -113,12 +113,12 @@ struct Variant {
         "{:d}\n"
         "#define A_PADDED {:d}\n",
         name, tile.m, tile.n, tile.k, tile.item_m, tile.item_n,
-        strip_rows(tile, multiplier != Multiplier::kFma, preamble.dialect.math), loaders[kA].along_k,
+        strip_rows(tile, multiplier != Multiplier::kFma, preamble.config.math), loaders[kA].along_k,
         loaders[kB].along_k, tabulated, phased, pads_a);
-    return {
-        .kernel_name = name,
-        .text = fmt::format("{}{}{}{}{}{}{}{}", preamble.source(), macros, source::share, phased ? source::phases : "",
-                            multiplier_source(), loader_source(kA), loader_source(kB), source::tiled)};
+    return {.kernel_name = name,
+            .text = fmt::format("{}{}{}{}{}{}{}{}", preamble.source(), macros, source::work_tile,
+                                phased ? source::phases : "", multiplier_source(), loader_source(kA), loader_source(kB),
+                                source::tiled)};
   }
 };
 
@@ -127,7 +127,7 @@ constexpr int kVectorWidth = kUnits ? 8 : 4;
 
 template <bool kUnits>
 Plans plan_tiles(const Capabilities& device, const Problem& problem, const Tile& tile) {
-  if (device.cpu_shaped() || tile.group() > std::min(device.work_group, device.tuning.group)) return {};
+  if (device.cpu_style() || tile.group() > std::min(device.work_group, device.tuning.group)) return {};
   const DType input = problem.a.dtype;
   if (kUnits && (device.tuning.matrix_units == 0 || !is_float(input) || size_of(input) != 2 ||
                  problem.extras.quantized != nullptr)) {
@@ -187,7 +187,7 @@ Problem with_scales_as_places(Problem problem) {
   return problem;
 }
 
-void add_phases(Arguments& arguments, const Dialect& dialect, const Problem& problem, int result) {
+void add_phases(Arguments& arguments, const KernelConfig& config, const Problem& problem, int result) {
   FixedVector<int64_t, 24> numbers;
   const int filter = problem.extras.padded == kA ? kB : kA;
   for (int i = 0; i < 3; ++i) {
@@ -196,7 +196,7 @@ void add_phases(Arguments& arguments, const Dialect& dialect, const Problem& pro
                                  axis.unit[filter], axis.unit.at(result)},
                       std::back_inserter(numbers));
   }
-  add_indices(arguments, dialect, numbers);
+  add_indices(arguments, config, numbers);
 }
 
 template <bool kUnits>
@@ -213,7 +213,7 @@ void launch(Stream& stream, const Problem& problem, const Plan& plan, const View
   } else {
     add_product(arguments, variant.preamble, problem, plan, result);
   }
-  if (variant.phased) add_phases(arguments, variant.preamble.dialect, problem, plan.writes_c(problem) ? kC : kPartial);
+  if (variant.phased) add_phases(arguments, variant.preamble.config, problem, plan.writes_c(problem) ? kC : kPartial);
   stream.launch(kernel_for(stream.device(), variant),
                 {.groups = plan.groups(problem), .group_size = plan.tile.group(), .work = problem.multiply_adds()},
                 arguments);

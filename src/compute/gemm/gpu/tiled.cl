@@ -33,31 +33,31 @@ KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
   local T memory[2 * SLAB_BYTES / sizeof(T)];
   local Tables tables;
 
-  Share share;
-  start_share(&share, &p);
+  WorkTile work;
+  start_work(&work, &p);
   Offset group = group_id();
 #if PHASED
-  enter_phase(&share, &group, &p, &phases);
+  enter_phase(&work, &group, &p, &phases);
 #endif
-  take_tile(&share, &group, parts_of(p.m.count, TILE_M), parts_of(p.n.count, TILE_N));
+  take_tile(&work, &group, parts_of(p.m.count, TILE_M), parts_of(p.n.count, TILE_N));
   const Index split = take_digit(&group, parts_of(p.k.count, p.share_k));
-  share.k = split * p.share_k;
-  share.first += locate(&p.batch, group);
-  cut_share(&share, p.share_k);
+  work.k = split * p.share_k;
+  work.first += locate(&p.batch, group);
+  cut_work(&work, p.share_k);
 
-  tabulate_lines(&tables, &share, &p);
-  tabulate_terms(&tables, &share, &p, TILE_K - CHUNK);
+  tabulate_lines(&tables, &work, &p);
+  tabulate_terms(&tables, &work, &p, TILE_K - CHUNK);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   Loader_a from_a;
   Loader_b from_b;
-  start_a(&from_a, a + bases.a, &tables, p.k.axes[0].x, share.k - share.skipped);
-  start_b(&from_b, b + bases.b, &tables, p.k.axes[0].y, share.k - share.skipped);
+  start_a(&from_a, a + bases.a, &tables, p.k.axes[0].x, work.k - work.skipped);
+  start_b(&from_b, b + bases.b, &tables, p.k.axes[0].y, work.k - work.skipped);
 #if QUANTIZED
   from_b.scales = SCALES;
 #endif
-  fetch_a(&from_a, &tables, p.top_bits, p.lift, 0, share.skipped);
-  fetch_b(&from_b, &tables, p.top_bits, p.lift, 0, share.skipped);
+  fetch_a(&from_a, &tables, p.top_bits, p.lift, 0, work.skipped);
+  fetch_b(&from_b, &tables, p.top_bits, p.lift, 0, work.skipped);
 
   S sums[SUM_COUNT];
   UNROLL for (int i = 0; i < SUM_COUNT; i += 4) sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
@@ -66,10 +66,10 @@ KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
   // These loops test at their ends: PoCL miscompiles barriers in loops that may be skipped.
 #if TABULATED
   ROLLED do {
-    tabulate_terms(&tables, &share, &p, k + TILE_K);
-    const Index stop = min(k + CHUNK, share.depth);
+    tabulate_terms(&tables, &work, &p, k + TILE_K);
+    const Index stop = min(k + CHUNK, work.depth);
 #else
-    const Index stop = share.depth;
+    const Index stop = work.depth;
 #endif
     ROLLED do {
       local char* slabs = (local char*)memory + (k & TILE_K ? SLAB_BYTES : 0);
@@ -77,30 +77,30 @@ KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
       stage_b(&from_b, slabs);
       barrier(CLK_LOCAL_MEM_FENCE);
       k += TILE_K;
-      if (k < share.depth) {
+      if (k < work.depth) {
         fetch_a(&from_a, &tables, p.top_bits, p.lift, k, 0);
         fetch_b(&from_b, &tables, p.top_bits, p.lift, k, 0);
       }
       multiply_slabs(sums, slabs, corners);
     } while (k < stop);
 #if TABULATED
-  } while (k < share.depth);
+  } while (k < work.depth);
 #endif
 
   const Epilogue epilogue = EPILOGUE;
-  const Index first_c = (Index)share.first.z + split * p.split_stride;
+  const Index first_c = (Index)work.first.z + split * p.split_stride;
   int top = 0;
   ROLLED do {
     barrier(CLK_LOCAL_MEM_FENCE);
     write_strip(sums, top, memory);
     barrier(CLK_LOCAL_MEM_FENCE);
-    const int column = ITEM % (TILE_N / 4) * 4, count = min((int)share.columns - column, 4);
-    const int rows = count > 0 ? min((int)share.rows - top, STRIP) : 0;
+    const int column = ITEM % (TILE_N / 4) * 4, count = min((int)work.columns - column, 4);
+    const int rows = count > 0 ? min((int)work.rows - top, STRIP) : 0;
     const JOIN(INDEX, 4) columns = vload4(0, tables.line_in_c + TILE_M + column);
     ROLLED for (int row = ITEM / (TILE_N / 4); row < rows; row += GROUP / (TILE_N / 4)) {
       store_sums(c + bases.c, first_c + tables.line_in_c[top + row], columns, count,
-                 alpha * memory[row * STRIP_PITCH + column / 4], beta, &epilogue, share.n + column);
+                 alpha * memory[row * STRIP_PITCH + column / 4], beta, &epilogue, work.n + column);
     }
     top += STRIP;
-  } while (top < share.rows);
+  } while (top < work.rows);
 }

@@ -1,17 +1,17 @@
 // The fragments of matrix_units.cl on NVIDIA's tensor cores, from compute capability 8. The layouts are those of
 // mma.m16n8k16 in the PTX manual.
 
-#define TEAM 32
+#define SUB_GROUP_SIZE 32
 #define SUMS 8
-#define MEMBER ((int)get_local_id(0) % TEAM)
+#define SUB_GROUP_LANE ((int)get_local_id(0) % SUB_GROUP_SIZE)
 
 // Four squares of 8x8: the two halves of the lines, for each half of k.
 typedef struct {
   uint square[4];
 } Fragment;
 
-INLINE int row_of_sum(int i) { return MEMBER / 4 + i / 2 % 2 * 8; }
-INLINE int column_of_sum(int i) { return MEMBER % 4 * 2 + i % 2 + i / 4 * 8; }
+INLINE int row_of_sum(int i) { return SUB_GROUP_LANE / 4 + i / 2 % 2 * 8; }
+INLINE int column_of_sum(int i) { return SUB_GROUP_LANE % 4 * 2 + i % 2 + i / 4 * 8; }
 
 #define LOAD_SQUARES(how, f, from)                                                          \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3},[%4];"        \
@@ -21,12 +21,12 @@ INLINE int column_of_sum(int i) { return MEMBER % 4 * 2 + i % 2 + i / 4 * 8; }
 
 // Each work-item names one row of one square.
 INLINE Fragment load_fragment(local const ushort* corner, int pitch, bool along_k) {
-  const int line = MEMBER / 8 % 2 * 8, depth = MEMBER / 16 * 8;
+  const int line = SUB_GROUP_LANE / 8 % 2 * 8, depth = SUB_GROUP_LANE / 16 * 8;
   Fragment fragment;
   if (along_k) {
-    LOAD_SQUARES("", fragment, corner + (line + MEMBER % 8) * pitch + depth);
+    LOAD_SQUARES("", fragment, corner + (line + SUB_GROUP_LANE % 8) * pitch + depth);
   } else {
-    LOAD_SQUARES(".trans", fragment, corner + (depth + MEMBER % 8) * pitch + line);
+    LOAD_SQUARES(".trans", fragment, corner + (depth + SUB_GROUP_LANE % 8) * pitch + line);
   }
   return fragment;
 }

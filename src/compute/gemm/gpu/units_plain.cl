@@ -1,16 +1,16 @@
 // The fragments of matrix_units.cl in plain OpenCL C: slow, but it lets any device test the rest.
 
-#define TEAM 32
+#define SUB_GROUP_SIZE 32
 #define SUMS 8
-#define MEMBER ((int)get_local_id(0) % TEAM)
+#define SUB_GROUP_LANE ((int)get_local_id(0) % SUB_GROUP_SIZE)
 
 typedef struct {
   local const ushort* corner;
   int line_step, depth_step;
 } Fragment;
 
-INLINE int row_of_sum(int i) { return MEMBER / 2; }
-INLINE int column_of_sum(int i) { return MEMBER % 2 * SUMS + i; }
+INLINE int row_of_sum(int i) { return SUB_GROUP_LANE / 2; }
+INLINE int column_of_sum(int i) { return SUB_GROUP_LANE % 2 * SUMS + i; }
 
 INLINE Fragment load_fragment(local const ushort* corner, int pitch, bool along_k) {
   const Fragment fragment = {corner, along_k ? pitch : 1, along_k ? 1 : pitch};

@@ -1,0 +1,41 @@
+#include "compute/attention/rope.h"
+
+#include <cmath>
+
+#include "compute/copy/copy.h"
+#include "compute/map/map.h"
+
+namespace paddle_opencl::compute {
+
+void rotate(const Target& target, const Rotation& rotation, const View& x, const View& out, bool transposed) {
+  if (out.empty()) return;
+  const int last = x.rank() - 1;
+  const int64_t rotated = rotation.cosines.shape.back();
+  const int64_t blocks = rotation.blocks > 0 ? rotation.blocks : rotated / 2;
+  require(rotated > 0 && rotated <= x.shape[last] && rotated % (2 * std::max<int64_t>(blocks, 1)) == 0,
+          "cannot rotate {} of {} features in pairs", rotated, x.shape[last]);
+  const auto half = [&](const View& view, int which) {
+    return view.with_rank(last + 1).sliced(last, 0, rotated).split(last, blocks).split(last + 1, 2).at(last + 1, which);
+  };
+  const int mine = transposed ? 1 : 0;
+  map(target, "a, b, cos_a, cos_b, sin_a, sin_b, way => a * cos_a - way * b * sin_a, b * cos_b + way * a * sin_b",
+      {half(x, 0), half(x, 1), half(rotation.cosines, 0), half(rotation.cosines, 1), half(rotation.sines, mine),
+       half(rotation.sines, 1 - mine), transposed ? -1 : 1},
+      {half(out, 0), half(out, 1)});
+  const int64_t rest = x.shape[last] - rotated;
+  copy(target, x.sliced(last, rotated, rest), out.sliced(last, rotated, rest));
+}
+
+Temporary rotation_tables(const Target& target, DType dtype, int64_t positions, int64_t features, double base) {
+  Temporary tables = target.temporary(dtype, {2, positions, features});
+  const Dims shape{positions, features};
+  // Late positions multiply the error of a frequency.
+  map(target,
+      "position, long feature, rate => angle = position * exp(CONVERT(S, feature & ~1l) * rate);"
+      "cosine(angle), sine(angle)",
+      {Operand::index_along(shape, 0), Operand::index_along(shape, 1), -std::log(base) / static_cast<double>(features)},
+      {tables.at(0, 0), tables.at(0, 1)}, target.capabilities().float64 ? DType::kFloat64 : DType::kFloat32);
+  return tables;
+}
+
+}  // namespace paddle_opencl::compute

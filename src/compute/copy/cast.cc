@@ -1,0 +1,109 @@
+#include "compute/copy/cast.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "compute/copy/copy.h"
+#include "compute/map/formulas.h"
+#include "compute/map/map.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+constexpr OpFormulas kAdd = formulas_of("add");
+
+bool emulated(const Target& target, const View& view) {
+  return view.dtype == DType::kFloat64 && !target.capabilities().float64;
+}
+
+void cast_to_emulated(const Target& target, const View& from, const View& to) {
+  Formula formula = from.dtype == DType::kUInt64 ? "x => soft_from_unsigned(x)" : "x => soft_from_signed(x)";
+  if (is_float(from.dtype)) formula = "float x => soft_from_float(x)";
+  map(target, formula, {from}, {to.bits()}, DType::kUInt64);
+}
+
+template <class Integer>
+void cast_emulated_to_integer(const Target& target, const View& from, const View& to) {
+  using Limits = std::numeric_limits<Integer>;
+  const uint64_t below = -static_cast<uint64_t>(Limits::min());
+  map(target, "x, below, above => soft_to_integer(x, below, above)", {from.bits(), below, Limits::max()}, {to});
+}
+
+void cast_from_emulated(const Target& target, const View& from, const View& to) {
+  if (to.dtype == DType::kFloat32) {
+    map(target, "x => float y = soft_to_float(x, false); y", {from.bits()}, {to});
+  } else if (is_float(to.dtype)) {
+    map(target, "x => float y = soft_to_float(x, true); y", {from.bits()}, {to});
+  } else if (to.dtype == DType::kBool) {
+    map(target, "x => x << 1", {from.bits()}, {to});
+  } else if (to.dtype == DType::kUInt64) {
+    cast_emulated_to_integer<uint64_t>(target, from, to);
+  } else if (to.dtype == DType::kInt64) {
+    cast_emulated_to_integer<int64_t>(target, from, to);
+  } else if (to.dtype == DType::kUInt32) {
+    cast_emulated_to_integer<uint32_t>(target, from, to);
+  } else {
+    cast_emulated_to_integer<int32_t>(target, from, to);
+  }
+}
+
+}  // namespace
+
+void cast(const Target& target, const View& from, const View& to) {
+  if (from.dtype == to.dtype) {
+    copy(target, from, to);
+  } else if (is_complex(from.dtype) && is_complex(to.dtype)) {
+    cast(target, from.parts(), to.parts());
+  } else if (is_complex(to.dtype)) {
+    cast(target, from, to.real());
+    zero(target, to.imaginary());
+  } else if (is_complex(from.dtype) && to.dtype == DType::kBool) {
+    map(target, "re, im => (re | im) << 1", {from.real().bits(), from.imaginary().bits()}, {to});
+  } else if (is_complex(from.dtype)) {
+    cast(target, from.real(), to);
+  } else if (emulated(target, from)) {
+    cast_from_emulated(target, from, to);
+  } else if (emulated(target, to)) {
+    cast_to_emulated(target, from, to);
+  } else {
+    map(target, "x => x", {from}, {to});
+  }
+}
+
+Temporary with_dtype(const Target& target, const View& from, DType dtype) {
+  if (from.dtype == dtype) return {from, nullptr};
+  Temporary result = target.temporary(dtype, from.shape);
+  cast(target, from, result);
+  return result;
+}
+
+Temporary conjugated(const Target& target, const View& from) {
+  if (!is_complex(from.dtype)) return {from, nullptr};
+  Temporary result = target.temporary(from.dtype, from.shape);
+  map(target, formulas_of("conj").complex, {from}, {result});
+  return result;
+}
+
+void fill_rounded(const Target& target, const View& to, double value) {
+  // Rounded to odd, as in convert.cl.
+  auto single = static_cast<float>(value);
+  if (single != value && std::bit_cast<uint32_t>(single) % 2 == 0) {
+    single = std::nextafter(single, value > single ? INFINITY : -INFINITY);
+  }
+  map(target, "value => value", {single}, {to}, DType::kFloat32);
+}
+
+void add(const Target& target, const View& x, const View& y, const View& out) {
+  if (x.dtype != out.dtype || y.dtype != out.dtype) {
+    map(target, kAdd.for_type(out.dtype), {x, y}, {out}, math_type(out.dtype));
+  } else if (is_complex(out.dtype)) {
+    add(target, x.parts(), y.parts(), out.parts());
+  } else if (emulated(target, out)) {
+    map(target, "x, y => soft_add(x, y)", {x.bits(), y.bits()}, {out.bits()});
+  } else {
+    map(target, kAdd.real, {x, y}, {out});
+  }
+}
+
+}  // namespace paddle_opencl::compute

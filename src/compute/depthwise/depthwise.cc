@@ -1,0 +1,50 @@
+#include "compute/depthwise/depthwise.h"
+
+#include "compute/copy/copy.h"
+#include "compute/depthwise/depthwise_cpu.h"
+#include "compute/depthwise/depthwise_gpu.h"
+#include "compute/window/phases.h"
+
+namespace paddle_opencl::compute::depthwise {
+
+bool applies(const Capabilities& device, const Window& window, int64_t groups, const View& filter) {
+  return filter.shape[0] == groups && filter.shape[1] == 1 &&
+         (device.cpu_style() ? is_small(window) : window.size() == 2);
+}
+
+void convolve(const Target& target, const Window& window, const View& x, const View& filter, const View& y) {
+  const View taps = filter.at(1, 0);
+  target.capabilities().cpu_style() ? depthwise_cpu(target, window, x, taps, y)
+                                    : depthwise_gpu(target, window, x, taps, y);
+}
+
+void convolve_transposed(const Target& target, const Window& window, const View& y, const View& filter, const View& x) {
+  if (target.capabilities().cpu_style()) {
+    each_phase(window, filter.at(1, 0), x, [&](const Window& backwards, const View& taps, const View& phase) {
+      taps.empty() ? zero(target, phase) : depthwise_cpu(target, backwards, y, taps, phase);
+    });
+    return;
+  }
+  // The flipped filter slides one step at a time over y, whose elements lie a stride apart.
+  Window flipped;
+  for (const auto& [taps, stride, dilation, origin] : window) {
+    flipped.push_back({.taps = taps, .dilation = dilation, .origin = -origin - (taps - 1) * dilation});
+  }
+  depthwise_gpu(target, flipped, y, filter.at(1, 0).flipped(1).flipped(2), x, {}, {window[0].stride, window[1].stride});
+}
+
+void convolve_filter_grad(const Target& target, const Window& window, const View& x, const View& dy,
+                          const View& dfilter) {
+  if (target.capabilities().cpu_style()) {
+    depthwise_cpu_filter_grad(target, window, x, dy, dfilter.at(1, 0));
+  } else {
+    depthwise_gpu_filter_grad(target, window, x, dy, dfilter.at(1, 0));
+  }
+}
+
+void max_pool(const Target& target, const Window& window, const View& x, const View& y) {
+  target.capabilities().cpu_style() ? depthwise_cpu(target, window, x, std::nullopt, y)
+                                    : depthwise_gpu(target, window, x, std::nullopt, y);
+}
+
+}  // namespace paddle_opencl::compute::depthwise

@@ -1,0 +1,29 @@
+#include "compute/depthwise/depthwise_gpu.h"
+
+#include "compute/copy/copy.h"
+#include "compute/depthwise/depthwise_gpu.cl.h"
+
+namespace paddle_opencl::compute {
+
+void depthwise_gpu(const Target& target, const Window& window, const View& x, const Output& filter, const View& y,
+                   const Epilogue& epilogue, Spread spread) {
+  Temporary repacked;
+  Output weights;
+  if (filter && has_channels_last(x) && filter->strides[0] != 1) {  // neighbours should read neighbouring weights too
+    repacked = cloned(target, filter->moved(0, 2));
+    weights = repacked.moved(2, 0).unsqueezed(0);
+  } else if (filter) {
+    weights = filter->unsqueezed(0);
+  }
+  Strips strips = plan_strips(target.capabilities(), window, spread, x, weights, y);
+  strips.variant.kernel = filter ? "depthwise" : "max_pool";
+  strips.variant.text = &source::depthwise_gpu;
+  strips.variant.maximum = !filter;
+  strips.variant.epilogue = epilogue.variant(y.moved(1, 3));
+  Arguments arguments;
+  arguments.add(x.buffer).add(weights.value_or(x).buffer).add(y.buffer).add(strips.layout);
+  epilogue.add_arguments(arguments, strips.variant.config.math);
+  strips.launch(target, strips.layout.counts.items(), arguments);
+}
+
+}  // namespace paddle_opencl::compute

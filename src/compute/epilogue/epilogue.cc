@@ -1,0 +1,93 @@
+#include "compute/epilogue/epilogue.h"
+
+#include <bit>
+
+#include "compute/copy/cast.h"
+#include "compute/core/axes.h"
+#include "compute/formula/library/maths.cl.h"
+#include "compute/map/map.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using Reach = Epilogue::Variant::Reach;
+
+std::optional<Reach> reach_of(const Operand& operand, const View& result) {
+  const View& view = operand.view;
+  if (operand.kind == Operand::Kind::kScalar && view.dtype == DType::kFloat64) return Reach::kNumber;
+  if (!operand.is_tensor() || view.dtype != result.dtype || !view.dense() || overlap(view, result)) return std::nullopt;
+  if (view.size() == 1) return Reach::kOne;
+  if (view.size() == result.size()) return Reach::kElement;
+  if (view.size() == view.shape.back()) return Reach::kChannel;
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool Epilogue::fuses_into(const View& result) const {
+  return std::ranges::all_of(operands, [&](const Operand& each) { return reach_of(each, result).has_value(); });
+}
+
+void Epilogue::apply(const Target& target, const View& sums, const View& result) const {
+  if (formula.empty()) {
+    cast(target, sums, result);
+    return;
+  }
+  Operands inputs = operands;
+  inputs.insert(0, sums);
+  map(target, formula, inputs, {result});
+}
+
+Epilogue::Variant Epilogue::variant(const View& result) const {
+  Variant found{.formula = formula};
+  for (const Operand& each : operands) found.operands.push_back(reach_of(each, result).value_or(Reach::kNumber));
+  return found;
+}
+
+void Epilogue::add_arguments(Arguments& arguments, DType math) const {
+  for (const Operand& each : operands) {
+    if (each.is_tensor()) {
+      arguments.add(each.view.buffer).add(each.view.element_offset());
+    } else if (const auto number = std::bit_cast<double>(each.view.offset); math == DType::kFloat64) {
+      arguments.add(number);
+    } else {
+      arguments.add(static_cast<float>(number));
+    }
+  }
+}
+
+std::string Epilogue::Variant::source(const KernelConfig& config) const {
+  const Syntax syntax = parse(formula.empty() ? "sum => sum" : formula);
+  std::string fields = "int unused; ";
+  std::string parameters;
+  std::string values = "0";
+  std::string body;
+  for (int i = 0; i < operands.size(); ++i) {
+    const std::string_view name = syntax.parameters.at(i + 1).name;
+    if (operands[i] == Reach::kNumber) {
+      fields += fmt::format("S operand{}; ", i);
+      parameters += fmt::format(", S operand{}", i);
+      values += fmt::format(", operand{}", i);
+      body += fmt::format("const T {} = epilogue_->operand{}; ", name, i);
+      continue;
+    }
+    constexpr auto kPlaces = std::to_array({"", ", 0", " + channel_, 1", " + at_, 1"});
+    fields += fmt::format("global const Stored_out* operand{}; ", i);
+    parameters += fmt::format(", global const Stored_out* operand{0}, long offset{0}", i);
+    values += fmt::format(", operand{0} + offset{0}", i);
+    body += fmt::format("const T {} = load_out(epilogue_->operand{}{}, count_); ", name, i,
+                        kPlaces.at(static_cast<size_t>(operands[i])));
+  }
+  for (const Step& step : syntax.steps) {
+    for (const Definition& value : step) body += fmt::format("const T {} = {}; ", value.name, value.expression);
+  }
+  // Mesa would keep a struct with padding in scratch memory.
+  return fmt::format(
+      "#define FLOATING {:d}\n{}typedef struct __attribute__((packed)) {{ {}}} Epilogue;\n"
+      "#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE {{{}}}\n"
+      "INLINE T finish(const Epilogue* epilogue_, T {}, Index at_, Index channel_, int count_) {{ {}return {}; }}\n",
+      is_float(config.math), formula.empty() ? "" : source::maths, fields, parameters, values,
+      syntax.parameters.at(0).name, body, syntax.results.at(0));
+}
+
+}  // namespace paddle_opencl::compute

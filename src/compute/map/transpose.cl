@@ -1,0 +1,76 @@
+// `to` is contiguous along axis 0 and `from` along axis 1. Tiles let both be walked in whole cache lines.
+
+typedef struct {
+  long from, to, tiles, share, rank, past_cache;
+  struct {
+    long size, from, to;
+  } axis[MAX_RANK];
+} Layout;
+
+typedef struct {
+  long from, to;
+  int size0, size1;
+} Tile;
+
+INLINE Tile find_tile(const Layout* layout, Index number) {
+  Tile tile = {layout->from, layout->to, 0, 0};
+  UNROLL for (int a = 0; a < MAX_RANK; ++a) {
+    if (a >= layout->rank) continue;
+    const Index size = layout->axis[a].size, side = a < 2 ? TILE : 1;
+    const Index steps = (size + side - 1) / side, start = number % steps * side;
+    number /= steps;
+    tile.from += start * layout->axis[a].from;
+    tile.to += start * layout->axis[a].to;
+    if (a == 0) tile.size0 = min(side, size - start);
+    if (a == 1) tile.size1 = min(side, size - start);
+  }
+  return tile;
+}
+
+KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
+  const Index from_step = layout.axis[0].from, to_step = layout.axis[1].to;
+#if CPU_STYLE
+  // Rows go in and out whole, with the next ones asked for, while their elements are transposed in the cache.
+  S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // as a TABLE, it would overflow old Mesa's stack
+#define STAGED(row, column) staged[(row) * (TILE + W) + (column)]
+  const long first = group_id() * layout.share;
+  for (long number = first; number < min(first + layout.share, layout.tiles); ++number) {
+    const Tile tile = find_tile(&layout, number);
+    ROLLED for (int i = 0; i < tile.size0; i += W) {
+      ROLLED for (int j = 0; j < tile.size1; j += W) {
+        global const S* in = from + tile.from + i * from_step + j;
+        if (i + W <= tile.size0 && j + W <= tile.size1) {
+          T rows[W];
+          UNROLL for (int r = 0; r < W; ++r) rows[r] = MOVE_IN(global, S, in + r * from_step);
+          transpose(rows);
+          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(private, S, &STAGED(j + r, i), rows[r]);
+          ROLLED for (int k = 0; k < W; ++k) PREFETCH_FAR(in - j + (W + (j + k) / (TILE / W)) * from_step + (j + k) % (TILE / W) * W);
+          continue;
+        }
+        ROLLED for (int r = 0; r < lanes_for(tile.size1 - j); ++r) {
+          ROLLED for (int l = 0; l < lanes_for(tile.size0 - i); ++l) STAGED(j + r, i + l) = in[l * from_step + r];
+        }
+      }
+    }
+    ROLLED for (int j = 0; j < tile.size1; ++j) {
+      global S* out = to + tile.to + j * to_step;
+      int i = 0;
+      ROLLED for (; i + W <= tile.size0; i += W) {
+        STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &STAGED(j, i)), layout.past_cache)
+      }
+      ROLLED for (; i < tile.size0; ++i) out[i] = STAGED(j, i);
+    }
+  }
+#else
+  local S staged TABLE(TILE, TILE + 1);  // the spare column spreads a column over all banks
+  const Tile tile = find_tile(&layout, group_id());
+  const int lane = get_local_id(0) % TILE, first = get_local_id(0) / TILE;
+  for (int i = first; i < tile.size0; i += GROUP / TILE) {
+    if (lane < tile.size1) staged[i][lane] = from[tile.from + i * from_step + lane];
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int j = first; j < tile.size1; j += GROUP / TILE) {
+    if (lane < tile.size0) to[tile.to + j * to_step + lane] = staged[lane][j];
+  }
+#endif
+}

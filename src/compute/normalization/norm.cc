@@ -1,0 +1,163 @@
+#include "compute/normalization/norm.h"
+
+#include "compute/map/map.h"
+
+// Variances take a second pass around the mean: E[x^2] - E[x]^2 cancels when the mean is large.
+
+namespace paddle_opencl::compute {
+namespace {
+
+double length_of(const Norm& norm) { return static_cast<double>(row_length(norm.x.shape, norm.axes)); }
+
+// Those along which one scale and bias serve.
+AxisSet shared_axes(const NormGradients& gradients) {
+  const Dims& shape = (gradients.scale ? gradients.scale : gradients.bias)->shape;
+  AxisSet axes;
+  for (int axis = 0; axis < shape.size(); ++axis) axes[axis] = shape[axis] == 1;
+  return axes;
+}
+
+Temporary three_per_row(const Target& target, const Norm& norm) {
+  Dims shape = reduced_shape(norm.x.shape, norm.axes);
+  shape.insert(0, 3);
+  return target.temporary(math_type(norm.x.dtype), shape);
+}
+
+Temporary from_all(const Target& target, const Peers& peers, const View& mine) {
+  Dims shape = mine.shape;
+  shape.insert(0, peers.count);
+  Temporary all = target.temporary(mine.dtype, shape);
+  peers.gather(mine, all);
+  return all;
+}
+
+}  // namespace
+
+void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
+  reduce(target,
+         "x, scale, bias, n, epsilon => total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
+         "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n",
+         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
+         {.per_element = {y}, .per_row = {mean, variance}});
+}
+
+void layer_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
+                     const NormGradients& gradients) {
+  // These go first, since dx may take the place of dy.
+  if (gradients.scale || gradients.bias) {
+    reduce(target,
+           "x, dy, mean, variance, epsilon =>"
+           "dscale = SUM(dy * (x - mean) / sqrt(variance + epsilon)), dbias = SUM(dy); dscale, dbias",
+           {norm.x, dy, moments.mean, moments.variance, norm.epsilon}, shared_axes(gradients),
+           {.per_row = {gradients.scale, gradients.bias}});
+  }
+  if (!gradients.x) return;
+  // The fma rounds the product as the sum did, so that they cancel exactly in a row of one.
+  reduce(target,
+         "x, dy, scale, mean, variance, n, epsilon => total = SUM(dy * scale), slope = SUM(dy * scale * (x - mean));"
+         "inverse = 1 / sqrt(variance + epsilon), shift = total / n, tilt = slope / (n * (variance + epsilon));"
+         "inverse * (fma(dy, scale, C(0)) - shift - (x - mean) * tilt)",
+         {norm.x, dy, norm.scale, moments.mean, moments.variance, length_of(norm), norm.epsilon}, norm.axes,
+         {.per_element = {gradients.x}});
+}
+
+void rms_norm(const Target& target, const Norm& norm, const View& y, const Output& inverse) {
+  reduce(target,
+         "x, scale, bias, n, epsilon => total = SUM(x * x); inverse = 1 / sqrt(total / n + epsilon);"
+         "x * inverse * scale + bias, inverse",
+         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
+         {.per_element = {y}, .per_row = {inverse}});
+}
+
+void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy,
+                   const NormGradients& gradients) {
+  if (gradients.scale || gradients.bias) {
+    reduce(target, "x, dy, inverse => dscale = SUM(dy * x * inverse), dbias = SUM(dy); dscale, dbias",
+           {norm.x, dy, inverse}, shared_axes(gradients), {.per_row = {gradients.scale, gradients.bias}});
+  }
+  if (!gradients.x) return;
+  reduce(target,
+         "x, dy, scale, inverse, n => slope = SUM(dy * scale * x); tilt = slope * inverse * inverse / n;"
+         "inverse * (dy * scale - x * tilt)",
+         {norm.x, dy, norm.scale, inverse, length_of(norm)}, norm.axes, {.per_element = {gradients.x}});
+}
+
+void batch_norm(const Target& target, const Norm& norm, const Moments& running, double momentum, const View& y,
+                const Moments& updated, const BatchStatistics& batch) {
+  reduce(target,
+         "x, scale, bias, old_mean, old_variance, n, epsilon, keep =>"
+         "total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
+         "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; (x - mean) * gain + bias,"
+         "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
+         {norm.x, norm.scale, norm.bias, running.mean, running.variance, length_of(norm), norm.epsilon, momentum},
+         norm.axes,
+         {.per_element = {y}, .per_row = {updated.mean, updated.variance, batch.mean, batch.inverse_deviation}});
+}
+
+void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
+                     const NormGradients& gradients) {
+  reduce(target,
+         "x, dy, scale, mean, inverse, n => total = SUM(dy), slope = SUM(dy * (x - mean));"
+         "gain = scale * inverse, shift = total / n, tilt = slope * inverse * inverse / n;"
+         "gain * (dy - shift - (x - mean) * tilt), slope * inverse, total",
+         {norm.x, dy, norm.scale, batch.mean, batch.inverse_deviation, length_of(norm)}, norm.axes,
+         {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
+}
+
+void shared_batch_norm(const Target& target, const Peers& peers, const Norm& norm, const Moments& running,
+                       double momentum, const View& y, const Moments& updated, const BatchStatistics& batch) {
+  const Temporary mine = three_per_row(target, norm);
+  reduce(
+      target,
+      "x, n => total = SUM(x); mean = divided(total, larger(n, C(1))); spread = SUM(square(x - mean)); n, mean, spread",
+      {norm.x, length_of(norm)}, norm.axes, {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
+  const Temporary all = from_all(target, peers, mine);
+  reduce(
+      target,
+      "n, part_mean, part_spread, old_mean, old_variance, epsilon, keep => count = SUM(n), total = SUM(n * part_mean);"
+      "mean = divided(total, count); spread = SUM(part_spread + n * square(part_mean - mean));"
+      "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / count * (1 - keep), mean,"
+      "1 / sqrt(spread / count + epsilon)",
+      {all.at(1, 0), all.at(1, 1), all.at(1, 2), running.mean, running.variance, norm.epsilon, momentum}, only_axis(0),
+      {.per_row = {updated.mean.unsqueezed(0), updated.variance.unsqueezed(0), batch.mean.unsqueezed(0),
+                   batch.inverse_deviation.unsqueezed(0)}});
+  map(target, "x, mean, inverse, scale, bias => (x - mean) * (inverse * scale) + bias",
+      {norm.x, batch.mean, batch.inverse_deviation, norm.scale, norm.bias}, {y});
+}
+
+void shared_batch_norm_grad(const Target& target, const Peers& peers, const Norm& norm, const BatchStatistics& batch,
+                            const View& dy, const NormGradients& gradients) {
+  const Temporary mine = three_per_row(target, norm);
+  reduce(target,
+         "x, dy, mean, inverse, n => total = SUM(dy), slope = SUM(dy * (x - mean)); n, total, slope, slope * inverse, "
+         "total",
+         {norm.x, dy, batch.mean, batch.inverse_deviation, length_of(norm)}, norm.axes,
+         {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2), gradients.scale, gradients.bias}});
+  const Temporary all = from_all(target, peers, mine);
+  reduce(target,
+         "n, a, b, inverse => count = SUM(n), total = SUM(a), slope = SUM(b); total / count, slope * inverse * inverse "
+         "/ count",
+         {all.at(1, 0), all.at(1, 1), all.at(1, 2), batch.inverse_deviation}, only_axis(0),
+         {.per_row = {mine.sliced(0, 0, 1), mine.sliced(0, 1, 1)}});
+  map(target, "x, dy, scale, mean, inverse, shift, tilt => scale * inverse * (dy - shift - (x - mean) * tilt)",
+      {norm.x, dy, norm.scale, batch.mean, batch.inverse_deviation, mine.at(0, 0), mine.at(0, 1)}, {gradients.x});
+}
+
+void frozen_batch_norm(const Target& target, const Norm& norm, const Moments& moments, const View& y) {
+  // A square root for each element would cost more than moving it.
+  const Temporary gain = target.temporary(math_type(y.dtype), moments.variance.shape);
+  map(target, "variance, scale, epsilon => scale / sqrt(variance + epsilon)",
+      {moments.variance, norm.scale, norm.epsilon}, {gain}, gain.dtype);
+  map(target, "x, mean, gain, bias => (x - mean) * gain + bias", {norm.x, moments.mean, gain, norm.bias}, {y});
+}
+
+void frozen_batch_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
+                            const NormGradients& gradients) {
+  reduce(target,
+         "x, dy, scale, mean, variance, epsilon => total = SUM(dy), slope = SUM(dy * (x - mean));"
+         "inverse = 1 / sqrt(variance + epsilon); dy * scale * inverse, slope * inverse, total",
+         {norm.x, dy, norm.scale, moments.mean, moments.variance, norm.epsilon}, norm.axes,
+         {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,181 @@
+#include "compute/pooling/pool.h"
+
+#include "compute/copy/cast.h"
+#include "compute/copy/copy.h"
+#include "compute/core/config.h"
+#include "compute/depthwise/depthwise.h"
+#include "compute/formula/library/maths.cl.h"
+#include "compute/index/selection.h"
+#include "compute/map/map.h"
+#include "compute/pooling/pool.cl.h"
+#include "compute/reduce/reduce.h"
+#include "compute/window/patches.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using Boxes = Pooling::Boxes;
+using Combine = Pooling::Combine;
+
+// One output costs about this many element steps, beside its box.
+constexpr int64_t kCostPerOutput = 8;
+
+struct PoolVariant {
+  KernelConfig config;
+  DType input;
+  DType output;
+  Boxes boxes;
+  Combine combine;
+  bool gradient;
+  bool positions;
+  friend auto operator<=>(const PoolVariant&, const PoolVariant&) = default;
+
+  Source source() const {
+    return {.kernel_name = "pool",
+            .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS "
+                                "{:d}\n#define FLOATING {:d}\n{}{}",
+                                prelude(config, input, output), static_cast<int>(boxes), static_cast<int>(combine),
+                                gradient, positions, is_float(config.math), source::maths, source::pool)};
+  }
+};
+
+// As in pool.cl. Missing spatial axes are leading ones of size 1.
+struct Layout {
+  struct Tensor {
+    int64_t offset = 0, batch = 0, channel = 0;
+    std::array<int64_t, 3> spatial{};
+  };
+  struct Extent {
+    int64_t inputs = 1, outputs = 1, taps = 1, stride = 1, origin = 0;
+    float ratio = 0, unused = 0;
+  };
+  Tensor x, y, dy, result;
+  std::array<Extent, 3> axes;
+  int64_t channels = 0, channels_last = 0, tasks = 0, share = 1;
+};
+
+Layout::Tensor tensor(const View& view) {
+  Layout::Tensor result{.offset = view.element_offset(), .batch = view.strides[0], .channel = view.strides[1]};
+  std::copy_backward(view.strides.begin() + 2, view.strides.end(), result.spatial.end());
+  return result;
+}
+
+// Whether each channel becomes a single value, which the reduce engine does best.
+bool whole_image(const Pooling& form, const View& y) {
+  return form.boxes == Boxes::kAdaptive && y.size() == y.shape[0] * y.shape[1];
+}
+
+void launch(const Target& target, const Pooling& form, const View& x, const View& y, const Output& dy,
+            const View& result) {
+  Layout layout{.x = tensor(x), .y = tensor(y), .dy = tensor(dy.value_or(y)), .result = tensor(result)};
+  for (int i = 0; i + 2 < x.rank(); ++i) {
+    const WindowAxis along = form.boxes == Boxes::kSliding ? form.window[i] : WindowAxis{};
+    layout.axes[5 - x.rank() + i] = {.inputs = x.shape[2 + i],
+                                     .outputs = y.shape[2 + i],
+                                     .taps = along.taps,
+                                     .stride = along.stride,
+                                     .origin = along.origin,
+                                     .ratio = form.ratios[i]};
+  }
+  layout.channels = x.shape[1];
+  layout.channels_last = result.strides[1] < result.strides.back() ? 1 : 0;
+  const KernelConfig config = config_for(target.capabilities(), math_type(x.dtype), std::max(reach_of(x), reach_of(y)));
+  layout.tasks = result.size();
+  if (config.cpu_style()) {  // a task is a whole channel of the gradient, or a row of the output
+    layout.tasks = dy ? x.shape[0] * x.shape[1] : y.size() / y.shape.back();
+    layout.share = ceil_div(layout.tasks, cpu_groups(target.capabilities(), x.size() + kCostPerOutput * y.size()));
+  }
+  const PoolVariant variant{.config = config,
+                            .input = x.dtype,
+                            .output = result.dtype,
+                            .boxes = form.boxes,
+                            .combine = form.combine,
+                            .gradient = dy.has_value(),
+                            .positions = form.combine == Combine::kMax && result.dtype == DType::kInt32};
+  target.launch(variant, {.groups = ceil_div(layout.tasks, layout.share * config.group), .group_size = config.group},
+                Arguments().add(x.buffer).add(y.buffer).add(dy.value_or(y).buffer).add(result.buffer).add(layout));
+}
+
+// The kernel above takes one element at a time. With the channels last, the next two move whole vectors of them.
+bool channels_last(const View& x) { return x.strides[1] == 1 && x.shape[1] >= 8; }
+
+void pick_pixels(const Target& target, const Pooling& form, const View& x, const View& y) {
+  const int rank = x.rank() - 2;
+  std::array<Temporary, 3> owners;
+  FixedVector<View, 3> indices;
+  for (int i = 0; i < rank; ++i) {
+    Dims shape = Dims::filled(rank, 1);
+    shape[i] = y.shape[2 + i];
+    indices.push_back(owners.at(i) = target.temporary(DType::kInt64, shape));
+    map(target, "o, ratio, shift, long last => at = o * ratio; long i = min(CONVERT(long, at + shift), last); i",
+        {Operand::index_along(shape, i), form.ratios.at(i), form.boxes == Boxes::kRound ? 0.5 : 0.0,
+         x.shape[2 + i] - 1},
+        {indices[i]}, DType::kFloat32);
+  }
+  gather(target, select_block(target, x, 2, {indices.begin(), indices.end()}), y);
+}
+
+bool stays_inside(const Window& window, const View& x, const View& y) {
+  for (int i = 0; i < window.size(); ++i) {
+    if (window[i].origin != 0 || (y.shape[2 + i] - 1) * window[i].stride + window[i].taps > x.shape[2 + i])
+      return false;
+  }
+  return true;
+}
+
+void mean_along(const Target& target, const View& x, AxisSet axes, const View& y) {
+  reduce(target, "x, n => total = SUM(x); divided(total, n)", {x, static_cast<double>(row_length(x.shape, axes))}, axes,
+         {.per_row = {y}});
+}
+
+}  // namespace
+
+void pool(const Target& target, const Pooling& form, const View& x, const View& y) {
+  if (y.empty()) return;
+  const AxisSet spatial = axes_from(2, x.rank());
+  if (x.empty()) {
+    map(target, "value => value", {std::numeric_limits<double>::quiet_NaN()}, {y}, math_type(y.dtype));
+  } else if (whole_image(form, y) && form.combine == Combine::kMax) {
+    reduce(target, "x => top = MAX(x); top", {x}, spatial, {.per_row = {y}});
+  } else if (whole_image(form, y)) {
+    mean_along(target, x, spatial, y);
+  } else if (channels_last(x) && (form.boxes == Boxes::kFloor || form.boxes == Boxes::kRound)) {
+    pick_pixels(target, form, x, y);
+  } else if (channels_last(x) && form.boxes == Boxes::kSliding && form.combine != Combine::kMax &&
+             stays_inside(form.window, x, y)) {
+    const Temporary boxes = patches(target, x, y, form.window);
+    const AxisSet taps = axes_from(x.rank(), boxes.rank());
+    View means = y;
+    while (means.rank() < boxes.rank()) means = means.unsqueezed(means.rank());
+    mean_along(target, boxes, taps, means);
+  } else if (form.boxes == Boxes::kSliding && form.combine == Combine::kMax && depthwise::is_small(form.window)) {
+    depthwise::max_pool(target, form.window, x, y);
+  } else {
+    launch(target, form, x, y, std::nullopt, y);
+  }
+}
+
+void pool_positions(const Target& target, const Pooling& form, const View& x, const View& y, const View& positions) {
+  if (!x.empty() && !y.empty()) launch(target, form, x, y, std::nullopt, positions);
+}
+
+void pool_grad(const Target& target, const Pooling& form, const View& x, const View& y, const View& dy,
+               const View& dx) {
+  if (dx.empty() || dy.empty()) {
+    zero(target, dx);
+  } else if (whole_image(form, dy) && form.combine != Combine::kMax) {
+    map(target, "dy, n => dy / n", {dy, static_cast<double>(row_length(dx.shape, axes_from(2, dx.rank())))}, {dx});
+  } else if (!target.capabilities().cpu_style()) {
+    launch(target, form, x, y, dy, dx);
+  } else if (dx.dtype == math_type(dx.dtype)) {
+    zero(target, dx);
+    launch(target, form, x, y, dy, dx);
+  } else {  // the CPU style adds to dx, which must not round in between
+    const Temporary sums = target.temporary_like(dx, math_type(dx.dtype), dx.shape);
+    zero(target, sums);
+    launch(target, form, x, y, dy, sums);
+    cast(target, sums, dx);
+  }
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,61 @@
+#include "compute/ranking/argsort.h"
+
+#include "compute/index/selection.h"
+#include "compute/map/map.h"
+#include "compute/sort/sort.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+constexpr int kHalfWord = 32;
+
+// The bits of infinity, which NaNs exceed. Integers have none.
+uint64_t infinity_bits(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16:
+      return 0x7c00;
+    case DType::kBFloat16:
+      return 0x7f80;
+    case DType::kFloat32:
+      return 0x7f800000;
+    case DType::kFloat64:
+      return 0x7ff0000000000000;
+    default:
+      require(dtype <= DType::kInt64, "{} has no order", info(dtype).name);
+      return 0;
+  }
+}
+
+// The order of the last axis by one half of each element's bits, once those are turned to compare as unsigned numbers.
+Temporary order_by_half(const Target& target, const View& x, bool descending, int shift) {
+  const int bits = 8 * size_of(x.dtype);
+  const bool is_signed = info(x.dtype).name.front() != 'u';
+  Temporary words = target.temporary(DType::kUInt64, {x.size() / x.shape.back(), x.shape.back()});
+  map(target,
+      "x, sign, infinity, flip, shift, i => size = x & (sign - 1);"
+      "real = where(size > infinity, sign + infinity + 1, where((x & sign) != 0, sign - size, sign + size));"
+      "(where(infinity == 0, x ^ sign, real) ^ flip) >> shift << 32 | i",
+      {x.bits(), is_signed ? uint64_t{1} << (bits - 1) : 0, infinity_bits(x.dtype),
+       descending ? UINT64_MAX >> (64 - bits) : 0, shift, Operand::index_along(x.shape, x.rank() - 1)},
+      {words.reshaped(x.shape)}, DType::kUInt64);
+  sort_words(target, words, kHalfWord, kHalfWord + std::min(bits, kHalfWord));
+  map(target, "word => word & 0xffffffff", {words}, {words});
+  return {words.reshaped(x.shape).retyped(DType::kInt64), words.owner};
+}
+
+}  // namespace
+
+Temporary argsort(const Target& target, const View& x, int axis, bool descending) {
+  if (x.empty()) return target.temporary(DType::kInt64, x.shape);
+  if (x.shape[axis] >> kHalfWord != 0) fail(ErrorKind::kUnsupported, "cannot sort an axis of 2^32 elements or more");
+  const int last = x.rank() - 1;
+  const View rows = x.moved(axis, last);
+  Temporary order = order_by_half(target, rows, descending, 0);
+  if (8 * size_of(x.dtype) > kHalfWord) {
+    order = take_along_last(target, order,
+                            order_by_half(target, take_along_last(target, rows, order), descending, kHalfWord));
+  }
+  return {order.moved(last, axis), order.owner};
+}
+
+}  // namespace paddle_opencl::compute

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compute/core/target.h"
+
+namespace paddle_opencl::compute {
+
+// The int64 positions that sort x along an axis, in a view of x's shape. Equal elements keep their order. As in
+// NumPy, NaN is the largest number and the two zeros are equal.
+Temporary argsort(const Target& target, const View& x, int axis, bool descending = false);
+
+}  // namespace paddle_opencl::compute

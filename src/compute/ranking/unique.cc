@@ -1,0 +1,66 @@
+#include "compute/ranking/unique.h"
+
+#include "compute/copy/copy.h"
+#include "compute/index/scatter.h"
+#include "compute/map/map.h"
+#include "compute/ranking/argsort.h"
+#include "compute/scan/scan.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Of each row of a matrix.
+struct Ranking {
+  Temporary order;
+  Temporary is_new;  // whether each element, in that order, differs from the one before
+  Temporary ranks;   // how many distinct values are smaller than each element
+};
+
+Ranking rank_rows(const Target& target, const View& x) {
+  Ranking result{.order = argsort(target, x, 1),
+                 .is_new = target.temporary(DType::kBool, x.shape),
+                 .ranks = target.temporary(DType::kInt64, x.shape)};
+  const Temporary sorted = take_along_last(target, x, result.order);
+  const auto from = [&](const View& view, int64_t first) { return view.sliced(1, first, x.shape[1] - 1); };
+  map(target, "one => one", {1}, {result.is_new.sliced(1, 0, 1)});
+  map(target, "x, y => x != y", {from(sorted, 0), from(sorted, 1)}, {from(result.is_new, 1)});
+  const Temporary counted = target.temporary(DType::kInt64, x.shape);
+  scan(target, {}, result.is_new.around(1), counted.around(1));
+  map(target, "count => count - 1", {counted}, {counted});
+  scatter(target, select_along(target, result.ranks, 1, result.order), counted, {.distinct = true});
+  return result;
+}
+
+}  // namespace
+
+Distinct distinct_columns(const Target& target, const View& matrix) {
+  const int64_t rows = matrix.shape[0];
+  const int64_t columns = matrix.shape[1];
+  if (columns == 0) {
+    const Temporary nothing = target.temporary(DType::kInt64, {0});
+    return {.first = nothing, .counts = nothing, .inverse = nothing};
+  }
+  if (rows != 1) {  // the ranks within two rows make one row that sorts the same way
+    const Temporary joined = target.temporary(DType::kInt64, {std::max<int64_t>(ceil_div(rows, 2), 1), columns});
+    zero(target, joined);
+    if (rows > 0) {
+      const Temporary ranks = rank_rows(target, matrix).ranks;
+      copy(target, ranks.sliced(0, 0, joined.shape[0], 2), joined);
+      const View paired = joined.sliced(0, 0, rows / 2);
+      map(target, "upper, lower, n => upper * n + lower", {paired, ranks.sliced(0, 1, rows / 2, 2), columns}, {paired});
+    }
+    return distinct_columns(target, joined);
+  }
+  const Ranking ranking = rank_rows(target, matrix);
+  const Temporary starts = nonzero_positions(target, ranking.is_new);
+  const int64_t found = starts.size();
+  const Temporary counts = target.temporary(DType::kInt64, {found});
+  map(target, "n => n", {columns}, {counts.sliced(0, found - 1, 1)});
+  copy(target, starts.sliced(0, 1, found - 1), counts.sliced(0, 0, found - 1));
+  map(target, "end, start => end - start", {counts, starts}, {counts});
+  return {.first = take_along_last(target, ranking.order.at(0, 0), starts),
+          .counts = counts,
+          .inverse = {ranking.ranks.at(0, 0), ranking.ranks.owner}};
+}
+
+}  // namespace paddle_opencl::compute

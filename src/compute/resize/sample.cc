@@ -1,0 +1,78 @@
+#include "compute/resize/sample.h"
+
+#include "compute/index/scatter.h"
+#include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Each linear coordinate has one bit of a corner's number, which says whether the corner lies above it.
+int64_t corner_bit(const Sampler::Coordinates& coordinates, int index) {
+  return int64_t{1} << std::count_if(coordinates.begin(), coordinates.begin() + index,
+                                     [](const auto& each) { return !each.nearest; });
+}
+
+Operand corner_numbers(const Sampler::Coordinates& coordinates) {
+  Dims shape = Dims::filled(coordinates[0].at.rank() + 1, 1);
+  shape[0] = corner_bit(coordinates, coordinates.size());
+  return Operand::index_along(shape, 0);
+}
+
+}  // namespace
+
+Sampler::Sampler(const Target& target, const View& x, const Coordinates& coordinates, const Operand& factor)
+    : target_(target), x_(x), coordinates_(coordinates), factor_(factor) {
+  const Operand corner = corner_numbers(coordinates);
+  const int free_axes = x.rank() - coordinates.size();
+  std::array<Temporary, 3> indices;
+  FixedVector<Subscript, 3> subscripts;
+  for (int i = 0; i < coordinates.size(); ++i) {
+    const auto& [at, nearest] = coordinates[i];
+    const View& index = indices.at(i) = target.temporary(DType::kInt64, broadcast_shapes(corner.view.shape, at.shape));
+    map(target,
+        "at, size, long corner, long bit => i = where(mask(bit == 0), rint(at), floor(at) + number(mask((corner & bit) "
+        "!= 0)));"
+        "where((i >= 0) & (i < size), i, -1)",
+        {at, x.shape[free_axes + i], corner, nearest ? 0 : corner_bit(coordinates, i)}, {index});
+    subscripts.push_back({.index = index, .size = x.shape[free_axes + i], .stride = x.strides[free_axes + i]});
+  }
+  View base = x;
+  base.shape = {x.shape.begin(), x.shape.begin() + free_axes};
+  base.strides = {x.strides.begin(), x.strides.begin() + free_axes};
+  corners_ = select(target, base.unsqueezed(0), subscripts, Negative::kSelectsNothing);
+}
+
+Temporary Sampler::weights(int sloped, const Operand& factor) const {
+  Temporary result = target_.temporary(math_type(x_.dtype), corners_.keys.shape);
+  map(target_, "factor => factor", {factor}, {result}, result.dtype);
+  for (int i = 0; i < coordinates_.size(); ++i) {
+    const auto& [at, nearest] = coordinates_[i];
+    if (nearest && i != sloped) continue;
+    map(target_,
+        "weight, at, long corner, long bit, sloped => above = number(mask((corner & bit) != 0));"
+        "share = where(isfinite(at), where(above != 0, at - floor(at), 1 - (at - floor(at))), 0);"
+        "where(mask(bit == 0), 0, weight * where(sloped != 0, 2 * above - 1, share))",
+        {result, at, corner_numbers(coordinates_), nearest ? 0 : corner_bit(coordinates_, i), i == sloped}, {result});
+  }
+  return result;
+}
+
+void Sampler::sample(const View& y) const { gather_weighted(target_, corners_, weights(-1, factor_), y.unsqueezed(0)); }
+
+void Sampler::add_gradient(const View& dy, const View& dx) const {
+  const Temporary factors = weights(-1, factor_);
+  scatter(target_, corners_.moved(x_, dx), dy, {.merge = Merge::kSum, .weights = factors});
+}
+
+void Sampler::point_gradients(const View& dy, const FixedVector<Output, 4>& gradients) const {
+  static const Term weighted("pull, weight => pull * weight");
+  const Temporary pulls = target_.temporary(math_type(x_.dtype), corners_.keys.shape);
+  gather_weighted(target_, corners_, dy, pulls);
+  for (int i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i]) continue;
+    sum_to(target_, weighted, {pulls, weights(i, i < coordinates_.size() ? factor_ : Operand(1.0))}, *gradients[i]);
+  }
+}
+
+}  // namespace paddle_opencl::compute
