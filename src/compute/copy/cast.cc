@@ -32,9 +32,9 @@ void cast_emulated_to_integer(const Target& target, const View& from, const View
 
 void cast_from_emulated(const Target& target, const View& from, const View& to) {
   if (to.dtype == DType::kFloat32) {
-    map(target, "x => float y = soft_to_float(x, false); y", {from.bits()}, {to});
+    map(target, "x => soft_to_float(x, false)", {from.bits()}, {to});
   } else if (is_float(to.dtype)) {
-    map(target, "x => float y = soft_to_float(x, true); y", {from.bits()}, {to});
+    map(target, "x => soft_to_float(x, true)", {from.bits()}, {to});
   } else if (to.dtype == DType::kBool) {
     map(target, "x => x << 1", {from.bits()}, {to});
   } else if (to.dtype == DType::kUInt64) {

@@ -50,9 +50,11 @@ int64_t cpu_groups(const Capabilities& device, int64_t cost) {
 }
 
 std::string prelude(const KernelConfig& config) {
-  return fmt::format("#define CPU_STYLE {:d}\n#define S {}\n#define W {}\n#define GROUP {}\ntypedef {} Index;\n{}{}",
-                     config.cpu_style(), info(config.math).opencl, config.width, config.group,
-                     config.index32 ? "int" : "long", source::prelude, source::convert);
+  return fmt::format(
+      "#define CPU_STYLE {:d}\n#define FLOATING {:d}\n#define S {}\n#define W {}\n#define GROUP {}\ntypedef {} "
+      "Index;\n{}{}",
+      config.cpu_style(), is_float(config.math), info(config.math).opencl, config.width, config.group,
+      config.index32 ? "int" : "long", source::prelude, source::convert);
 }
 
 std::string prelude(const KernelConfig& config, DType input, DType output) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace paddle_opencl::compute {
@@ -54,6 +55,12 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
 });
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
+constexpr std::optional<DType> dtype_named(std::string_view name) {
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (kDTypes[i].name == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
 constexpr int size_of(DType dtype) { return info(dtype).size; }
 constexpr DType math_type(DType dtype) { return info(dtype).math; }
 constexpr bool is_complex(DType dtype) { return dtype >= DType::kComplex64; }

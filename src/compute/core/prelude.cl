@@ -1,4 +1,5 @@
 // The start of every program. The host defines CPU_STYLE, GROUP, Index, and S and W: the lanes of the vector type T.
+// FLOATING tells whether those are floats.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -4,7 +4,7 @@
 
 #include "compute/copy/cast.h"
 #include "compute/core/axes.h"
-#include "compute/formula/library/maths.cl.h"
+#include "compute/formula/emitter.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
@@ -20,6 +20,12 @@ std::optional<Reach> reach_of(const Operand& operand, const View& result) {
   if (view.size() == result.size()) return Reach::kElement;
   if (view.size() == view.shape.back()) return Reach::kChannel;
   return std::nullopt;
+}
+
+std::string load(Reach reach, int operand) {
+  if (reach == Reach::kNumber) return fmt::format("(T)(epilogue_->operand{})", operand);
+  constexpr auto kPlaces = std::to_array({"", ", 0", " + channel_, 1", " + at_, 1"});
+  return fmt::format("load_out(epilogue_->operand{}{}, count_)", operand, kPlaces.at(static_cast<size_t>(reach)));
 }
 
 }  // namespace
@@ -57,37 +63,36 @@ void Epilogue::add_arguments(Arguments& arguments, DType math) const {
 }
 
 std::string Epilogue::Variant::source(const KernelConfig& config) const {
-  const Syntax syntax = parse(formula.empty() ? "sum => sum" : formula);
   std::string fields = "int unused; ";
   std::string parameters;
   std::string values = "0";
-  std::string body;
   for (int i = 0; i < operands.size(); ++i) {
-    const std::string_view name = syntax.parameters.at(i + 1).name;
     if (operands[i] == Reach::kNumber) {
       fields += fmt::format("S operand{}; ", i);
       parameters += fmt::format(", S operand{}", i);
       values += fmt::format(", operand{}", i);
-      body += fmt::format("const T {} = epilogue_->operand{}; ", name, i);
-      continue;
+    } else {
+      fields += fmt::format("global const Stored_out* operand{}; ", i);
+      parameters += fmt::format(", global const Stored_out* operand{0}, long offset{0}", i);
+      values += fmt::format(", operand{0} + offset{0}", i);
     }
-    constexpr auto kPlaces = std::to_array({"", ", 0", " + channel_, 1", " + at_, 1"});
-    fields += fmt::format("global const Stored_out* operand{}; ", i);
-    parameters += fmt::format(", global const Stored_out* operand{0}, long offset{0}", i);
-    values += fmt::format(", operand{0} + offset{0}", i);
-    body += fmt::format("const T {} = load_out(epilogue_->operand{}{}, count_); ", name, i,
-                        kPlaces.at(static_cast<size_t>(operands[i])));
   }
-  for (const Step& step : syntax.steps) {
-    for (const Definition& value : step) body += fmt::format("const T {} = {}; ", value.name, value.expression);
-  }
+  const Emitter emitter(formula.empty() ? "sum => sum" : formula, config.math, [&](int parameter) {
+    return Emitter::Loaded{.code = parameter == 0 ? "sum_" : load(operands[parameter - 1], parameter - 1),
+                           .dtype = config.math};
+  });
+  const Tree& tree = emitter.tree();
+  require(tree.parameter_count == operands.size() + 1 && tree.results.size() == 1,
+          "the formula '{}' does not make one value of a sum and {} operands", tree.text, operands.size());
+  const Node& result = *tree.results[0];
+  emitter.require_storable(result, config.math);
   // Mesa would keep a struct with padding in scratch memory.
   return fmt::format(
-      "#define FLOATING {:d}\n{}typedef struct __attribute__((packed)) {{ {}}} Epilogue;\n"
-      "#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE {{{}}}\n"
-      "INLINE T finish(const Epilogue* epilogue_, T {}, Index at_, Index channel_, int count_) {{ {}return {}; }}\n",
-      is_float(config.math), formula.empty() ? "" : source::maths, fields, parameters, values,
-      syntax.parameters.at(0).name, body, syntax.results.at(0));
+      "{}typedef struct __attribute__((packed)) {{ {}}} Epilogue;\n#define EPILOGUE_PARAMETERS {}\n#define EPILOGUE "
+      "{{{}}}\n"
+      "INLINE T finish(const Epilogue* epilogue_, T sum_, Index at_, Index channel_, int count_) {{ {}return {}; }}\n",
+      formula.empty() ? "" : emitter.libraries(), fields, parameters, values, emitter.body(tree.results),
+      converted(emitter.lanes_of(result.type), config.math, emitter.expression(result)));
 }
 
 }  // namespace paddle_opencl::compute

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compute/core/program.h"
+#include "compute/formula/formula.h"
 #include "compute/formula/operand.h"
-#include "compute/formula/syntax.h"
 
 namespace paddle_opencl::compute {
 

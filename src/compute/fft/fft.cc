@@ -13,7 +13,7 @@ namespace {
 // A pass costs its radix in products for each element.
 constexpr int64_t kUsualRadix = 16;
 constexpr int64_t kLargestRadix = 127;
-constexpr Formula kMultiply = formulas_of("multiply").complex;
+constexpr std::string_view kMultiply = formulas_of("multiply").complex;
 
 // 0 if all prime factors are too large.
 int64_t radix_for(int64_t length) {
@@ -58,7 +58,8 @@ Temporary bluestein(const Target& target, const View& x, int sign) {
   const auto head = [&](const View& view) { return view.sliced(1, 0, length); };
   Temporary signal = target.temporary(x.dtype, {x.shape[0], padded, x.shape[2]});
   zero(target, signal);
-  constexpr Formula kDechirp = "complex z, complex chirp, scale => complex_scale(complex_chain(z, chirp), scale)";
+  constexpr std::string_view kDechirp =
+      "complex z, complex chirp, scale => complex_scale(complex_chain(z, chirp), scale)";
   map(target, kDechirp, {x, head(chirp), 1.0}, {head(signal)});
   signal = fft(target, signal, 1, true);
   map(target, kMultiply, {signal, fft(target, chirp, 1, true)}, {signal});

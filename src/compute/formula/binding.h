@@ -2,8 +2,8 @@
 
 #include "compute/core/config.h"
 #include "compute/core/target.h"
+#include "compute/formula/formula.h"
 #include "compute/formula/operand.h"
-#include "compute/formula/syntax.h"
 
 namespace paddle_opencl::compute {
 

@@ -1,61 +1,50 @@
 #include "compute/formula/composer.h"
 
-#include <fmt/ranges.h>
-
 #include <map>
 #include <mutex>
-#include <regex>
-#include <set>
 
+#include "compute/formula/substitution.h"
 #include "device/error.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-using Names = std::map<std::string, std::string, std::less<>>;
+const Expr& only_result(const Tree& tree) {
+  require(tree.results.size() == 1, "the formula '{}' has {} results, not one", tree.text, tree.results.size());
+  return tree.results[0];
+}
 
-std::string renamed(std::string_view expression, const Names& names) {
-  static const std::regex pieces(R"([\w.]+|[^\w.]+)");
-  std::string text;
-  for (std::cregex_iterator piece(expression.begin(), expression.end(), pieces), end; piece != end; ++piece) {
-    const auto found = names.find(piece->str());
-    text += found != names.end() ? found->second : piece->str();
-  }
-  return text;
+// A step would be computed once for each row, so those of the term go into the sum.
+Tree sum_of(const Tree& term) {
+  TreeBuilder builder(term.text);
+  Substitution inlined(builder, term, copy_parameters(builder, term), Substitution::Steps::kInlined);
+  return builder.finish(
+      {builder.define({.name = "total", .value = inlined(only_result(term)), .combiner = "SUM", .pass = 0})});
 }
 
 }  // namespace
 
-Composer::Value Composer::input() { return parameters_.emplace_back(fmt::format("in{}", parameters_.size())); }
-
-Composer::Value Composer::apply(Formula formula, const std::vector<Value>& arguments) {
-  const Syntax syntax = parse(formula);
-  require(syntax.parameters.size() == arguments.size() && syntax.results.size() == 1,
-          "the formula '{}' does not make one value of {}", formula, arguments.size());
-  Names names;
-  for (size_t i = 0; i < arguments.size(); ++i) names.emplace(syntax.parameters[i].name, arguments[i]);
-  const auto define = [&](std::string_view expression) {
-    Value name = fmt::format("step{}", steps_.size());
-    steps_.push_back(fmt::format("{} = {}; ", name, renamed(expression, names)));
-    return name;
-  };
-  for (const Step& step : syntax.steps) {
-    for (const Definition& value : step) names.emplace(value.name, define(value.expression));
+Expr Composer::apply(Formula formula, const std::vector<Expr>& arguments, std::optional<DType> stored) {
+  const Tree& tree = formula.tree();
+  Substitution substituted(builder_, tree, arguments);
+  // Even a step that nothing uses may check an index.
+  for (int i = tree.parameter_count; i < std::ssize(tree.variables); ++i) substituted.variable(i);
+  Expr value = substituted(only_result(tree));
+  if (stored) {
+    require(is_float(*stored), "a step cannot be rounded to {}", info(*stored).name);
+    value = builder_.make(
+        {.kind = Node::Kind::kRounding, .text = info(*stored).name, .operands = {value}, .place = value->place});
   }
-  return define(syntax.results[0]);
+  return builder_.define({.name = "step", .value = value});
 }
 
-Formula Composer::finish(const std::vector<Value>& results) const {
-  return lasting(
-      fmt::format("{} => {}{}", fmt::join(parameters_, ", "), fmt::join(steps_, ""), fmt::join(results, ", ")));
-}
-
-Formula lasting(std::string_view text) {
+Formula summed(Formula term) {
   static auto& mutex = *new std::mutex;
-  static auto& texts = *new std::set<std::string, std::less<>>;
+  static auto& sums = *new std::map<Formula, Formula>;
   const std::scoped_lock lock(mutex);
-  const auto found = texts.find(text);
-  return *(found != texts.end() ? found : texts.emplace(text).first);
+  Formula& sum = sums[term];
+  if (sum.empty()) sum = Formula(sum_of(term.tree()));
+  return sum;
 }
 
 }  // namespace paddle_opencl::compute

@@ -1,29 +1,25 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "compute/formula/syntax.h"
+#include "compute/formula/builder.h"
+#include "compute/formula/formula.h"
 
 namespace paddle_opencl::compute {
 
-// Joins elementwise formulas on T into one. Values are known by the names that these methods return.
+// Joins elementwise formulas into one, by substitution.
 class Composer {
  public:
-  using Value = std::string;
-
-  // The next parameter.
-  Value input();
-  // `formula` has one result.
-  Value apply(Formula formula, const std::vector<Value>& arguments);
-  Formula finish(const std::vector<Value>& results) const;
+  // The next parameter. All come before the first apply().
+  Expr input(const Type& type = {}) { return builder_.parameter("input", type); }
+  // `formula` has one result, which is rounded to its type. With `stored` it is rounded to that dtype too, and then has
+  // the bits that a launch of its own would have stored.
+  Expr apply(Formula formula, const std::vector<Expr>& arguments, std::optional<DType> stored = std::nullopt);
+  Formula finish(const std::vector<Expr>& results) { return Formula(builder_.finish(results)); }
 
  private:
-  std::vector<Value> parameters_;
-  std::vector<std::string> steps_;
+  TreeBuilder builder_{"(composed)"};
 };
 
-// A copy that lasts as long as the process.
-Formula lasting(std::string_view text);
+// The sum of an elementwise formula's one result over each row. After the first time it is only looked up.
+Formula summed(Formula term);
 
 }  // namespace paddle_opencl::compute

@@ -67,9 +67,10 @@ Slopes assignment_slopes(const Target& target, const Exchange& exchange, const D
 
 // Zeros are counted and left out of the product, so that nothing is divided by them.
 Slopes product_slopes(const Exchange& exchange, const View& old, const View& values) {
-  constexpr Formula kIsZero = "x => number(x == 0)";
-  constexpr Formula kNonzero = "x => where(x == 0, 1, x)";
-  constexpr Formula kOthers = "x, zeros, product => where(zeros > number(x == 0), 0, product / where(x == 0, 1, x))";
+  constexpr std::string_view kIsZero = "x => number(x == 0)";
+  constexpr std::string_view kNonzero = "x => where(x == 0, 1, x)";
+  constexpr std::string_view kOthers =
+      "x, zeros, product => where(zeros > number(x == 0), 0, product / where(x == 0, 1, x))";
   const Temporary zeros =
       exchange.merged(Merge::kSum, exchange.mapped(kIsZero, {old}), exchange.mapped(kIsZero, {values}));
   const Temporary product =
@@ -80,7 +81,7 @@ Slopes product_slopes(const Exchange& exchange, const View& old, const View& val
 
 // Those that `count` share a place's gradient evenly.
 Slopes shared_slopes(const Exchange& exchange, const View& old_counts, const View& values_count) {
-  constexpr Formula kShare = "counts, total => where(counts == 0, 0, 1 / larger(total, C(1)))";
+  constexpr std::string_view kShare = "counts, total => where(counts == 0, 0, 1 / larger(total, C(1)))";
   const Temporary total = exchange.merged(Merge::kSum, old_counts, values_count);
   return {.old = exchange.mapped(kShare, {old_counts, total}),
           .values = exchange.mapped(kShare, {values_count, exchange.picked(total)})};
@@ -116,7 +117,7 @@ void scatter_reduce_grad(const Target& target, const ScatterReduce& form, const 
   } else if (form.kind == Kind::kProduct) {
     slopes = product_slopes(exchange, form.with_old ? x : one, values);
   } else if (form.kind != Kind::kSum) {
-    constexpr Formula kAttains = "x, y, counts => number(x == y) * counts";
+    constexpr std::string_view kAttains = "x, y, counts => number(x == y) * counts";
     slopes = shared_slopes(exchange, exchange.mapped(kAttains, {x, y, form.with_old}),
                            exchange.mapped(kAttains, {values, exchange.picked(y), 1}));
   }

@@ -135,8 +135,8 @@ void gather_weighted(const Target& target, const Selection& from, const View& we
     return;
   }
   // The first operand, which is never read, has the walk follow the result's order.
-  static const Term term("order, long key, x, weight => weighted(x, weight)");
-  sum_to(target, term, {to.broadcast_to(shape), from.keys, Operand::indexed(from.base), weights}, to);
+  sum_to(target, "order, long key, x, weight => weighted(x, weight)",
+         {to.broadcast_to(shape), from.keys, Operand::indexed(from.base), weights}, to);
 }
 
 }  // namespace paddle_opencl::compute

@@ -1,6 +1,6 @@
 #include "compute/map/map.h"
 
-#include "compute/formula/writer.h"
+#include "compute/formula/operand_code.h"
 #include "compute/map/map.cl.h"
 #include "compute/map/transpose.h"
 
@@ -9,6 +9,8 @@ namespace {
 
 // Lower ranks are padded to this, so that a batch of 1 needs no program of its own.
 constexpr int kUsualRank = 3;
+
+constexpr std::string_view kIdentity = "x => x";
 
 // In elements.
 constexpr int64_t kCacheLine = 16;
@@ -20,14 +22,9 @@ struct MapVariant {
   friend auto operator<=>(const MapVariant&, const MapVariant&) = default;
 
   Source source() const {
-    const Writer writer(signature);
-    std::string body;
-    for (const Step& step : writer.syntax().steps) {
-      for (const Definition& value : step) {
-        body += fmt::format("const {} = {}; ", writer.declared(value), value.expression);
-      }
-    }
-    body += writer.stores(0, static_cast<int>(writer.syntax().results.size()));
+    const OperandCode code(signature);
+    const int results = signature.slots.size() - signature.inputs;
+    const std::string body = code.emitter().body(code.wanted(0, results)) + code.stores(0, results);
     std::string look_ahead;
     for (int i = 1; i < signature.inputs; ++i) {
       if (signature.slots[i].kind == Operand::Kind::kIndexed && signature.slots[i - 1].access == Access::kBroadcast) {
@@ -35,8 +32,8 @@ struct MapVariant {
       }
     }
     return {.kernel_name = "map",
-            .text = fmt::format("{}#define BODY {}\n#define LOOK_AHEAD {{ {}}}\n{}", writer.preamble(rank, 0),
-                                writer.with_loads(body), look_ahead, source::map)};
+            .text = fmt::format("{}#define BODY {{ {}}}\n#define LOOK_AHEAD {{ {}}}\n{}", code.preamble(rank, 0), body,
+                                look_ahead, source::map)};
   }
 };
 
@@ -87,7 +84,7 @@ void launch(const Target& target, const Binding& binding, int lead) {
 }  // namespace
 
 void move_bits(const Target& target, const View& from, const View& to) {
-  if (!copy_in_tiles(target, from, to)) map(target, "x => x", {from}, {to});
+  if (!copy_in_tiles(target, from, to)) map(target, kIdentity, {from}, {to});
 }
 
 void map(const Target& target, Formula formula, const Operands& inputs, const Operands& outputs,
@@ -97,7 +94,7 @@ void map(const Target& target, Formula formula, const Operands& inputs, const Op
 
   for (int i = 0; i < inputs.size(); ++i) {
     if (std::ranges::any_of(outputs, [&](const Operand& output) { return clobbers(output, inputs[i]); }) ||
-        (formula != "x => x" && lies_across(inputs[i], lead->view))) {
+        (lies_across(inputs[i], lead->view) && formula != kIdentity)) {
       const Temporary snapshot = target.temporary(inputs[i].view.dtype, inputs[i].view.shape);
       move_bits(target, inputs[i].view.bits(), snapshot.bits());
       Operands safe = inputs;

@@ -1,20 +1,21 @@
 #pragma once
 
 #include <array>
+#include <string_view>
 
-#include "compute/formula/syntax.h"
+#include "compute/core/dtype.h"
 
 namespace paddle_opencl::compute {
 
 // An elementwise op, by Paddle's name, with parameters in the order of Paddle's kernel. The gradients of an op on two
-// tensors are NAME_dx and NAME_dy; they have no steps, as they may be summed.
+// tensors are NAME_dx and NAME_dy.
 struct OpFormulas {
   std::string_view name;
-  Formula real;
-  Formula complex = {};
-  Formula integer = {};  // if the real form does not do
+  std::string_view real;
+  std::string_view complex = {};
+  std::string_view integer = {};  // if the real form does not do
 
-  constexpr Formula for_type(DType dtype) const {
+  constexpr std::string_view for_type(DType dtype) const {
     if (is_complex(dtype) && !complex.empty()) return complex;
     return is_float(dtype) || integer.empty() ? real : integer;
   }

@@ -33,9 +33,9 @@ struct PoolVariant {
   Source source() const {
     return {.kernel_name = "pool",
             .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS "
-                                "{:d}\n#define FLOATING {:d}\n{}{}",
+                                "{:d}\n{}{}",
                                 prelude(config, input, output), static_cast<int>(boxes), static_cast<int>(combine),
-                                gradient, positions, is_float(config.math), source::maths, source::pool)};
+                                gradient, positions, source::maths, source::pool)};
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "compute/formula/tree.h"
 #include "compute/reduce/variant.h"
 
 namespace paddle_opencl::compute {
@@ -117,15 +118,15 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
   if (!config.cpu_style()) config.width = std::min(config.width, 8);
 
   Plan plan = make_plan(target.capabilities(), variant, kept, reduced);
-  const Combining combining = count_combining(formula);
+  const Tree& tree = formula.tree();
   const Temporary partials =
-      target.temporary(DType::kUInt64, {plan.splits > 1 ? combining.values : 0, plan.units, plan.splits, config.width});
+      target.temporary(DType::kUInt64, {plan.splits > 1 ? tree.combined : 0, plan.units, plan.splits, config.width});
   plan.partials = partials.element_offset();
 
   // Split rows take a launch for each pass, and a last one for the results.
   const bool writes_elements = std::ranges::any_of(results.per_element, &Operand::is_tensor);
-  for (plan.phase = plan.splits > 1 ? 0 : combining.steps; plan.phase <= combining.steps; ++plan.phase) {
-    const bool rows_only = plan.phase == combining.steps && !writes_elements;
+  for (plan.phase = plan.splits > 1 ? 0 : tree.passes; plan.phase <= tree.passes; ++plan.phase) {
+    const bool rows_only = plan.phase == tree.passes && !writes_elements;
     const int64_t tasks = plan.units * (rows_only ? 1 : plan.splits);
     if (config.cpu_style()) {
       const int64_t cost = product(shape) * binding.operands().size();

@@ -3,8 +3,8 @@
 #include <bitset>
 
 #include "compute/core/target.h"
+#include "compute/formula/formula.h"
 #include "compute/formula/operand.h"
-#include "compute/formula/syntax.h"
 
 namespace paddle_opencl::compute {
 

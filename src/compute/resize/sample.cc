@@ -66,12 +66,12 @@ void Sampler::add_gradient(const View& dy, const View& dx) const {
 }
 
 void Sampler::point_gradients(const View& dy, const FixedVector<Output, 4>& gradients) const {
-  static const Term weighted("pull, weight => pull * weight");
   const Temporary pulls = target_.temporary(math_type(x_.dtype), corners_.keys.shape);
   gather_weighted(target_, corners_, dy, pulls);
   for (int i = 0; i < gradients.size(); ++i) {
     if (!gradients[i]) continue;
-    sum_to(target_, weighted, {pulls, weights(i, i < coordinates_.size() ? factor_ : Operand(1.0))}, *gradients[i]);
+    sum_to(target_, "pull, weight => pull * weight",
+           {pulls, weights(i, i < coordinates_.size() ? factor_ : Operand(1.0))}, *gradients[i]);
   }
 }
 

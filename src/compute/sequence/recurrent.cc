@@ -19,8 +19,8 @@ namespace {
 // of extra.
 struct CellFormulas {
   int gates;
-  Formula forward;
-  Formula backward;
+  std::string_view forward;
+  std::string_view backward;
 };
 
 constexpr auto kCells = std::to_array<CellFormulas>({

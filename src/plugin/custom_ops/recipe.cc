@@ -13,13 +13,13 @@ namespace {
 compute::Formula compose(const std::vector<std::string>& steps, const std::vector<int>& wiring, size_t tensors,
                          size_t numbers) {
   compute::Composer composer;
-  std::array<std::vector<compute::Composer::Value>, Recipe::kSources> values;
+  std::array<std::vector<compute::Expr>, Recipe::kSources> values;
   for (size_t i = 0; i < tensors + numbers; ++i)
     values.at(i < tensors ? Recipe::kTensor : Recipe::kNumber).push_back(composer.input());
   size_t used = 0;
   for (const std::string& step : steps) {
     const compute::Formula formula = compute::find_formulas(step).real;
-    std::vector<compute::Composer::Value> arguments(compute::parse(formula).parameters.size());
+    std::vector<compute::Expr> arguments(formula.tree().parameter_count);
     for (auto& argument : arguments) {
       const int wire = wiring.at(used++);
       argument = values.at(wire % Recipe::kSources).at(wire / Recipe::kSources);

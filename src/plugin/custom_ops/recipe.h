@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "compute/formula/syntax.h"
+#include "compute/formula/formula.h"
 
 namespace paddle_opencl::plugin {
 
@@ -19,6 +19,7 @@ struct Recipe {
 };
 
 // Its parameters are the tensors and then the numbers, and its result is the last step's. Without steps it is empty.
+// Steps are rounded to the math type, and only the result to the tensors' dtype.
 compute::Formula formula_of(const std::vector<std::string>& steps, const std::vector<int>& wiring, size_t tensors,
                             size_t numbers);
 

@@ -80,9 +80,9 @@ void moe_combine_grad(const Context& ctx, In x, In weights, In slots, In dy, Out
   const std::array index{ctx.view(slots).reshaped(shape_of(weights))};
   const View gradient = ctx.view(dy).unsqueezed(1);
   if (dweights != nullptr) {
-    static const compute::Term product("dy, long key, x => dy * x");
     const compute::Selection rows = compute::select_block(ctx, ctx.view(x), 0, index, Negative::kIsFault);
-    compute::sum_to(ctx, product, {gradient.broadcast_to(rows.shape()), rows.keys, Operand::indexed(rows.base)},
+    compute::sum_to(ctx, "dy, long key, x => dy * x",
+                    {gradient.broadcast_to(rows.shape()), rows.keys, Operand::indexed(rows.base)},
                     ctx.output_like(dweights, weights)->unsqueezed(2));
   }
   if (dx == nullptr) return;

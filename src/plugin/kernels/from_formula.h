@@ -53,11 +53,7 @@ void add_formula(Registry& registry, DTypes dtypes = kFloats) {
 template <Name Formula>
 void sum_formula_to(const Context& ctx, const compute::Operands& inputs, const View& to) {
   constexpr compute::OpFormulas kFormulas = compute::formulas_of(Formula.view());
-  static const compute::Term real(kFormulas.real);
-  static const compute::Term complex(kFormulas.for_type(DType::kComplex64));
-  static const compute::Term integer(kFormulas.for_type(DType::kInt32));
-  const compute::Term& term = is_float(to.dtype) ? real : is_complex(to.dtype) ? complex : integer;
-  compute::sum_to(ctx, term, inputs, to);
+  compute::sum_to(ctx, kFormulas.for_type(to.dtype), inputs, to);
 }
 
 }  // namespace paddle_opencl::plugin

@@ -35,11 +35,12 @@ void swiglu_grad(const Context& ctx, In x, Maybe y, In dout, Out dx, Out dy) {
 // The formula of gates, their scales and their biases, and of the same three for the values.
 compute::Formula bias_activation(compute::Formula activation, bool gated) {
   compute::Composer composer;
-  const auto biased = [&] {
-    return composer.apply("x, k, b => x * k + b", {composer.input(), composer.input(), composer.input()});
-  };
-  const auto gate = composer.apply(activation, {biased()});
-  return composer.finish({gated ? composer.apply("x, y => x * y", {gate, biased()}) : gate});
+  const auto three = [&] { return std::vector{composer.input(), composer.input(), composer.input()}; };
+  const std::vector<compute::Expr> gates = three();
+  const std::vector<compute::Expr> values = gated ? three() : std::vector<compute::Expr>{};
+  const compute::Formula biased = "x, k, b => x * k + b";
+  const compute::Expr gate = composer.apply(activation, {composer.apply(biased, gates)});
+  return composer.finish({gated ? composer.apply("x, y => x * y", {gate, composer.apply(biased, values)}) : gate});
 }
 
 void fused_bias_act(const Context& ctx, In x, Maybe bias, Maybe scales, Maybe shift, Maybe smooth, Text method,

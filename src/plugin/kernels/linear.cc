@@ -198,10 +198,10 @@ void addmm(const Context& ctx, In input, In x, In y, float beta, float alpha, Ou
 
 void addmm_grad(const Context& ctx, In input, In x, In y, In dout, float alpha, float beta, Out dinput, Out dx,
                 Out dy) {
-  static const compute::Term scaled("d, beta => d * beta");
   Product{ctx.view(x), ctx.view(y)}.gradients(ctx, ctx.view(dout), ctx.output_like(dx, x), ctx.output_like(dy, y),
                                               alpha);
-  if (const Output to = ctx.output_like(dinput, input)) compute::sum_to(ctx, scaled, {ctx.view(dout), beta}, *to);
+  if (const Output to = ctx.output_like(dinput, input))
+    compute::sum_to(ctx, "d, beta => d * beta", {ctx.view(dout), beta}, *to);
 }
 
 Product linear_product(const Context& ctx, In x, In y, bool transpose_x, bool transpose_y) {

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "compute/core/fixed_vector.h"
+#include "compute/formula/type.h"
+
+namespace paddle_opencl::compute {
+
+// The type of a function's parameter or result.
+enum class Takes : uint8_t {
+  kT,
+  kMask,  // as wide as T
+  kAny,   // a vector, the same throughout a call
+  kAnyMask,
+  kAnyUnsigned,
+  kInt,
+  kLong,
+  kULong,
+  kFloat,
+  kComplex,
+  kFaults,
+  kLiteral,
+};
+
+Type type_for(Takes takes, const Type& any);
+
+// What the lanes of kAny must be, or in a function without it those of T.
+enum class Lanes : uint8_t { kAll, kFloats, kIntegers };
+
+struct Prototype {
+  Takes result;
+  FixedVector<Takes, 4> parameters;
+  Lanes lanes = Lanes::kAll;
+};
+
+// What a formula may call.
+struct Function {
+  std::string_view name;
+  Prototype prototype;
+  std::string_view partials;                  // a formula with its derivative by each parameter, if it has them
+  const std::string_view* library = nullptr;  // that a program needs for it, beyond the prelude and maths.cl
+};
+
+// Null if there is none.
+const Function* find_function(std::string_view name);
+
+}  // namespace paddle_opencl::compute

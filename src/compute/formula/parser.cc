@@ -1,0 +1,228 @@
+#include "compute/formula/parser.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "compute/formula/builder.h"
+#include "device/error.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using Kind = Node::Kind;
+
+constexpr auto kCombiners = std::to_array<std::string_view>({"SUM", "PRODUCT", "MAX", "MIN"});
+constexpr auto kPairs = std::to_array<std::string_view>({"=>", "==", "!=", "<=", ">=", "<<", ">>", "&&", "||"});
+
+// As in C; 0 for what is no binary operator.
+int precedence(std::string_view token) {
+  static const std::map<std::string_view, int> levels{{"|", 1},  {"^", 2},  {"&", 3}, {"==", 4}, {"!=", 4}, {"<", 5},
+                                                      {"<=", 5}, {">=", 5}, {">", 5}, {"<<", 6}, {">>", 6}, {"+", 7},
+                                                      {"-", 7},  {"*", 8},  {"/", 8}, {"%", 8}};
+  const auto found = levels.find(token);
+  return found != levels.end() ? found->second : 0;
+}
+
+bool is_name(std::string_view token) { return !token.empty() && (std::isalpha(token[0]) != 0 || token[0] == '_'); }
+
+bool is_number(std::string_view token) { return !token.empty() && std::isdigit(token[0]) != 0; }
+
+std::optional<Type> type_of_constant(std::string_view token) {
+  if (token == "PI") return Type{};
+  if (token == "INFINITY" || token == "NAN") return Type::literal(DType::kFloat32);
+  if (token == "LONG_MAX") return Type::literal(DType::kInt64);
+  if (token == "ONE" || token == "true" || token == "false") return Type::literal(DType::kInt32);
+  if (!is_number(token)) return std::nullopt;
+  if (token.find_first_of(token.starts_with("0x") ? "p" : ".e") != std::string_view::npos) {
+    return Type::literal(token.ends_with('f') ? DType::kFloat32 : DType::kFloat64);
+  }
+  return Type::literal(token.ends_with('l') ? DType::kInt64 : DType::kInt32);
+}
+
+// The first token of a text that starts with one. It is empty at the end.
+std::string_view first_token(std::string_view text) {
+  if (std::ranges::count(kPairs, text.substr(0, 2)) > 0) return text.substr(0, 2);
+  if (!is_name(text) && !is_number(text)) return text.substr(0, 1);
+  const char exponent = text.starts_with("0x") ? 'p' : 'e';
+  const auto continues = [&](size_t i) {
+    if (std::isalnum(text[i]) != 0 || text[i] == '_') return true;
+    return is_number(text) && (text[i] == '.' || (text[i - 1] == exponent && (text[i] == '-' || text[i] == '+')));
+  };
+  size_t length = 1;
+  while (length < text.size() && continues(length)) ++length;
+  return text.substr(0, length);
+}
+
+// By recursive descent:
+//   formula     = declaration {"," declaration} "=>" {step ";"} expression {"," expression}
+//   step        = definition {"," definition}
+//   definition  = declaration "=" (combiner "(" expression ")" | expression)
+//   declaration = [type] name
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : text_(text), builder_(text) {
+    for (size_t at = 0; tokens_.empty() || !tokens_.back().empty(); at += tokens_.back().size()) {
+      at = std::min(text.find_first_not_of(" \n", at), text.size());
+      tokens_.push_back(first_token(text.substr(at)));
+    }
+  }
+
+  Tree formula() {
+    do {
+      const auto [name, type] = declaration();
+      names_[name] =
+          builder_.parameter(name, type.value_or(name == "faults" ? Type{.kind = Type::Kind::kFaults} : Type{}));
+    } while (accept(","));
+    expect("=>");
+    while (is_name(peek()) && (peek(1) == "=" || (is_name(peek(1)) && peek(2) == "="))) step();
+    const std::vector<Expr> results = expressions();
+    if (!peek().empty()) here().fail(fmt::format("'{}' is not expected", peek()));
+    return builder_.finish(results);
+  }
+
+ private:
+  std::string_view peek(size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
+  Place here() const { return {text_, static_cast<size_t>(peek().data() - text_.data())}; }
+
+  std::string_view take() {
+    const std::string_view token = peek();
+    ++next_;
+    return token;
+  }
+
+  bool accept(std::string_view token) { return peek() == token && !take().empty(); }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) here().fail(fmt::format("'{}' is expected", token));
+  }
+
+  Type type() {
+    const std::optional<Type> found = Type::named(peek());
+    if (!found) here().fail(fmt::format("there is no type '{}'", peek()));
+    take();
+    return *found;
+  }
+
+  std::pair<std::string_view, std::optional<Type>> declaration() {
+    const std::optional<Type> declared = is_name(peek(1)) ? std::optional(type()) : std::nullopt;
+    if (!is_name(peek()) || type_of_constant(peek())) here().fail("a name is expected");
+    if (names_.contains(peek())) here().fail(fmt::format("{} is defined twice", peek()));
+    return {take(), declared};
+  }
+
+  void step() {
+    const int pass = builder_.tree().passes;
+    std::optional<bool> combining;
+    do {
+      const auto [name, declared] = declaration();
+      expect("=");
+      const bool combines = std::ranges::count(kCombiners, peek()) > 0;
+      if (combining.value_or(combines) != combines) here().fail("either all values of a step combine, or none does");
+      combining = combines;
+      const std::string_view combiner = combines ? take() : "";
+      const Expr value = combines ? bracketed() : expression();
+      names_[name] = builder_.define({.name = name,
+                                      .value = declared ? builder_.as(*declared, value) : value,
+                                      .combiner = combiner,
+                                      .pass = combines ? pass : -1});
+    } while (accept(","));
+    expect(";");
+  }
+
+  std::vector<Expr> expressions() {
+    std::vector<Expr> list{expression()};
+    while (accept(",")) list.push_back(expression());
+    return list;
+  }
+
+  Expr bracketed() {
+    expect("(");
+    Expr inside = expression();
+    expect(")");
+    return inside;
+  }
+
+  Expr expression() {
+    Expr first = binary(1);
+    const Place place = here();
+    if (!accept("?")) return first;
+    const Expr chosen = expression();
+    expect(":");
+    return builder_.make({.kind = Kind::kSelect, .operands = {first, chosen, expression()}, .place = place});
+  }
+
+  Expr binary(int least) {
+    Expr left = unary();
+    while (precedence(peek()) >= least) {
+      const Place place = here();
+      const std::string_view sign = take();
+      left = builder_.make(
+          {.kind = Kind::kOperator, .text = sign, .operands = {left, binary(precedence(sign) + 1)}, .place = place});
+    }
+    return left;
+  }
+
+  Expr unary() {
+    const Place place = here();
+    if (peek() == "-" || peek() == "~") {
+      return builder_.make({.kind = Kind::kOperator, .text = take(), .operands = {unary()}, .place = place});
+    }
+    Expr value = primary();
+    if (!accept(".")) return value;
+    if (peek() != "re" && peek() != "im") here().fail("re or im is expected");
+    return builder_.make({.kind = Kind::kPart, .text = take(), .operands = {value}, .place = place});
+  }
+
+  Expr primary() {
+    const Place place = here();
+    if (peek() == "(") return bracketed();
+    if (is_name(peek()) && peek(1) == "(") return call();
+    if (const auto constant = type_of_constant(peek())) {
+      return builder_.make({.kind = Kind::kConstant, .text = take(), .type = *constant, .place = place});
+    }
+    const auto named = names_.find(peek());
+    if (named == names_.end())
+      place.fail(is_name(peek()) ? fmt::format("{} is not defined", peek()) : "a value is expected");
+    take();
+    Node use = *named->second;
+    use.place = place;
+    return builder_.make(use);
+  }
+
+  Expr call() {
+    Node node{.kind = Kind::kCall, .text = peek(), .place = here()};
+    if (std::ranges::count(kCombiners, node.text) > 0)
+      node.place.fail(fmt::format("{} must be all of a step's value", node.text));
+    take();
+    expect("(");
+    if (node.text == "C") {
+      node.kind = Kind::kBroadcast;
+    } else if (node.text == "CONVERT") {
+      node.kind = Kind::kConversion;
+      if (peek() == "complex") here().fail("a real type is needed");
+      node.type = type();
+      expect(",");
+    } else if (node.text == "ROUND") {
+      node.kind = Kind::kRounding;
+      if (!is_float(dtype_named(peek()).value_or(DType::kBool))) here().fail("a dtype of floats is needed");
+      node.text = take();
+      expect(",");
+    }
+    node.operands = node.kind == Kind::kCall ? expressions() : std::vector{expression()};
+    expect(")");
+    return builder_.make(node);
+  }
+
+  std::string_view text_;
+  std::vector<std::string_view> tokens_;  // the last is empty
+  size_t next_ = 0;
+  TreeBuilder builder_;
+  std::map<std::string_view, Expr> names_;
+};
+
+}  // namespace
+
+Tree parse(std::string_view text) { return Parser(text).formula(); }
+
+}  // namespace paddle_opencl::compute

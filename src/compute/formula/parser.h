@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compute/formula/tree.h"
+
+namespace paddle_opencl::compute {
+
+// The tree refers to the text. A mistake is thrown with its place.
+Tree parse(std::string_view text);
+
+}  // namespace paddle_opencl::compute

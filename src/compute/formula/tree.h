@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compute/formula/type.h"
+
+namespace paddle_opencl::compute {
+
+// A position in a formula's text.
+struct Place {
+  std::string_view text;
+  size_t offset = 0;
+
+  // The problem, above the text with a caret.
+  std::string describe(std::string_view problem) const;
+  [[noreturn]] void fail(std::string_view problem) const;
+};
+
+struct Node;
+using Expr = std::shared_ptr<const Node>;
+
+struct Node {
+  enum class Kind : uint8_t {
+    kVariable,
+    kConstant,   // a literal, or a name such as INFINITY
+    kBroadcast,  // a literal in every lane
+    kOperator,   // with one operand or two
+    kSelect,     // mask ? a : b
+    kPart,       // re or im
+    kCall,
+    kConversion,  // to the node's type
+    kRounding,    // to the dtype that the text names, and back
+  };
+
+  Kind kind = Kind::kConstant;
+  std::string_view text;  // the constant, operator, part or function
+  std::vector<Expr> operands;
+  Type type;
+  int variable = -1;
+  Place place;
+};
+
+// A parameter, or a step's value. A step is rounded to its type; within one, a product and a sum may round once.
+struct Variable {
+  std::string_view name;
+  Type type;
+  Expr value;                 // none for a parameter
+  std::string_view combiner;  // SUM, PRODUCT, MAX or MIN, if it combines that value over a row
+  int pass = -1;              // in which it does
+};
+
+struct Tree {
+  std::string_view text;            // for messages
+  std::vector<Variable> variables;  // the parameters, then the steps in order
+  int parameter_count = 0;
+  std::vector<Expr> results;
+  int passes = 0;
+  int combined = 0;                   // how many variables have a combiner
+  ForEachMath<std::string> refusals;  // why T cannot be that type, if it cannot
+
+  std::span<const Variable> parameters() const { return std::span(variables).first(parameter_count); }
+  std::span<const Variable> steps() const { return std::span(variables).subspan(parameter_count); }
+};
+
+// Calls `visit` on a node and all below it. It does not enter the values of variables.
+template <class Visit>
+void each_node(const Node& node, const Visit& visit) {
+  visit(node);
+  for (const Expr& operand : node.operands) each_node(*operand, visit);
+}
+
+}  // namespace paddle_opencl::compute
