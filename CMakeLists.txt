@@ -29,26 +29,31 @@ if(NOT (OpenCL_FOUND AND fmt_FOUND AND OPENCL_HPP_FOLDER AND XXHASH_FOLDER))
                       "  sudo apt-get install ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev libxxhash-dev")
 endif()
 
-file(GLOB device_sources CONFIGURE_DEPENDS src/device/*.cc)
+# Sets NAME_sources to the C++ files in src/NAME, and a generated header for each of its OpenCL C files.
+function(find_sources name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/${name}/*.cl)
+  foreach(program ${programs})
+    set(header ${PROJECT_BINARY_DIR}/embedded/${program}.h)
+    add_custom_command(
+      OUTPUT ${header} DEPENDS src/${program} cmake/embed.cmake
+      COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/src/${program} -DOUTPUT=${header}
+              -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
+    list(APPEND sources ${header})
+  endforeach()
+  set(${name}_sources ${sources} PARENT_SCOPE)
+endfunction()
+
+find_sources(device)
 add_library(device STATIC ${device_sources})
 target_include_directories(device PUBLIC src)
-target_include_directories(device SYSTEM PUBLIC ${OPENCL_HPP_FOLDER} PRIVATE ${XXHASH_FOLDER})
+target_include_directories(device SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/embedded ${OPENCL_HPP_FOLDER} PRIVATE ${XXHASH_FOLDER})
 target_compile_definitions(device PRIVATE XXH_INLINE_ALL PUBLIC CL_TARGET_OPENCL_VERSION=120
                            CL_HPP_TARGET_OPENCL_VERSION=120 CL_HPP_MINIMUM_OPENCL_VERSION=120)
 target_link_libraries(device PUBLIC OpenCL::OpenCL fmt::fmt Threads::Threads)
 
-file(GLOB_RECURSE compute_sources CONFIGURE_DEPENDS src/compute/*.cc)
-file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/compute/*.cl)
-foreach(program ${programs})
-  set(header ${PROJECT_BINARY_DIR}/embedded/${program}.h)
-  add_custom_command(
-    OUTPUT ${header} DEPENDS src/${program} cmake/embed.cmake
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/src/${program} -DOUTPUT=${header}
-            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
-  list(APPEND compute_sources ${header})
-endforeach()
+find_sources(compute)
 add_library(compute STATIC ${compute_sources})
-target_include_directories(compute SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 target_link_libraries(compute PUBLIC device)
 
 if(PADDLE_OPENCL_PLUGIN)

@@ -37,6 +37,12 @@ Health& Device::health() {
   return *health_;
 }
 
+const CompilerQuirks& Device::compiler_quirks() {
+  const cl::Context& probed = context();
+  std::call_once(compiler_probed_, [&] { compiler_quirks_ = compiler_quirks_of(probed(), info_.platform_id); });
+  return compiler_quirks_;
+}
+
 Stream* Device::create_stream() {
   auto stream = std::make_shared<Stream>(*this);
   const std::scoped_lock lock(mutex_);

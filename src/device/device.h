@@ -27,6 +27,7 @@ class Device {
   Winners& winners() { return *winners_; }
   const cl::Context& context();  // made on first use, as it costs GPU memory
   Health& health();
+  const CompilerQuirks& compiler_quirks();
 
   Stream* create_stream();
   void destroy_stream(const Stream* stream);
@@ -49,6 +50,8 @@ class Device {
   std::once_flag context_made_;
   cl::Context context_;
   std::optional<Health> health_;
+  std::once_flag compiler_probed_;
+  CompilerQuirks compiler_quirks_;
   std::once_flag transfer_stream_made_;
   Stream* transfer_stream_ = nullptr;
   std::mutex mutex_;

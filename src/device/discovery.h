@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "device/capabilities.h"
+#include "device/quirks.h"
 
 namespace paddle_opencl {
 
@@ -16,10 +17,12 @@ enum class DeviceKind : uint8_t { kDiscreteGpu, kIntegratedGpu, kAccelerator, kC
 
 struct DeviceInfo {
   cl_device_id id = nullptr;
+  cl_platform_id platform_id = nullptr;
   DeviceKind kind = DeviceKind::kCpu;
   std::string name;
   std::string platform;
   std::string version;  // of OpenCL and of the driver
+  Quirks quirks;
   Capabilities capabilities;
 
   // Tuning outlasts an update of the driver.

@@ -5,17 +5,10 @@
 #include "device/counters.h"
 #include "device/device.h"
 #include "device/error.h"
+#include "device/fault_params.cl.h"
 
 namespace paddle_opencl {
 namespace {
-
-// As check_index.cl writes it.
-struct Fault {
-  int32_t raised;
-  int32_t operation;
-  int64_t index;
-  int64_t size;
-};
 
 // It ends with the thread.
 std::shared_ptr<void>& this_thread() {
@@ -35,9 +28,10 @@ IndexFaults::Record& IndexFaults::own() {
 }
 
 cl_mem IndexFaults::record() {
+  const std::scoped_lock lock(mutex_);
   cl::Buffer& buffer = own().buffer;
   if (buffer() == nullptr) {
-    Fault none{};
+    IndexFault none{};
     cl_int status = CL_SUCCESS;
     buffer = cl::Buffer(device_.context(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof(none), &none, &status);
     device_.health().check_call(status, "allocate a buffer");
@@ -45,16 +39,19 @@ cl_mem IndexFaults::record() {
   return buffer();
 }
 
-void IndexFaults::expect() { own().expected = true; }
+void IndexFaults::expect() {
+  const std::scoped_lock lock(mutex_);
+  own().expected = true;
+}
 
 void IndexFaults::raise(const cl::CommandQueue& queue, Record& record) {
   if (!record.expected) return;
-  Fault found{};
+  IndexFault found{};
   device_.health().check_wait(queue.enqueueReadBuffer(record.buffer, CL_TRUE, 0, sizeof(found), &found),
                               "read the index check", queue());
   record.expected = false;
   if (found.raised == 0) return;
-  const Fault none{};
+  const IndexFault none{};
   device_.health().check_wait(queue.enqueueWriteBuffer(record.buffer, CL_TRUE, 0, sizeof(none), &none),
                               "clear the index check", queue());
   fail(ErrorKind::kOutOfRange, "[{}] index {} is out of range for an axis of size {}",
@@ -62,6 +59,7 @@ void IndexFaults::raise(const cl::CommandQueue& queue, Record& record) {
 }
 
 void IndexFaults::raise(const cl::CommandQueue& queue) {
+  const std::scoped_lock lock(mutex_);
   for (Record& each : by_thread_) {
     const std::shared_ptr<void> thread = each.thread.lock();
     if (!thread || thread == this_thread()) raise(queue, each);

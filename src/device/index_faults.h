@@ -3,13 +3,14 @@
 #include <CL/opencl.hpp>
 #include <list>
 #include <memory>
+#include <mutex>
 
 namespace paddle_opencl {
 
 class Device;
 
 // Where the kernels of one stream report bad indices (check_index.cl). Each thread has a record of its own, and hears
-// only of its own faults and of those that have no thread left to hear them. The stream locks it.
+// only of its own faults and of those that have no thread left to hear them.
 class IndexFaults {
  public:
   explicit IndexFaults(Device& device) : device_(device) {}
@@ -31,6 +32,7 @@ class IndexFaults {
   void raise(const cl::CommandQueue& queue, Record& record);
 
   Device& device_;
+  std::mutex mutex_;
   Record for_anyone_;
   std::list<Record> by_thread_;
 };

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "device/capabilities.h"
-#include "device/kernel.h"
+#include "device/launch.h"
 #include "device/memory.h"
 
 namespace paddle_opencl {
@@ -35,6 +35,9 @@ class Event {
   std::unique_ptr<State> state_;
 };
 
+// Work for a thread of the host. It gets a second queue for its copies.
+using HostJob = std::function<void(cl_command_queue)>;
+
 // An in-order queue that any thread may use. Only download() and synchronize() wait for all of its work.
 class Stream {
  public:
@@ -46,7 +49,7 @@ class Stream {
   Device& device() const;
   const Capabilities& capabilities() const;
 
-  void launch(Kernel& kernel, Grid grid, const Arguments& arguments);
+  void issue(const Launch& launch);
   // How many launches, copies and fills it has taken.
   int64_t commands() const;
   // The source may be freed as soon as this returns.
@@ -56,13 +59,12 @@ class Stream {
   void copy(Location to, Location from, int64_t bytes);
   void fill(Location to, uint8_t value, int64_t bytes);
 
-  // Runs `work` on another thread, after all that is in the stream and before all that follows. It gets a second queue
-  // for its copies. What it throws is raised by the device's next read-back.
-  void run_on_host(std::function<void(cl_command_queue)> work);
-  // The same on a thread of the caller's, for work that uses only `bytes` bytes at `start`. Such calls in a row run
-  // side by side, unless one writes what another uses, so sends and receives can wait for each other.
-  void run_beside(Worker& thread, Location start, int64_t bytes, bool writes,
-                  std::function<void(cl_command_queue)> work);
+  // Runs a job on another thread, after all that is in the stream and before all that follows. What it throws is raised
+  // by the device's next read-back.
+  void run_on_host(HostJob job);
+  // The same on a thread of the caller's, for a job that uses only that range. Such calls in a row run side by side,
+  // unless one writes what another uses, so sends and receives can wait for each other.
+  void run_concurrently(Worker& thread, const BufferRange& range, bool writes, HostJob job);
   // For work that others put into the stream.
   cl_command_queue shared_queue();
 
@@ -73,10 +75,6 @@ class Stream {
   void synchronize();
   // Waits and never throws.
   void drain() const;
-
-  // Where a kernel may report a bad index (check_index.cl). Call expect_faults() once such a kernel is queued.
-  cl_mem fault_record();
-  void expect_faults();
 
  private:
   struct State;

@@ -26,7 +26,7 @@ class Choosing : public testing::Test {
             .options = options,
             .results = {&result},
             .run = run,
-            .build = [this](int i) -> const Kernel& { return kernels.at(i); }};
+            .fit = [this](int i) { return kernels.at(i); }};
   }
 
   int chosen() {
@@ -37,7 +37,7 @@ class Choosing : public testing::Test {
   PlainTarget target;
   Temporary result = target.upload<float>(DType::kFloat32, {2}, {5, NAN});
   std::array<Option, 3> options{{{"large", 1, 1}, {"middle", 1, 1.5}, {"small", 1, 2}}};
-  std::array<Kernel, 3> kernels;
+  std::array<Fit, 3> kernels;
   std::array<std::chrono::milliseconds, 3> pauses{};
   std::array<double, 3> addends{1, 1, 1};
   int last = -1;

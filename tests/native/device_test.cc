@@ -63,8 +63,9 @@ TEST(Stream, LetsGoOfAnUploadsSourceAtOnce) {
 }
 
 TEST(Kernel, AFailedBuildCarriesTheDriversLog) {
-  EXPECT_THAT([] { build_kernel(device_at(0), {.kernel_name = "k", .text = "kernel void k() { no_such_name; }"}); },
-              ThrowsMessage<Error>(HasSubstr("no_such_name")));
+  EXPECT_THAT(
+      [] { Kernel::of(device_at(0), {.kernel_name = "k", .text = "kernel void k() { no_such_name; }"}).build(); },
+      ThrowsMessage<Error>(HasSubstr("no_such_name")));
 }
 
 TEST(ProgramCache, ReturnsWhatWasStoredAndNothingDamaged) {

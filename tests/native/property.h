@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "plain_target.h"
+#include "audited_target.h"
 
 namespace paddle_opencl::compute {
 
@@ -138,7 +138,7 @@ class Property : public testing::TestWithParam<int> {
     }
   }
 
-  PlainTarget target;
+  AuditedTarget target;
   DType dtype = GetParam() % 4 == 3 ? DType::kBFloat16 : DType::kFloat32;
 
   static constexpr int64_t kGuard = 64;

@@ -1,6 +1,11 @@
 #include "compute/attention/attention.h"
 
 #include "compute/attention/attention.cl.h"
+#include "compute/attention/attention_forward.cl.h"
+#include "compute/attention/attention_key_grad.cl.h"
+#include "compute/attention/attention_params.cl.h"
+#include "compute/attention/attention_query_grad.cl.h"
+#include "compute/attention/attention_weights.cl.h"
 #include "compute/attention/tiles.cl.h"
 #include "compute/autotune/choice.h"
 #include "compute/copy/copy.h"
@@ -13,22 +18,21 @@
 namespace paddle_opencl::compute {
 namespace {
 
-// As in attention.cl and tiles.cl.
 enum class Mode : uint8_t { kForward, kWeights, kQueryGrad, kKeyGrad };
-constexpr int kFirstResult = 1, kSecondResult = 2, kBothResults = 3;
-constexpr int kBlock = 32;
+
+constexpr auto kKernels = std::to_array<std::pair<std::string_view, const std::string_view*>>({
+    {"attention_forward", &source::attention_forward},
+    {"attention_weights", &source::attention_weights},
+    {"attention_query_grad", &source::attention_query_grad},
+    {"attention_key_grad", &source::attention_key_grad},
+});
+
+// What a launch of kKeyGrad makes.
+enum class Makes : uint8_t { kBoth, kKeys, kValues };
+
 constexpr int kGpuDown = 8;
-constexpr int64_t kSpanFields = 5;
 
-struct Strides {
-  int64_t offset, batch, head, position, last;
-};
-struct Plan {
-  Strides q, k, v, dout, mask, notes, first_result, second_result;
-  int64_t heads, group, tiles, queries, keys, key_size, value_size, causal, spans, random_state;
-};
-
-Strides strides_of(const View& view) {
+AttentionStrides strides_of(const View& view) {
   if (view.rank() == 0) return {};
   return {.offset = view.element_offset(),
           .batch = view.strides[0],
@@ -55,7 +59,8 @@ Tiling choose_tiling(const Capabilities& device, KernelConfig& config, Mode mode
   Tiling tiling{.size = size, .chunk = size % 64 == 0 && element == 4 ? 64 : 32, .across = 16, .vectors = 1};
   const auto fits = [&] {
     const int64_t lanes = int64_t{tiling.across} * config.width;
-    const int64_t elements = lanes * (size * (mode < Mode::kQueryGrad ? 1 : 2) + kBlock) + kBlock * (tiling.chunk + 4L);
+    const int64_t elements =
+        lanes * (size * (mode < Mode::kQueryGrad ? 1 : 2) + ATTENTION_BLOCK) + ATTENTION_BLOCK * (tiling.chunk + 4L);
     return elements * element < device.local_memory && tiling.across * kGpuDown <= config.group;
   };
   if (rows <= 4L * config.width) tiling.across = 4;
@@ -80,9 +85,9 @@ void check(const Attention& form) {
 struct Pass {
   Mode mode;
   const Attention& form;
-  View notes;  // [batch, heads, positions, what is known of a query]
+  View stats;  // [batch, heads, positions, STAT_COUNT or 1]
   View dout, first_result, second_result;
-  int parts = kBothResults;
+  Makes makes = Makes::kBoth;
   bool narrow = false;  // a work-item owns two rows, not four
 
   int64_t group() const { return form.q.shape[1] / form.k.shape[1]; }
@@ -97,64 +102,67 @@ std::pair<Program, Tiling> program_for(const Capabilities& device, const Pass& p
   const Attention& form = pass.form;
   const View mask = pass.mask();
   const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(pass.first_result),
-                                  reach_of(pass.dout), reach_of(pass.notes), mask.highest()});
+                                  reach_of(pass.dout), reach_of(pass.stats), mask.highest()});
   KernelConfig config = config_for(device, math_type(form.q.dtype), reach);
   if (pass.narrow) config.width = 2;
   const Tiling tiling =
       choose_tiling(device, config, pass.mode, std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}), pass.rows());
-  return {{.kernel = "attend",
-           .texts = {&source::maths, &source::philox, &source::tiles, &source::attention},
-           .config = config,
-           .input = form.q.dtype,
-           .output = pass.first_result.dtype,
-           .side = mask.dtype,
-           .macros = {{"MODE", static_cast<int>(pass.mode)},
-                      {"FEATURES", tiling.size},
-                      {"CHUNK", tiling.chunk},
-                      {"ACROSS", tiling.across},
-                      {"VECTORS", tiling.vectors},
-                      {"MASKED", form.mask.has_value()},
-                      {"DROPOUT", form.dropout > 0},
-                      {"PARTS", pass.parts}}},
-          tiling};
+  const auto& [name, text] = kKernels.at(static_cast<size_t>(pass.mode));
+  return {
+      {.kernel = name,
+       .texts = {&source::maths, &source::philox, &source::attention_params, &source::tiles, &source::attention, text},
+       .config = config,
+       .input = form.q.dtype,
+       .output = pass.first_result.dtype,
+       .side = mask.dtype,
+       .macros = {{"OWNS_KEYS", pass.mode == Mode::kKeyGrad},
+                  {"FEATURES", tiling.size},
+                  {"CHUNK", tiling.chunk},
+                  {"ACROSS", tiling.across},
+                  {"VECTORS", tiling.vectors},
+                  {"MASKED", form.mask.has_value()},
+                  {"DROPOUT", form.dropout > 0},
+                  {"MAKES_DK", pass.makes != Makes::kValues},
+                  {"MAKES_DV", pass.makes != Makes::kKeys}}},
+      tiling};
 }
 
 void run(const Target& target, const Pass& pass) {
   const Attention& form = pass.form;
   const View mask = pass.mask();
   const auto [program, tiling] = program_for(target.capabilities(), pass);
-  const Plan plan{.q = strides_of(form.q),
-                  .k = strides_of(form.k),
-                  .v = strides_of(form.v),
-                  .dout = strides_of(pass.dout),
-                  .mask = strides_of(mask),
-                  .notes = strides_of(pass.notes),
-                  .first_result = strides_of(pass.first_result),
-                  .second_result = strides_of(pass.second_result),
-                  .heads = form.k.shape[1],
-                  .group = pass.group(),
-                  .tiles = ceil_div(pass.rows(), int64_t{tiling.across} * tiling.vectors * program.config.width),
-                  .queries = form.most_queries,
-                  .keys = form.most_keys,
-                  .key_size = form.q.shape[3],
-                  .value_size = form.v.shape[3],
-                  .causal = form.causal ? 1 : 0,
-                  .spans = form.spans ? form.spans->element_offset() : -1,
-                  .random_state = form.random_state.element_offset()};
+  const AttentionParams params{
+      .q = strides_of(form.q),
+      .k = strides_of(form.k),
+      .v = strides_of(form.v),
+      .dout = strides_of(pass.dout),
+      .mask = strides_of(mask),
+      .stats = strides_of(pass.stats),
+      .first_result = strides_of(pass.first_result),
+      .second_result = strides_of(pass.second_result),
+      .heads = form.k.shape[1],
+      .group = pass.group(),
+      .tiles = ceil_div(pass.rows(), int64_t{tiling.across} * tiling.vectors * program.config.width),
+      .queries = form.most_queries,
+      .keys = form.most_keys,
+      .key_size = form.q.shape[3],
+      .value_size = form.v.shape[3],
+      .causal = form.causal ? 1 : 0,
+      .spans = form.spans ? form.spans->element_offset() : -1,
+      .random_state = form.random_state.element_offset()};
   Arguments arguments;
-  for (const View& each : {form.q, form.k, form.v, pass.dout, mask, pass.notes, pass.first_result, pass.second_result,
-                           form.spans.value_or(View{}), form.random_state}) {
-    arguments.add(each.buffer);
-  }
-  arguments.add(plan);
-  for (const double number : {form.scale, form.dropout}) {
-    program.config.math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
-  }
-  const int64_t pairs = form.q.shape[0] * form.q.shape[1] * plan.queries * plan.keys;
+  for (const View& each : {form.q, form.k, form.v, pass.dout, mask}) arguments.read(each.range());
+  const bool writes_stats = pass.mode == Mode::kForward || pass.mode == Mode::kQueryGrad;
+  writes_stats ? arguments.write(pass.stats.range()) : arguments.read(pass.stats.range());
+  arguments.write(pass.first_result.range()).write(pass.second_result.range());
+  arguments.read(form.spans.value_or(View{}).range()).read(form.random_state.range()).add(params);
+  add_number(arguments, program.config.math, form.scale);
+  add_number(arguments, program.config.math, form.dropout);
+  const int64_t pairs = form.q.shape[0] * form.q.shape[1] * params.queries * params.keys;
   target.launch(program,
-                {.groups = form.q.shape[0] * plan.heads * plan.tiles,
+                {.groups = form.q.shape[0] * params.heads * params.tiles,
                  .group_size = program.config.group,
-                 .work = pairs * 2 * (plan.key_size + form.v.shape[3])},
+                 .work = pairs * 2 * (params.key_size + form.v.shape[3])},
                 arguments);
 }
 
@@ -163,18 +171,18 @@ void run_key_gradient(const Target& target, const Pass& whole) {
   static constexpr std::array kOptions{Option{.candidate = "together", .cost = 4},
                                        Option{.candidate = "apart", .cost = 5},
                                        Option{.candidate = "narrow", .cost = 7}};
-  const auto part = [&](int option, int parts) {
+  const auto part = [&](int option, Makes makes) {
     Pass pass = whole;
-    if (option > 0) pass.parts = parts;
+    if (option > 0) pass.makes = makes;
     pass.narrow = option == 2;
     return pass;
   };
   const auto make = [&](int option) {
-    run(target, part(option, kFirstResult));
-    if (option > 0) run(target, part(option, kSecondResult));
+    run(target, part(option, Makes::kKeys));
+    if (option > 0) run(target, part(option, Makes::kValues));
   };
-  const auto build = [&](int option) -> const Kernel& {
-    return kernel_for(target.stream().device(), program_for(target.capabilities(), part(option, kFirstResult)).first);
+  const auto fit = [&](int option) {
+    return target.kernel(program_for(target.capabilities(), part(option, Makes::kKeys)).first).fit();
   };
   const Attention& form = whole.form;
   run_best(target, {.work = {.kind = "key_gradient",
@@ -184,14 +192,14 @@ void run_key_gradient(const Target& target, const Pass& whole) {
                     .options = kOptions,
                     .results = {&whole.first_result, &whole.second_result},
                     .run = std::cref(make),
-                    .build = std::cref(build)});
+                    .fit = std::cref(fit)});
 }
 
-void launch(const Target& target, Mode mode, const Attention& form, const View& notes, const View& dout,
+void launch(const Target& target, Mode mode, const Attention& form, const View& stats, const View& dout,
             const View& first_result, const View& second_result = {}) {
   if (first_result.empty() && second_result.buffer == nullptr) return;
   check(form);
-  const Pass pass{mode, form, notes, dout, first_result, second_result};
+  const Pass pass{mode, form, stats, dout, first_result, second_result};
   if (pass.rows() == 0) return;
   mode == Mode::kKeyGrad && !target.capabilities().cpu_style() ? run_key_gradient(target, pass) : run(target, pass);
 }
@@ -199,7 +207,7 @@ void launch(const Target& target, Mode mode, const Attention& form, const View& 
 }  // namespace
 
 Temporary make_spans(const Target& target, const Attention& form, const Spans& spans) {
-  Temporary table = target.temporary(DType::kInt64, {form.q.shape[0], kSpanFields});
+  Temporary table = target.temporary(DType::kInt64, {form.q.shape[0], SPAN_FIELDS});
   if (table.empty()) return table;
   map(target,
       "q, n, k, m, shift, most_n, most_m, q_size, k_size, faults =>"
@@ -210,7 +218,9 @@ Temporary make_spans(const Target& target, const Attention& form, const Spans& s
       "q & good, n & good, k & good, m & good, clip(shift, -most_n, most_m)",
       {spans.first_query, spans.queries, spans.first_key, spans.keys, spans.causal_shift, form.most_queries,
        form.most_keys, form.q.shape[2], form.k.shape[2], Operand::faults()},
-      {table.at(1, 0), table.at(1, 1), table.at(1, 2), table.at(1, 3), table.at(1, 4)}, DType::kInt64);
+      {table.at(1, SPAN_FIRST_QUERY), table.at(1, SPAN_QUERIES), table.at(1, SPAN_FIRST_KEY), table.at(1, SPAN_KEYS),
+       table.at(1, SPAN_SHIFT)},
+      DType::kInt64);
   return table;
 }
 
@@ -228,13 +238,13 @@ void attend_grad(const Target& target, const Attention& form, const View& out, c
   // Packed sequences all lie in the first entry.
   const auto stored = [&](const View& view) { return view.sliced(0, 0, out.strides[0] == 0 ? 1 : out.shape[0]); };
   const View dout = stored(gradients.dout);
-  const Temporary notes = target.temporary(log_sums.dtype, {dout.shape[0], out.shape[1], out.shape[2], 3});
+  const Temporary stats = target.temporary(log_sums.dtype, {dout.shape[0], out.shape[1], out.shape[2], STAT_COUNT});
   reduce(target, "dout, out => total = SUM(dout * out); total", {dout, stored(out)}, only_axis(3),
-         {.per_row = {notes.sliced(3, 1, 1)}});
-  copy(target, stored(log_sums), notes.at(3, 0));
-  const View all_notes = notes.broadcast_to({out.shape[0], out.shape[1], out.shape[2], 3});
-  launch(target, Mode::kQueryGrad, form, all_notes, gradients.dout, gradients.dq);
-  launch(target, Mode::kKeyGrad, form, all_notes, gradients.dout, gradients.dk, gradients.dv);
+         {.per_row = {stats.sliced(3, STAT_DOT, 1)}});
+  copy(target, stored(log_sums), stats.at(3, STAT_LOG_SUM));
+  const View all_stats = stats.broadcast_to({out.shape[0], out.shape[1], out.shape[2], STAT_COUNT});
+  launch(target, Mode::kQueryGrad, form, all_stats, gradients.dout, gradients.dq);
+  launch(target, Mode::kKeyGrad, form, all_stats, gradients.dout, gradients.dk, gradients.dv);
 }
 
 }  // namespace paddle_opencl::compute

@@ -3,10 +3,9 @@
 //
 // Work-items stand ACROSS the tile, with VECTORS each, and DOWN a block's rows or the features.
 
-#define BLOCK 32
 #define DOWN (GROUP / ACROSS)
 #define LINE (ACROSS * VECTORS)  // vectors in a tile
-#define MY_ROWS (BLOCK / DOWN)
+#define MY_ROWS (ATTENTION_BLOCK / DOWN)
 #define MY_FEATURES (FEATURES / DOWN)
 #define MY_RUN (CHUNK / DOWN)           // of features, in each chunk
 #define PITCH (CHUNK + W * !CPU_STYLE)  // the spare vector spreads a column over the banks
@@ -52,7 +51,7 @@ INLINE void read_tile(const Rows* rows, int first, SHARED T* tile) {
 }
 
 INLINE void write_tile(global Stored_out* to, const Rows* rows, int first, const Line sums[MY_FEATURES], const Line factors) {
-#if NEW_MESA  // if it leaves the loop below rolled, only this copy goes to scratch memory
+#if QUIRK_IGNORES_UNROLL  // if it leaves the loop below rolled, only this copy goes to scratch memory
   T scaled TABLE(MY_FEATURES, VECTORS);
   for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR (v) scaled[i][v] = sums[i][v] * factors[v];
 #define SCALED(i, v) scaled[i][v]
@@ -73,11 +72,11 @@ INLINE void write_tile(global Stored_out* to, const Rows* rows, int first, const
   }
 }
 
-INLINE void stage(const Rows* rows, int first, int feature, SHARED T* slab) {
+INLINE void stage(const Rows* rows, int first, int feature, SHARED T* staged) {
   WAIT_FOR_GROUP();
-  ROLLED for (int i = ITEM; i < BLOCK * CHUNK / W; i += GROUP) {
+  ROLLED for (int i = ITEM; i < ATTENTION_BLOCK * CHUNK / W; i += GROUP) {
     const int row = i / (CHUNK / W), vector = i % (CHUNK / W);
-    slab[row * (PITCH / W) + vector] = read_row(rows, first + row, feature + vector * W);
+    staged[row * (PITCH / W) + vector] = read_row(rows, first + row, feature + vector * W);
   }
   WAIT_FOR_GROUP();
 }
@@ -88,7 +87,7 @@ INLINE void multiply(Line* sums, int count, int first, SHARED const S* a, int ro
   SHARED const Line* lines = (SHARED const Line*)b + ITEM % ACROSS;
   T held TABLE(4, VECTORS);
   UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) held[r][v] = 0;
-#if NEW_MESA  // it would unroll all the depth, and spill
+#if QUIRK_IGNORES_UNROLL  // it would unroll all the depth, and spill
   for (int four = 0; four < ROLLED_COUNT(depth); four += 4) for (int j = 0, k = four; j < 4; ++j, ++k) {
 #else
   UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
@@ -97,7 +96,7 @@ INLINE void multiply(Line* sums, int count, int first, SHARED const S* a, int ro
       EACH_VECTOR (v) held[r][v] += a[r * row_step + k * depth_step] * lines[k * ACROSS][v];
     }
   }
-#if NEW_MESA  // it unrolls no loop around a rolled one, so `first` is not the constant that registers need
+#if QUIRK_IGNORES_UNROLL  // it unrolls no loop around a rolled one, so `first` is not the constant that registers need
   UNROLL for (int i = 0; i < count; i += 4) {
     if (i == first) UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[i + r][v] += held[r][v];
   }
@@ -107,45 +106,45 @@ INLINE void multiply(Line* sums, int count, int first, SHARED const S* a, int ro
 }
 
 // Of a block's rows with the tile's.
-INLINE void dot_products(const Rows* rows, int first, SHARED const T* tile, SHARED T* slab, Line products[MY_ROWS]) {
+INLINE void dot_products(const Rows* rows, int first, SHARED const T* tile, SHARED T* staged, Line products[MY_ROWS]) {
   UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) EACH_VECTOR (v) products[i][v] = 0;
   ROLLED for (int feature = 0; feature < FEATURES; feature += CHUNK) {
-    stage(rows, first, feature, slab);
+    stage(rows, first, feature, staged);
     UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; i += 4) {
-      multiply(products, MY_ROWS, i, (SHARED const S*)slab + (MY_DEPTH * MY_ROWS + i) * PITCH, PITCH, 1,
+      multiply(products, MY_ROWS, i, (SHARED const S*)staged + (MY_DEPTH * MY_ROWS + i) * PITCH, PITCH, 1,
                tile + feature * LINE, CHUNK);
     }
   }
 }
 
 // Adds a block's rows to `sums`, each lane with its own weights.
-INLINE void add_weighted(const Rows* rows, int first, const Line weights[MY_ROWS], SHARED T* board, SHARED T* slab,
+INLINE void add_weighted(const Rows* rows, int first, const Line weights[MY_ROWS], SHARED T* exchange, SHARED T* staged,
                          Line sums[MY_FEATURES]) {
 #if CPU_STYLE
-  board = (T*)weights;
+  exchange = (T*)weights;
 #else
   WAIT_FOR_GROUP();
-  UNROLL for (int i = 0; i < MY_ROWS; ++i) EACH_VECTOR (v) board[(MY_DEPTH * MY_ROWS + i) * LINE + MY_VECTOR + v] = weights[i][v];
+  UNROLL for (int i = 0; i < MY_ROWS; ++i) EACH_VECTOR (v) exchange[(MY_DEPTH * MY_ROWS + i) * LINE + MY_VECTOR + v] = weights[i][v];
 #endif
   UNROLL for (int feature = 0; feature < FEATURES; feature += CHUNK) {
-    stage(rows, first, feature, slab);
+    stage(rows, first, feature, staged);
     UNROLL_ON_GPU for (int i = 0; i < MY_RUN; i += 4) {
-      multiply(sums, MY_FEATURES, feature / DOWN + i, (SHARED const S*)slab + MY_DEPTH * MY_RUN + i, 1, PITCH, board,
-               BLOCK);
+      multiply(sums, MY_FEATURES, feature / DOWN + i, (SHARED const S*)staged + MY_DEPTH * MY_RUN + i, 1, PITCH, exchange,
+               ATTENTION_BLOCK);
     }
   }
 }
 
 // Gives the work-items of each column the largest of their values, or the sum.
-INLINE void combine_down(Line values, bool largest, SHARED T* board) {
+INLINE void combine_down(Line values, bool largest, SHARED T* exchange) {
 #if !CPU_STYLE
   WAIT_FOR_GROUP();
-  EACH_VECTOR (v) board[MY_DEPTH * LINE + MY_VECTOR + v] = values[v];
+  EACH_VECTOR (v) exchange[MY_DEPTH * LINE + MY_VECTOR + v] = values[v];
   WAIT_FOR_GROUP();
   EACH_VECTOR (v) {
-    values[v] = board[MY_VECTOR + v];
+    values[v] = exchange[MY_VECTOR + v];
     UNROLL for (int i = 1; i < DOWN; ++i) {
-      const T other = board[i * LINE + MY_VECTOR + v];
+      const T other = exchange[i * LINE + MY_VECTOR + v];
       values[v] = largest ? larger(values[v], other) : values[v] + other;
     }
   }

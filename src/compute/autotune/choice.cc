@@ -14,7 +14,7 @@ std::optional<int> nearest_to(const Choice& choice, const Winner& winner) {
   for (int i = 0; i < std::ssize(choice.options); ++i) {
     if (choice.options[i].candidate == winner.candidate && (!nearest || distance(i) < distance(*nearest))) nearest = i;
   }
-  return nearest && (!choice.build || choice.build(*nearest).launchable) ? nearest : std::nullopt;
+  return nearest && (!choice.fit || choice.fit(*nearest).launchable) ? nearest : std::nullopt;
 }
 
 // Only the driver knows whether a kernel fits its registers. If none does, the one that spills least is taken.
@@ -28,10 +28,10 @@ int cheapest_that_fits(const Choice& choice) {
       if (!next || choice.options[i].cost < choice.options[*next].cost) next = i;
     }
     if (!next) break;
-    if (!choice.build) return *next;
-    const Kernel& kernel = choice.build(*next);
+    if (!choice.fit) return *next;
+    const Fit kernel = choice.fit(*next);
     if (kernel.launchable && kernel.spilled == 0) return *next;
-    if (kernel.launchable && (!best || kernel.spilled < choice.build(*best).spilled)) best = next;
+    if (kernel.launchable && (!best || kernel.spilled < choice.fit(*best).spilled)) best = next;
     tried.push_back(choice.options[*next].candidate);
   }
   if (!best) fail(ErrorKind::kGroupTooLarge, "no {} kernel fits this device's work-groups", choice.work.kind);

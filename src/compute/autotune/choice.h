@@ -21,7 +21,7 @@ struct Choice {
   std::span<const Option> options;      // at least one
   FixedVector<const View*, 2> results;  // all that running an option writes
   std::function<void(int)> run;
-  std::function<const Kernel&(int)> build;  // may be empty, if every option is sure to fit the device
+  std::function<Fit(int)> fit;  // may be empty, if every option is sure to fit the device
 };
 
 // Runs the winner that the tuner saved, or else the cheapest option that fits. While the tuner searches, it first times

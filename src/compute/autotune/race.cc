@@ -78,7 +78,7 @@ int race(const Target& target, const Choice& choice, int usual) {
   int best = usual;
   for (int i = 0; i < std::ssize(choice.options); ++i) {
     if (i == usual || choice.options[i].cost > kHopeless * choice.options[usual].cost) continue;
-    if (choice.build && !choice.build(i).launchable) continue;
+    if (choice.fit && !choice.fit(i).launchable) continue;
     restore();
     choice.run(i);
     if (std::ranges::equal(choice.results, expected, same) && speedup(target, choice, i, best) > kWorthwhile) best = i;

@@ -17,26 +17,6 @@ typedef T Value;
 typedef S Value;
 #endif
 
-// These four are as in winograd_transform.cc.
-typedef struct {
-  long offset, end, batch, channels, height, width, image, channel, row, column;
-} Images;
-
-typedef struct {
-  long offset, point, tile, channel, piece;
-} Planes;
-
-typedef struct {
-  long top, left, down, across, first, count, piece, adds, repairs;
-} Tiles;
-
-typedef struct {
-  struct {
-    long offset, image, channel, depth, row, column;
-  } x, weights;
-  long depth, rows, columns, top, left, height, width;
-} Terms;
-
 #define POWER(p, n) (((n) > 0 ? (p) : 1.0f) * ((n) > 1 ? (p) : 1.0f) * ((n) > 2 ? (p) : 1.0f))
 
 // For the filter, one over the product of a point's distances to the others.
@@ -92,12 +72,12 @@ INLINE void transform(const Value m[SIDE], Value* out, int step) {
 #endif
 
 #if REPAIRS
-#define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_side *all_weights, Terms terms
+#define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_side *all_weights, WinogradTerms terms
 
 // One result by the definition, in which the padding's zeros are multiplied too. Nothing can follow a NaN, so a tensor
 // that is full of them costs little.
-INLINE S sum_directly(global const Stored_side* x, global const Stored_side* weights, const Terms* t, Index image,
-                      Index channel, Index top, Index left) {
+INLINE S sum_directly(global const Stored_side* x, global const Stored_side* weights, const WinogradTerms* t,
+                      Index image, Index channel, Index top, Index left) {
   x += t->x.offset + image * t->x.image + channel * t->x.channel;
   weights += t->weights.offset + image * t->weights.image + channel * t->weights.channel;
   S total = 0;
@@ -118,8 +98,8 @@ INLINE S sum_directly(global const Stored_side* x, global const Stored_side* wei
 
 // The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. This goes over one channel of what a
 // work-item has stored, from `corner`, and sums again what is not finite.
-INLINE void repair(global Stored_out* corner, const Images* images, global const Stored_side* x,
-                   global const Stored_side* weights, const Terms* terms, Index image, Index channel, Index top,
+INLINE void repair(global Stored_out* corner, const WinogradImages* images, global const Stored_side* x,
+                   global const Stored_side* weights, const WinogradTerms* terms, Index image, Index channel, Index top,
                    Index left, int rows, int columns) {
   ROLLED for (int i = 0; i < rows; ++i) {
     ROLLED for (int j = 0; j < columns; ++j) {

@@ -10,8 +10,8 @@
 #if INWARDS
 // Stages `count` pixels that lie `step` apart, and asks for those `ahead` of them. Whole vectors are read wherever the
 // tensor has them, and their excess is ignored.
-INLINE void read_line(global const Stored* pixels, const Images* images, long at, long step, int lanes, int count,
-                      long ahead, T* to) {
+INLINE void read_line(global const Stored* pixels, const WinogradImages* images, long at, long step, int lanes,
+                      int count, long ahead, T* to) {
   const long channel = images->channel;
   int i = 0;
   const long room = step == 1 && channel > 0 ? images->end - at - (W - 1) * channel : 0;

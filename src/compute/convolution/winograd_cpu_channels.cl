@@ -5,7 +5,7 @@ typedef struct {
   long image, top, left, pixel;
 } Corner;
 
-INLINE Corner corner_of(long tile, const Tiles* tiles, const Images* images) {
+INLINE Corner corner_of(long tile, const WinogradTiles* tiles, const WinogradImages* images) {
   const long number = tiles->first + tile, row = number / tiles->across, image = row / tiles->down;
   const long top = (row - image * tiles->down) * TILE + tiles->top;
   const long left = (number - row * tiles->across) * TILE + tiles->left;
@@ -13,8 +13,8 @@ INLINE Corner corner_of(long tile, const Tiles* tiles, const Images* images) {
 }
 
 #if INWARDS
-KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Images images, Planes planes, Tiles tiles,
-                   Tasks tasks) {
+KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
+                   WinogradTiles tiles, Tasks tasks) {
   const long pieces = (images.channels + tiles.piece - 1) / tiles.piece;
   EACH_TASK (task, tasks) {
     const long tile = task / pieces, piece = task - tile * pieces, start = piece * tiles.piece;
@@ -39,8 +39,8 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
 }
 
 #else
-KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Images images, Planes planes,
-                    Tiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
+                    WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
   const Epilogue epilogue = EPILOGUE;
   pixels += images.offset;
   EACH_TASK (tile, tasks) {

@@ -4,8 +4,8 @@
 #define TAPS (BOX * BOX)
 
 #if INWARDS
-KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Images images, Planes planes, Tiles tiles,
-                   Tasks tasks) {
+KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
+                   WinogradTiles tiles, Tasks tasks) {
   pixels += images.offset;
   const bool one_line = images.row == BOX * images.column, flipped = one_line && images.column < 0;
   long piece = get_global_id(0) * tasks.share / tiles.count, image = get_global_id(0) * tasks.share % tiles.count;
@@ -33,8 +33,8 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
 }
 
 #else
-KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Images images, Planes planes,
-                    Tiles tiles REPAIR_PARAMETERS, Tasks tasks) {
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
+                    WinogradTiles tiles REPAIR_PARAMETERS, Tasks tasks) {
   const bool one_line = images.row == BOX * images.column;
   EACH_TASK (image, tasks) {
     ROLLED for (long channel = 0; channel < images.channels; channel += W) {

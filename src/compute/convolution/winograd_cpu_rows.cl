@@ -9,14 +9,14 @@ typedef struct {
   int count;
 } Run;
 
-INLINE void place_run(Run* run, const Tiles* tiles) {
+INLINE void place_run(Run* run, const WinogradTiles* tiles) {
   const long number = tiles->first + run->tile, row = number / tiles->across;
   run->column = number - row * tiles->across;
   run->image = row / tiles->down;
   run->row = row - run->image * tiles->down;
 }
 
-INLINE void next_run(Run* run, const Tiles* tiles) {
+INLINE void next_run(Run* run, const WinogradTiles* tiles) {
   run->tile += run->count;
   run->column += run->count;
   if (run->tile == tiles->count) {
@@ -32,7 +32,7 @@ INLINE void next_run(Run* run, const Tiles* tiles) {
 }
 
 // Returns how many tasks are the work-item's.
-INLINE long first_run(Run* run, const Tiles* tiles, const Tasks* tasks) {
+INLINE long first_run(Run* run, const WinogradTiles* tiles, const Tasks* tasks) {
   const long task = get_global_id(0) * tasks->share;
   run->piece = task / tiles->count;
   run->tile = task - run->piece * tiles->count;
@@ -40,13 +40,13 @@ INLINE long first_run(Run* run, const Tiles* tiles, const Tasks* tasks) {
   return min(tasks->share, tasks->count - task);
 }
 
-INLINE void measure_run(Run* run, const Tiles* tiles, long most) {
+INLINE void measure_run(Run* run, const WinogradTiles* tiles, long most) {
   run->count = min(min(most, (long)MOST_TILES), min(tiles->across - run->column, tiles->count - run->tile));
 }
 
 #if INWARDS
-KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Images images, Planes planes, Tiles tiles,
-                   Tasks tasks) {
+KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
+                   WinogradTiles tiles, Tasks tasks) {
   pixels += images.offset;
   T staged[STAGE];
   Run run;
@@ -78,8 +78,8 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
 }
 
 #else
-KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Images images, Planes planes,
-                    Tiles tiles REPAIR_PARAMETERS, Tasks tasks) {
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
+                    WinogradTiles tiles REPAIR_PARAMETERS, Tasks tasks) {
   pixels += images.offset;
   T staged[STAGE];
   Run run;

@@ -5,7 +5,8 @@ typedef struct {
   Index image, channel, top, left, pixel, point;
 } Place;
 
-INLINE void find_place(const Images* images, const Planes* planes, const Tiles* tiles, Place* place) {
+INLINE void find_place(const WinogradImages* images, const WinogradPlanes* planes, const WinogradTiles* tiles,
+                       Place* place) {
   const bool along_channels = planes->channel == 1;
   const Index task = get_global_id(0), line = along_channels ? images->channels : tiles->count;
   const Index outer = task / line, inner = task - outer * line, tile = along_channels ? outer : inner;
@@ -20,8 +21,8 @@ INLINE void find_place(const Images* images, const Planes* planes, const Tiles* 
 }
 
 #if INWARDS
-KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Images images, Planes planes, Tiles tiles,
-                   Tasks tasks) {
+KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
+                   WinogradTiles tiles, Tasks tasks) {
   if (get_global_id(0) >= tasks.count) return;
   Place at;
   find_place(&images, &planes, &tiles, &at);
@@ -47,8 +48,8 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Image
 }
 
 #else
-KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Images images, Planes planes,
-                    Tiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
+                    WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
   if (get_global_id(0) >= tasks.count) return;
   const Epilogue epilogue = EPILOGUE;
   Place at;

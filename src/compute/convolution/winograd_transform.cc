@@ -6,6 +6,7 @@
 #include "compute/convolution/winograd_cpu_filter.cl.h"
 #include "compute/convolution/winograd_cpu_rows.cl.h"
 #include "compute/convolution/winograd_gpu.cl.h"
+#include "compute/convolution/winograd_params.cl.h"
 #include "compute/core/program.h"
 
 namespace paddle_opencl::compute::winograd {
@@ -13,30 +14,10 @@ namespace {
 
 constexpr int64_t kCacheLine = 16;  // in floats
 
-// These four are as in winograd.cl. Sizes come first, and then strides.
-struct Images {
-  int64_t offset, end, batch, channels, height, width, image, channel, row, column;
-};
-
-struct Planes {
-  int64_t offset, point, tile, channel, piece;
-};
-
-struct Tiles {
-  int64_t top, left, down, across, first, count, piece, adds, repairs;
-};
-
-struct Terms {
-  struct Factor {
-    int64_t offset, image, channel, depth, row, column;
-  } x, weights;
-  int64_t depth, rows, columns, top, left, height, width;
-};
-
-Terms terms_of(const Definition& definition) {
+WinogradTerms terms_of(const Definition& definition) {
   const auto factor = [](const View& view) {
     const auto stride = [&](int axis) { return view.shape[axis] > 1 ? view.strides[axis] : 0; };
-    return Terms::Factor{view.element_offset(), stride(0), stride(1), stride(2), stride(3), stride(4)};
+    return WinogradFactor{view.element_offset(), stride(0), stride(1), stride(2), stride(3), stride(4)};
   };
   const auto& [x, weights, window] = definition;
   return {.x = factor(x),
@@ -74,7 +55,7 @@ ProgramWithEpilogue program_for(const Capabilities& device, const Transform& tra
   if (definition != nullptr) reach = std::max({reach, reach_of(definition->x), reach_of(definition->weights)});
   const KernelConfig config = config_for(device, DType::kFloat32, reach);
   ProgramWithEpilogue program{{.kernel = transform.inwards ? "winograd_in" : "winograd_out",
-                               .texts = {&source::winograd},
+                               .texts = {&source::winograd_params, &source::winograd},
                                .config = config,
                                .input = transform.inwards ? images.dtype : planes.dtype,
                                .output = transform.inwards ? planes.dtype : images.dtype,
@@ -99,25 +80,32 @@ void launch(const Target& target, const Transform& transform, const View& images
   const View panels = planes.rank() == 4 ? planes : planes.unsqueezed(1);
   const int64_t tiles = panels.shape[2];
   Arguments arguments;
-  arguments.add(images.buffer).add(planes.buffer);
-  arguments.add(Images{images.element_offset(), images.highest() + 1, images.shape[0], images.shape[1], images.shape[2],
-                       images.shape[3], images.strides[0], images.strides[1], images.strides[2], images.strides[3]});
-  arguments.add(Planes{.offset = panels.element_offset(),
-                       .point = panels.strides[0],
-                       .tile = panels.strides[2],
-                       .channel = panels.strides[3],
-                       .piece = panels.strides[1]});
-  arguments.add(Tiles{.top = transform.top,
-                      .left = transform.left,
-                      .down = transform.tiling.down,
-                      .across = transform.tiling.across,
-                      .first = transform.tiling.first,
-                      .count = tiles,
-                      .piece = panels.shape[3],
-                      .adds = transform.band.is_first ? 0 : 1,
-                      .repairs = transform.band.is_last ? 1 : 0});
+  // A CPU fills the last vector of channels.
+  const int64_t spare =
+      program.config.cpu_style()
+          ? (round_up(panels.shape[3], program.config.width) - panels.shape[3]) * size_of(planes.dtype)
+          : 0;
+  transform.inwards ? arguments.read(images.range()).write(planes.range(spare))
+                    : arguments.write(images.range()).read(planes.range(spare));
+  arguments.add(WinogradImages{images.element_offset(), images.highest() + 1, images.shape[0], images.shape[1],
+                               images.shape[2], images.shape[3], images.strides[0], images.strides[1],
+                               images.strides[2], images.strides[3]});
+  arguments.add(WinogradPlanes{.offset = panels.element_offset(),
+                               .point = panels.strides[0],
+                               .tile = panels.strides[2],
+                               .channel = panels.strides[3],
+                               .piece = panels.strides[1]});
+  arguments.add(WinogradTiles{.top = transform.top,
+                              .left = transform.left,
+                              .down = transform.tiling.down,
+                              .across = transform.tiling.across,
+                              .first = transform.tiling.first,
+                              .count = tiles,
+                              .piece = panels.shape[3],
+                              .adds = transform.band.is_first ? 0 : 1,
+                              .repairs = transform.band.is_last ? 1 : 0});
   if (const Definition* definition = transform.definition) {
-    arguments.add(definition->x.buffer).add(definition->weights.buffer).add(terms_of(*definition));
+    arguments.read(definition->x.range()).read(definition->weights.range()).add(terms_of(*definition));
   }
   transform.epilogue.add_arguments(arguments, DType::kFloat32);
   const int64_t pieces = program.config.cpu_style() ? panels.shape[1] : images.shape[1];

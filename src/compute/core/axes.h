@@ -3,7 +3,6 @@
 #include <array>
 
 #include "compute/core/view.h"
-#include "device/kernel.h"
 
 namespace paddle_opencl::compute {
 

@@ -4,6 +4,9 @@
 
 #include "compute/core/convert.cl.h"
 #include "compute/core/prelude.cl.h"
+#include "compute/core/task_params.cl.h"
+#include "device/fault_params.cl.h"
+#include "device/quirks.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -52,9 +55,10 @@ int64_t cpu_groups(const Capabilities& device, int64_t cost) {
 std::string prelude(const KernelConfig& config) {
   return fmt::format(
       "#define CPU_STYLE {:d}\n#define FLOATING {:d}\n#define S {}\n#define W {}\n#define GROUP {}\ntypedef {} "
-      "Index;\n{}{}",
+      "Index;\n{}{}{}{}{}",
       config.cpu_style(), is_float(config.math), info(config.math).opencl, config.width, config.group,
-      config.index32 ? "int" : "long", source::prelude, source::convert);
+      config.index32 ? "int" : "long", source::quirks, source::fault_params, source::task_params, source::prelude,
+      source::convert);
 }
 
 std::string prelude(const KernelConfig& config, DType input, DType output) {
@@ -65,6 +69,14 @@ std::string accessors(const KernelConfig& config, std::string_view suffix, DType
   return fmt::format("#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
                      converted(math_type(stored), config.math, decoded(stored, "bits")),
                      encoded(config.math, stored, "value"));
+}
+
+void add_number(Arguments& arguments, DType math, double number) {
+  if (is_float(math)) {
+    math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
+  } else {
+    size_of(math) == 8 ? arguments.add(static_cast<int64_t>(number)) : arguments.add(static_cast<int32_t>(number));
+  }
 }
 
 std::string decoded(DType stored, std::string_view bits) {

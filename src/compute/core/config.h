@@ -39,6 +39,9 @@ std::string prelude(const KernelConfig& config, DType input, DType output);
 // Such functions for one more dtype, with a suffix.
 std::string accessors(const KernelConfig& config, std::string_view suffix, DType stored);
 
+// Adds an argument of the type S.
+void add_number(Arguments& arguments, DType math, double number);
+
 // Expressions on vectors, as OpenCL C.
 std::string decoded(DType stored, std::string_view bits);  // has the type math_type(stored)
 std::string converted(DType from, DType to, std::string_view value);

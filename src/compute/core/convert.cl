@@ -1,6 +1,6 @@
 // Conversions between dtypes. Each rounds once, to nearest even, and needs no extension.
 
-#if NEW_MESA
+#if QUIRK_CASTS_SPILL
 INLINE float from_one_float16(ushort bits) { return vload_half(0, (const half*)&bits); }
 #define FROM_FLOAT16_LANE(l) from_one_float16(LANE_OF(ushort, bits, l))
 INLINE VEC(float) from_float16(VEC(ushort) bits) { return LANEWISE(float, FROM_FLOAT16_LANE); }

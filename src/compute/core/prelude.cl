@@ -1,5 +1,5 @@
-// The start of every program. The host defines CPU_STYLE, GROUP, Index, and S and W: the lanes of the vector type T.
-// FLOATING tells whether those are floats.
+// The start of every program, after quirks.cl. The host defines CPU_STYLE, GROUP, Index, and S and W: the lanes of the
+// vector type T. FLOATING tells whether those are floats.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -11,45 +11,7 @@
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(n) PRAGMA(unroll n)
-#ifdef OLD_MESA  // Mesa 22.3 ends the process if a do-while loop has the pragma
-#define ROLLED
-#else
-#define ROLLED PRAGMA(unroll 1)
-#endif
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-
-// Mesa runs clang without its optimiser, and then leaves in scratch memory any variable that is reached through a
-// pointer of another type. Clang's inlining makes such a pointer of each first member, and Mesa inlines by itself.
-// It also ignores the pragmas above, and unrolls any short loop whose count it can see.
-#if defined(__NO_INLINE__) && !defined(OLD_MESA) && !defined(OCLGRIND)
-#define NEW_MESA 1
-#define INLINE static inline
-#define LANE_OF(type, x, l) (x)[l]
-#define ROLLED_COUNT(n) ((n) * (int)get_work_dim())
-#else
-#define NEW_MESA 0
-#define INLINE static inline __attribute__((always_inline))
-#define LANE_OF(type, x, l) ((type*)&(x))[l]
-#define ROLLED_COUNT(n) (n)
-#endif
-
-// TABLE follows the name of an array of arrays. Mesa 22.3 reserves only one element for each row. It also gets the sign
-// of a long wrong in comparisons with constants, if it sees that the long was an int.
-#ifdef OLD_MESA
-#define TABLE(rows, columns) [(rows) * (columns)][columns]
-#define convert_long4(x) (convert_long4(x) ^ (long)get_global_offset(1))
-#define convert_long8(x) (convert_long8(x) ^ (long)get_global_offset(1))
-#define convert_long16(x) (convert_long16(x) ^ (long)get_global_offset(1))
-#else
-#define TABLE(rows, columns) [rows][columns]
-#endif
-
-// Oclgrind 21.10 errs in conversions to and from vectors of single bits, which its optimiser makes when it sees a 1.
-#ifdef OCLGRIND
-#define ONE (1 + (int)get_global_offset(1))
-#else
-#define ONE 1
-#endif
 
 // A long launch is cut into parts, in each of which get_group_id counts from 0.
 #define group_id() (get_group_id(0) + get_global_offset(0) / GROUP)
@@ -173,10 +135,7 @@ DEFINE_ACCESS(ulong)
   INLINE S load_one##suffix(global const type* p) { return load##suffix(p, 0, 1).s0; }                                 \
   INLINE void store_one##suffix(global type* p, S value) { store##suffix(p, 0, 1, (T)(value)); }
 
-// Independent pieces of work, of which each work-item takes `share`.
-typedef struct {
-  long count, share;
-} Tasks;
+// A work-item's share of the Tasks.
 #define EACH_TASK(task, tasks) \
   for (long task = get_global_id(0) * tasks.share, last_ = min(task + tasks.share, tasks.count); task < last_; ++task)
 

@@ -2,13 +2,14 @@
 
 #include "compute/core/config.h"
 #include "compute/core/target.h"
+#include "compute/core/task_params.cl.h"
 
 namespace paddle_opencl::compute {
 
 // The variant of a kernel that needs only the prelude and a few whole-number macros.
 struct Program {
   std::string_view kernel;
-  FixedVector<const std::string_view*, 4> texts;
+  FixedVector<const std::string_view*, 6> texts;
   KernelConfig config;
   DType input;
   DType output;
@@ -20,13 +21,13 @@ struct Program {
   friend auto operator<=>(const Program&, const Program&) = default;
 };
 
-// Launches a kernel whose last argument is the Tasks of prelude.cl. All tasks together take about `cost` element steps.
+// Launches a kernel whose last argument is its Tasks. All tasks together take about `cost` element steps.
 template <std::derived_from<Program> Variant = Program>
 void run_tasks(const Target& target, const Variant& program, Arguments& arguments, int64_t count, int64_t cost) {
   if (count == 0) return;
   const KernelConfig& config = program.config;
   const int64_t share = config.cpu_style() ? ceil_div(count, cpu_groups(target.capabilities(), cost)) : 1;
-  arguments.add(std::array{count, share});
+  arguments.add(Tasks{.count = count, .share = share});
   target.launch(program, {.groups = ceil_div(count, share * config.group), .group_size = config.group}, arguments);
 }
 

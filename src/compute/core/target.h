@@ -35,9 +35,17 @@ class Target {
   int64_t read(const View& integer) const;
 
   template <class Variant>
-  void launch(const Variant& variant, Grid grid, const Arguments& arguments) const {
-    stream_.launch(kernel_for(stream_.device(), variant), grid, arguments);
+  Kernel& kernel(const Variant& variant) const {
+    return kernel_for(stream_.device(), variant);
   }
+
+  template <class Variant>
+  void launch(const Variant& variant, Grid grid, const Arguments& arguments) const {
+    submit({.kernel = &kernel(variant), .grid = grid, .arguments = arguments});
+  }
+
+  // Every launch of every engine comes here. A target may keep it, to issue it later or again.
+  virtual void submit(const Launch& launch) const { stream_.issue(launch); }
 
  private:
   // The pointer is a device address, and frees the memory when it goes.

@@ -75,6 +75,12 @@ int64_t View::highest() const {
   return reach;
 }
 
+BufferRange View::range(int64_t beyond) const {
+  if (buffer == nullptr || std::ranges::count(shape, 0) > 0) return {.buffer = buffer};
+  const int64_t first = std::max<int64_t>(begin(*this), 0);  // patches may start in their padding
+  return {.buffer = buffer, .offset = first, .bytes = std::max<int64_t>(end(*this) + beyond - first, 0)};
+}
+
 View View::reshaped(const Dims& new_shape) const {
   require(dense() && product(new_shape) == size(), "cannot view shape {} with strides {} as {}", shape, strides,
           new_shape);

@@ -8,6 +8,7 @@
 
 #include "compute/core/dtype.h"
 #include "compute/core/fixed_vector.h"
+#include "device/launch.h"
 
 namespace paddle_opencl::compute {
 
@@ -41,6 +42,8 @@ struct View {
   // How far below and above the first element the others lie, in elements.
   int64_t lowest() const;
   int64_t highest() const;
+  // From the first byte to the last, and `beyond` that.
+  BufferRange range(int64_t beyond = 0) const;
 
   View reshaped(const Dims& new_shape) const;  // of a dense view
   View permuted(const Dims& order) const;

@@ -4,6 +4,7 @@
 #include "compute/core/config.h"
 #include "compute/depthwise/depthwise.h"
 #include "compute/depthwise/depthwise_cpu.cl.h"
+#include "compute/depthwise/depthwise_cpu_params.cl.h"
 #include "compute/depthwise/depthwise_nhwc.h"
 #include "compute/reduce/sum_to.h"
 
@@ -15,7 +16,7 @@ constexpr int64_t kMostRowsSpanned = 32;
 // Output rows per tile; they share the input rows that they have in common.
 constexpr int64_t kRows = 4;
 
-enum class Mode : uint8_t { kFilter, kFilterGrad, kMax };  // as in depthwise_cpu.cl
+enum class Mode : uint8_t { kFilter, kFilterGrad, kMax };
 
 struct CpuVariant {
   KernelConfig config;
@@ -27,27 +28,19 @@ struct CpuVariant {
 
   Source source() const {
     std::string text = prelude(config, dtype, mode == Mode::kFilterGrad ? config.math : dtype);
-    text += fmt::format("#define MODE {}\n#define CHANNEL_LANES {:d}\n#define ROWS {}\n", static_cast<int>(mode),
-                        channel_lanes, kRows);
+    text += fmt::format("#define FILTER {:d}\n#define FILTER_GRAD {:d}\n#define MAXIMUM {:d}\n", mode == Mode::kFilter,
+                        mode == Mode::kFilterGrad, mode == Mode::kMax);
+    text += fmt::format("#define CHANNEL_LANES {:d}\n#define ROWS {}\n", channel_lanes, kRows);
     for (const int i : {0, 1}) {
       text += fmt::format("#define TAPS_{0} {1}\n#define STRIDE_{0} {2}\n#define DILATION_{0} {3}\n", "YX"[i], taps[i],
                           stride[i], dilation[i]);
     }
-    return {.kernel_name = "depthwise_cpu", .text = text.append(source::depthwise_cpu)};
+    return {.kernel_name = "depthwise_cpu",
+            .text = text.append(source::depthwise_cpu_params).append(source::depthwise_cpu)};
   }
 };
 
-// As in depthwise_cpu.cl.
-struct Image {
-  int64_t offset, batch, channel, row, column, height, width, end;
-};
-struct Layout {
-  Image x, y, filter;
-  int64_t origin_y, origin_x, channels;
-  int64_t units, bands, columns, tiles, share, chunks;
-};
-
-Image image(const View& view) {
+CpuImage image(const View& view) {
   return {.offset = view.element_offset(),
           .batch = view.strides[0],
           .channel = view.strides[1],
@@ -70,42 +63,45 @@ class CpuLaunch {
                  .taps = {window[0].taps, window[1].taps},
                  .stride = {window[0].stride, window[1].stride},
                  .dilation = {window[0].dilation, window[1].dilation}},
-        layout_{.x = image(x),
+        params_{.x = image(x),
                 .y = image(y),
                 .origin_y = window[0].origin,
                 .origin_x = window[1].origin,
                 .channels = x.shape[1]},
-        x_(x.buffer),
-        y_(y.buffer) {
+        x_(x.range()),
+        y_(y.range()) {
     const int64_t width = variant_.config.width;
-    layout_.units = ceil_div(x.shape[1], variant_.channel_lanes ? width : 1);
-    layout_.bands = ceil_div(y.shape[2], kRows);
-    layout_.columns = ceil_div(y.shape[3], variant_.channel_lanes ? 1 : width);
-    layout_.tiles = y.shape[0] * layout_.bands * layout_.columns;
+    params_.units = ceil_div(x.shape[1], variant_.channel_lanes ? width : 1);
+    params_.bands = ceil_div(y.shape[2], kRows);
+    params_.columns = ceil_div(y.shape[3], variant_.channel_lanes ? 1 : width);
+    params_.tiles = y.shape[0] * params_.bands * params_.columns;
     if (variant_.channel_lanes) {  // one band at a time, which the next channels then find in the cache
-      layout_.share = layout_.columns;
+      params_.share = params_.columns;
     } else {
       const int64_t groups = cpu_groups(target.capabilities(), y.size() * window[0].taps * window[1].taps);
-      layout_.share = ceil_div(layout_.tiles, ceil_div(groups, layout_.units));
+      params_.share = ceil_div(params_.tiles, ceil_div(groups, params_.units));
     }
-    layout_.chunks = ceil_div(layout_.tiles, layout_.share);
+    params_.chunks = ceil_div(params_.tiles, params_.share);
   }
 
-  int64_t chunks() const { return layout_.chunks; }
+  int64_t chunks() const { return params_.chunks; }
 
   // `filter` is [chunks or 1, channels, height, width].
   void launch(const View& filter) {
-    layout_.filter = image(filter);
-    target_.launch(variant_, {.groups = layout_.units * layout_.chunks, .group_size = 1},
-                   Arguments().add(x_).add(y_).add(filter.buffer).add(layout_));
+    params_.filter = image(filter);
+    Arguments arguments;
+    arguments.read(x_);
+    variant_.mode == Mode::kFilterGrad ? arguments.read(y_).write(filter.range())
+                                       : arguments.write(y_).read(filter.range());
+    target_.launch(variant_, {.groups = params_.units * params_.chunks, .group_size = 1}, arguments.add(params_));
   }
 
  private:
   const Target& target_;
   CpuVariant variant_;
-  Layout layout_;
-  cl_mem x_;
-  cl_mem y_;
+  DepthwiseCpuParams params_;
+  BufferRange x_;
+  BufferRange y_;
 };
 
 }  // namespace

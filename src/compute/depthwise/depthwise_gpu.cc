@@ -21,9 +21,9 @@ void depthwise_gpu(const Target& target, const Window& window, const View& x, co
   strips.variant.maximum = !filter;
   strips.variant.epilogue = epilogue.variant(y.moved(1, 3));
   Arguments arguments;
-  arguments.add(x.buffer).add(weights.value_or(x).buffer).add(y.buffer).add(strips.layout);
+  arguments.read(x.range()).read(weights.value_or(x).range()).write(y.range()).add(strips.params);
   epilogue.add_arguments(arguments, strips.variant.config.math);
-  strips.launch(target, strips.layout.counts.items(), arguments);
+  strips.launch(target, items_of(strips.params.counts), arguments);
 }
 
 }  // namespace paddle_opencl::compute

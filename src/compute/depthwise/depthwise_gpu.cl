@@ -8,16 +8,18 @@ INLINE int first_tap(Index start, int taps, int dilation, int spread) {
   return tap;
 }
 
-KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_out* y, Layout l EPILOGUE_PARAMETERS) {
+KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_out* y,
+            StripParams params EPILOGUE_PARAMETERS) {
   Strip strip;
-  FIND_STRIP(strip, get_global_id(0), l.counts);
-  if (strip.image >= (Index)l.counts.images || strip.channel >= (Index)l.channels) return;
-  x += l.x.lowest;
-  filter += l.filter.lowest;
-  y += l.y.lowest;
+  FIND_STRIP(strip, get_global_id(0), params.counts);
+  if (strip.image >= (Index)params.counts.images || strip.channel >= (Index)params.channels) return;
+  x += params.x.lowest;
+  filter += params.filter.lowest;
+  y += params.y.lowest;
 
   const Index out_y = strip.band / SPREAD_Y * (SPREAD_Y * ROWS) + strip.band % SPREAD_Y;
-  const Index start_y = (Index)l.origin_y + out_y * STRIDE_Y, start_x = (Index)l.origin_x + strip.column * STRIDE_X;
+  const Index start_y = (Index)params.origin_y + out_y * STRIDE_Y,
+              start_x = (Index)params.origin_x + strip.column * STRIDE_X;
   const int first_y = first_tap(start_y, TAPS_Y, DILATION_Y, SPREAD_Y);
   const int first_x = first_tap(start_x, TAPS_X, DILATION_X, SPREAD_X);
 
@@ -25,16 +27,16 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = PADDING;
   Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
   ROLLED for (int tx = first_x; tx < TAPS_X; tx += TAP_STEP_X, column += GAP_X) {
-    const Offset in_x = COLUMN_AT(l.x, strip.image, strip.channel, column);
-    const Offset in_filter = COLUMN_AT(l.filter, 0, strip.channel, tx);
+    const Offset in_x = COLUMN_AT(params.x, strip.image, strip.channel, column);
+    const Offset in_filter = COLUMN_AT(params.filter, 0, strip.channel, tx);
     Index top = (start_y + (Index)first_y * DILATION_Y) / SPREAD_Y;
     ROLLED for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
       Value inputs[SPAN];
-      load_column(inputs, SPAN, x, within(column, l.x.width), in_x, ROW_STEP(l.x), top, l.x.height);
+      load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
       UNROLL for (int t = 0; t < CHUNK; ++t) {
         const int tap = ty + t * TAP_STEP_Y;
         const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
-        const Offset row = (exists ? tap : ty) * (Offset)l.filter.row;
+        const Offset row = (exists ? tap : ty) * (Offset)params.filter.row;
         const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, in_filter, row));
         UNROLL for (int r = 0; r < ROWS; ++r) {
           const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
@@ -48,8 +50,8 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   const Epilogue epilogue = EPILOGUE;
   UNROLL for (int r = 0; r < ROWS; ++r) {
     const Index row = out_y + r * SPREAD_Y;
-    if (row >= (Index)l.y.height) continue;
-    const Offset at = COLUMN_AT(l.y, strip.image, strip.channel, strip.column) + row * ROW_STEP(l.y);
+    if (row >= (Index)params.y.height) continue;
+    const Offset at = COLUMN_AT(params.y, strip.image, strip.channel, strip.column) + row * ROW_STEP(params.y);
     store_value(y + at, finish(&epilogue, (T)(sums[r]), at, strip.channel, VALUE_LANES));
   }
 }

@@ -8,10 +8,9 @@ namespace {
 // Each work-item of the filter's gradient leaves partial sums. These many fill the largest GPUs twice.
 constexpr int64_t kMostGradientItems = 1 << 19;
 constexpr int64_t kFewestStripsPerItem = 4;
-constexpr int64_t SUB_GROUP_SIZE = 32;  // as in depthwise_gpu_filter_grad.cl
 
 // Fewer work-items, which share the strips evenly. The axes that are densest in memory keep theirs first.
-Strips::Counts thinned(Strips::Counts counts, Strips::Neighbours neighbours, int64_t items) {
+StripCounts thinned(StripCounts counts, Strips::Neighbours neighbours, int64_t items) {
   int64_t left = items / (counts.block * counts.blocks);
   const bool bands_first = neighbours == Strips::Neighbours::kBands;
   for (int64_t* count :
@@ -24,7 +23,7 @@ Strips::Counts thinned(Strips::Counts counts, Strips::Neighbours neighbours, int
 
 // [taps down, taps across, images, channels, bands, columns], laid out so that neighbours write neighbouring sums.
 Temporary partial_sums(const Target& target, const Strips::Variant& variant, int64_t channels,
-                       const Strips::Counts& workers) {
+                       const StripCounts& workers) {
   const Dims shape{variant.axes[0].taps, variant.axes[1].taps, workers.images, channels,
                    workers.bands,        workers.columns};
   constexpr auto kAxisOfNeighbours = std::to_array({5, 3, 4});
@@ -45,16 +44,16 @@ void depthwise_gpu_filter_grad(const Target& target, const Window& window, const
   variant.output = variant.config.math;
 
   const int64_t pieces = ceil_div(variant.axes[0].taps, variant.chunk) * variant.axes[1].taps;
-  const Strips::Counts& all = strips.layout.counts;
-  const Strips::Counts workers =
-      thinned(all, variant.neighbours, std::min(all.items() / kFewestStripsPerItem, kMostGradientItems / pieces));
+  const StripCounts& all = strips.params.counts;
+  const StripCounts workers =
+      thinned(all, variant.neighbours, std::min(items_of(all) / kFewestStripsPerItem, kMostGradientItems / pieces));
 
   const Temporary sums = partial_sums(target, variant, x.shape[1], workers);
-  strips.layout.filter = strip_image(sums.at(0, 0).at(0, 0));
-  const int64_t items = round_up(workers.items(), SUB_GROUP_SIZE) * pieces;
+  strips.params.filter = strip_image(sums.at(0, 0).at(0, 0));
+  const int64_t items = round_up(items_of(workers), STRIP_SUB_GROUP) * pieces;
   variant.config.index32 &= config_for(target.capabilities(), sums.dtype, std::max(items, sums.size())).index32;
   Arguments arguments;
-  arguments.add(x.buffer).add(dy.buffer).add(sums.buffer).add(strips.layout).add(workers).add(sums.strides[1]);
+  arguments.read(x.range()).read(dy.range()).write(sums.range()).add(strips.params).add(workers).add(sums.strides[1]);
   strips.launch(target, items, arguments);
   sum_to(target, sums.permuted({2, 4, 5, 3, 0, 1}), strips.as_seen(dfilter.unsqueezed(1)).at(1, 0));
 }

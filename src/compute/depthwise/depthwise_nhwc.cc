@@ -1,17 +1,14 @@
 #include "compute/depthwise/depthwise_nhwc.h"
 
 #include "compute/core/program.h"
+#include "compute/depthwise/depthwise_cpu_params.cl.h"
 #include "compute/depthwise/depthwise_gpu.h"
 #include "compute/depthwise/depthwise_nhwc.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-// As in depthwise_nhwc.cl.
 constexpr int64_t kRows = 2;
-struct Layout {
-  int64_t x, taps, y, channels, height, width, out_height, out_width, top, left, down, across;
-};
 
 }  // namespace
 
@@ -29,28 +26,29 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
   const KernelConfig config = config_for(device, math_type(x.dtype));
   const int columns = device.vector_width == 16 ? 8 : 4;  // wide vectors come with twice the registers
   const View filter = taps.value_or(x);
-  const Layout layout{.x = x.element_offset(),
-                      .taps = filter.element_offset(),
-                      .y = y.element_offset(),
-                      .channels = x.shape[3],
-                      .height = x.shape[1],
-                      .width = x.shape[2],
-                      .out_height = y.shape[1],
-                      .out_width = y.shape[2],
-                      .top = window[0].origin,
-                      .left = window[1].origin,
-                      .down = ceil_div(y.shape[1], kRows),
-                      .across = ceil_div(y.shape[2], columns)};
+  const DepthwiseNhwcParams params{.x = x.element_offset(),
+                                   .taps = filter.element_offset(),
+                                   .y = y.element_offset(),
+                                   .channels = x.shape[3],
+                                   .height = x.shape[1],
+                                   .width = x.shape[2],
+                                   .out_height = y.shape[1],
+                                   .out_width = y.shape[2],
+                                   .top = window[0].origin,
+                                   .left = window[1].origin,
+                                   .down = ceil_div(y.shape[1], kRows),
+                                   .across = ceil_div(y.shape[2], columns)};
   Arguments arguments;
-  arguments.add(x.buffer).add(filter.buffer).add(y.buffer).add(layout);
+  arguments.read(x.range()).read(filter.range()).write(y.range()).add(params);
   epilogue.add_arguments(arguments, config.math);
   run_tasks(target,
             ProgramWithEpilogue{{.kernel = "depthwise_nhwc",
-                                 .texts = {&source::depthwise_nhwc},
+                                 .texts = {&source::depthwise_cpu_params, &source::depthwise_nhwc},
                                  .config = config,
                                  .input = x.dtype,
                                  .output = y.dtype,
                                  .macros = {{"MAXIMUM", !taps},
+                                            {"ROWS", kRows},
                                             {"COLUMNS", columns},
                                             {"TAPS_Y", window[0].taps},
                                             {"TAPS_X", window[1].taps},
@@ -59,7 +57,7 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                             {"DILATION_Y", window[0].dilation},
                                             {"DILATION_X", window[1].dilation}}},
                                 epilogue.variant(y)},
-            arguments, y.shape[0] * layout.down * layout.across, y.size() * window[0].taps * window[1].taps / 4);
+            arguments, y.shape[0] * params.down * params.across, y.size() * window[0].taps * window[1].taps / 4);
 }
 
 }  // namespace paddle_opencl::compute

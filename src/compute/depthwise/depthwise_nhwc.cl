@@ -1,14 +1,9 @@
 // The CPU style: a task takes a tile of ROWS x COLUMNS outputs through all the channels. Each input of a row is loaded
 // once, for all the outputs that it reaches.
 
-#define ROWS 2
 #define SPAN ((COLUMNS - 1) * STRIDE_X + (TAPS_X - 1) * DILATION_X + 1)
 #define PADDING (MAXIMUM ? C(-INFINITY) : C(0))
 #define EACH_OUTPUT(r, c) UNROLL for (int r = 0; r < ROWS; ++r) UNROLL for (int c = 0; c < COLUMNS; ++c)
-
-typedef struct {
-  long x, taps, y, channels, height, width, out_height, out_width, top, left, down, across;
-} Layout;
 
 // Only the inputs from `first` up to `end` exist.
 INLINE void take_row(global const Stored* line, Index pitch, int first, int end, const T weights[TAPS_X],
@@ -23,16 +18,16 @@ INLINE void take_row(global const Stored* line, Index pitch, int first, int end,
   }
 }
 
-KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global Stored_out* y, Layout l EPILOGUE_PARAMETERS, Tasks tasks) {
+KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global Stored_out* y, DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
   const Epilogue epilogue = EPILOGUE;
-  const Index channels = l.channels, width = l.width, out_width = l.out_width;
-  y += l.y;
+  const Index channels = p.channels, width = p.width, out_width = p.out_width;
+  y += p.y;
   EACH_TASK (task, tasks) {
-    const Index band = task / l.across, image = band / l.down;
-    const Index out_y = (band - image * l.down) * ROWS, out_x = (task - band * l.across) * COLUMNS;
-    const Index top = l.top + out_y * STRIDE_Y, left = l.left + out_x * STRIDE_X;
+    const Index band = task / p.across, image = band / p.down;
+    const Index out_y = (band - image * p.down) * ROWS, out_x = (task - band * p.across) * COLUMNS;
+    const Index top = p.top + out_y * STRIDE_Y, left = p.left + out_x * STRIDE_X;
     const int first = clamp(-left, (Index)0, (Index)SPAN), end = clamp(width - left, (Index)0, (Index)SPAN);
-    const int rows = min(l.out_height - out_y, (Index)ROWS), columns = min(out_width - out_x, (Index)COLUMNS);
+    const int rows = min(p.out_height - out_y, (Index)ROWS), columns = min(out_width - out_x, (Index)COLUMNS);
     ROLLED for (Index next = 0; next < channels; next += W) {
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
       T sums TABLE(ROWS, COLUMNS);
@@ -40,12 +35,12 @@ KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global 
       ROLLED for (int ty = 0; ty < TAPS_Y; ++ty) {
         T weights[TAPS_X];
         UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
-          weights[tx] = MAXIMUM ? C(0) : load(taps + l.taps + (ty * TAPS_X + tx) * channels + channel, 1, W);
+          weights[tx] = MAXIMUM ? C(0) : load(taps + p.taps + (ty * TAPS_X + tx) * channels + channel, 1, W);
         }
         UNROLL for (int r = 0; r < ROWS; ++r) {
           const Index row = top + r * STRIDE_Y + ty * DILATION_Y;
-          if (row < 0 || row >= l.height || r >= rows) continue;
-          global const Stored* line = x + l.x + ((image * l.height + row) * width + left) * channels + channel;
+          if (row < 0 || row >= p.height || r >= rows) continue;
+          global const Stored* line = x + p.x + ((image * p.height + row) * width + left) * channels + channel;
           if (first == 0 && end == SPAN) {
             take_row(line, channels, 0, SPAN, weights, sums[r]);
           } else {
@@ -60,7 +55,7 @@ KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global 
       ROLLED for (int r = 0; r < ROWS; ++r) {
         ROLLED for (int c = 0; c < COLUMNS; ++c) {
           if (r >= rows || c >= columns) continue;
-          const Index at = ((image * l.out_height + out_y + r) * out_width + out_x + c) * channels + channel;
+          const Index at = ((image * p.out_height + out_y + r) * out_width + out_x + c) * channels + channel;
           PREFETCH_FAR(y + at + COLUMNS * channels);
           store_out(y + at, 1, W, finish(&epilogue, spilled[r][c], at, channel, W));
         }

@@ -52,7 +52,7 @@ void fit_registers(Strips::Variant& variant) {
   variant.chunk = ceil_div(taps, ceil_div(taps, longest));
 }
 
-Strips::Counts count_strips(const Strips::Variant& variant, const View& y) {
+StripCounts count_strips(const Strips::Variant& variant, const View& y) {
   const int64_t lanes = variant.vectors ? variant.config.width : 1;
   const int64_t values = y.shape[1] / lanes;
   const int64_t blocks = variant.neighbours == Neighbours::kChannels ? ceil_div(y.shape[1], kChannelsPerBlock) : values;
@@ -69,8 +69,10 @@ Strips::Counts count_strips(const Strips::Variant& variant, const View& y) {
 Source Strips::Variant::source() const {
   std::string all = prelude(config, input, output);
   if (epilogue) all += epilogue->source(config);
-  all += fmt::format("#define NEIGHBOURS {}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME {}\n",
-                     static_cast<int>(neighbours), vectors, maximum, kernel);
+  all += fmt::format(
+      "#define ALONG_CHANNELS {:d}\n#define ALONG_BANDS {:d}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME "
+      "{}\n",
+      neighbours == Neighbours::kChannels, neighbours == Neighbours::kBands, vectors, maximum, kernel);
   all += fmt::format("#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n", rows, chunk,
                      config.index32 ? "uint" : "ulong");
   for (const int i : {0, 1}) {
@@ -80,7 +82,8 @@ Source Strips::Variant::source() const {
         "#define TAP_STEP_{0} {5}\n",
         "YX"[i], axis.taps, axis.stride, axis.dilation, axis.spread, tap_step(axis));
   }
-  return {.kernel_name = std::string(kernel), .text = all.append(source::strips).append(*text)};
+  return {.kernel_name = std::string(kernel),
+          .text = all.append(source::strips_params).append(source::strips).append(*text)};
 }
 
 void Strips::launch(const Target& target, int64_t items, const Arguments& arguments) const {
@@ -90,7 +93,7 @@ void Strips::launch(const Target& target, int64_t items, const Arguments& argume
 
 bool has_channels_last(const View& image) { return image.shape[1] > 1 && image.strides[1] < image.strides[3]; }
 
-Strips::Image strip_image(const View& image) {
+StripImage strip_image(const View& image) {
   return {.lowest = image.element_offset() + image.lowest(),
           .first = -image.lowest(),
           .batch = image.strides[0],
@@ -122,7 +125,7 @@ Strips plan_strips(const Capabilities& device, const Window& window, Spread spre
         .taps = window[i].taps, .stride = window[i].stride, .dilation = window[i].dilation, .spread = spread.at(i)};
   }
   fit_registers(variant);
-  strips.layout = {.x = strip_image(strips.as_seen(x)),
+  strips.params = {.x = strip_image(strips.as_seen(x)),
                    .y = strip_image(strips.as_seen(y)),
                    .filter = strip_image(strips.as_seen(filter.value_or(x))),
                    .origin_y = window[down].origin,

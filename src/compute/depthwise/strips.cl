@@ -2,9 +2,8 @@
 // with VECTORS a vector of channels. The strip meets CHUNK taps of one column of the window at a time, and loads each
 // of the SPAN inputs between them once.
 
-#define COLUMNS 0
-#define CHANNELS 1
-#define BANDS 2  // the image is transposed, so that a strip lies together in memory
+// Neighbouring work-items differ in their column, or ALONG_CHANNELS or ALONG_BANDS in those. With the last the image is
+// transposed, so that a strip lies together in memory.
 
 #define GAP_Y (DILATION_Y * TAP_STEP_Y / SPREAD_Y)  // from one tap's input to the next one's
 #define GAP_X (DILATION_X * TAP_STEP_X / SPREAD_X)
@@ -28,28 +27,12 @@ INLINE Value load_value(global const Stored* p) { return load_one(p); }
 INLINE void store_value(global Stored_out* p, T value) { store_one_out(p, value.s0); }
 #endif
 
-// `lowest` is the first element in memory, and `first` the distance from there to that of index 0.
-typedef struct {
-  long lowest, first, batch, channel, row, column, height, width;
-} Image;
-
-// The channels come in `blocks` of `block` values. A band is a row of strips.
-typedef struct {
-  long block, columns, bands, blocks, images;
-} Counts;
-
-typedef struct {
-  Image x, y, filter;
-  long origin_y, origin_x, channels;
-  Counts counts;
-} Layout;
-
 typedef struct {
   Index image, channel, band, column;
 } Strip;
 
 // Macros, because Rusticl copies a kernel's argument to scratch memory if a function takes it.
-#define ROW_STEP(of) (NEIGHBOURS == BANDS ? 1 : (Offset)of.row)
+#define ROW_STEP(of) (ALONG_BANDS ? 1 : (Offset)of.row)
 #define COLUMN_AT(of, n, c, x) \
   ((Offset)of.first + (n) * (Offset)of.batch + (c) * (Offset)of.channel + (x) * (Offset)of.column)
 #define FIND_STRIP(strip, item, of) find_strip(&strip, item, of.block, of.columns, of.bands, of.blocks)
@@ -61,10 +44,10 @@ INLINE Index take_digit(Index* number, Index base) {
 }
 
 INLINE void find_strip(Strip* strip, Index item, Index block, Index columns, Index bands, Index blocks) {
-  const Index in_block = NEIGHBOURS == CHANNELS ? take_digit(&item, block) : 0;
-  if (NEIGHBOURS == BANDS) strip->band = take_digit(&item, bands);
+  const Index in_block = ALONG_CHANNELS ? take_digit(&item, block) : 0;
+  if (ALONG_BANDS) strip->band = take_digit(&item, bands);
   strip->column = take_digit(&item, columns);
-  if (NEIGHBOURS != BANDS) strip->band = take_digit(&item, bands);
+  if (!ALONG_BANDS) strip->band = take_digit(&item, bands);
   strip->channel = (take_digit(&item, blocks) * block + in_block) * VALUE_LANES;
   strip->image = item;
 }
@@ -78,7 +61,7 @@ INLINE void load_column(Value* values, int count, global const Stored* image, bo
                         Index top, Index height) {
   UNROLL for (int i = 0; i < count; ++i) values[i] = PADDING;
   if (!exists) return;
-  if (NEIGHBOURS == BANDS && top >= 0 && top + count <= height) {  // compilers join these into wide loads
+  if (ALONG_BANDS && top >= 0 && top + count <= height) {  // compilers join these into wide loads
     global const Stored* first = image + (column + top);
     UNROLL for (int i = 0; i < count; ++i) values[i] = load_value(first + i);
     return;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "compute/depthwise/strips_params.cl.h"
 #include "compute/epilogue/epilogue.h"
 #include "compute/window/window.h"
 
@@ -16,7 +17,7 @@ using Spread = std::array<int64_t, 2>;
 // sized to fit the registers whatever the window.
 struct Strips {
   // What neighbouring work-items differ in: the axis that is densest in memory.
-  enum class Neighbours : uint8_t { kColumns, kChannels, kBands };  // as in strips.cl
+  enum class Neighbours : uint8_t { kColumns, kChannels, kBands };
 
   struct Axis {
     int64_t taps, stride, dilation, spread;
@@ -41,30 +42,20 @@ struct Strips {
     friend auto operator<=>(const Variant&, const Variant&) = default;
   };
 
-  // As in strips.cl.
-  struct Image {
-    int64_t lowest, first, batch, channel, row, column, height, width;
-  };
-  struct Counts {
-    int64_t block, columns, bands, blocks, images;
-    int64_t items() const { return block * columns * bands * blocks * images; }
-  };
-  struct Layout {
-    Image x, y, filter;
-    int64_t origin_y, origin_x, channels;
-    Counts counts;
-  };
-
   Variant variant;
-  Layout layout;
+  StripParams params;
   bool transposed = false;  // strips may run along the rows, and the kernels then see every image transposed
 
   View as_seen(const View& image) const { return transposed ? image.swapped(2, 3) : image; }
   void launch(const Target& target, int64_t items, const Arguments& arguments) const;
 };
 
+inline int64_t items_of(const StripCounts& counts) {
+  return counts.block * counts.columns * counts.bands * counts.blocks * counts.images;
+}
+
 bool has_channels_last(const View& image);
-Strips::Image strip_image(const View& image);
+StripImage strip_image(const View& image);
 
 // Leaves the variant's kernel to the caller. `filter` is [1, channels, height, width].
 Strips plan_strips(const Capabilities& device, const Window& window, Spread spread, const View& x, const Output& filter,

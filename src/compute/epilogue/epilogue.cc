@@ -53,11 +53,9 @@ Epilogue::Variant Epilogue::variant(const View& result) const {
 void Epilogue::add_arguments(Arguments& arguments, DType math) const {
   for (const Operand& each : operands) {
     if (each.is_tensor()) {
-      arguments.add(each.view.buffer).add(each.view.element_offset());
-    } else if (const auto number = std::bit_cast<double>(each.view.offset); math == DType::kFloat64) {
-      arguments.add(number);
+      arguments.read(each.view.range()).add(each.view.element_offset());
     } else {
-      arguments.add(static_cast<float>(number));
+      add_number(arguments, math, std::bit_cast<double>(each.view.offset));
     }
   }
 }

@@ -75,16 +75,19 @@ Signature Binding::signature(const Axis& lanes) const {
 
 void Binding::add_arguments(Arguments& arguments, AxisGroups groups) const {
   Offsets offsets;
-  for (const Operand& operand : operands_) {
-    if (operand.has_buffer()) arguments.add(operand.view.buffer);
-    if (operand.kind == Kind::kFaults) arguments.add(target_.stream().fault_record());
+  for (int i = 0; i < operands_.size(); ++i) {
+    const Operand& operand = operands_[i];
+    if (operand.has_buffer()) {
+      const BufferRange range = operand.view.range(operand.largest_key);
+      i < inputs_ ? arguments.read(range) : arguments.write(range);
+    }
+    if (operand.kind == Kind::kFaults) arguments.add_fault_record();
     offsets.push_back(offset_argument(operand));
   }
   add_geometry(arguments, offsets, groups);
-}
-
-void Binding::launched() const {
-  if (std::ranges::count(operands_, Kind::kFaults, &Operand::kind) > 0) target_.stream().expect_faults();
+  if (const auto* seed = std::ranges::find(operands_, true, &Operand::is_random_state); seed != operands_.end()) {
+    arguments.mark_random_state((seed - operands_.begin()) * sizeof(int64_t));
+  }
 }
 
 }  // namespace paddle_opencl::compute

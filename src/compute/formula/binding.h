@@ -43,7 +43,6 @@ class Binding {
   Signature signature(const Axis& lanes) const;
   // Adds the BUFFERS and Geometry of operands.cl.
   void add_arguments(Arguments& arguments, AxisGroups groups) const;
-  void launched() const;
 
  private:
   void add(const Operand& operand);

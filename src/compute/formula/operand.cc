@@ -13,9 +13,16 @@ Operand Operand::position(const Dims& shape, const Dims& steps, int64_t start) {
   return result;
 }
 
-Operand Operand::indexed(const View& base) {
+Operand Operand::indexed(const View& base, int64_t largest_key) {
   Operand result(base);
+  result.largest_key = largest_key;
   result.kind = Kind::kIndexed;
+  return result;
+}
+
+Operand Operand::generator_seed(uint64_t seed) {
+  Operand result(seed);
+  result.is_random_state = true;
   return result;
 }
 

@@ -11,7 +11,9 @@ struct Operand {
   enum class Kind : uint8_t { kAbsent, kTensor, kIndexed, kScalar, kPosition, kFaults };
 
   Kind kind = Kind::kAbsent;
-  View view;  // a scalar keeps its bits in the offset, and a position its start
+  View view;                // a scalar keeps its bits in the offset, and a position its start
+  int64_t largest_key = 0;  // of an indexed one
+  bool is_random_state = false;
 
   // NOLINTBEGIN(google-explicit-constructor): so that a call lists its operands in braces
   Operand() = default;
@@ -28,7 +30,9 @@ struct Operand {
   static Operand index_along(const Dims& shape, int axis);
   // The element of `base` that lies further on by the operand before this one, a key: an int64 count of bytes. A
   // negative key gives 0. It is for real dtypes.
-  static Operand indexed(const View& base);
+  static Operand indexed(const View& base, int64_t largest_key);
+  // A generator's seed, which its offset must follow. A kept launch can be given others.
+  static Operand generator_seed(uint64_t seed);
   // The first argument of check_index().
   static Operand faults() { return {Kind::kFaults, DType::kInt64, 0}; }
 

@@ -39,8 +39,8 @@ using Plans = FixedVector<Plan, kMostPlans>;
 // A kind of kernel. If a plan does not write c, `result` is the partial sums [splits, c's size], times alpha.
 struct Method {
   Plans (*plans)(const Capabilities& device, const Problem& problem, const Tile& tile);  // none if it does not apply
-  Kernel& (*build)(Device& device, const Problem& problem, const Plan& plan);
-  void (*launch)(Stream& stream, const Problem& problem, const Plan& plan, const View& result);
+  Kernel& (*kernel)(const Target& target, const Problem& problem, const Plan& plan);
+  void (*launch)(const Target& target, const Problem& problem, const Plan& plan, const View& result);
 };
 
 extern const Method kCpuBlocks, kCpuFewRows, kTiles, kMatrixUnits, kFewRows;
@@ -48,6 +48,8 @@ extern const Method kCpuBlocks, kCpuFewRows, kTiles, kMatrixUnits, kFewRows;
 // The size of the pieces when `total` is cut as evenly as can be into `parts` multiples of `unit`.
 inline int64_t share_of(int64_t total, int64_t parts, int64_t unit) { return round_up(ceil_div(total, parts), unit); }
 
+// Adds the kernels' buffers: of a, b and the result.
+void add_matrices(Arguments& arguments, const Problem& problem, const View& result);
 // Adds the kernels' `S alpha, S beta`.
 void add_scaling(Arguments& arguments, const Problem& problem, const Plan& plan);
 

@@ -59,11 +59,11 @@ void finish(const Target& target, const Problem& problem, const View& partial) {
 
 void run(const Target& target, const Problem& problem, const Method& method, const Plan& plan) {
   if (plan.writes_c(problem)) {
-    method.launch(target.stream(), problem, plan, problem.c);
+    method.launch(target, problem, plan, problem.c);
     return;
   }
   const Temporary partial = target.temporary(plan.output(problem), {plan.splits(problem), problem.c.size()});
-  method.launch(target.stream(), problem, plan, partial);
+  method.launch(target, problem, plan, partial);
   finish(target, problem, partial);
 }
 
@@ -83,16 +83,17 @@ Case case_of(const Problem& problem) {
 
 }  // namespace
 
+void add_matrices(Arguments& arguments, const Problem& problem, const View& result) {
+  const Quantized* weights = problem.extras.quantized;
+  arguments.read(problem.a.range())
+      .read((weights != nullptr ? weights->values : problem.b).range())
+      .write(result.range());
+}
+
 void add_scaling(Arguments& arguments, const Problem& problem, const Plan& plan) {
-  const DType math = math_type(problem.c.dtype);
   const Scaling& scaling = problem.extras.scaling;
-  for (const double number : {scaling.alpha, plan.writes_c(problem) ? scaling.beta : 0}) {
-    if (is_float(math)) {
-      math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
-    } else {
-      size_of(math) == 8 ? arguments.add(static_cast<int64_t>(number)) : arguments.add(static_cast<int32_t>(number));
-    }
-  }
+  add_number(arguments, math_type(problem.c.dtype), scaling.alpha);
+  add_number(arguments, math_type(problem.c.dtype), plan.writes_c(problem) ? scaling.beta : 0);
 }
 
 void multiply(const Target& target, const View& a, const View& b, const View& c, const Extras& extras) {
@@ -113,12 +114,12 @@ void multiply(const Target& target, const Problem& problem) {
   }
   if (options.empty()) fail(ErrorKind::kUnsupported, "this device's work-groups are too small for a matrix product");
   const auto launch = [&](int i) { run(target, problem, *methods[i], plans[i]); };
-  const auto build = [&](int i) -> Kernel& { return methods[i]->build(target.stream().device(), problem, plans[i]); };
+  const auto fit = [&](int i) { return methods[i]->kernel(target, problem, plans[i]).fit(); };
   run_best(target, {.work = case_of(problem),
                     .options = options,
                     .results = {&problem.c},
                     .run = std::cref(launch),
-                    .build = std::cref(build)});
+                    .fit = std::cref(fit)});
 }
 
 std::vector<std::string_view> candidate_names() {

@@ -11,7 +11,6 @@ namespace {
 
 using namespace gemm;
 
-constexpr int64_t kMostRuns = 128;  // as in packed.cl
 // Weights beyond a core's cache come from further away, so each panel should serve more rows.
 constexpr int64_t kCachedWeights = 512 << 10;
 
@@ -46,11 +45,10 @@ struct PackedVariant {
   friend auto operator<=>(const PackedVariant&, const PackedVariant&) = default;
 
   Source source() const {
-    return {
-        .kernel_name = "multiply_packed",
-        .text = fmt::format("{}{}#define RANGE_RANK {}\n#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
-                            prelude(config, input, output), epilogue.source(config), kRangeRank, vectors, rows, narrow,
-                            source::problem, source::packed)};
+    return {.kernel_name = "multiply_packed",
+            .text = fmt::format("{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
+                                prelude(config, input, output), epilogue.source(config), source::gemm_params, vectors,
+                                rows, narrow, source::problem, source::packed)};
   }
 };
 
@@ -139,7 +137,7 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
   const KernelConfig config = config_for(device, math_type(a.dtype));
   const int64_t vectors = width / config.width;
   if (!device.cpu_style() || width % config.width != 0 || vectors > most_vectors(device) ||
-      problem.k.count > kMostRuns * run) {
+      problem.k.count > MOST_PACKED_RUNS * run) {
     multiply_unpacked(target, a, panels, c, epilogue);
     return;
   }
@@ -155,10 +153,10 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
   const int64_t share =
       ceil_div(tasks, cpu_groups(device, (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16));
   Arguments arguments;
-  arguments.add(a.buffer).add(panels.buffer).add(c.buffer);
-  arguments.add(std::array{CpuRange(problem.batch), CpuRange(problem.m), CpuRange(problem.k)});
-  arguments.add(std::array{a.element_offset(), panels.element_offset(), c.element_offset()});
-  arguments.add(columns).add(rows).add(run).add(std::array{tasks, share});
+  arguments.read(a.range()).read(panels.range()).write(c.range());
+  arguments.add(PackedRanges{cpu_range(problem.batch), cpu_range(problem.m), cpu_range(problem.k)});
+  arguments.add(GemmBases{a.element_offset(), panels.element_offset(), c.element_offset()});
+  arguments.add(columns).add(rows).add(run).add(Tasks{.count = tasks, .share = share});
   epilogue.add_arguments(arguments, config.math);
   target.launch(variant, {.groups = ceil_div(tasks, share)}, arguments);
 }

@@ -3,18 +3,19 @@
 #include "compute/core/axes.h"
 #include "compute/epilogue/epilogue.h"
 #include "compute/gemm/contract.h"
+#include "compute/gemm/gemm_params.cl.h"
 
 namespace paddle_opencl::compute::gemm {
 
 // What a range has strides for.
-inline constexpr int kA = 0;
-inline constexpr int kB = 1;
-inline constexpr int kC = 2;
+inline constexpr int kA = OF_A;
+inline constexpr int kB = OF_B;
+inline constexpr int kC = OF_C;
 inline constexpr int kPartial = 3;  // a dense tensor of c's shape, for partial sums
 inline constexpr int kPlace = 4;    // see Padding
 inline constexpr int kStrides = 5;
 
-inline constexpr int kRangeRank = 5;
+inline constexpr int kRangeRank = RANGE_RANK;
 
 // One index of the GEMM, which may run through several axes, innermost first.
 struct Range {

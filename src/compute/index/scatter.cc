@@ -6,18 +6,15 @@
 #include "compute/core/program.h"
 #include "compute/formula/operands.cl.h"
 #include "compute/index/scatter.cl.h"
+#include "compute/index/scatter_params.cl.h"
 #include "compute/map/map.h"
 #include "compute/sort/sort.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-// As in scatter.cl.
-enum Role : uint8_t { kTo, kValues, kWeights, kPartials, kKeys };
-struct Plan {
-  int64_t entries, chunk, entry_bits, zero_bits, no_key, piece, pieces, with_old, partial_pitch, words, next_words,
-      past_cache;
-};
+// The host also steps through the keys.
+constexpr int kKeys = SCATTER_OPERANDS;
 
 constexpr int64_t kCpuChunk = 256;
 constexpr int64_t kGpuChunk = 32;
@@ -27,7 +24,7 @@ int bits_for(int64_t number) { return static_cast<int>(std::bit_width(static_cas
 
 // Merges the runs of equal keys within each chunk of `words`, and then, by the same means, those that chunks cut.
 void merge_runs(const Target& target, const View& to, const View& values, const Scatter& how, const View& words,
-                Axes rows, const Axes& entries, Plan plan) {
+                Axes rows, const Axes& entries, ScatterParams plan) {
   const Capabilities& device = target.capabilities();
   KernelConfig config = config_for(device, math_type(to.dtype));
   config.width = rows[0].size <= 4 ? 4 : std::max(config.width, 16 / size_of(to.dtype));
@@ -47,29 +44,36 @@ void merge_runs(const Target& target, const View& to, const View& values, const 
 
   const int row_rank = std::max(rows.size(), 2);
   const int entry_rank = std::max(entries.size(), 2);
-  const Program program{.kernel = "scatter",
-                        .texts = {&source::operands, &source::scatter},
-                        .config = config,
-                        .input = values.dtype,
-                        .output = to.dtype,
-                        .macros = {{"OPERANDS", kKeys},
-                                   {"AXES", row_rank + entry_rank},
-                                   {"ROW_AXES", row_rank},
-                                   {"MERGE", static_cast<int>(how.merge)},
-                                   {"CONTIGUOUS", rows[0].strides[kTo] == 1 && rows[0].strides[kValues] == 1},
-                                   {"WEIGHTED", how.weights.has_value()}}};
+  const Program program{
+      .kernel = "scatter",
+      .texts = {&source::operands, &source::scatter_params, &source::scatter},
+      .config = config,
+      .input = values.dtype,
+      .output = to.dtype,
+      .macros = {{"OPERANDS", SCATTER_OPERANDS},
+                 {"AXES", row_rank + entry_rank},
+                 {"ROW_AXES", row_rank},
+                 {"ONLY_LAST", how.merge == Merge::kLast},
+                 {"MERGE_SUM", how.merge == Merge::kSum},
+                 {"MERGE_PRODUCT", how.merge == Merge::kProduct},
+                 {"MERGE_MAX", how.merge == Merge::kMax},
+                 {"CONTIGUOUS", rows[0].strides[SCATTER_TO] == 1 && rows[0].strides[SCATTER_VALUES] == 1},
+                 {"WEIGHTED", how.weights.has_value()}}};
   const View weights = how.weights.value_or(View{});
   Arguments arguments;
-  arguments.add(to.buffer).add(values.buffer).add(weights.buffer).add(partials.buffer);
+  arguments.write(to.range((plan.no_key - 1) << plan.zero_bits))
+      .read(values.range())
+      .read(weights.range())
+      .write(partials.range());
   add_geometry(arguments,
                {to.element_offset(), values.element_offset(), weights.element_offset(), partials.element_offset()},
                {{rows, row_rank}, {entries, entry_rank}});
-  arguments.add(words.buffer).add(next_words.buffer).add(plan);
+  arguments.read(words.range()).write(next_words.range()).add(plan);
   run_tasks(target, program, arguments, chunks * plan.pieces * (count(rows) / rows[0].size),
             plan.entries * (2 * count(rows) + 16));
   if (next_words.empty()) return;
 
-  for (Axis& axis : rows) axis.strides[kValues] = axis.strides[kPartials];
+  for (Axis& axis : rows) axis.strides[SCATTER_VALUES] = axis.strides[SCATTER_PARTIALS];
   merge_runs(target, to, partials, {.merge = how.merge}, next_words, rows,
              {{.size = next_words.size(), .strides = {0, plan.partial_pitch}}}, plan);
 }
@@ -107,15 +111,15 @@ void scatter(const Target& target, const Selection& to, const View& values, cons
                     .strides = {stride(base), stride(from), how.weights ? stride(*how.weights) : 0,
                                 is_row ? partial_strides[axis] : 0, stride(keys)}});
   }
-  rows = simplified(rows, kTo);
+  rows = simplified(rows, SCATTER_TO);
   if (rows.empty()) rows.push_back({});
 
   // A word is a key above the number of its entry. What selects nothing sorts last.
-  const Plan plan{.entry_bits = bits_for(keys.size()),
-                  .zero_bits = to.zero_bits,
-                  .no_key = (to.largest_key >> to.zero_bits) + 1,
-                  .with_old = how.with_old ? 1 : 0,
-                  .past_cache = moves && outgrows_cache(from.broadcast_to(shape)) ? 1 : 0};
+  const ScatterParams plan{.entry_bits = bits_for(keys.size()),
+                           .zero_bits = to.zero_bits,
+                           .no_key = (to.largest_key >> to.zero_bits) + 1,
+                           .with_old = how.with_old ? 1 : 0,
+                           .past_cache = moves && outgrows_cache(from.broadcast_to(shape)) ? 1 : 0};
   const int word_bits = static_cast<int>(plan.entry_bits) + bits_for(plan.no_key);
   if (word_bits > 64) fail(ErrorKind::kUnsupported, "{} indices are too many for so large a tensor", keys.size());
   Temporary words = target.temporary(DType::kUInt64, {1, keys.size()});

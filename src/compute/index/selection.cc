@@ -105,7 +105,8 @@ void gather(const Target& target, const Selection& from, const View& to) {
   require(from.base.dtype == to.dtype, "cannot gather {} into {}", info(from.base.dtype).name, info(to.dtype).name);
   const View keys = is_complex(to.dtype) ? from.keys.unsqueezed(from.keys.rank()) : View(from.keys);
   const View bits = to.bits();
-  map(target, "long key, x => x", {keys, Operand::indexed(from.base.bits())}, {bits}, math_type(bits.dtype));
+  map(target, "long key, x => x", {keys, Operand::indexed(from.base.bits(), from.largest_key)}, {bits},
+      math_type(bits.dtype));
 }
 
 Temporary take_along_last(const Target& target, const View& x, const View& index) {
@@ -122,8 +123,8 @@ void gather_weighted(const Target& target, const Selection& from, const View& we
       to.size() * taps == product(shape)) {
     Operands inputs;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      for (const Operand& each :
-           Operands{from.keys.sliced(0, tap, 1), Operand::indexed(from.base), weights.sliced(0, tap, 1)}) {
+      for (const Operand& each : Operands{from.keys.sliced(0, tap, 1), Operand::indexed(from.base, from.largest_key),
+                                          weights.sliced(0, tap, 1)}) {
         inputs.push_back(each);
       }
     }
@@ -136,7 +137,7 @@ void gather_weighted(const Target& target, const Selection& from, const View& we
   }
   // The first operand, which is never read, has the walk follow the result's order.
   sum_to(target, "order, long key, x, weight => weighted(x, weight)",
-         {to.broadcast_to(shape), from.keys, Operand::indexed(from.base), weights}, to);
+         {to.broadcast_to(shape), from.keys, Operand::indexed(from.base, from.largest_key), weights}, to);
 }
 
 }  // namespace paddle_opencl::compute

@@ -9,8 +9,10 @@
 
 namespace paddle_opencl::compute {
 
+inline constexpr auto kOpTables = std::to_array<std::span<const OpFormulas>>({kArithmetic, kFunctions, kActivations});
+
 constexpr OpFormulas find_formulas(std::string_view op) {
-  for (const auto table : std::to_array<std::span<const OpFormulas>>({kArithmetic, kFunctions, kActivations})) {
+  for (const auto table : kOpTables) {
     for (const OpFormulas& formulas : table) {
       if (formulas.name == op) return formulas;
     }

@@ -78,7 +78,6 @@ void launch(const Target& target, const Binding& binding, int lead) {
   binding.add_arguments(arguments, {{axes, variant.rank}});
   arguments.add(per_line).add(vectors).add(share).add<int64_t>(past_cache ? 1 : 0);
   target.launch(variant, {.groups = ceil_div(vectors, share * config.group), .group_size = config.group}, arguments);
-  binding.launched();
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "compute/core/axes.h"
 #include "compute/core/config.h"
 #include "compute/map/transpose.cl.h"
+#include "compute/map/transpose_params.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -22,19 +23,12 @@ struct TransposeVariant {
 
   Source source() const {
     return {.kernel_name = "transpose_tiles",
-            .text = fmt::format("{}#define TILE {}\n#define MAX_RANK {}\n{}", prelude(config), tile_for(config),
-                                kMaxRank, source::transpose)};
+            .text = fmt::format("{}#define TILE {}\n{}{}", prelude(config), tile_for(config), source::transpose_params,
+                                source::transpose)};
   }
 };
 
-// As in transpose.cl.
-struct Layout {
-  struct Loop {
-    int64_t size, from, to;
-  };
-  int64_t from, to, tiles, share, rank, past_cache;
-  std::array<Loop, kMaxRank> axes;
-};
+static_assert(TRANSPOSE_RANK == kMaxRank);
 
 }  // namespace
 
@@ -55,17 +49,17 @@ bool copy_in_tiles(const Target& target, const View& from, const View& to) {
   const int64_t matrices = to.size() / (axes[0].size * axes[1].size);
   const int64_t tiles = matrices * ceil_div(axes[0].size, tile_for(config)) * ceil_div(axes[1].size, tile_for(config));
   const int64_t share = config.cpu_style() ? ceil_div(tiles, cpu_groups(target.capabilities(), 2 * to.size())) : 1;
-  Layout layout{.from = from.element_offset(),
-                .to = to.element_offset(),
-                .tiles = tiles,
-                .share = share,
-                .rank = axes.size(),
-                .past_cache = outgrows_cache(to) ? 1 : 0};
+  TransposeParams params{.from = from.element_offset(),
+                         .to = to.element_offset(),
+                         .tiles = tiles,
+                         .share = share,
+                         .rank = axes.size(),
+                         .past_cache = outgrows_cache(to) ? 1 : 0};
   for (int i = 0; i < axes.size(); ++i) {
-    layout.axes[i] = {.size = axes[i].size, .from = axes[i].strides[kFrom], .to = axes[i].strides[kTo]};
+    params.axis[i] = {.size = axes[i].size, .from = axes[i].strides[kFrom], .to = axes[i].strides[kTo]};
   }
   target.launch(TransposeVariant{config}, {.groups = ceil_div(tiles, share), .group_size = config.group},
-                Arguments().add(from.buffer).add(to.buffer).add(layout));
+                Arguments().read(from.range()).write(to.range()).add(params));
   return true;
 }
 

@@ -1,41 +1,34 @@
 // `to` is contiguous along axis 0 and `from` along axis 1. Tiles let both be walked in whole cache lines.
 
 typedef struct {
-  long from, to, tiles, share, rank, past_cache;
-  struct {
-    long size, from, to;
-  } axis[MAX_RANK];
-} Layout;
-
-typedef struct {
   long from, to;
   int size0, size1;
 } Tile;
 
-INLINE Tile find_tile(const Layout* layout, Index number) {
-  Tile tile = {layout->from, layout->to, 0, 0};
-  UNROLL for (int a = 0; a < MAX_RANK; ++a) {
-    if (a >= layout->rank) continue;
-    const Index size = layout->axis[a].size, side = a < 2 ? TILE : 1;
+INLINE Tile find_tile(const TransposeParams* params, Index number) {
+  Tile tile = {params->from, params->to, 0, 0};
+  UNROLL for (int a = 0; a < TRANSPOSE_RANK; ++a) {
+    if (a >= params->rank) continue;
+    const Index size = params->axis[a].size, side = a < 2 ? TILE : 1;
     const Index steps = (size + side - 1) / side, start = number % steps * side;
     number /= steps;
-    tile.from += start * layout->axis[a].from;
-    tile.to += start * layout->axis[a].to;
+    tile.from += start * params->axis[a].from;
+    tile.to += start * params->axis[a].to;
     if (a == 0) tile.size0 = min(side, size - start);
     if (a == 1) tile.size1 = min(side, size - start);
   }
   return tile;
 }
 
-KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
-  const Index from_step = layout.axis[0].from, to_step = layout.axis[1].to;
+KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams params) {
+  const Index from_step = params.axis[0].from, to_step = params.axis[1].to;
 #if CPU_STYLE
   // Rows go in and out whole, with the next ones asked for, while their elements are transposed in the cache.
-  S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // as a TABLE, it would overflow old Mesa's stack
+  S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // as a TABLE, it could overflow the stack
 #define STAGED(row, column) staged[(row) * (TILE + W) + (column)]
-  const long first = group_id() * layout.share;
-  for (long number = first; number < min(first + layout.share, layout.tiles); ++number) {
-    const Tile tile = find_tile(&layout, number);
+  const long first = group_id() * params.share;
+  for (long number = first; number < min(first + params.share, params.tiles); ++number) {
+    const Tile tile = find_tile(&params, number);
     ROLLED for (int i = 0; i < tile.size0; i += W) {
       ROLLED for (int j = 0; j < tile.size1; j += W) {
         global const S* in = from + tile.from + i * from_step + j;
@@ -56,14 +49,14 @@ KERNEL transpose_tiles(global const S* from, global S* to, Layout layout) {
       global S* out = to + tile.to + j * to_step;
       int i = 0;
       ROLLED for (; i + W <= tile.size0; i += W) {
-        STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &STAGED(j, i)), layout.past_cache)
+        STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &STAGED(j, i)), params.past_cache)
       }
       ROLLED for (; i < tile.size0; ++i) out[i] = STAGED(j, i);
     }
   }
 #else
   local S staged TABLE(TILE, TILE + 1);  // the spare column spreads a column over all banks
-  const Tile tile = find_tile(&layout, group_id());
+  const Tile tile = find_tile(&params, group_id());
   const int lane = get_local_id(0) % TILE, first = get_local_id(0) / TILE;
   for (int i = first; i < tile.size0; i += GROUP / TILE) {
     if (lane < tile.size1) staged[i][lane] = from[tile.from + i * from_step + lane];

@@ -4,20 +4,13 @@
 #include "compute/formula/library/check_index.cl.h"
 #include "compute/map/map.h"
 #include "compute/moe/routing.cl.h"
+#include "compute/moe/routing_params.cl.h"
 #include "compute/scan/scan.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-// As in routing.cl.
-struct Side {
-  int64_t index, rows, count, name;
-};
-struct Plan {
-  int64_t types, tokens, width, piece, pieces, outwards, past_cache;
-};
-
-Side side_of(const Route& route) {
+RouteSide side_of(const Route& route) {
   return {.index = route.index.element_offset(),
           .rows = route.rows.bits().element_offset(),
           .count = route.rows.shape[0],
@@ -42,24 +35,31 @@ void route_tokens(const Target& target, const View& types, const View& tokens, c
   config.width = std::max(config.width, 16 / size_of(bits.dtype));
   const int64_t width = bits.size() / types.size();
   const int64_t piece = config.cpu_style() ? 16384 : config.width;
-  const Plan plan{.types = types.element_offset(),
-                  .tokens = bits.element_offset(),
-                  .width = width,
-                  .piece = piece,
-                  .pieces = std::max<int64_t>(ceil_div(width, piece), 1),
-                  .outwards = outwards ? 1 : 0,
-                  .past_cache = outgrows_cache(tokens) ? 1 : 0};
+  const RouteParams params{.types = types.element_offset(),
+                           .tokens = bits.element_offset(),
+                           .width = width,
+                           .piece = piece,
+                           .pieces = std::max<int64_t>(ceil_div(width, piece), 1),
+                           .outwards = outwards ? 1 : 0,
+                           .past_cache = outgrows_cache(tokens) ? 1 : 0};
   Arguments arguments;
-  for (const View& each : {types, tokens, text.index, text.rows, image.index, image.rows}) arguments.add(each.buffer);
-  arguments.add(target.stream().fault_record()).add(side_of(text)).add(side_of(image)).add(plan);
+  const auto add_rows = [&](const View& rows, bool written) {
+    written ? arguments.write(rows.range()) : arguments.read(rows.range());
+  };
+  arguments.read(types.range());
+  add_rows(tokens, !outwards);
+  for (const Route* route : {&text, &image}) {
+    arguments.read(route->index.range());
+    add_rows(route->rows, outwards);
+  }
+  arguments.add_fault_record().add(side_of(text)).add(side_of(image)).add(params);
   run_tasks(target,
             {.kernel = "route",
-             .texts = {&source::check_index, &source::routing},
+             .texts = {&source::check_index, &source::routing_params, &source::routing},
              .config = config,
              .input = bits.dtype,
              .output = bits.dtype},
-            arguments, types.size() * plan.pieces, 2 * bits.size());
-  target.stream().expect_faults();
+            arguments, types.size() * params.pieces, 2 * bits.size());
 }
 
 }  // namespace paddle_opencl::compute

@@ -2,12 +2,13 @@
 
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/core/config.h"
+#include "compute/core/program.h"
 #include "compute/depthwise/depthwise.h"
 #include "compute/formula/library/maths.cl.h"
 #include "compute/index/selection.h"
 #include "compute/map/map.h"
 #include "compute/pooling/pool.cl.h"
+#include "compute/pooling/pool_params.cl.h"
 #include "compute/reduce/reduce.h"
 #include "compute/window/patches.h"
 
@@ -20,43 +21,9 @@ using Combine = Pooling::Combine;
 // One output costs about this many element steps, beside its box.
 constexpr int64_t kCostPerOutput = 8;
 
-struct PoolVariant {
-  KernelConfig config;
-  DType input;
-  DType output;
-  Boxes boxes;
-  Combine combine;
-  bool gradient;
-  bool positions;
-  friend auto operator<=>(const PoolVariant&, const PoolVariant&) = default;
-
-  Source source() const {
-    return {.kernel_name = "pool",
-            .text = fmt::format("{}#define BOXES {}\n#define COMBINE {}\n#define GRADIENT {:d}\n#define POSITIONS "
-                                "{:d}\n{}{}",
-                                prelude(config, input, output), static_cast<int>(boxes), static_cast<int>(combine),
-                                gradient, positions, source::maths, source::pool)};
-  }
-};
-
-// As in pool.cl. Missing spatial axes are leading ones of size 1.
-struct Layout {
-  struct Tensor {
-    int64_t offset = 0, batch = 0, channel = 0;
-    std::array<int64_t, 3> spatial{};
-  };
-  struct Extent {
-    int64_t inputs = 1, outputs = 1, taps = 1, stride = 1, origin = 0;
-    float ratio = 0, unused = 0;
-  };
-  Tensor x, y, dy, result;
-  std::array<Extent, 3> axes;
-  int64_t channels = 0, channels_last = 0, tasks = 0, share = 1;
-};
-
-Layout::Tensor tensor(const View& view) {
-  Layout::Tensor result{.offset = view.element_offset(), .batch = view.strides[0], .channel = view.strides[1]};
-  std::copy_backward(view.strides.begin() + 2, view.strides.end(), result.spatial.end());
+PoolTensor tensor(const View& view) {
+  PoolTensor result{.offset = view.element_offset(), .batch = view.strides[0], .channel = view.strides[1]};
+  std::copy_backward(view.strides.begin() + 2, view.strides.end(), std::end(result.spatial));
   return result;
 }
 
@@ -67,33 +34,41 @@ bool whole_image(const Pooling& form, const View& y) {
 
 void launch(const Target& target, const Pooling& form, const View& x, const View& y, const Output& dy,
             const View& result) {
-  Layout layout{.x = tensor(x), .y = tensor(y), .dy = tensor(dy.value_or(y)), .result = tensor(result)};
+  PoolParams params{.x = tensor(x), .y = tensor(y), .dy = tensor(dy.value_or(y)), .result = tensor(result), .share = 1};
+  std::ranges::fill(params.axis, PoolAxis{.inputs = 1, .outputs = 1, .taps = 1, .stride = 1});
   for (int i = 0; i + 2 < x.rank(); ++i) {
     const WindowAxis along = form.boxes == Boxes::kSliding ? form.window[i] : WindowAxis{};
-    layout.axes[5 - x.rank() + i] = {.inputs = x.shape[2 + i],
+    params.axis[5 - x.rank() + i] = {.inputs = x.shape[2 + i],
                                      .outputs = y.shape[2 + i],
                                      .taps = along.taps,
                                      .stride = along.stride,
                                      .origin = along.origin,
                                      .ratio = form.ratios[i]};
   }
-  layout.channels = x.shape[1];
-  layout.channels_last = result.strides[1] < result.strides.back() ? 1 : 0;
+  params.channels = x.shape[1];
+  params.channels_last = result.strides[1] < result.strides.back() ? 1 : 0;
   const KernelConfig config = config_for(target.capabilities(), math_type(x.dtype), std::max(reach_of(x), reach_of(y)));
-  layout.tasks = result.size();
+  params.tasks = result.size();
   if (config.cpu_style()) {  // a task is a whole channel of the gradient, or a row of the output
-    layout.tasks = dy ? x.shape[0] * x.shape[1] : y.size() / y.shape.back();
-    layout.share = ceil_div(layout.tasks, cpu_groups(target.capabilities(), x.size() + kCostPerOutput * y.size()));
+    params.tasks = dy ? x.shape[0] * x.shape[1] : y.size() / y.shape.back();
+    params.share = ceil_div(params.tasks, cpu_groups(target.capabilities(), x.size() + kCostPerOutput * y.size()));
   }
-  const PoolVariant variant{.config = config,
-                            .input = x.dtype,
-                            .output = result.dtype,
-                            .boxes = form.boxes,
-                            .combine = form.combine,
-                            .gradient = dy.has_value(),
-                            .positions = form.combine == Combine::kMax && result.dtype == DType::kInt32};
-  target.launch(variant, {.groups = ceil_div(layout.tasks, layout.share * config.group), .group_size = config.group},
-                Arguments().add(x.buffer).add(y.buffer).add(dy.value_or(y).buffer).add(result.buffer).add(layout));
+  const Program program{.kernel = "pool",
+                        .texts = {&source::maths, &source::pool_params, &source::pool},
+                        .config = config,
+                        .input = x.dtype,
+                        .output = result.dtype,
+                        .macros = {{"SLIDING", form.boxes == Boxes::kSliding},
+                                   {"ADAPTIVE", form.boxes == Boxes::kAdaptive},
+                                   {"NEAREST", form.boxes == Boxes::kFloor || form.boxes == Boxes::kRound},
+                                   {"ROUND", form.boxes == Boxes::kRound},
+                                   {"MAXIMUM", form.combine == Combine::kMax},
+                                   {"MEAN_WITH_PADDING", form.combine == Combine::kMeanWithPadding},
+                                   {"GRADIENT", dy.has_value()},
+                                   {"POSITIONS", form.combine == Combine::kMax && result.dtype == DType::kInt32}}};
+  target.launch(
+      program, {.groups = ceil_div(params.tasks, params.share * config.group), .group_size = config.group},
+      Arguments().read(x.range()).read(y.range()).read(dy.value_or(y).range()).write(result.range()).add(params));
 }
 
 // The kernel above takes one element at a time. With the channels last, the next two move whole vectors of them.

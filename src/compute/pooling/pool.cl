@@ -1,26 +1,5 @@
-// Pooling and nearest-neighbour resizing over three spatial axes, with boxes of any size.
-
-#define SLIDING 0
-#define ADAPTIVE 1
-#define FLOOR 2
-#define ROUND 3
-#define MAXIMUM 0
-#define MEAN_WITH_PADDING 2
-
-typedef struct {
-  long offset, batch, channel, spatial[3];
-} Tensor;
-
-typedef struct {
-  long inputs, outputs, taps, stride, origin;
-  float ratio, unused;
-} Extent;
-
-typedef struct {
-  Tensor x, y, dy, result;
-  Extent axis[3];
-  long channels, channels_last, tasks, share;
-} Layout;
+// Pooling and nearest-neighbour resizing over three spatial axes, with boxes of any size. On a GPU a work-item has one
+// element of the result. On a CPU it has rows of the output, or whole channels of the gradient.
 
 typedef struct {
   Index z, y, x;
@@ -35,41 +14,41 @@ typedef struct {
   Span z, y, x;
 } Box;
 
-INLINE Span span_of(const Extent* axis, Index output) {
+INLINE Span span_of(const PoolAxis* axis, Index output) {
   const Index inputs = axis->inputs;
   Span span;
-#if BOXES == SLIDING
+#if SLIDING
   const Index begin = axis->origin + output * (Index)axis->stride, end = begin + (Index)axis->taps;
   span.begin = clamp(begin, (Index)0, inputs);
   span.end = clamp(end, (Index)0, inputs);
   // Paddle counts as much padding after the image as there is before it.
-  span.counted = COMBINE == MEAN_WITH_PADDING ? min(end, inputs - (Index)axis->origin) - begin : span.end - span.begin;
-#elif BOXES == ADAPTIVE
+  span.counted = MEAN_WITH_PADDING ? min(end, inputs - (Index)axis->origin) - begin : span.end - span.begin;
+#elif ADAPTIVE
   span.begin = output * axis->inputs / axis->outputs;
   span.end = ((output + 1) * axis->inputs + axis->outputs - 1) / axis->outputs;
   span.counted = span.end - span.begin;
 #else
   const float source = axis->ratio * (float)output;
-  span.begin = min((Index)(BOXES == ROUND ? round(source) : source), inputs - 1);
+  span.begin = min((Index)(ROUND ? round(source) : source), inputs - 1);
   span.end = span.begin + 1;
   span.counted = 1;
 #endif
   return span;
 }
 
-INLINE Box box_of(const Layout* layout, Point output) {
-  const Box box = {span_of(&layout->axis[0], output.z), span_of(&layout->axis[1], output.y),
-                   span_of(&layout->axis[2], output.x)};
+INLINE Box box_of(const PoolParams* params, Point output) {
+  const Box box = {span_of(&params->axis[0], output.z), span_of(&params->axis[1], output.y),
+                   span_of(&params->axis[2], output.x)};
   return box;
 }
 
 INLINE S count_of(Box box) { return (S)(box.z.counted * box.y.counted * box.x.counted); }
 
-INLINE long plane_of(const Tensor* tensor, Index image, Index channel) {
+INLINE long plane_of(const PoolTensor* tensor, Index image, Index channel) {
   return tensor->offset + image * tensor->batch + channel * tensor->channel;
 }
 
-INLINE Index at(const Tensor* tensor, Point p) {
+INLINE Index at(const PoolTensor* tensor, Point p) {
   return p.z * (Index)tensor->spatial[0] + p.y * (Index)tensor->spatial[1] + p.x * (Index)tensor->spatial[2];
 }
 
@@ -77,29 +56,30 @@ INLINE Index at(const Tensor* tensor, Point p) {
   ROLLED for (Point p = {box.z.begin, 0, 0}; p.z < box.z.end; ++p.z) \
       ROLLED for (p.y = box.y.begin; p.y < box.y.end; ++p.y) ROLLED for (p.x = box.x.begin; p.x < box.x.end; ++p.x)
 
-INLINE S combine(const Layout* layout, global const Stored* plane, Box box) {
-  if (BOXES >= FLOOR) return load_one(plane + at(&layout->x, (Point){box.z.begin, box.y.begin, box.x.begin}));
-  S result = COMBINE == MAXIMUM ? (S)(-INFINITY) : 0;
+INLINE S combine(const PoolParams* params, global const Stored* plane, Box box) {
+  if (NEAREST) return load_one(plane + at(&params->x, (Point){box.z.begin, box.y.begin, box.x.begin}));
+  S result = MAXIMUM ? (S)(-INFINITY) : 0;
   EACH_POINT (p, box) {
-    const S value = load_one(plane + at(&layout->x, p));
-    result = COMBINE == MAXIMUM ? LARGER(value, result) : result + value;
+    const S value = load_one(plane + at(&params->x, p));
+    result = MAXIMUM ? LARGER(value, result) : result + value;
   }
-  return COMBINE == MAXIMUM ? result : divided((T)result, (T)count_of(box)).s0;
+  return MAXIMUM ? result : divided((T)result, (T)count_of(box)).s0;
 }
 
 INLINE bool same(S a, S b) { return (a == b) | ((a != a) & (b != b)); }
 
 // The offset in `tensor` of the first input that equals `top`, or -1 if the box is empty.
-INLINE Index first_attaining(const Layout* layout, global const Stored* plane, Box box, S top, const Tensor* tensor) {
+INLINE Index first_attaining(const PoolParams* params, global const Stored* plane, Box box, S top,
+                             const PoolTensor* tensor) {
   Index found = -1;
   EACH_POINT (p, box) {
-    found = (found < 0) & same(load_one(plane + at(&layout->x, p)), top) ? at(tensor, p) : found;
+    found = (found < 0) & same(load_one(plane + at(&params->x, p)), top) ? at(tensor, p) : found;
   }
   return found;
 }
 
 // The outputs whose spans hold `input`.
-INLINE Span holders_of(const Extent* axis, Index input) {
+INLINE Span holders_of(const PoolAxis* axis, Index input) {
   Span holders = {0, axis->outputs, 0};
   while (holders.begin < holders.end) {
     const Index middle = holders.begin + (holders.end - holders.begin) / 2;
@@ -119,68 +99,68 @@ INLINE Index take_digit(Index* number, Index base) {
   return digit;
 }
 
-#define RESULT_SIZE(a) (GRADIENT ? layout.axis[a].inputs : layout.axis[a].outputs)
+#define RESULT_SIZE(a) (GRADIENT ? params.axis[a].inputs : params.axis[a].outputs)
 
 KERNEL pool(global const Stored* xs, global const Stored* ys, global const Stored* dys, global Stored_out* results,
-            Layout layout) {
-  const Index first = get_global_id(0) * layout.share;
-  for (Index task = first; task < min(first + (Index)layout.share, (Index)layout.tasks); ++task) {
+            PoolParams params) {
+  const Index first = get_global_id(0) * params.share;
+  for (Index task = first; task < min(first + (Index)params.share, (Index)params.tasks); ++task) {
     Index image = task, channel = 0;
     Point here = {0, 0, 0};
-    if (layout.channels_last) channel = take_digit(&image, layout.channels);
+    if (params.channels_last) channel = take_digit(&image, params.channels);
     if (!CPU_STYLE) here.x = take_digit(&image, RESULT_SIZE(2));
     if (!CPU_STYLE || !GRADIENT) {
       here.y = take_digit(&image, RESULT_SIZE(1));
       here.z = take_digit(&image, RESULT_SIZE(0));
     }
-    if (!layout.channels_last) channel = take_digit(&image, layout.channels);
-    global const Stored* x = xs + plane_of(&layout.x, image, channel);
-    global const Stored* y = ys + plane_of(&layout.y, image, channel);
-    global const Stored* dy = dys + plane_of(&layout.dy, image, channel);
-    global Stored_out* result = results + plane_of(&layout.result, image, channel);
+    if (!params.channels_last) channel = take_digit(&image, params.channels);
+    global const Stored* x = xs + plane_of(&params.x, image, channel);
+    global const Stored* y = ys + plane_of(&params.y, image, channel);
+    global const Stored* dy = dys + plane_of(&params.dy, image, channel);
+    global Stored_out* result = results + plane_of(&params.result, image, channel);
 
 #if !GRADIENT
     for (const Index end = CPU_STYLE ? RESULT_SIZE(2) : here.x + 1; here.x < end; ++here.x) {
-      const Box box = box_of(&layout, here);
+      const Box box = box_of(&params, here);
       if (POSITIONS) {
-        result[at(&layout.result, here)] =
-            first_attaining(&layout, x, box, load_one(y + at(&layout.y, here)), &layout.x);
+        result[at(&params.result, here)] =
+            first_attaining(&params, x, box, load_one(y + at(&params.y, here)), &params.x);
       } else {
-        store_one_out(result + at(&layout.result, here), combine(&layout, x, box));
+        store_one_out(result + at(&params.result, here), combine(&params, x, box));
       }
     }
 #elif CPU_STYLE
     // One work-item has the whole channel, so it can add to inputs without a race.
-    const Box all = {{0, layout.axis[0].outputs, 0}, {0, layout.axis[1].outputs, 0}, {0, layout.axis[2].outputs, 0}};
+    const Box all = {{0, params.axis[0].outputs, 0}, {0, params.axis[1].outputs, 0}, {0, params.axis[2].outputs, 0}};
     EACH_POINT (output, all) {
-      const Box box = box_of(&layout, output);
-      const S gradient = load_one(dy + at(&layout.dy, output));
-      if (COMBINE == MAXIMUM) {
-        const Index winner = first_attaining(&layout, x, box, load_one(y + at(&layout.y, output)), &layout.result);
+      const Box box = box_of(&params, output);
+      const S gradient = load_one(dy + at(&params.dy, output));
+      if (MAXIMUM) {
+        const Index winner = first_attaining(&params, x, box, load_one(y + at(&params.y, output)), &params.result);
         if (winner >= 0) store_one_out(result + winner, load_one_out(result + winner) + gradient);
         continue;
       }
       EACH_POINT (input, box) {
-        global Stored_out* sum = result + at(&layout.result, input);
+        global Stored_out* sum = result + at(&params.result, input);
         store_one_out(sum, load_one_out(sum) + gradient / count_of(box));
       }
     }
 #else
-    const Box holders = {holders_of(&layout.axis[0], here.z), holders_of(&layout.axis[1], here.y),
-                         holders_of(&layout.axis[2], here.x)};
+    const Box holders = {holders_of(&params.axis[0], here.z), holders_of(&params.axis[1], here.y),
+                         holders_of(&params.axis[2], here.x)};
     S sum = 0;
     EACH_POINT (output, holders) {
-      const Box box = box_of(&layout, output);
-      const S gradient = load_one(dy + at(&layout.dy, output));
-      if (COMBINE == MAXIMUM) {
-        const S top = load_one(y + at(&layout.y, output));
-        const Index mine = at(&layout.x, here);
-        if (same(load_one(x + mine), top) && first_attaining(&layout, x, box, top, &layout.x) == mine) sum += gradient;
+      const Box box = box_of(&params, output);
+      const S gradient = load_one(dy + at(&params.dy, output));
+      if (MAXIMUM) {
+        const S top = load_one(y + at(&params.y, output));
+        const Index mine = at(&params.x, here);
+        if (same(load_one(x + mine), top) && first_attaining(&params, x, box, top, &params.x) == mine) sum += gradient;
       } else {
         sum += gradient / count_of(box);
       }
     }
-    store_one_out(result + at(&layout.result, here), sum);
+    store_one_out(result + at(&params.result, here), sum);
 #endif
   }
 }

@@ -7,7 +7,7 @@ namespace paddle_opencl::compute {
 
 // Gives each output the maximum or mean of a box of inputs in its channel, for one to three spatial axes.
 struct Pooling {
-  // How the boxes are placed. As in pool.cl.
+  // How the boxes are placed.
   enum class Boxes : uint8_t {
     kSliding,   // by `window`, without dilation
     kAdaptive,  // so that they cover the image evenly

@@ -24,6 +24,10 @@ double rounded_down(double x, DType dtype) {
 
 }  // namespace
 
+void store_state(const Target& target, RandomState state, const View& out) {
+  map(target, "seed, offset => seed, offset", {state.seed_operand(), state.offset}, {out.at(0, 0), out.at(0, 1)});
+}
+
 void uniform(const Target& target, RandomState state, double low, double high, const View& out) {
   // Rounding can carry the largest draws up to `high`, and storing a narrow float can carry them over either bound.
   const bool narrow = size_of(out.dtype) == 2 && low < high;
@@ -32,12 +36,12 @@ void uniform(const Target& target, RandomState state, double low, double high, c
   map(target,
       "ulong seed, ulong offset, ulong i, low, high, least, most => u = random_uniform(seed, offset, i);"
       "value = low * (1 - u) + high * u; clip(where((value < high) & (value > low), value, low), least, most)",
-      {state.seed, state.offset, numbering(out), low, high, least, most}, {out}, math_type(out.dtype));
+      {state.seed_operand(), state.offset, numbering(out), low, high, least, most}, {out}, math_type(out.dtype));
 }
 
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out) {
   map(target, "ulong seed, ulong offset, ulong i, mean, deviation => mean + deviation * random_normal(seed, offset, i)",
-      {state.seed, state.offset, numbering(out.parts()), mean,
+      {state.seed_operand(), state.offset, numbering(out.parts()), mean,
        is_complex(out.dtype) ? deviation / std::numbers::sqrt2 : deviation},
       {out.parts()}, math_type(out.dtype));
 }
@@ -50,19 +54,19 @@ void truncated_normal(const Target& target, RandomState state, double mean, doub
       "ulong seed, ulong offset, ulong i, first, last, mean, unit, low, high => u = random_uniform(seed, offset, i);"
       "inside = clip(first + (last - first) * u, nextafter(C(-1), C(0)), nextafter(C(1), C(0)));"
       "clip(mean + unit * special_erfinv(inside), low, high)",
-      {state.seed, state.offset, numbering(out), std::erf((low - mean) / unit), std::erf((high - mean) / unit), mean,
-       unit, low, high},
+      {state.seed_operand(), state.offset, numbering(out), std::erf((low - mean) / unit),
+       std::erf((high - mean) / unit), mean, unit, low, high},
       {out}, math_type(out.dtype));
 }
 
 void exponential(const Target& target, RandomState state, double rate, const View& out) {
   map(target, "ulong seed, ulong offset, ulong i, rate => random_exponential(seed, offset, i) / rate",
-      {state.seed, state.offset, numbering(out), rate}, {out}, math_type(out.dtype));
+      {state.seed_operand(), state.offset, numbering(out), rate}, {out}, math_type(out.dtype));
 }
 
 void bernoulli(const Target& target, RandomState state, const View& probabilities, const View& out) {
   map(target, "p, ulong seed, ulong offset, ulong i => number(random_uniform(seed, offset, i) < p)",
-      {probabilities, state.seed, state.offset, numbering(out)}, {out});
+      {probabilities, state.seed_operand(), state.offset, numbering(out)}, {out});
 }
 
 void multinomial(const Target& target, RandomState state, const View& weights, bool replacement, const View& out) {
@@ -82,7 +86,7 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   const Temporary keys = target.temporary(math_type(weights.dtype), weights.shape);
   if (!replacement || out.shape[1] == 1) {  // a race of exponential clocks, which run as fast as their weights
     map(target, "w, ulong seed, ulong offset, ulong i => log(w) - log(random_exponential(seed, offset, i))",
-        {weights, state.seed, state.offset, numbering(weights)}, {keys});
+        {weights, state.seed_operand(), state.offset, numbering(weights)}, {keys});
     copy(target, argsort(target, keys, 1, true).sliced(1, 0, out.shape[1]), out);
     return;
   }
@@ -91,7 +95,7 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   map(target,
       "total, ulong seed, ulong offset, ulong i => smaller(total * random_uniform(seed, offset, i), nextafter(total, "
       "C(0)))",
-      {keys.sliced(1, keys.shape[1] - 1, 1), state.seed, state.offset, numbering(out)}, {points});
+      {keys.sliced(1, keys.shape[1] - 1, 1), state.seed_operand(), state.offset, numbering(out)}, {points});
   search_sorted(target, keys, points, true, out);
 }
 
@@ -112,7 +116,7 @@ Temporary draw_from_nucleus(const Target& target, const Nucleus& nucleus, const 
 
 void uniform_integers(const Target& target, RandomState state, int64_t low, int64_t high, const View& out) {
   map(target, "ulong seed, ulong offset, ulong i, low, high => low + random_below(seed, offset, i, high - low)",
-      {state.seed, state.offset, numbering(out), low, high}, {out}, DType::kInt64);
+      {state.seed_operand(), state.offset, numbering(out), low, high}, {out}, DType::kInt64);
 }
 
 void dropout(const Target& target, RandomState state, double probability, double scale, const View& x, const View& out,
@@ -120,7 +124,7 @@ void dropout(const Target& target, RandomState state, double probability, double
   map(target,
       "x, ulong seed, ulong offset, ulong i, p, scale => u = random_uniform(seed, offset, i);"
       "where(u >= p, x * scale, 0), where(u >= p, 1, 0)",
-      {x, state.seed, state.offset, numbering(x), probability, scale}, {out, kept});
+      {x, state.seed_operand(), state.offset, numbering(x), probability, scale}, {out, kept});
 }
 
 }  // namespace paddle_opencl::compute

@@ -9,7 +9,13 @@ namespace paddle_opencl::compute {
 struct RandomState {
   uint64_t seed = 0;
   uint64_t offset = 0;
+  bool from_generator = false;  // or else the user fixed the seed
+
+  Operand seed_operand() const { return from_generator ? Operand::generator_seed(seed) : Operand(seed); }
 };
+
+// As int64 [seed, offset], for kernels that read it from memory.
+void store_state(const Target& target, RandomState state, const View& out);
 
 // In [low, high), before rounding to a 16-bit dtype.
 void uniform(const Target& target, RandomState state, double low, double high, const View& out);

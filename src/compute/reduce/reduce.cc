@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "compute/formula/tree.h"
+#include "compute/reduce/reduce_params.cl.h"
 #include "compute/reduce/variant.h"
 
 namespace paddle_opencl::compute {
@@ -23,19 +24,13 @@ constexpr int64_t kGpuStepsPerItem = 4;
 constexpr int64_t kGpuGroupsPerUnit = 4;
 constexpr int64_t kGpuAdjacentItems = 32;
 
-// As in reduce.cl. A unit is one row, or a vector of neighbouring rows. A task is one split of it.
-struct Plan {
-  int64_t units, units_per_line;
-  int64_t segments, segments_per_line, segment_length;
-  int64_t items_per_task = 1, splits = 1, share = 1, phase = 0, partials = 0;
-};
-
 int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(n, 1))); }
 
-Plan make_plan(const Capabilities& device, const ReduceVariant& variant, const Axes& kept, const Axes& reduced) {
+ReduceParams make_plan(const Capabilities& device, const ReduceVariant& variant, const Axes& kept,
+                       const Axes& reduced) {
   const KernelConfig& config = variant.signature.config;
   const int64_t step = variant.along ? config.width : 1;
-  Plan plan{};
+  ReduceParams plan{.items_per_task = 1, .splits = 1, .share = 1};
   plan.units_per_line = ceil_div(kept[0].size, variant.along ? 1 : config.width);
   plan.units = count(kept) / kept[0].size * plan.units_per_line;
   plan.segment_length = step * (config.cpu_style() ? kCpuStepsPerSegment : 1);
@@ -117,7 +112,7 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
   // A task's work-items meet in local memory, with a vector each.
   if (!config.cpu_style()) config.width = std::min(config.width, 8);
 
-  Plan plan = make_plan(target.capabilities(), variant, kept, reduced);
+  ReduceParams plan = make_plan(target.capabilities(), variant, kept, reduced);
   const Tree& tree = formula.tree();
   const Temporary partials =
       target.temporary(DType::kUInt64, {plan.splits > 1 ? tree.combined : 0, plan.units, plan.splits, config.width});
@@ -134,14 +129,13 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
     }
     Arguments arguments;
     binding.add_arguments(arguments, {{kept, variant.kept_rank}, {reduced, variant.reduced_rank}});
-    arguments.add(partials.buffer).add(plan).add(tasks);
+    arguments.write(partials.range()).add(plan).add(tasks);
     target.launch(variant,
                   {.groups = ceil_div(tasks, plan.share * config.group / plan.items_per_task),
                    .group_size = config.group,
                    .work = product(shape) * binding.operands().size() * kWorkPerElement},
                   arguments);
   }
-  binding.launched();
 }
 
 }  // namespace paddle_opencl::compute

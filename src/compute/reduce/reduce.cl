@@ -4,12 +4,6 @@
 // With one split, a single launch does everything. Otherwise launch number `phase` walks for that pass alone and leaves
 // partial results, from which later launches finish the pass. Names end in _ to keep clear of the formula's.
 
-typedef struct {
-  long units, units_per_line;
-  long segments, segments_per_line, segment_length;
-  long items_per_task, splits, share, phase, partials;
-} Plan;
-
 #define START_SUM(type) 0
 #define START_PRODUCT(type) 1
 #define START_MAX(type) LOWEST_##type
@@ -28,14 +22,14 @@ typedef struct {
 #define HIGHEST_ulong ULONG_MAX
 #define START(type, op) ((VEC(type))((type)(START_##op(type))))
 
-#define WALKS(pass) (active_ && (plan_.splits == 1 || plan_.phase == pass))
+#define WALKS(pass) (active_ && (params_.splits == 1 || params_.phase == pass))
 #define EACH_SEGMENT for (Index segment_ = first_ + item_in_task_; segment_ < last_; segment_ += items_per_task_)
-#define OPEN_SEGMENT                                                                                       \
-  const Index line_ = plan_.segments_per_line == 1 ? segment_ : segment_ / (Index)plan_.segments_per_line; \
-  const Index begin_ = (segment_ - line_ * (Index)plan_.segments_per_line) * (Index)plan_.segment_length;  \
-  const Index end_ = min(begin_ + (Index)plan_.segment_length, SIZE(KEPT));                                \
-  Index at_[OPERANDS];                                                                                     \
-  EACH_OPERAND (k) at_[k] = row_[k];                                                                       \
+#define OPEN_SEGMENT                                                                                           \
+  const Index line_ = params_.segments_per_line == 1 ? segment_ : segment_ / (Index)params_.segments_per_line; \
+  const Index begin_ = (segment_ - line_ * (Index)params_.segments_per_line) * (Index)params_.segment_length;  \
+  const Index end_ = min(begin_ + (Index)params_.segment_length, SIZE(KEPT));                                  \
+  Index at_[OPERANDS];                                                                                         \
+  EACH_OPERAND (k) at_[k] = row_[k];                                                                           \
   advance(at_, &geometry_, KEPT + 1, AXES, line_);
 #define EACH_STEP for (Index position_ = begin_; position_ < end_; position_ += ALONG ? W : 1)
 
@@ -81,27 +75,28 @@ typedef struct {
     x = COMBINE_##op(x, term_);                \
   }
 #define PARTIAL(type, value, split) \
-  ((global type*)(partials_ + plan_.partials + (((value) * plan_.units + unit_) * plan_.splits + (split)) * W))
-#define FINISH(type, op, x, pass, value)                                                              \
-  if (plan_.splits > 1 && plan_.phase > pass) {                                                       \
-    for (Index other_ = item_in_task_; other_ < plan_.splits; other_ += items_per_task_) {            \
-      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                                    \
-      x = COMBINE_##op(x, term_);                                                                     \
-    }                                                                                                 \
-  }                                                                                                   \
-  JOIN_ITEMS(type, op, x)                                                                             \
-  if (plan_.splits > 1 && WALKS(pass) && item_in_task_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
+  ((global type*)(partials_ + params_.partials + (((value) * params_.units + unit_) * params_.splits + (split)) * W))
+#define FINISH(type, op, x, pass, value)                                                                \
+  if (params_.splits > 1 && params_.phase > pass) {                                                     \
+    for (Index other_ = item_in_task_; other_ < params_.splits; other_ += items_per_task_) {            \
+      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                                      \
+      x = COMBINE_##op(x, term_);                                                                       \
+    }                                                                                                   \
+  }                                                                                                     \
+  JOIN_ITEMS(type, op, x)                                                                               \
+  if (params_.splits > 1 && WALKS(pass) && item_in_task_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
   JOIN_LANES(type, op, x)
 
-KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, long tasks_) {
+KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, ReduceParams params_, long tasks_) {
 #if CPU_STYLE
   const int items_per_task_ = 1, item_in_task_ = 0;
   const bool active_ = true;
-  const long first_task_ = group_id() * plan_.share;
-  for (long task_ = first_task_; task_ < min(first_task_ + plan_.share, tasks_); ++task_)
+  const long first_task_ = group_id() * params_.share;
+  for (long task_ = first_task_; task_ < min(first_task_ + params_.share, tasks_); ++task_)
 #else
   local VEC(ulong) exchange_[GROUP];
-  const int items_per_task_ = plan_.items_per_task, tasks_per_group_ = GROUP / items_per_task_, item_ = get_local_id(0);
+  const int items_per_task_ = params_.items_per_task, tasks_per_group_ = GROUP / items_per_task_,
+            item_ = get_local_id(0);
   const int item_in_task_ = ALONG ? item_ % items_per_task_ : item_ / tasks_per_group_,
             item_pitch_ = ALONG ? 1 : tasks_per_group_;
   const Index wanted_ = group_id() * tasks_per_group_ + (ALONG ? item_ / items_per_task_ : item_ % tasks_per_group_);
@@ -109,13 +104,14 @@ KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, l
   const Index task_ = active_ ? wanted_ : 0;
 #endif
   {
-    const Index split_ = task_ < plan_.units ? 0 : task_ / (Index)plan_.units;
-    const Index unit_ = task_ - split_ * (Index)plan_.units;
-    const Index per_split_ = plan_.splits == 1 ? plan_.segments : (plan_.segments + plan_.splits - 1) / plan_.splits;
-    const Index first_ = split_ * per_split_, last_ = min(first_ + per_split_, (Index)plan_.segments);
+    const Index split_ = task_ < params_.units ? 0 : task_ / (Index)params_.units;
+    const Index unit_ = task_ - split_ * (Index)params_.units;
+    const Index per_split_ =
+        params_.splits == 1 ? params_.segments : (params_.segments + params_.splits - 1) / params_.splits;
+    const Index first_ = split_ * per_split_, last_ = min(first_ + per_split_, (Index)params_.segments);
 
-    const Index outer_ = unit_ < plan_.units_per_line ? 0 : unit_ / (Index)plan_.units_per_line;
-    const Index inner_ = (unit_ - outer_ * (Index)plan_.units_per_line) * (ALONG ? 1 : W);
+    const Index outer_ = unit_ < params_.units_per_line ? 0 : unit_ / (Index)params_.units_per_line;
+    const Index inner_ = (unit_ - outer_ * (Index)params_.units_per_line) * (ALONG ? 1 : W);
     Index row_[OPERANDS];
     EACH_OPERAND (k) row_[k] = inner_ * STRIDE(0, k);
     advance(row_, &geometry_, 1, KEPT, outer_);
@@ -124,7 +120,7 @@ KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, Plan plan_, l
     const Index *at_ = row_, position_ = 0;
     const int count_ = ALONG ? 1 : lanes_for(SIZE(0) - inner_);
     STEPS
-    if (active_ && plan_.phase == LAST_PHASE) {
+    if (active_ && params_.phase == LAST_PHASE) {
 #if WRITES_ELEMENTS
       EACH_SEGMENT {
         OPEN_SEGMENT

@@ -4,15 +4,12 @@
 #include "compute/core/program.h"
 #include "compute/map/map.h"
 #include "compute/scan/scan.cl.h"
+#include "compute/scan/scan_params.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-// As in scan.cl.
 enum class Pass : uint8_t { kTotals, kResults, kPositions, kCarries };
-struct Tensor {
-  int64_t offset, outer, step, inner;
-};
 
 // Chunks share a long row out, and keep its sums accurate.
 constexpr int64_t kCpuChunk = 1024;
@@ -30,6 +27,12 @@ View as_lanes(const View& view) {
   return pairs;
 }
 
+ScanTensor tensor_of(const View& view) {
+  const View lanes = as_lanes(view);
+  return {
+      .offset = lanes.element_offset(), .outer = lanes.strides[0], .step = lanes.strides[1], .inner = lanes.strides[2]};
+}
+
 // `carries` has what comes before each chunk, unless it is empty.
 void run_pass(const Target& target, Pass pass, const Scan& form, const View& from, const View& carries,
               const View& to) {
@@ -37,18 +40,24 @@ void run_pass(const Target& target, Pass pass, const Scan& form, const View& fro
   KernelConfig config = config_for(target.capabilities(), math_type(to.dtype));
   if (shape[2] <= 4) config.width = 4;
   const Program program{.kernel = "scan",
-                        .texts = {&source::scan},
+                        .texts = {&source::scan_params, &source::scan},
                         .config = config,
                         .input = from.real().dtype,
                         .output = to.real().dtype,
-                        .macros = {{"PASS", static_cast<int>(pass)},
+                        .macros = {{"TOTALS", pass == Pass::kTotals},
+                                   {"RESULTS", pass == Pass::kResults},
+                                   {"POSITIONS", pass == Pass::kPositions},
+                                   {"CARRIES", pass == Pass::kCarries},
                                    {"PRODUCT", form.product},
                                    {"COMPLEX", form.product && is_complex(to.dtype)},
                                    {"ALONE", shape[2] == 1}}};
   Arguments arguments;
-  for (const View& view : {as_lanes(from), as_lanes(carries), as_lanes(to)}) {
-    arguments.add(view.buffer).add(Tensor{view.element_offset(), view.strides[0], view.strides[1], view.strides[2]});
-  }
+  arguments.read(from.range())
+      .add(tensor_of(from))
+      .read(carries.range())
+      .add(tensor_of(carries))
+      .write(to.range())
+      .add(tensor_of(to));
   const int64_t chunk = chunk_for(target);
   arguments.add(shape[1])
       .add(shape[2])

@@ -1,14 +1,5 @@
-// A task walks one chunk of the middle axis, with a vector of the inner one. It leaves the chunk's total, its running
-// results, or the positions of its set flags.
-
-#define TOTALS 0
-#define RESULTS 1
-#define POSITIONS 2
-#define CARRIES 3
-
-typedef struct {
-  long offset, outer, step, inner;
-} Tensor;
+// A task walks one chunk of the middle axis, with a vector of the inner one. It leaves the chunk's TOTALS, its running
+// RESULTS, or the POSITIONS of its set flags.
 
 #if COMPLEX
 #define IDENTITY where(mask(LANES(int) % 2 == 0), 1, 0)
@@ -26,10 +17,10 @@ INLINE T combine(T a, T b) { return PRODUCT ? a * b : a + b; }
 #define AT(tensor, i) (tensor.offset + outer * tensor.outer + (i) * tensor.step + first_lane * tensor.inner)
 #define CARRY_LANE(l) carries[AT(carry, chunk) + min(l, count - 1) * carry.inner]
 
-KERNEL scan(global const Stored* from, Tensor x, global const S* carries, Tensor carry, global Stored_out* to, Tensor y,
-            long length, long inner, long chunk_length, long exclusive, long has_carries, Tasks tasks) {
+KERNEL scan(global const Stored* from, ScanTensor x, global const S* carries, ScanTensor carry, global Stored_out* to,
+            ScanTensor y, long length, long inner, long chunk_length, long exclusive, long has_carries, Tasks tasks) {
   const long chunks = (length + chunk_length - 1) / chunk_length, vectors = (inner + W - 1) / W;
-#if PASS == CARRIES
+#if CARRIES
   // A task turns a whole line's totals of a product into what comes before each. A total can leave the range of floats
   // though no running product does; such a chunk is walked again.
   EACH_TASK (task, tasks) {
@@ -56,11 +47,11 @@ KERNEL scan(global const Stored* from, Tensor x, global const S* carries, Tensor
   ROLLED for (long i = chunk * chunk_length, end = min(i + chunk_length, length); i < end; ++i) {
       const T value = load(from + AT(x, i), ALONE ? 0 : x.inner, count), next = combine(running, value);
       const T result = exclusive ? running : next;
-      if (PASS == RESULTS) store_out(to + AT(y, i), y.inner, count, PRODUCT ? result : before + result);
-      if (PASS == POSITIONS && value.s0 != 0) to[AT(y, (long)(before + running).s0)] = i;
+      if (RESULTS) store_out(to + AT(y, i), y.inner, count, PRODUCT ? result : before + result);
+      if (POSITIONS && value.s0 != 0) to[AT(y, (long)(before + running).s0)] = i;
       running = next;
     }
-    if (PASS == TOTALS) store_out(to + AT(y, chunk), y.inner, count, running);
+    if (TOTALS) store_out(to + AT(y, chunk), y.inner, count, running);
   }
 #endif
 }

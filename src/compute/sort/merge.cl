@@ -2,8 +2,6 @@
 // both halves by bisection (a merge path), so no task waits for another. The first pass ranks words within runs of
 // FIRST_RUN.
 
-#define FIRST_RUN 16
-
 KERNEL merge(global const ulong* from, long from_offset, global ulong* to, long to_offset, long length, long run,
              long piece, Tasks tasks) {
   const long pieces = (length + piece - 1) / piece;

@@ -1,12 +1,10 @@
 // One pass of a stable radix sort, for CPUs. A task has a chunk of one row. If rows have several chunks, a first launch
 // leaves each one's counts of digits, and the second `moves` the words.
 
-#define MOST_DIGITS (1 << 11)
-
 KERNEL radix(global const ulong* from, long from_offset, global ulong* to, long to_offset, global long* counts,
              long counts_offset, long length, long chunks, long shift, long digit_bits, long moves, Tasks tasks) {
   const long digits = 1 << digit_bits, per_chunk = (length + chunks - 1) / chunks;
-  long table[MOST_DIGITS];
+  long table[1 << MOST_DIGIT_BITS];
   EACH_TASK (task, tasks) {
     const long row = task / chunks, chunk = task % chunks;
     const long begin = chunk * per_chunk, end = min(begin + per_chunk, length);

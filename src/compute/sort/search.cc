@@ -14,7 +14,8 @@ void search_sorted(const Target& target, const View& sorted, const View& values,
   const int64_t length = sorted.rank() == 0 ? 1 : sorted.shape.back();
   const KernelConfig config = config_for(target.capabilities(), math_type(values.dtype));
   Arguments arguments;
-  for (const View& view : {sorted, values, places}) arguments.add(view.buffer).add(view.element_offset());
+  for (const View& view : {sorted, values}) arguments.read(view.range()).add(view.element_offset());
+  arguments.write(places.range()).add(places.element_offset());
   arguments.add(length).add(sorted.rank() > 1 ? values.shape.back() : values.size()).add<int64_t>(after_equals ? 1 : 0);
   run_tasks(
       target,

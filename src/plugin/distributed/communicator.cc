@@ -204,7 +204,8 @@ void Communicator::transfer(Stream& stream, const Region& region, int peer, bool
   if (peer != rank()) {
     Worker& lane = lanes_[{peer, sends}];
     lock.unlock();
-    stream.run_beside(lane, region.start(), region.bytes(), !sends, [=, this](cl_command_queue queue) {
+    const BufferRange range{region.start().buffer, region.start().offset, region.bytes()};
+    stream.run_concurrently(lane, range, !sends, [=, this](cl_command_queue queue) {
       in_chunks(region.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
         const std::vector<Message> chunk{{peer, staging(0, bytes)}};
         if (sends) region.read(queue, offset, chunk[0].bytes);

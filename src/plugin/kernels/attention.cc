@@ -90,7 +90,7 @@ void forward(const Layout& layout, Attention form, In q, Maybe fixed_state, Text
   } else {
     const auto state = generator.empty() ? next_state(ctx) : next_state(*phi::GetRandomSeedGenerator(generator));
     form.random_state = ctx.output(to.random_state, DataType::INT64, {2});
-    ctx.stream().upload(locate(to.random_state->data()), &state, sizeof(state));
+    compute::store_state(ctx, state, form.random_state);
   }
   Dims shape = shape_of(q);
   shape.back() = form.v.shape[3];

@@ -84,7 +84,7 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
       seed == -1 && !seeds ? next_state(ctx) : compute::RandomState{.seed = static_cast<uint64_t>(seed)};
   const Temporary places =
       compute::draw_from_nucleus(ctx,
-                                 {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : Operand(state.seed),
+                                 {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : state.seed_operand(),
                                   .mass = ctx.view(masses).reshaped(column),
                                   .least = ctx.view_or(least, column, 0),
                                   .whole_last = whole_last,

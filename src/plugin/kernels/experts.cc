@@ -82,7 +82,7 @@ void moe_combine_grad(const Context& ctx, In x, In weights, In slots, In dy, Out
   if (dweights != nullptr) {
     const compute::Selection rows = compute::select_block(ctx, ctx.view(x), 0, index, Negative::kIsFault);
     compute::sum_to(ctx, "dy, long key, x => dy * x",
-                    {gradient.broadcast_to(rows.shape()), rows.keys, Operand::indexed(rows.base)},
+                    {gradient.broadcast_to(rows.shape()), rows.keys, Operand::indexed(rows.base, rows.largest_key)},
                     ctx.output_like(dweights, weights)->unsqueezed(2));
   }
   if (dx == nullptr) return;

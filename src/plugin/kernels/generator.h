@@ -8,7 +8,7 @@ namespace paddle_opencl::plugin {
 
 inline compute::RandomState next_state(phi::Generator& generator) {
   const auto [seed, offset] = generator.IncrementOffset(1);
-  return {.seed = seed, .offset = offset};
+  return {.seed = seed, .offset = offset, .from_generator = true};
 }
 
 // A seed of 0 means Paddle's generator, which then moves on.

@@ -19,11 +19,11 @@ inline Stream& stream_of(C_Device device, C_Stream stream) {
   return stream != nullptr ? *reinterpret_cast<Stream*>(stream) : owner.transfer_stream();
 }
 
-// Oclgrind has no locks, and a predictor uploads its weights from several threads. Elsewhere this holds nothing.
+// A predictor uploads its weights from several threads. If the drivers have locks of their own, this holds nothing.
 inline std::unique_lock<std::recursive_mutex> serialize_driver_calls() {
   static std::recursive_mutex mutex;
   static const bool needed =
-      std::ranges::any_of(visible_devices(), [](const Device* each) { return each->info().platform == "Oclgrind"; });
+      std::ranges::any_of(visible_devices(), [](const Device* each) { return each->info().quirks.lacks_locks; });
   return needed ? std::unique_lock(mutex) : std::unique_lock<std::recursive_mutex>();
 }
 

@@ -1,14 +1,7 @@
 // A kernel cannot throw. It records the first bad index, and the stream raises it at the next read-back.
 
 typedef struct {
-  int raised;
-  int operation;
-  long index;
-  long size;
-} Fault;
-
-typedef struct {
-  global Fault* record;
+  global IndexFault* record;
   long operation;
 } Faults;
 

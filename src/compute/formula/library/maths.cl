@@ -20,14 +20,12 @@ INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 #define LANE(x) LANE_OF(S, x, l)
 #define LANE_BY_LANE(result, expression) ROLLED for (int l = 0; l < W; ++l) LANE_OF(S, result, l) = expression
 
-// On vectors of doubles, PoCL 3.1's pow is wrong beside a lane that is zero, and its fmod is inexact for huge
-// quotients.
-#define DEFINE_SCALAR_FOR_DOUBLES(name, function)     \
-  INLINE T name(T x, T y) {                           \
-    if (!DOUBLE) return function(x, y);               \
-    T result;                                         \
-    LANE_BY_LANE(result, function(LANE(x), LANE(y))); \
-    return result;                                    \
+#define DEFINE_SCALAR_FOR_DOUBLES(name, function)                 \
+  INLINE T name(T x, T y) {                                       \
+    if (!(DOUBLE && QUIRK_DOUBLE_VECTORS)) return function(x, y); \
+    T result;                                                     \
+    LANE_BY_LANE(result, function(LANE(x), LANE(y)));             \
+    return result;                                                \
   }
 DEFINE_SCALAR_FOR_DOUBLES(power, pow)
 DEFINE_SCALAR_FOR_DOUBLES(exact_fmod, fmod)
@@ -48,8 +46,10 @@ INLINE T divided(T x, T y) { return x / y; }
 INLINE T square_root(T x) { return sqrt(x); }
 #endif
 
-// PoCL's tanh stops a unit short of 1.
-INLINE T saturating_tanh(T x) { return where(fabs(x) > (DOUBLE ? C(19.1) : C(9.1)), copysign(C(1), x), tanh(x)); }
+INLINE T saturating_tanh(T x) {
+  if (!QUIRK_SHORT_TANH) return tanh(x);
+  return where(fabs(x) > (DOUBLE ? C(19.1) : C(9.1)), copysign(C(1), x), tanh(x));
+}
 
 // log(1 + exp(x)), without overflow.
 INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
@@ -73,9 +73,10 @@ INLINE T sigmoid(T x) {
   return where(x < 0, decay, 1) / (1 + decay);
 }
 
-// PoCL 3.1's vector sine and cosine are wrong in every lane once one lane is huge, so huge lanes go alone.
+// Huge lanes go alone.
 #define DEFINE_PERIODIC(name, function)                       \
   INLINE T name(T x) {                                        \
+    if (!QUIRK_HUGE_ANGLES) return function(x);               \
     const T moderate = function(where(fabs(x) < 8192, x, 0)); \
     if (all(fabs(x) < 8192)) return moderate;                 \
     T alone;                                                  \

@@ -1,17 +1,15 @@
 // A work-item packs a block of b into panels of two vectors, then sweeps it with strips of six rows of a, keeping
-// twelve sums in registers. Packing reads through tables of offsets, which is what makes a convolution a GEMM.
+// twelve sums in registers. QuantizedParams reads through tables of offsets, which is what makes a convolution a GEMM.
 
-#define ROWS 6
 #define PANEL (2 * W)
-#define MOST_COLUMNS 512
 #define MOST_ROWS 48
 #define CACHE_LINE (64 / (int)sizeof(Stored))
-#define SPARE (W > ROWS ? W : ROWS)  // entries at the end of a table
-#define A_PITCH (TILE + 16)
-#define MOST_RUNS (TILE > MOST_COLUMNS ? TILE : MOST_COLUMNS)
+#define SPARE (W > STRIP_ROWS ? W : STRIP_ROWS)  // entries at the end of a table
+#define A_PITCH (TILE + ROW_PADDING)
+#define MOST_RUNS (TILE > MOST_BLOCK_COLUMNS ? TILE : MOST_BLOCK_COLUMNS)
 
 // The offsets of `count` indices from `first`. The last is repeated, so that whole vectors of them can be used.
-OUTLINE void tabulate(const Range* range, int operand, long first, int count, long* table) {
+OUTLINE void tabulate(const CpuRange* range, int operand, long first, int count, long* table) {
   const long length = range->rank > 0 ? range->size[0] : 1, step = range->stride[operand].along[0];
   ROLLED for (int i = 0, position = 0; i < count; i += position) {
     const long offset = offset_in(range, operand, first + i);
@@ -53,7 +51,7 @@ OUTLINE void find_runs(const long* table, int count, int lanes, int pitch, int s
   runs->highest = highest;
 }
 
-// Packing moves whole vectors whatever a run's length. The excess lands where a later run or line goes, or in padding.
+// QuantizedParams moves whole vectors whatever a run's length. The excess lands where a later run or line goes, or in padding.
 // Only the very end of the tensor needs care.
 OUTLINE void copy_near_end(global const Stored* from, long left, local S* to, int step) {
   ROLLED for (int l = 0; l < min(left, (long)W); ++l) to[l * step] = load_one(from + l);
@@ -158,12 +156,12 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
                            const Destination* to, Lookahead* next) {
   ROLLED for (int column = 0; column < to->column_count; column += PANEL, b += panel_pitch) {
     look_ahead(next);
-    UNROLL for (int r = 0; r < ROWS; ++r) PREFETCH(to->c + to->rows[r] + to->columns[column + W - 1] + W);
-    T sums[2 * ROWS];
-    UNROLL for (int i = 0; i < 2 * ROWS; ++i) sums[i] = 0;
+    UNROLL for (int r = 0; r < STRIP_ROWS; ++r) PREFETCH(to->c + to->rows[r] + to->columns[column + W - 1] + W);
+    T sums[2 * STRIP_ROWS];
+    UNROLL for (int i = 0; i < 2 * STRIP_ROWS; ++i) sums[i] = 0;
     UNROLL_BY(4) for (long k = 0; k < depth; ++k) {
       const T left = ((local const T*)b)[2 * k], right = ((local const T*)b)[2 * k + 1];
-      UNROLL for (int r = 0; r < ROWS; ++r) {
+      UNROLL for (int r = 0; r < STRIP_ROWS; ++r) {
         if (r >= rows) continue;
         const T factor = (T)(a[r * A_PITCH + k]);
         sums[2 * r] += factor * left;
@@ -171,20 +169,20 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
       }
     }
     if (to->row_count == rows && to->whole[column / W] && to->whole[column / W + 1]) {
-      UNROLL for (int i = 0; i < 2 * ROWS; ++i) {
+      UNROLL for (int i = 0; i < 2 * STRIP_ROWS; ++i) {
         if (i >= 2 * rows) continue;
         global Stored_out* out = to->c + to->rows[i / 2] + to->columns[column + i % 2 * W];
         store_scaled(out, 1, W, sums[i], to->alpha, to->beta);
       }
     } else {
-      T spilled[2 * ROWS];  // a copy, so that `sums` itself can stay in registers
-      UNROLL for (int i = 0; i < 2 * ROWS; ++i) spilled[i] = sums[i];
+      T spilled[2 * STRIP_ROWS];  // a copy, so that `sums` itself can stay in registers
+      UNROLL for (int i = 0; i < 2 * STRIP_ROWS; ++i) spilled[i] = sums[i];
       scatter(to, column, spilled);
     }
   }
 }
 
-KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, Problem p, S alpha,
+KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, CpuGemmParams p, S alpha,
             S beta QUANTIZED_PARAMETERS, local T* memory) {
   DECLARE_QUANTIZED(weights);
   const Share share = my_share(&p);
@@ -198,9 +196,9 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   const int panel_pitch = (p.block_k + W) * PANEL, columns = share.n_end - share.n;
   const int unbroken = 1 << 20;
 
-  long b_columns[MOST_COLUMNS + SPARE], c_columns[MOST_COLUMNS + SPARE], a_depths[TILE + SPARE], b_depths[TILE + SPARE];
+  long b_columns[MOST_BLOCK_COLUMNS + SPARE], c_columns[MOST_BLOCK_COLUMNS + SPARE], a_depths[TILE + SPARE], b_depths[TILE + SPARE];
   long a_rows[2 * MOST_ROWS + SPARE], c_rows[MOST_ROWS + SPARE];
-  bool whole[MOST_COLUMNS / W + 1];
+  bool whole[MOST_BLOCK_COLUMNS / W + 1];
   Runs a_runs, b_runs;
   tabulate(&p.n, OF_B, share.n, columns, b_columns);
   tabulate(&p.n, OF_C, share.n, columns, c_columns);
@@ -208,7 +206,7 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
     whole[i / W] = i + W <= columns && neighbours(c_columns + i);
   }
   const int row_step = p.along_k[OF_A] ? 1 : CACHE_LINE, depth_step = p.along_k[OF_A] ? CACHE_LINE : 1;
-  const int per_panel = p.block_k / (depth_step * (p.block_m / ROWS) * ((columns + PANEL - 1) / PANEL)) + 1;
+  const int per_panel = p.block_k / (depth_step * (p.block_m / STRIP_ROWS) * ((columns + PANEL - 1) / PANEL)) + 1;
   if (!p.along_k[OF_B]) find_runs(b_columns, columns, PANEL, panel_pitch, 1, &b_runs);
 
   ROLLED for (long k = share.k; k < share.k_end; k += p.block_k) {
@@ -245,8 +243,8 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
         ROLLED for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
       }
       Lookahead next = {a, a_rows + rows, a_depths, next_rows, row_step, depth, depth_step, per_panel, 0};
-      ROLLED for (int r = 0; r < rows; r += ROWS) {
-        const Destination to = {c, c_rows + r, min(ROWS, rows - r), c_columns, columns, whole, alpha, k > share.k ? 1 : beta};
+      ROLLED for (int r = 0; r < rows; r += STRIP_ROWS) {
+        const Destination to = {c, c_rows + r, min(STRIP_ROWS, rows - r), c_columns, columns, whole, alpha, k > share.k ? 1 : beta};
         local const S* strip = packed_a + r * A_PITCH;
         if (to.row_count > 4) {
           multiply_strip(6, strip, packed_b, depth, panel_pitch, &to, &next);

@@ -9,15 +9,9 @@
 #include "compute/gemm/cpu/quantized.cl.h"
 #include "compute/gemm/cpu/ranges.h"
 #include "compute/gemm/method.h"
-#include "device/device.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
-
-// As in blocks.cl.
-constexpr int64_t kTileRows = 6;
-constexpr int64_t kMostColumns = 512;
-constexpr int64_t kRowPadding = 16;
 
 constexpr int64_t kRoomyLocalMemory = 128 << 10;
 // In units of one multiply-add of a whole vector.
@@ -25,25 +19,10 @@ constexpr double kPackCost = 1.0;
 constexpr double kSecondLaunchCost = 40000;
 constexpr double kWorthAnotherCore = 20000;
 
-// As in gemv.cl.
-constexpr int64_t kGemvColumns = 4;
-constexpr int64_t kGemvStrip = 128;
 // Splits of k start where a group of scales does.
 constexpr int64_t kGemvSplitUnit = 128;
 constexpr int64_t kGemvLeastSplit = 256;
 constexpr int64_t kGemvLongSum = 1 << 16;
-
-// As in problem.cl and quantized.cl.
-struct CpuProblem {
-  CpuRange batch, m, n, k;
-  std::array<int64_t, 3> offset;
-  std::array<int64_t, 2> end;      // one past the last element that a and b may read, from their offsets
-  std::array<int64_t, 2> along_k;  // whether a and b are best read along k
-  int64_t share_m, share_n, share_k, split_stride, block_m, block_k;
-};
-struct Packing {
-  int64_t values, scales, columns, depth, group;
-};
 
 struct Variant {
   KernelConfig config;
@@ -57,13 +36,12 @@ struct Variant {
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   Source source() const {
-    return {
-        .kernel_name = "gemm",
-        .text = fmt::format("{}#define RANGE_RANK {}\n#define TILE {}\n#define B_ALONG_K {:d}\n#define GEMV_ROWS {}\n"
-                            "#define QUANTIZED {}\n{}{}{}{}",
-                            prelude(config, input, output), kRangeRank, depth, b_along_k, gemv_rows, quantized_bits,
-                            accessors(config, "_scale", scales), source::problem, source::quantized,
-                            gemv_rows > 0 ? source::gemv : source::blocks)};
+    return {.kernel_name = "gemm",
+            .text = fmt::format("{}{}#define TILE {}\n#define B_ALONG_K {:d}\n#define GEMV_ROWS {}\n"
+                                "#define QUANTIZED {}\n{}{}{}{}",
+                                prelude(config, input, output), source::gemm_params, depth, b_along_k, gemv_rows,
+                                quantized_bits, accessors(config, "_scale", scales), source::problem, source::quantized,
+                                gemv_rows > 0 ? source::gemv : source::blocks)};
   }
 };
 
@@ -78,7 +56,7 @@ bool b_along_k(const Problem& problem) {
 }
 
 int64_t packed_a_bytes(const KernelConfig& config, const Plan& plan) {
-  return (plan.block_m + config.width) * (plan.tile.k + kRowPadding) * size_of(config.math);
+  return (plan.block_m + config.width) * (plan.tile.k + ROW_PADDING) * size_of(config.math);
 }
 
 // Tries each way to share the work out, and keeps the one whose busiest core finishes first.
@@ -93,7 +71,7 @@ Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile
   const bool roomy = device.local_memory >= kRoomyLocalMemory;
   // Reading a across its rows, take enough of them to use whole cache lines.
   Plan trial{.tile = {.k = roomy ? static_cast<int>(device.tuning.gemm_depth * 4 / element) : 64},
-             .block_m = a_along_k(problem) ? kTileRows : kTileRows * (roomy ? 8 : 4)};
+             .block_m = a_along_k(problem) ? STRIP_ROWS : STRIP_ROWS * (roomy ? 8 : 4)};
   const int64_t b_budget =
       std::min(device.local_memory - packed_a_bytes(config, trial), device.tuning.gemm_block_kib << 10);
 
@@ -105,10 +83,10 @@ Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile
     trial.share_k = share_of(k, splits, width);
     trial.block_k = std::min(share_of(trial.share_k, ceil_div(trial.share_k, trial.tile.k), width), trial.share_k);
     const int64_t columns =
-        std::min(b_budget / ((trial.block_k + width) * element), kMostColumns) / (2 * width) * 2 * width;
+        std::min(b_budget / ((trial.block_k + width) * element), int64_t{MOST_BLOCK_COLUMNS}) / (2 * width) * 2 * width;
     for (int64_t parts_m = 1; parts_m * splits < 2 * cores; parts_m *= 2) {
       const int64_t others = problem.batch.count * parts_m * splits;
-      trial.share_m = share_of(m, parts_m, kTileRows);
+      trial.share_m = share_of(m, parts_m, STRIP_ROWS);
       trial.share_n = share_of(n, round_up(ceil_div(n, columns), cores / std::gcd(cores, others)), 2 * width);
       const auto rows = static_cast<double>(std::min(trial.share_m, m));
       const auto across = static_cast<double>(trial.share_n);
@@ -134,8 +112,8 @@ Plans plan_gemv(const Capabilities& device, const Problem& problem, const Tile& 
   const int64_t parts = ceil_div(wanted, problem.batch.count);
   Plan plan{.share_m = problem.m.count == 1 ? 1 : kMostFewRows,
             .share_n = problem.k.stride[kB][0] == 1
-                           ? share_of(n, parts * (wanted > 1 ? 4 : 1), kGemvColumns)
-                           : share_of(n, round_up(ceil_div(n, kGemvStrip * width), parts), width),
+                           ? share_of(n, parts * (wanted > 1 ? 4 : 1), GEMV_COLUMNS)
+                           : share_of(n, round_up(ceil_div(n, GEMV_STRIP * width), parts), width),
             .share_k = k,
             .finishes = problem.extras.epilogue == nullptr};
   const int64_t splits = std::max(wanted / plan.groups(problem), k / kGemvLongSum);
@@ -143,8 +121,8 @@ Plans plan_gemv(const Capabilities& device, const Problem& problem, const Tile& 
   return {plan};
 }
 
-Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
-  Variant variant{.config = config_of(device.capabilities(), problem),
+Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
+  Variant variant{.config = config_of(target.capabilities(), problem),
                   .input = problem.a.dtype,
                   .output = plan.output(problem),
                   .depth = plan.tile.k};
@@ -156,46 +134,48 @@ Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
     variant.quantized_bits = weights->bits;
     variant.scales = weights->scales.dtype;
   }
-  return kernel_for(device, variant);
+  return target.kernel(variant);
 }
 
-void launch(Stream& stream, const Problem& problem, const Plan& plan, const View& result) {
+void launch(const Target& target, const Problem& problem, const Plan& plan, const View& result) {
   const int to = plan.writes_c(problem) ? kC : kPartial;
   Arguments arguments;
-  arguments.add(problem.a.buffer).add(problem.b.buffer).add(result.buffer);
-  arguments.add(CpuProblem{.batch = CpuRange(problem.batch, to),
-                           .m = CpuRange(problem.m, to),
-                           .n = CpuRange(problem.n, to),
-                           .k = CpuRange(problem.k, to),
-                           .offset = {problem.a.element_offset(), problem.b.element_offset(), result.element_offset()},
-                           .end = {problem.a.highest() + 1, problem.b.highest() + 1},
-                           .along_k = {a_along_k(problem) ? 1 : 0, b_along_k(problem) ? 1 : 0},
-                           .share_m = plan.share_m,
-                           .share_n = plan.share_n,
-                           .share_k = plan.share_k,
-                           .split_stride = problem.c.size(),
-                           .block_m = plan.block_m,
-                           .block_k = plan.block_k});
+  add_matrices(arguments, problem, result);
+  arguments.add(
+      CpuGemmParams{.batch = cpu_range(problem.batch, to),
+                    .m = cpu_range(problem.m, to),
+                    .n = cpu_range(problem.n, to),
+                    .k = cpu_range(problem.k, to),
+                    .offset = {problem.a.element_offset(), problem.b.element_offset(), result.element_offset()},
+                    .end = {problem.a.highest() + 1, problem.b.highest() + 1},
+                    .along_k = {a_along_k(problem) ? 1 : 0, b_along_k(problem) ? 1 : 0},
+                    .share_m = plan.share_m,
+                    .share_n = plan.share_n,
+                    .share_k = plan.share_k,
+                    .split_stride = problem.c.size(),
+                    .block_m = plan.block_m,
+                    .block_k = plan.block_k});
   add_scaling(arguments, problem, plan);
   if (const Quantized* weights = problem.extras.quantized) {
-    arguments.add(weights->scales.buffer)
-        .add(Packing{.values = weights->values.offset,
-                     .scales = weights->scales.element_offset(),
-                     .columns = weights->columns(),
-                     .depth = weights->depth(),
-                     .group = weights->group});
+    arguments.read(weights->scales.range())
+        .add(QuantizedParams{.values = weights->values.offset,
+                             .scales = weights->scales.element_offset(),
+                             .columns = weights->columns(),
+                             .depth = weights->depth(),
+                             .group = weights->group});
   }
   if (!problem.has_few_rows()) {
-    const KernelConfig config = config_of(stream.capabilities(), problem);
+    const KernelConfig config = config_of(target.capabilities(), problem);
     arguments.add_local_memory(packed_a_bytes(config, plan) +
                                plan.share_n * (plan.block_k + config.width) * size_of(config.math));
   }
-  stream.launch(build(stream.device(), problem, plan), {.groups = plan.groups(problem)}, arguments);
+  target.submit(
+      {.kernel = &kernel(target, problem, plan), .grid = {.groups = plan.groups(problem)}, .arguments = arguments});
 }
 
 }  // namespace
 
-const Method kCpuBlocks{.plans = plan_blocks, .build = build, .launch = launch};
-const Method kCpuFewRows{.plans = plan_gemv, .build = build, .launch = launch};
+const Method kCpuBlocks{.plans = plan_blocks, .kernel = kernel, .launch = launch};
+const Method kCpuFewRows{.plans = plan_gemv, .kernel = kernel, .launch = launch};
 
 }  // namespace paddle_opencl::compute::gemm

@@ -2,19 +2,10 @@
 // nothing is copied and a tile's sums stay in registers from first to last. A task takes a block of rows through one
 // panel.
 
-#define MOST_RUNS 128
 #define WIDTH (VECTORS * W)
 #define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; ++r) UNROLL for (int v = 0; v < VECTORS; ++v)
 
-typedef struct {
-  Range batch, m, k;
-} Ranges;
-
-typedef struct {
-  long of[3];
-} Offsets;
-
-OUTLINE long row_offset(const Range* range, long index) { return offset_in(range, OF_A, index); }
+OUTLINE long row_offset(const CpuRange* range, long index) { return offset_in(range, OF_A, index); }
 
 INLINE void add_step(T sums[ROWS][VECTORS], global const Stored* rows[ROWS], long k, global const Stored* weights) {
   T right[VECTORS];
@@ -37,20 +28,20 @@ INLINE void store_row(const S* sums, global Stored_out* c, long at, long column,
   }
 }
 
-KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c, Ranges ranges,
-                       Offsets offsets, long columns, long block_rows, long run, Tasks tasks EPILOGUE_PARAMETERS) {
+KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c, PackedRanges ranges,
+                       GemmBases bases, long columns, long block_rows, long run, Tasks tasks EPILOGUE_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
   const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l), step = ranges.m.stride[OF_A].along[0];
   const long panels = (columns + WIDTH - 1) / WIDTH, blocks = (ranges.m.count + block_rows - 1) / block_rows;
-  long starts[MOST_RUNS];
+  long starts[MOST_PACKED_RUNS];
   ROLLED for (int i = 0; i < runs; ++i) starts[i] = row_offset(&ranges.k, i * run);
 
   EACH_TASK (task, tasks) {
     const long panel = task % panels, first = task / panels % blocks * block_rows, batch = task / panels / blocks;
     const long end = min(first + block_rows, ranges.m.count);
-    global const Stored* a = all_a + offsets.of[OF_A] + batch * ranges.batch.stride[OF_A].along[0];
-    global const Stored* b = all_b + offsets.of[OF_B] + batch * ranges.batch.stride[OF_B].along[0] + panel * depth * WIDTH;
-    global Stored_out* c = all_c + offsets.of[OF_C] + batch * ranges.batch.stride[OF_C].along[0];
+    global const Stored* a = all_a + bases.a + batch * ranges.batch.stride[OF_A].along[0];
+    global const Stored* b = all_b + bases.b + batch * ranges.batch.stride[OF_B].along[0] + panel * depth * WIDTH;
+    global Stored_out* c = all_c + bases.c + batch * ranges.batch.stride[OF_C].along[0];
     // The next panel arrives a little with every step.
     global const Stored* coming = b + depth * WIDTH;
     long at = row_offset(&ranges.m, first), left_in_line = line - first % line;

@@ -1,21 +1,6 @@
-// As in ranges.h and methods.cc.
+// What the CPU style's products share: where elements lie, and a work-group's part.
 
-enum { OF_A, OF_B, OF_C };
-
-typedef struct {
-  long count, rank, size[RANGE_RANK];
-  struct {
-    long along[RANGE_RANK];
-  } stride[3];
-} Range;
-
-typedef struct {
-  Range batch, m, n, k;
-  long offset[3], end[2], along_k[2];
-  long share_m, share_n, share_k, split_stride, block_m, block_k;
-} Problem;
-
-INLINE Index offset_in(const Range* range, int operand, Index index) {
+INLINE Index offset_in(const CpuRange* range, int operand, Index index) {
   Index offset = 0;
   UNROLL for (int a = 0; a < RANGE_RANK; ++a) {
     if (a >= range->rank) continue;
@@ -38,7 +23,7 @@ INLINE void take_part(Index* group, Index count, Index size, Index* first, Index
   *group /= parts;
 }
 
-INLINE Share my_share(const Problem* p) {
+INLINE Share my_share(const CpuGemmParams* p) {
   Share share;
   Index group = group_id();
   take_part(&group, p->m.count, p->share_m, &share.m, &share.m_end);

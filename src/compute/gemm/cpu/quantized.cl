@@ -2,16 +2,12 @@
 
 #if QUANTIZED
 typedef struct {
-  long values, scales, columns, depth, group;
-} Packing;
-
-typedef struct {
   global const uchar* values;
   global const Stored_scale* scales;
   Index columns, depth, group;
 } Quantized;
 
-#define QUANTIZED_PARAMETERS , global const Stored_scale *scales, Packing packing
+#define QUANTIZED_PARAMETERS , global const Stored_scale *scales, QuantizedParams packing
 #define DECLARE_QUANTIZED(name)                                                                              \
   const Quantized name = {(global const uchar*)b + packing.values, scales + packing.scales, packing.columns, \
                           packing.depth, packing.group}

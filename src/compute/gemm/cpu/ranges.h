@@ -4,18 +4,13 @@
 
 namespace paddle_opencl::compute::gemm {
 
-// The Range of problem.cl.
-struct CpuRange {
-  int64_t count, rank;
-  std::array<int64_t, kRangeRank> size;
-  std::array<std::array<int64_t, kRangeRank>, 3> stride;
-
-  // `result` is kC or kPartial.
-  explicit CpuRange(const Range& range, int result = kC)
-      : count(range.count),
-        rank(range.rank),
-        size(range.size),
-        stride{range.stride[kA], range.stride[kB], range.stride[result]} {}
-};
+// `result` is kC or kPartial.
+inline CpuRange cpu_range(const Range& range, int result = kC) {
+  CpuRange made{.count = range.count, .rank = range.rank};
+  std::ranges::copy(range.size, made.size);
+  for (const int operand : {kA, kB, kC})
+    std::ranges::copy(range.stride[operand == kC ? result : operand], made.stride[operand].along);
+  return made;
+}
 
 }  // namespace paddle_opencl::compute::gemm

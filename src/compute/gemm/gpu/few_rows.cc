@@ -5,12 +5,11 @@
 #include "compute/gemm/gpu/cost.h"
 #include "compute/gemm/gpu/few_rows.cl.h"
 #include "compute/gemm/gpu/geometry.h"
-#include "device/device.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
 
-constexpr int64_t kMostSlices = 64;  // as in few_rows.cl
+constexpr int64_t kMostSlices = 64;
 constexpr int64_t kColumnsAlongK = 4;
 constexpr int64_t kLongSum = 1 << 16;
 constexpr int64_t kGroupsPerCore = 4;
@@ -49,9 +48,10 @@ struct Variant {
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   Source source() const {
-    return {.kernel_name = "few_rows",
-            .text = fmt::format("{}#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}", preamble.source(),
-                                form.rows, form.along_k, form.aligned, source::few_rows)};
+    return {
+        .kernel_name = "few_rows",
+        .text = fmt::format("{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}",
+                            preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned, source::few_rows)};
   }
 };
 
@@ -82,18 +82,18 @@ Variant variant_of(const Capabilities& device, const Problem& problem, const Pla
   return variant;
 }
 
-Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
-  return kernel_for(device, variant_of(device.capabilities(), problem, plan));
+Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
+  return target.kernel(variant_of(target.capabilities(), problem, plan));
 }
 
-void launch(Stream& stream, const Problem& problem, const Plan& plan, const View& result) {
-  const Variant variant = variant_of(stream.capabilities(), problem, plan);
+void launch(const Target& target, const Problem& problem, const Plan& plan, const View& result) {
+  const Variant variant = variant_of(target.capabilities(), problem, plan);
   const Quantized* weights = problem.extras.quantized;
   Arguments arguments;
   add_product(arguments, variant.preamble, problem, plan, result);
   arguments.add(static_cast<int32_t>(std::countr_zero<uint64_t>(plan.share_n / variant.form.columns())));
   arguments.add(static_cast<uint32_t>(weights != nullptr ? weights->group : 1));
-  stream.launch(kernel_for(stream.device(), variant),
+  target.launch(variant,
                 {.groups = plan.groups(problem),
                  .group_size = variant.form.group,
                  .work = problem.multiply_adds() * kWorkPerElement},
@@ -102,6 +102,6 @@ void launch(Stream& stream, const Problem& problem, const Plan& plan, const View
 
 }  // namespace
 
-const Method kFewRows{.plans = plans, .build = build, .launch = launch};
+const Method kFewRows{.plans = plans, .kernel = kernel, .launch = launch};
 
 }  // namespace paddle_opencl::compute::gemm

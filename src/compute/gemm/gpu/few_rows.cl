@@ -2,7 +2,6 @@
 // registers. A work-item has one of the 2^blocks_log blocks of COLUMNS columns in its group, and one of the interleaved
 // slices of k: vectors of terms if b lies ALONG_K, or else single terms of all the columns.
 
-#define MOST_SLICES 64
 #define COLUMNS (ALONG_K ? 4 : W)
 #define AHEAD 4  // loads that a work-item has under way
 #define EACH_ROW(r) UNROLL for (int r = 0; r < ROWS; ++r)

@@ -1,11 +1,16 @@
 #include "compute/gemm/gpu/geometry.h"
 
 #include "compute/gemm/gpu/geometry.cl.h"
+#include "compute/gemm/gpu/indices.cl.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
 
-using Numbers = FixedVector<int64_t, 128>;
+template <class Index>
+struct Indices {
+  using Offset = std::make_unsigned_t<Index>;
+#include "compute/gemm/gpu/indices.cl"
+};
 
 int64_t reach_of(const Problem& problem, int64_t splits) {
   int64_t reach = std::max({problem.k.count, problem.c.size() * splits, reach_of(problem.c)});
@@ -19,12 +24,51 @@ int64_t reach_of(const Problem& problem, int64_t splits) {
 // The lowest element of its buffer that an input has.
 int64_t base_of(const View& input) { return std::max<int64_t>(input.element_offset() + input.lowest(), 0); }
 
-void add_range(Numbers& numbers, const Range& range, std::array<int, 3> operands) {
-  numbers.push_back(range.count);
-  for (int i = 0; i < kRangeRank; ++i) {
-    numbers.push_back(i < range.rank ? range.size[i] : 1);
-    for (const int operand : operands) numbers.push_back(range.stride[operand][i]);
+template <class Index>
+void add_problem_as(Arguments& arguments, const Problem& problem, const Plan& plan) {
+  const auto describe = [](typename Indices<Index>::Range& to, const Range& range, int x, int y, int z) {
+    to.count = range.count;
+    for (int i = 0; i < kRangeRank; ++i) {
+      to.axes[i].size = i < range.rank ? range.size[i] : 1;
+      to.axes[i].x = range.stride[x][i];
+      to.axes[i].y = range.stride[y][i];
+      to.axes[i].z = range.stride[z][i];
+    }
+  };
+  const int result = plan.writes_c(problem) ? kC : kPartial;
+  typename Indices<Index>::Problem p{};
+  describe(p.batch, problem.batch, kA, kB, result);
+  describe(p.m, problem.m, kA, result, kPlace);
+  describe(p.n, problem.n, kB, result, kPlace);
+  describe(p.k, problem.k, kA, kB, kPlace);
+  p.first_a = problem.a.element_offset() - base_of(problem.a);
+  p.first_b = problem.b.element_offset() - base_of(problem.b);
+  if (const Padding* padding = problem.extras.padding) {
+    p.first_place = padding->places.offset;
+    p.top_bits = padding->top_bits;
+    p.lift = padding->lift;
   }
+  p.share_k = plan.share_k;
+  p.split_stride = problem.c.size();
+  arguments.add(p);
+}
+
+template <class Index>
+void add_phases_as(Arguments& arguments, const Problem& problem, const Plan& plan) {
+  typename Indices<Index>::Phases phases{};
+  for (int i = 0; i < std::ssize(phases.axes); ++i) {
+    const PhaseAxis axis = i < problem.phases.size() ? problem.phases[i] : PhaseAxis{};
+    auto& to = phases.axes[i];
+    to.size = axis.size;
+    to.taps = axis.taps;
+    to.stride = axis.stride;
+    to.dilation = axis.dilation;
+    to.origin = axis.origin;
+    to.tap_step = axis.tap_step();
+    to.filter_stride = axis.unit[problem.extras.padded == kA ? kB : kA];
+    to.c_stride = axis.unit[plan.writes_c(problem) ? kC : kPartial];
+  }
+  arguments.add(phases);
 }
 
 }  // namespace
@@ -43,10 +87,10 @@ Preamble::Preamble(const Capabilities& device, const Problem& problem, const Pla
 }
 
 std::string Preamble::source() const {
-  return fmt::format("{}{}{}#define INDEX {}\n#define RANGE_RANK {}\n#define QUANTIZED {}\n{}",
+  return fmt::format("{}{}{}#define INDEX {}\ntypedef JOIN(u, INDEX) Offset;\n#define QUANTIZED {}\n{}{}{}",
                      prelude(config, input, output), quantized_bits > 0 ? accessors(config, "_scale", scales) : "",
-                     epilogue.source(config), config.index32 ? "int" : "long", kRangeRank, quantized_bits,
-                     source::geometry);
+                     epilogue.source(config), config.index32 ? "int" : "long", quantized_bits, source::gemm_params,
+                     source::indices, source::geometry);
 }
 
 bool has_small_indices(const Capabilities& device, const Problem& problem, int64_t splits) {
@@ -71,35 +115,17 @@ bool has_vectors(const Problem& problem, int operand, const Range& range, int64_
 
 void add_product(Arguments& arguments, const Preamble& preamble, const Problem& problem, const Plan& plan,
                  const View& result) {
-  static const Padding none{};
-  const Padding& padding = problem.extras.padding != nullptr ? *problem.extras.padding : none;
   const Quantized* weights = problem.extras.quantized;
-  const int to = plan.writes_c(problem) ? kC : kPartial;
-  Numbers numbers;
-  add_range(numbers, problem.batch, {kA, kB, to});
-  add_range(numbers, problem.m, {kA, to, kPlace});
-  add_range(numbers, problem.n, {kB, to, kPlace});
-  add_range(numbers, problem.k, {kA, kB, kPlace});
-  for (const View* input : {&problem.a, &problem.b}) numbers.push_back(input->element_offset() - base_of(*input));
-  for (const int64_t each : {padding.places.offset, padding.top_bits, padding.lift, plan.share_k, problem.c.size()}) {
-    numbers.push_back(each);
-  }
-
-  arguments.add(problem.a.buffer).add(problem.b.buffer).add(result.buffer);
-  arguments.add(std::array{base_of(problem.a), base_of(problem.b), result.element_offset()});
-  add_indices(arguments, preamble.config, numbers);
+  add_matrices(arguments, problem, result);
+  arguments.add(GemmBases{.a = base_of(problem.a), .b = base_of(problem.b), .c = result.element_offset()});
+  (preamble.config.index32 ? add_problem_as<int32_t> : add_problem_as<int64_t>)(arguments, problem, plan);
   add_scaling(arguments, problem, plan);
-  if (weights != nullptr) arguments.add(weights->scales.buffer).add(weights->scales.element_offset());
+  if (weights != nullptr) arguments.read(weights->scales.range()).add(weights->scales.element_offset());
   if (!preamble.epilogue.formula.empty()) problem.extras.epilogue->add_arguments(arguments, preamble.config.math);
 }
 
-void add_indices(Arguments& arguments, const KernelConfig& config, std::span<const int64_t> numbers) {
-  if (!config.index32) {
-    arguments.add_bytes(std::as_bytes(numbers));
-    return;
-  }
-  const FixedVector<int32_t, 128> small(numbers.begin(), numbers.end());
-  arguments.add_bytes(std::as_bytes(std::span(small)));
+void add_phases(Arguments& arguments, const Preamble& preamble, const Problem& problem, const Plan& plan) {
+  (preamble.config.index32 ? add_phases_as<int32_t> : add_phases_as<int64_t>)(arguments, problem, plan);
 }
 
 }  // namespace paddle_opencl::compute::gemm

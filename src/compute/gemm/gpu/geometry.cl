@@ -1,28 +1,6 @@
-// Where a product's elements lie. As geometry.cc passes it.
+// Where a product's elements lie.
 
-typedef JOIN(u, INDEX) Offset;  // may wrap while it is added up
 typedef JOIN(JOIN(u, INDEX), 4) Offsets;
-
-// An axis has three strides. The batch's are of a, b and c; m's of a, c and the place; n's of b, c and the place; k's
-// of a, b and the place.
-typedef struct {
-  Offset size, x, y, z;
-} Axis;
-
-typedef struct {
-  Index count;
-  Axis axes[RANGE_RANK];
-} Range;
-
-typedef struct {
-  Range batch, m, n, k;
-  Offset first_a, first_b, first_place, top_bits, lift;
-  Index share_k, split_stride;
-} Problem;
-
-typedef struct {
-  long a, b, c;
-} Bases;
 
 #if QUANTIZED
 #define SCALE_PARAMETERS , global const Stored_scale *scales, long scales_base
@@ -32,9 +10,9 @@ typedef uchar Stored_b;
 #define SCALE_PARAMETERS
 typedef Stored Stored_b;
 #endif
-#define PRODUCT_PARAMETERS                                                                                          \
-  global const Stored *restrict a, global const Stored_b *restrict b, global Stored_out *c, Bases bases, Problem p, \
-      S alpha, S beta SCALE_PARAMETERS EPILOGUE_PARAMETERS
+#define PRODUCT_PARAMETERS                                                                                   \
+  global const Stored *restrict a, global const Stored_b *restrict b, global Stored_out *c, GemmBases bases, \
+      Problem p, S alpha, S beta SCALE_PARAMETERS EPILOGUE_PARAMETERS
 
 #define ITEM ((uint)get_local_id(0))  // Mesa would divide a signed one in many steps
 

@@ -29,7 +29,6 @@ bool has_vectors(const Problem& problem, int operand, const Range& range, int64_
 void add_product(Arguments& arguments, const Preamble& preamble, const Problem& problem, const Plan& plan,
                  const View& result);
 
-// Adds numbers as a struct of Index.
-void add_indices(Arguments& arguments, const KernelConfig& config, std::span<const int64_t> numbers);
+void add_phases(Arguments& arguments, const Preamble& preamble, const Problem& problem, const Plan& plan);
 
 }  // namespace paddle_opencl::compute::gemm

@@ -1,15 +1,6 @@
 // The input gradient of a strided convolution, in one launch. Pixels that lie a stride apart meet the same taps, so
 // each such phase is a product of its own, as in window/phases.h. A work-group works its phase out here.
 
-typedef struct {
-  Index size, taps, stride, dilation, origin, tap_step;
-  Offset filter_stride, c_stride;
-} PhaseAxis;
-
-typedef struct {
-  PhaseAxis axes[3];
-} Phases;
-
 // Takes this axis's phase from `group`, and moves the work tile's start there. `image` has the strides of the padded
 // operand and of the place, as in a range of lines. Returns how many pixels and taps the phase has.
 INLINE Offsets enter_axis(WorkTile* work, Offset* group, const PhaseAxis* axis, Offsets image) {

@@ -13,12 +13,11 @@
 #include "compute/gemm/gpu/units_nvidia.cl.h"
 #include "compute/gemm/gpu/units_plain.cl.h"
 #include "compute/gemm/gpu/work_tile.cl.h"
-#include "device/device.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
 
-constexpr int64_t kChunk = 64;  // as in work_tile.cl
+constexpr int64_t kChunk = 64;  // terms that are tabulated at a time
 // A work-item adds its terms one by one. Splitting a longer sum keeps it accurate, and is cheap beside a small result.
 constexpr int64_t kLongSum = 1024;
 // That a work-item with 8x8 sums makes for a slab. More would crowd out its multiply-adds, and spill on Intel.
@@ -111,10 +110,10 @@ struct Variant {
         "{}\n"
         "#define STRIP {}\n#define A_ALONG_K {:d}\n#define B_ALONG_K {:d}\n#define TABULATED {:d}\n#define PHASED "
         "{:d}\n"
-        "#define A_PADDED {:d}\n",
+        "#define A_PADDED {:d}\n#define CHUNK {}\n",
         name, tile.m, tile.n, tile.k, tile.item_m, tile.item_n,
         strip_rows(tile, multiplier != Multiplier::kFma, preamble.config.math), loaders[kA].along_k,
-        loaders[kB].along_k, tabulated, phased, pads_a);
+        loaders[kB].along_k, tabulated, phased, pads_a, kChunk);
     return {.kernel_name = name,
             .text = fmt::format("{}{}{}{}{}{}{}{}", preamble.source(), macros, source::work_tile,
                                 phased ? source::phases : "", multiplier_source(), loader_source(kA), loader_source(kB),
@@ -187,41 +186,29 @@ Problem with_scales_as_places(Problem problem) {
   return problem;
 }
 
-void add_phases(Arguments& arguments, const KernelConfig& config, const Problem& problem, int result) {
-  FixedVector<int64_t, 24> numbers;
-  const int filter = problem.extras.padded == kA ? kB : kA;
-  for (int i = 0; i < 3; ++i) {
-    const PhaseAxis axis = i < problem.phases.size() ? problem.phases[i] : PhaseAxis{};
-    std::ranges::copy(std::array{axis.size, axis.taps, axis.stride, axis.dilation, axis.origin, axis.tap_step(),
-                                 axis.unit[filter], axis.unit.at(result)},
-                      std::back_inserter(numbers));
-  }
-  add_indices(arguments, config, numbers);
+template <bool kUnits>
+Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
+  return target.kernel(variant_of<kUnits>(target.capabilities(), problem, plan));
 }
 
 template <bool kUnits>
-Kernel& build(Device& device, const Problem& problem, const Plan& plan) {
-  return kernel_for(device, variant_of<kUnits>(device.capabilities(), problem, plan));
-}
-
-template <bool kUnits>
-void launch(Stream& stream, const Problem& problem, const Plan& plan, const View& result) {
-  const Variant variant = variant_of<kUnits>(stream.capabilities(), problem, plan);
+void launch(const Target& target, const Problem& problem, const Plan& plan, const View& result) {
+  const Variant variant = variant_of<kUnits>(target.capabilities(), problem, plan);
   Arguments arguments;
   if (problem.extras.quantized != nullptr) {
     add_product(arguments, variant.preamble, with_scales_as_places(problem), plan, result);
   } else {
     add_product(arguments, variant.preamble, problem, plan, result);
   }
-  if (variant.phased) add_phases(arguments, variant.preamble.config, problem, plan.writes_c(problem) ? kC : kPartial);
-  stream.launch(kernel_for(stream.device(), variant),
+  if (variant.phased) add_phases(arguments, variant.preamble, problem, plan);
+  target.launch(variant,
                 {.groups = plan.groups(problem), .group_size = plan.tile.group(), .work = problem.multiply_adds()},
                 arguments);
 }
 
 }  // namespace
 
-const Method kTiles{.plans = plan_tiles<false>, .build = build<false>, .launch = launch<false>};
-const Method kMatrixUnits{.plans = plan_tiles<true>, .build = build<true>, .launch = launch<true>};
+const Method kTiles{.plans = plan_tiles<false>, .kernel = kernel<false>, .launch = launch<false>};
+const Method kMatrixUnits{.plans = plan_tiles<true>, .kernel = kernel<true>, .launch = launch<true>};
 
 }  // namespace paddle_opencl::compute::gemm

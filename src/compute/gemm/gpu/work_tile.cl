@@ -1,8 +1,7 @@
 // A work-group's part of a tiled product, and tables of where its lines and terms lie. The tables take all divisions
 // out of the main loop.
 
-#define BAND 8    // rows of tiles that go through the columns together, so that both inputs stay in the cache
-#define CHUNK 64  // terms that are tabulated at a time, into a ring of twice that
+#define BAND 8  // rows of tiles that go through the columns together, so that both inputs stay in the cache
 
 typedef struct {
   Index m, n, k;         // the first row, column and term
@@ -12,7 +11,7 @@ typedef struct {
   Offsets m_sizes, n_sizes, k_sizes;
 } WorkTile;
 
-// Lines are the rows, then the columns. Offsets into the inputs are in bytes.
+// Lines are the rows, then the columns. Offsets into the inputs are in bytes. Terms come in a ring of two CHUNKs.
 typedef struct __attribute__((aligned(32))) {
   Offset line[TILE_M + TILE_N], line_place[TILE_M + TILE_N];
   Index line_in_c[TILE_M + TILE_N];

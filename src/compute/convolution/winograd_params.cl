@@ -1,0 +1,22 @@
+// Sizes come first, and then strides.
+typedef struct {
+  long offset, end, batch, channels, height, width, image, channel, row, column;
+} WinogradImages;
+
+typedef struct {
+  long offset, point, tile, channel, piece;
+} WinogradPlanes;
+
+typedef struct {
+  long top, left, down, across, first, count, piece, adds, repairs;
+} WinogradTiles;
+
+typedef struct {
+  long offset, image, channel, depth, row, column;
+} WinogradFactor;
+
+// For summing a result directly.
+typedef struct {
+  WinogradFactor x, weights;
+  long depth, rows, columns, top, left, height, width;
+} WinogradTerms;

@@ -1,0 +1,4 @@
+// Independent pieces of work, of which each work-item takes `share`.
+typedef struct {
+  long count, share;
+} Tasks;

@@ -1,0 +1,3 @@
+typedef struct {
+  long offset, outer, step, inner;
+} ScanTensor;

@@ -1,0 +1,4 @@
+enum {
+  FIRST_RUN = 16,        // of a merge sort
+  MOST_DIGIT_BITS = 11,  // of a radix sort
+};

@@ -1,0 +1,95 @@
+#include "device/quirks.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <CL/opencl.hpp>
+#include <cstdlib>
+
+#include "device/settings.h"
+
+namespace paddle_opencl {
+namespace {
+
+constexpr std::string_view kPocl = "Portable Computing Language";
+constexpr std::string_view kRusticl = "rusticl";
+constexpr std::string_view kOclgrind = "Oclgrind";
+
+std::string name_of(cl_platform_id platform) { return cl::Platform(platform).getInfo<CL_PLATFORM_NAME>(); }
+
+// The size that it gives an array of arrays shows that.
+bool is_mesa_22(cl_context context) {
+  const cl::Program probe(cl::Context(context, true),
+                          "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}", true);
+  return cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
+}
+
+// Whether this process may run on every processor.
+bool has_whole_machine() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_CONF);
+}
+
+}  // namespace
+
+Quirks quirks_of(cl_platform_id platform, cl_device_id device) {
+  const std::string driver = name_of(platform);
+  const cl::Device queried(device, true);
+  // Mesa's driver for Adreno cannot build a kernel whose group lacks registers to meet at a barrier. Two waves always
+  // have them.
+  constexpr cl_uint kQualcomm = 0x5143;
+  constexpr int64_t kTwoWaves = 128;
+  const bool is_adreno = driver == kRusticl && queried.getInfo<CL_DEVICE_VENDOR_ID>() == kQualcomm;
+  return {.wakes_slowly = driver == kPocl && (queried.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_CPU) != 0,
+          .lacks_locks = driver == kOclgrind,
+          .largest_group = is_adreno ? kTwoWaves : INT64_MAX};
+}
+
+CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform) {
+  const std::string driver = name_of(platform);
+  const bool old_mesa = driver == kRusticl && is_mesa_22(context);
+  return {.overlapping_rows = old_mesa,
+          .widening_loses_sign = old_mesa,
+          .fatal_do_pragma = old_mesa,
+          .bit_vectors = driver == kOclgrind,
+          .false_no_inline = old_mesa || driver == kOclgrind,
+          .false_limits = old_mesa};
+}
+
+std::string CompilerQuirks::options() const {
+  std::string text;
+  if (overlapping_rows) text += " -DQUIRK_OVERLAPPING_ROWS";
+  if (widening_loses_sign) text += " -DQUIRK_WIDENING_LOSES_SIGN";
+  if (fatal_do_pragma) text += " -DQUIRK_FATAL_DO_PRAGMA";
+  if (bit_vectors) text += " -DQUIRK_BIT_VECTORS";
+  if (false_no_inline) text += " -DQUIRK_FALSE_NO_INLINE";
+  return text;
+}
+
+// PoCL reads these when it starts. The user's own values win.
+void set_driver_environment() {
+  // It compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+  // Its threads sleep between launches and tend to wake on one core. This pins thread i to processor i, whatever the
+  // process is allowed, and would crowd several processes with fewer threads each onto the first cores.
+  if (has_whole_machine() && !setting("POCL_MAX_PTHREAD_COUNT") && !setting("POCL_CPU_MAX_CU_COUNT")) {
+    setenv("POCL_AFFINITY", "1", 0);
+  }
+}
+
+// PoCL's threads start when its devices are first listed, and inherit this thread's policy. As batch threads they do
+// not push the host off its core at every launch.
+std::vector<cl_device_id> devices_of(cl_platform_id platform) {
+  const sched_param none{};
+  const bool as_batch = name_of(platform) == kPocl && sched_getscheduler(0) == SCHED_OTHER &&
+                        sched_setscheduler(0, SCHED_BATCH, &none) == 0;
+  cl_uint count = 0;
+  clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  std::vector<cl_device_id> devices(count);
+  if (count > 0 && clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr) != CL_SUCCESS)
+    devices.clear();
+  if (as_batch) sched_setscheduler(0, SCHED_OTHER, &none);
+  return devices;
+}
+
+}  // namespace paddle_opencl

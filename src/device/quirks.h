@@ -1,0 +1,41 @@
+#pragma once
+
+#include <CL/cl.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace paddle_opencl {
+
+// The faults and habits of particular drivers. Only quirks.cc knows a driver by its name; other code asks for a quirk.
+struct Quirks {
+  bool wakes_slowly = false;  // waking its threads costs more than most kernels do
+  bool lacks_locks = false;   // two threads must not call it at once
+  // Building a kernel with a larger work-group may end the process.
+  int64_t largest_group = INT64_MAX;
+};
+
+Quirks quirks_of(cl_platform_id platform, cl_device_id device);
+
+// Those of its compiler. quirks.cl has the detours.
+struct CompilerQuirks {
+  bool overlapping_rows = false;
+  bool widening_loses_sign = false;
+  bool fatal_do_pragma = false;
+  bool bit_vectors = false;
+  bool false_no_inline = false;
+  bool false_limits = false;  // it runs work-groups that its own figures for a kernel would refuse
+
+  // For clBuildProgram.
+  std::string options() const;
+};
+
+// It may build a program to find out.
+CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform);
+
+// Call before any driver is loaded.
+void set_driver_environment();
+std::vector<cl_device_id> devices_of(cl_platform_id platform);
+
+}  // namespace paddle_opencl

@@ -1,0 +1,217 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "compute/epilogue/epilogue.h"
+#include "compute/formula/composer.h"
+#include "compute/formula/derivative.h"
+#include "compute/gemm/packed.h"
+#include "compute/map/formulas.h"
+#include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
+#include "plain_target.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class Formulas : public testing::Test {
+ protected:
+  Temporary floats(const std::vector<float>& values) const {
+    return target.upload(DType::kFloat32, {std::ssize(values)}, values);
+  }
+
+  std::vector<float> mapped(Formula formula, const Operands& inputs) const {
+    const Temporary out = target.temporary(DType::kFloat32, inputs[0].view.shape);
+    map(target, formula, inputs, {out});
+    return target.download<float>(out);
+  }
+
+  PlainTarget target;
+};
+
+TEST(Formula, AMistakeIsReportedWithItsPlace) {
+  // Each has a ` before the place.
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"`half x => x", "no type"},
+      {"x `+ 1", "'=>' is expected"},
+      {"x, `x => x", "x is defined twice"},
+      {"x => x + `y", "y is not defined"},
+      {"x => x *`", "a value is expected"},
+      {"x => (x + 1`", "')' is expected"},
+      {"x => (x > 0) `&& (x < 1)", "'&&' is not expected"},
+      {"x => `expp(x)", "no function expp"},
+      {"x => `clip(x, 0)", "takes 3 arguments, not 2"},
+      {"x => x * `0.5", "needs C()"},
+      {"x => C(`x)", "a number is needed"},
+      {"x, long i => exp(x) `* i", "T meets long"},
+      {"x => exp(x) `& 1", "needs integers"},
+      {"complex z => `z + 1", "a real value is needed"},
+      {"x => `x.re", "complex is needed, not T"},
+      {"x => long i = `exp(x); i", "long is needed, not T"},
+      {"x => 1 + `SUM(x)", "must be all of a step's value"},
+      {"x => a = SUM(x), b = MAX(x - `a); b", "a is known only after its pass"},
+      {"x => a = SUM(x), b = `a; b", "either all values of a step combine"},
+      {"x => ROUND(`int8, x)", "a dtype of floats"},
+  };
+  for (auto [text, problem] : mistakes) {
+    const size_t place = text.find('`');
+    text.erase(place, 1);
+    const std::string shown =
+        fmt::format("column {} of the formula\n  {}\n  {}^", place + 1, text, std::string(place, ' '));
+    EXPECT_THAT([&] { return Formula(text); }, ThrowsMessage<Error>(AllOf(HasSubstr(problem), HasSubstr(shown))));
+  }
+}
+
+TEST(Formula, IsParsedOnceWhereverItsTextLies) {
+  const Formula first = std::string_view(std::string("a, b => ") + "a - b");
+  EXPECT_EQ(first, Formula("a, b => a - b"));
+  EXPECT_EQ(first.tree().text, "a, b => a - b");
+}
+
+TEST(Formula, EveryOpHasOneThatSuitsItsTypes) {
+  for (const auto table : kOpTables) {
+    for (const OpFormulas& op : table) {
+      const auto refusal = [](Formula formula, DType math) { return formula.tree().refusals[index_of_math(math)]; };
+      const bool for_floats = !op.name.starts_with("bitwise");
+      EXPECT_EQ(refusal(op.real, for_floats ? DType::kFloat32 : DType::kInt32), "");
+      EXPECT_EQ(op.complex.empty() ? "" : refusal(op.complex, DType::kFloat64), "");
+      EXPECT_EQ(op.integer.empty() ? "" : refusal(op.integer, DType::kInt64), "");
+    }
+  }
+}
+
+TEST_F(Formulas, WhatIsWrongForOneTypeIsRefusedForThatType) {
+  const Temporary x = floats({4});
+  const Temporary i = target.upload<int32_t>(DType::kInt32, {1}, {4});
+  const Formula root = "x => sqrt(x)";
+  EXPECT_THAT(mapped(root, {x}), ElementsAre(2));
+  EXPECT_THAT([&] { mapped(root, {i}); }, ThrowsMessage<Error>(HasSubstr("in int32: this needs floats, at column 6")));
+  EXPECT_THAT([&] { mapped("x, long i => where(i > 0, x, 0)", {x, 1}); },
+              ThrowsMessage<Error>(HasSubstr("as wide as T")));
+  EXPECT_THAT([&] { mapped("x => x > 0", {x}); }, ThrowsMessage<Error>(HasSubstr("cannot be stored as float32")));
+  EXPECT_THAT([&] { mapped("x => s = SUM(x); s", {x}); }, ThrowsMessage<Error>(HasSubstr("needs the reduce engine")));
+}
+
+TEST_F(Formulas, FollowThePrecedenceOfCAndMayShadowItsNames) {
+  EXPECT_THAT(mapped("exp, int step => kernel = exp - 2 - -exp * 3 / 2; k = step << 1 + 1 | 1 ^ 3 & 2;"
+                     "kernel > 0 ? kernel + CONVERT(T, k) : kernel < -9 ? 7 : exp(exp)",
+                     {floats({4, 0, -4}), 5}),
+              ElementsAre(31, 1, 7));
+}
+
+// A float32 has too few digits for this sum.
+constexpr std::string_view kLowBits = "x, long n => long sum = CONVERT(long, x) + n + 16777216; CONVERT(T, sum & 3)";
+
+TEST_F(Formulas, ComposingKeepsDeclaredTypes) {
+  Composer composer;
+  const Expr x = composer.input();
+  const Expr n = composer.input(Type::vector(DType::kInt64));
+  const Expr once = composer.apply(kLowBits, {x, n});
+  const Formula twice = composer.finish({composer.apply(kLowBits, {once, n})});
+  EXPECT_THAT(mapped(twice, {floats({0, 1, 2}), int64_t{1} << 40 | 1}), ElementsAre(2, 3, 0));
+}
+
+TEST_F(Formulas, AnEpilogueKeepsDeclaredTypesAndGetsItsLibraries) {
+  const HostTensor packed = in_panels(target.capabilities(), {.shape = {1, 1, 1}, .values = {1}});
+  const Temporary panels = target.upload(DType::kFloat32, packed.shape, packed.values);
+  const Temporary out = target.temporary(DType::kFloat32, {3, 1});
+  multiply_packed(target, floats({0, 1, 2}).reshaped({3, 1}), panels, out, {.formula = kLowBits, .operands = {1.0}});
+  EXPECT_THAT(target.download<float>(out), ElementsAre(1, 2, 3));
+  multiply_packed(target, floats({0, 3, -3}).reshaped({3, 1}), panels, out,
+                  {.formula = "x => rint(complex_abs(complex_of(x, 4)))"});
+  EXPECT_THAT(target.download<float>(out), ElementsAre(4, 5, 5));
+}
+
+TEST_F(Formulas, StepsThatAreRoundedAsStoredGiveTheBitsOfSeparateLaunches) {
+  std::vector<float> values(200);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) / 37;
+  const Temporary x = floats(values);
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const auto composed = [](std::optional<DType> stored) {
+      Composer composer;
+      const Expr input = composer.input();
+      return composer.finish({composer.apply("x => x * x", {composer.apply("x => x + 1", {input}, stored)})});
+    };
+    const Temporary between = target.temporary(dtype, x.shape);
+    map(target, "x => x + 1", {x}, {between});
+    const std::vector<float> apart = mapped("x => x * x", {between});
+    EXPECT_EQ(mapped(composed(dtype), {x}), apart);
+    EXPECT_NE(mapped(composed(std::nullopt), {x}), apart);
+  }
+}
+
+TEST_F(Formulas, ATermWithStepsIsSummedElementByElement) {
+  const Temporary total = target.temporary(DType::kFloat32, {1});
+  sum_to(target, "x => y = x + 1; y * y", {floats({1, 2, 3})}, total);
+  EXPECT_THAT(target.download<float>(total), ElementsAre(29));
+}
+
+TEST_F(Formulas, DerivativesHaveDerivatives) {
+  const Temporary x = floats({-1, 2});
+  Formula power = "x, a => square = x * x; where(x < 0, a * x, square * square * x / a)";
+  EXPECT_THAT(mapped(derivative(power, 1), {x, 2.0}), ElementsAre(-1, -8));
+  for (const auto& expected : {std::vector<float>{2, 40}, {0, 80}, {0, 120}}) {
+    power = derivative(power, 0);
+    EXPECT_EQ(mapped(power, {x, 2.0}), expected);
+  }
+  EXPECT_THAT(mapped(derivative("x => where(x > 0, log(x), 1)", 0), {floats({0, 4})}), ElementsAre(0, 0.25));
+  EXPECT_THAT([] { derivative("a, x => special_gammaincc(a, x)", 0); },
+              ThrowsMessage<Error>(HasSubstr("has no derivative, at column 9")));
+  EXPECT_THAT([] { derivative("x => s = SUM(x); s", 0); }, ThrowsMessage<Error>(HasSubstr("not elementwise")));
+}
+
+// Many results share a program, as each build takes a while.
+class Derivatives : public Formulas, public testing::WithParamInterface<const char*> {};
+
+TEST_P(Derivatives, AreTheSlopesOfTheValues) {
+  const Formula formula = GetParam();
+  const int results = static_cast<int>(formula.tree().results.size());
+  const auto evaluate = [&](Formula which, float x, float y) {
+    const Temporary out = target.temporary(DType::kFloat32, {results, 1});
+    Operands outputs;
+    for (int i = 0; i < results; ++i) outputs.push_back(out.at(0, i));
+    map(target, which, {floats({x}), floats({y})}, outputs);
+    return target.download<float>(out);
+  };
+  constexpr float kStep = 1.0F / 256;
+  for (const int parameter : {0, 1}) {
+    const Formula slopes = derivative(formula, parameter);
+    const auto [dx, dy] = parameter == 0 ? std::pair(kStep, 0.0F) : std::pair(0.0F, kStep);
+    for (const auto& [x, y] : {std::pair(0.3F, 0.7F), {0.6F, 0.25F}}) {
+      const std::vector<float> above = evaluate(formula, x + dx, y + dy);
+      const std::vector<float> below = evaluate(formula, x - dx, y - dy);
+      const std::vector<float> found = evaluate(slopes, x, y);
+      for (int i = 0; i < results; ++i) {
+        const float expected = (above[i] - below[i]) / (2 * kStep);
+        EXPECT_NEAR(found[i], expected, 2e-3 * (1 + std::abs(expected)))
+            << "result " << i << " by parameter " << parameter;
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    EveryRule, Derivatives,
+    testing::Values(
+        "x, y => fabs(x - y), sign(x) + ceil(x) + floor(x) + trunc(x) + rint(x) + round(x), sqrt(x), cbrt(x), exp(x * "
+        "y), exp2(x),"
+        "expm1(x), log(x), log1p(x), log2(x), log10(x), sinh(x), cosh(x), asin(x), acos(x), atan(x), -x / y",
+        "x, y => asinh(x), acosh(x + 1), atanh(x), erf(x), erfc(x), lgamma(x), tgamma(x), atan2(x, y), hypot(x, y),"
+        "copysign(x, x - y), nextafter(x, y), fma(x, y, x), square(x), larger(x, y), smaller(x, y), clip(x, y - "
+        "C(0.2), 2 * y)",
+        "x, y => weighted(x, y), power(x, y), divided(x, y), quotient(x, y) + floor_quotient(x, y), modulo(-x, y),"
+        "exact_fmod(-x, y), square_root(x), saturating_tanh(x), softplus(x), sigmoid(x), sine(x), cosine(x), "
+        "tangent(x),"
+        "x > y ? ROUND(float32, x) : y * number(x > 0)",
+        "x, y => special_digamma(x), special_polygamma(x, 1), special_erfinv(x), special_i0e(x - y), special_i1e(x - "
+        "y),"
+        "special_unscaled(x, x - y), special_gamma_density(x, y)"));
+
+}  // namespace
+
+}  // namespace paddle_opencl::compute
