@@ -32,9 +32,10 @@ test: develop test-native
 	$(SMALL_GPU) $(PYTEST) -m engine
 	scripts/on-driver oclgrind $(PYTEST) -m engine --skip-large
 
-# $(call in_both_styles,PROGRAM) runs native tests, half at a time on each of two cores.
+# $(call in_halves,SETTING,COMMAND) runs native tests, half at a time on each of two cores.
+in_halves = printf '%s\n' 0 1 | xargs -P 2 -I {} env $(1) GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} $(2) --gtest_brief=1
 in_both_styles = for style in $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE=; do \
-  printf '%s\n' 0 1 | xargs -P 2 -I {} env $$style GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} $(1) --gtest_brief=1 || exit; done
+  $(call in_halves,$$style,$(1)) || exit; done
 
 test-native: develop
 	$(call in_both_styles,build/develop/native_tests)
@@ -58,7 +59,7 @@ test-full: develop
 	$(SMALL_GPU) $(PYTEST) tests/ops
 
 # Rusticl and Oclgrind are slow, and users never get the CPU style on them. Rusticl's software device also ends a
-# work-item's loops after 65,535 turns, which that shape's attention needs.
+# work-item's loops after 65,535 iterations, which that style's attention needs.
 DRIVER_RUNS := intel/cpu intel/gpu rusticl/gpu rusticl/cpu oclgrind/gpu oclgrind/cpu
 rusticl/gpu oclgrind/gpu: SELECTION := --skip-large
 rusticl/cpu oclgrind/cpu: SELECTION := --skip-large -m engine
@@ -70,8 +71,7 @@ $(DRIVER_RUNS): develop
 	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(SELECTION)
 
 oclgrind/candidates: develop
-	printf '%s\n' 0 1 | PADDLE_OPENCL_OVERRIDE=matrix_units=1 xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} \
-	  scripts/on-driver oclgrind build/develop/native_tests --gtest_brief=1 \
+	$(call in_halves,PADDLE_OPENCL_OVERRIDE=matrix_units=1,scripts/on-driver oclgrind build/develop/native_tests) \
 	  --gtest_filter='*/Candidates.*:*/Products.*:*Depthwise.*:*/Winograd.*'
 
 # Oclgrind 21.10 can follow these only in unoptimised code, and crashes or errs in the other engines.

@@ -25,7 +25,7 @@ class Kernel:
 
     @property
     def float32(self) -> bool:
-        """Whether its inputs are, by the macros of core/dialect.cc."""
+        """Whether its inputs are, by the macros of core/config.cc."""
         return self.defines(S="float", BITS="uint")
 
     @property

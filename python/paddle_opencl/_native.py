@@ -13,7 +13,7 @@ class Device(NamedTuple):
     kind: str
     platform: str
     version: str
-    kernel_shape: str
+    kernel_style: str
     visible_as: int  # the N of opencl:N, or -1
     compute_units: int
     memory: int

@@ -6,8 +6,8 @@
 // has no FAR.
 
 #define SIDE (TILE + 2)
-#define NEAR (TILE == 2 ? 1.0f : 0.625f)
-#define FAR 1.5f
+#define NEAR (TILE == 2 ? 1.0f : WINOGRAD_NEAR)
+#define FAR WINOGRAD_FAR
 #define OF_FILTER (BOX == 3)
 
 // A CPU transforms a vector of channels at a time. On a GPU that would take too many registers.

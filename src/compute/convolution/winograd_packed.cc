@@ -1,4 +1,5 @@
 #include "compute/convolution/winograd.h"
+#include "compute/convolution/winograd_params.cl.h"
 #include "compute/convolution/winograd_transform.h"
 
 // For predictors, whose filters are transformed once, on the host.
@@ -8,10 +9,9 @@ namespace {
 
 using winograd::Tile;
 
-// As in winograd.cl.
-constexpr double kNear = 0.625;
-constexpr double kFar = 1.5;
-constexpr int64_t kSide = 6;
+constexpr double kNear = WINOGRAD_NEAR;
+constexpr double kFar = WINOGRAD_FAR;
+constexpr int64_t kSide = winograd::side_of(Tile::kLarge) + 2;
 constexpr int64_t kPoints = kSide * kSide;
 
 constexpr int64_t kLeastChannels = 16;  // a whole vector on any device

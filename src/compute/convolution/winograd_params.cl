@@ -20,3 +20,7 @@ typedef struct {
   WinogradFactor x, weights;
   long depth, rows, columns, top, left, height, width;
 } WinogradTerms;
+
+// The points of the large tile.
+#define WINOGRAD_NEAR 0.625f
+#define WINOGRAD_FAR 1.5f

@@ -9,7 +9,7 @@ namespace paddle_opencl::compute::gemm {
 struct Tile {
   int m = 0, n = 0, k = 0, item_m = 0, item_n = 0;
 
-  int group() const { return m / item_m * (n / item_n); }
+  constexpr int group() const { return m / item_m * (n / item_n); }
   friend auto operator<=>(const Tile&, const Tile&) = default;
 };
 

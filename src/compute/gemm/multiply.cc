@@ -1,5 +1,7 @@
 #include "compute/gemm/multiply.h"
 
+#include <bit>
+
 #include "compute/autotune/choice.h"
 #include "compute/gemm/method.h"
 #include "compute/map/map.h"
@@ -29,6 +31,18 @@ constexpr auto kCandidates = std::to_array<Candidate>({
     {"units_128x128", &kMatrixUnits, {128, 128, 16, 8, 8}},
     {"units_64x64", &kMatrixUnits, {64, 64, 16, 8, 4}},
 });
+// What the loaders and multipliers take for granted. docs/extending.md has it in words.
+constexpr bool is_possible(const Tile& tile) {
+  if (tile == Tile{}) return true;
+  const auto power_within = [](int size, int least, int most) {
+    return size >= least && size <= most && std::has_single_bit<unsigned>(size);
+  };
+  return power_within(tile.item_m, 4, 8) && power_within(tile.item_n, 4, 8) && power_within(tile.k, 8, 32) &&
+         power_within(tile.m, 4 * tile.item_m, tile.group()) && power_within(tile.n, 8 * tile.item_n, tile.group()) &&
+         tile.group() >= 64;
+}
+static_assert(std::ranges::all_of(kCandidates, is_possible, &Candidate::tile));
+
 constexpr int kMostOptions = kMostPlans * kCandidates.size();
 
 // Adds the splits up, always in the same order, and does what the kernel could not.

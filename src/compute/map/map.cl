@@ -1,4 +1,5 @@
-// Runs BODY on every vector. Axis 0 is a line of `per_line` vectors, whose last may be partly used.
+// Runs BODY on every vector. Axis 0 is a line of `per_line` vectors, whose last may be partly used. On a GPU a
+// work-item has one vector, and on a CPU a run of `share` of them.
 // Names end in _ to keep clear of the formula's.
 
 #define AT(k, step) (at_[k] + position_ * (step))

@@ -1,4 +1,5 @@
-// `to` is contiguous along axis 0 and `from` along axis 1. Tiles let both be walked in whole cache lines.
+// A GPU's group transposes one square tile, and a CPU's work-item `share` of them. `to` is contiguous along axis 0 and
+// `from` along axis 1, so both are walked in whole cache lines.
 
 typedef struct {
   long from, to;

@@ -1,5 +1,6 @@
 // Runs a formula's STEPS on each row. The first KEPT axes pick a row and the others walk it, in segments of its
-// innermost axis. Vectors run ALONG the row, or else across neighbouring rows.
+// innermost axis. Vectors run ALONG the row, or else across neighbouring rows. On a GPU `items_per_task` work-items
+// share a task, and on a CPU one has `share` tasks.
 //
 // With one split, a single launch does everything. Otherwise launch number `phase` walks for that pass alone and leaves
 // partial results, from which later launches finish the pass. Names end in _ to keep clear of the formula's.

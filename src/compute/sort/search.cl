@@ -1,4 +1,4 @@
-// For each value, how many of its row's sorted elements come before it. NaN is the largest number.
+// A task finds by bisection how many of its row's sorted elements come before one value. NaN is the largest number.
 
 INLINE bool before(S a, S b) { return (a < b) | ((b != b) & (a == a)); }
 

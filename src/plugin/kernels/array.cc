@@ -1,8 +1,8 @@
 // The lists of tensors that loops in static graphs keep.
 
 #include "paddle/phi/core/tensor_array.h"
+#include "plugin/kernels/concat.h"
 #include "plugin/kernels/group.h"
-#include "plugin/kernels/join.h"
 
 namespace paddle_opencl::plugin {
 namespace {

@@ -4,8 +4,8 @@
 #include "compute/map/map.h"
 #include "compute/scan/scan.h"
 #include "compute/sort/search.h"
+#include "plugin/kernels/concat.h"
 #include "plugin/kernels/group.h"
-#include "plugin/kernels/join.h"
 #include "plugin/kernels/selections.h"
 
 namespace paddle_opencl::plugin {

@@ -1,5 +1,5 @@
-// A product with GEMV_ROWS rows at most, as in decoding. It takes as long as reading b does, so b is read once, where
-// it lies: by dot products if that is along k, or else by adding up its rows.
+// A work-item has some columns of a product with GEMV_ROWS rows at most, as in decoding. It takes as long as reading b
+// does, so b is read once, where it lies: by dot products if that is along k, or else by adding up its rows.
 
 #define EACH_ROW(r) UNROLL for (int r = 0; r < GEMV_ROWS; ++r)
 #define EACH_SUM(r, j) \

@@ -1,6 +1,6 @@
 // Joining tensors and taking them apart.
 
-#include "plugin/kernels/join.h"
+#include "plugin/kernels/concat.h"
 
 #include "compute/copy/copy.h"
 #include "compute/reduce/sum_to.h"

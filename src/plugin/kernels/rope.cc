@@ -1,4 +1,5 @@
 #include "compute/attention/rope.h"
+
 #include "compute/index/selection.h"
 #include "plugin/kernels/group.h"
 

@@ -1,7 +1,8 @@
 // Matrix products, and what is built on them.
 
-#include "compute/copy/cast.h"
 #include "compute/gemm/matmul.h"
+
+#include "compute/copy/cast.h"
 #include "compute/linalg/inverse.h"
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"

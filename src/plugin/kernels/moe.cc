@@ -1,9 +1,8 @@
 // Mixtures of experts: tokens go to the rows of the experts that they choose, and come back weighted.
 
-#include "compute/moe/experts.h"
-
 #include "compute/copy/cast.h"
 #include "compute/map/map.h"
+#include "compute/moe/experts.h"
 #include "compute/ranking/argsort.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
