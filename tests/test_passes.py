@@ -211,6 +211,25 @@ def test_a_chain_becomes_one_kernel(predict):
     assert predict(Net(chain, nn.BatchNorm2D(16)), y=(11,)) == {"opencl_elementwise": 1}
 
 
+# Attributes differ from the defaults and from each other, so that a wrong name or order shows.
+FUSED_OPS = [
+    *(paddle.abs, paddle.cos, paddle.erf, paddle.exp, paddle.sin, paddle.square, paddle.tanh, F.gelu, F.hardswish),
+    *(F.log_sigmoid, F.relu, F.relu6, F.sigmoid, F.silu, F.softsign, F.swish, F.mish),
+    lambda x: F.leaky_relu(x, 0.3),
+    lambda x: F.hardsigmoid(x, 0.3, 0.4),
+    lambda x: F.hardtanh(x, -0.3, 0.4),
+    lambda x: F.elu(x, 0.3),
+    lambda x: F.softplus(x, 2, 1),
+]
+
+
+@pytest.mark.parametrize("part", range(3))
+def test_each_listed_op_fuses(predict, part):
+    first, *rest = FUSED_OPS[part::3]
+    net = Net(lambda parts, x, y: sum((op(x) for op in rest), first(x)))
+    assert predict(net) == {"opencl_elementwise": 1}
+
+
 def test_a_long_chain_is_cut_into_launches_that_fit(predict):
     def chain(parts, x, y):
         for part in parts:

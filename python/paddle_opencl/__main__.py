@@ -38,7 +38,7 @@ def describe(number: int, device: _native.Device) -> str:
         f"    {device.compute_units} compute units, {device.memory / 2**30:.1f} GiB of memory,"
         f" tensors up to {device.buffer / 2**30:.2f} GiB, float64: {'yes' if device.float64 else 'no'}\n"
         f"    work-groups up to {device.work_group}, {device.local_memory // 1024} KiB of local memory,"
-        f" {device.kernel_style.upper()}-shaped kernels"
+        f" {device.kernel_style.upper()}-style kernels"
     )
 
 

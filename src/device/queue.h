@@ -43,7 +43,7 @@ class Queue {
   // What follows waits for the event.
   void barrier(const cl::Event& event, const char* action);
 
-  // Of launches and other commands that use memory.
+  // Of launches and other commands that use memory, once they are in the queue.
   int64_t count_command() { return ++commands_; }
   int64_t commands() const { return commands_; }
 

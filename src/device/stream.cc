@@ -72,8 +72,8 @@ int64_t Stream::commands() const { return state_->queue.commands(); }
 
 void Stream::upload(Location to, const void* from, int64_t bytes) {
   counters().bytes_to_device += bytes;
-  state_->queue.count_command();
   state_->staging.upload(to, from, bytes);
+  state_->queue.count_command();
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
@@ -112,10 +112,10 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
 }
 
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
-  state_->queue.count_command();
   state_->queue.check(
       clEnqueueFillBuffer(state_->queue.open()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
       "fill a buffer");
+  state_->queue.count_command();
 }
 
 void Stream::run_on_host(HostJob job) { state_->host_jobs.run_in_order(std::move(job)); }

@@ -47,6 +47,9 @@ TEST(Formula, AMistakeIsReportedWithItsPlace) {
       {"x => `expp(x)", "no function expp"},
       {"x => `clip(x, 0)", "takes 3 arguments, not 2"},
       {"x => x * `0.5", "needs C()"},
+      {"x => x * `1.2.3", "a number is written like"},
+      {"x => x * `2x", "a number is written like"},
+      {"x => x\t* `\xc2\xb5", "a value is expected"},
       {"x => C(`x)", "a number is needed"},
       {"x, long i => exp(x) `* i", "T meets long"},
       {"x => exp(x) `& 1", "needs integers"},
@@ -93,6 +96,7 @@ TEST_F(Formulas, WhatIsWrongForOneTypeIsRefusedForThatType) {
   EXPECT_THAT([&] { mapped(root, {i}); }, ThrowsMessage<Error>(HasSubstr("in int32: this needs floats, at column 6")));
   EXPECT_THAT([&] { mapped("x, long i => where(i > 0, x, 0)", {x, 1}); },
               ThrowsMessage<Error>(HasSubstr("as wide as T")));
+  EXPECT_THAT([&] { mapped("", {x}); }, ThrowsMessage<Error>(HasSubstr("empty")));
   EXPECT_THAT([&] { mapped("x => x > 0", {x}); }, ThrowsMessage<Error>(HasSubstr("cannot be stored as float32")));
   EXPECT_THAT([&] { mapped("x => s = SUM(x); s", {x}); }, ThrowsMessage<Error>(HasSubstr("needs the reduce engine")));
 }
@@ -160,6 +164,9 @@ TEST_F(Formulas, DerivativesHaveDerivatives) {
     EXPECT_EQ(mapped(power, {x, 2.0}), expected);
   }
   EXPECT_THAT(mapped(derivative("x => where(x > 0, log(x), 1)", 0), {floats({0, 4})}), ElementsAre(0, 0.25));
+  EXPECT_THAT(mapped(derivative("x => larger(log(x), -100) + sqrt(where(x > 0, x, 0))", 0), {floats({0, 4})}),
+              ElementsAre(0, 0.5));
+  EXPECT_THAT(mapped(derivative(derivative("x => sine(x * x)", 0), 0), {floats({0})}), ElementsAre(2));
   EXPECT_THAT([] { derivative("a, x => special_gammaincc(a, x)", 0); },
               ThrowsMessage<Error>(HasSubstr("has no derivative, at column 9")));
   EXPECT_THAT([] { derivative("x => s = SUM(x); s", 0); }, ThrowsMessage<Error>(HasSubstr("not elementwise")));

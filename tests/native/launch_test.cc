@@ -3,10 +3,14 @@
 #include <thread>
 
 #include "audited_target.h"
+#include "compute/attention/attention.h"
 #include "compute/gemm/matmul.h"
+#include "compute/gemm/packed.h"
 #include "compute/index/selection.h"
 #include "compute/map/map.h"
+#include "compute/moe/routing.h"
 #include "compute/random/random.h"
+#include "compute/sort/search.h"
 #include "device/counters.h"
 
 namespace paddle_opencl::compute {
@@ -115,6 +119,73 @@ TEST_F(Kept, AnotherThreadCanBuildTheKernel) {
   later.issue_all();
   EXPECT_EQ(programs(), before + 1);
   EXPECT_THAT(now.download<float>(x), ElementsAre(4));
+}
+
+// Kernels that no property test launches. The audit spoils what a launch does not declare.
+class Audited : public testing::Test {
+ protected:
+  // Away from the ends of its buffer.
+  Temporary ramp(const Dims& shape) const {
+    std::vector<float> values(product(shape) + 32);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) / static_cast<float>(values.size());
+    const Temporary whole = plain.upload(DType::kFloat32, {std::ssize(values)}, values);
+    return {whole.sliced(0, 16, product(shape)).reshaped(shape), whole.owner};
+  }
+
+  template <class Write>
+  void expect_same(const Dims& shape, const Write& write) const {
+    const Temporary expected = ramp(shape);
+    const Temporary found = ramp(shape);
+    write(plain, expected);
+    write(audited, found);
+    EXPECT_EQ(plain.download<uint32_t>(found), plain.download<uint32_t>(expected));
+    EXPECT_NE(plain.download<uint32_t>(found), plain.download<uint32_t>(ramp(shape)));
+  }
+
+  PlainTarget plain;
+  AuditedTarget audited;
+};
+
+TEST_F(Audited, AttentionWithAMaskSpansAndDropout) {
+  const Temporary x = ramp({2, 1, 5, 5});
+  const Temporary mask = ramp({5, 5});
+  const Temporary state = plain.upload<int64_t>(DType::kInt64, {2}, {3, 4});
+  expect_same({2, 2, 1, 5, 5}, [&](const Target& target, const View& out) {
+    Attention form{.q = x, .k = x, .v = x, .mask = mask, .dropout = 0.25, .random_state = state};
+    const Temporary spans = make_spans(target, form, {1, 4, 2, 3, 0});
+    form.spans = spans;
+    const Temporary log_sums = ramp({2, 1, 5});
+    attend(target, form, out.at(0, 0), log_sums);
+    attention_weights(target, form, log_sums, out.at(0, 1));
+  });
+}
+
+TEST_F(Audited, RoutingBothWays) {
+  const Temporary types = plain.upload<int32_t>(DType::kInt32, {3}, {1, 0, 1});
+  const Temporary index = plain.upload<int32_t>(DType::kInt32, {3}, {1, 0, 0});
+  expect_same({9, 20}, [&](const Target& target, const View& all) {
+    const Route text{.index = index, .rows = all.sliced(0, 3, 1)};
+    const Route image{.index = index, .rows = all.sliced(0, 4, 2)};
+    route_tokens(target, types, all.sliced(0, 0, 3), text, image, true);
+    route_tokens(target, types, all.sliced(0, 6, 3), text, image, false);
+  });
+}
+
+TEST_F(Audited, Searching) {
+  expect_same({7}, [&](const Target& target, const View& places) {
+    search_sorted(target, ramp({20}), ramp({7}), false, places.retyped(DType::kInt32));
+  });
+}
+
+TEST_F(Audited, APackedProductWithAnEpilogue) {
+  const HostTensor packed = in_panels(plain.capabilities(), {.shape = {1, 21, 3}, .values = std::vector<float>(63, 2)});
+  const Temporary panels = plain.upload(DType::kFloat32, packed.shape, packed.values);
+  const Temporary bias = ramp({21});
+  const Temporary residual = ramp({6, 21});
+  expect_same({6, 21}, [&](const Target& target, const View& out) {
+    multiply_packed(target, ramp({6, 3}), panels, out,
+                    {.formula = "sum, bias, residual => sum + bias + residual", .operands = {bias, residual}});
+  });
 }
 
 TEST(Arguments, StopAtWhatEveryDeviceAccepts) {

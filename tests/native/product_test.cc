@@ -129,7 +129,7 @@ class Candidates : public Products {
  protected:
   void SetUp() override {
     const Capabilities& device = target.capabilities();
-    if (name.starts_with("cpu") != device.cpu_style()) GTEST_SKIP() << "for the other shape";
+    if (name.starts_with("cpu") != device.cpu_style()) GTEST_SKIP() << "for the other style";
     if (name.starts_with("units") && device.tuning.matrix_units == 0) GTEST_SKIP() << "matrix units are off";
     dtype = name.starts_with("units") ? DType::kBFloat16 : DType::kFloat32;
   }

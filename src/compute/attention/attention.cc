@@ -101,8 +101,9 @@ struct Pass {
 std::pair<Program, Tiling> program_for(const Capabilities& device, const Pass& pass) {
   const Attention& form = pass.form;
   const View mask = pass.mask();
-  const int64_t reach = std::max({reach_of(form.q), reach_of(form.k), reach_of(form.v), reach_of(pass.first_result),
-                                  reach_of(pass.dout), reach_of(pass.stats), mask.highest()});
+  const int64_t reach =
+      std::max({largest_index(form.q), largest_index(form.k), largest_index(form.v), largest_index(pass.first_result),
+                largest_index(pass.dout), largest_index(pass.stats), mask.highest()});
   KernelConfig config = config_for(device, math_type(form.q.dtype), reach);
   if (pass.narrow) config.width = 2;
   const Tiling tiling =

@@ -19,13 +19,13 @@ View windowed(View image, const View& y, const Window& window) {
 
 }  // namespace
 
-gemm::Padding padding_of(const View& image, const FixedVector<Reach, 3>& reaches) {
+gemm::Padding padding_of(const View& image, const FixedVector<Bounds, 3>& bounds) {
   gemm::Padding padding{
       .places = {.dtype = DType::kInt8, .shape = image.shape, .strides = Dims::filled(image.rank(), 0)}};
   int shift = 0;
-  for (int i = 0; i < reaches.size(); ++i) {
+  for (int i = 0; i < bounds.size(); ++i) {
     const int64_t size = image.shape[2 + i];
-    const auto [lowest, highest] = reaches[i];
+    const auto [lowest, highest] = bounds[i];
     if (lowest >= 0 && highest < size) continue;
     const auto top = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max({size, -lowest, highest - size + 1})));
     const auto bits = static_cast<int>(std::bit_width<uint64_t>(top));
@@ -39,13 +39,13 @@ gemm::Padding padding_of(const View& image, const FixedVector<Reach, 3>& reaches
 }
 
 MaskedPatches::MaskedPatches(const View& x, const View& y, const Window& window) : view(windowed(x, y, window)) {
-  FixedVector<Reach, 3> reaches;
+  FixedVector<Bounds, 3> bounds;
   for (int i = 0; i < window.size(); ++i) {
     const auto& [taps, stride, dilation, origin] = window[i];
     const auto [low, high] = std::minmax({origin, origin + (taps - 1) * dilation});
-    reaches.push_back({.lowest = low, .highest = high + (y.shape[2 + i] - 1) * stride});
+    bounds.push_back({.lowest = low, .highest = high + (y.shape[2 + i] - 1) * stride});
   }
-  padding = padding_of(x, reaches);
+  padding = padding_of(x, bounds);
   padding.places = windowed(padding.places, y, window);
 }
 

@@ -6,13 +6,13 @@
 namespace paddle_opencl::compute {
 
 // The coordinates that are read along one spatial axis of an image.
-struct Reach {
+struct Bounds {
   int64_t lowest, highest;
 };
 
 // The fields that tell padding from the image [batch, channels, spatial...], and the places of its elements. There are
 // none for an axis that is read only inside.
-gemm::Padding padding_of(const View& image, const FixedVector<Reach, 3>& reaches);
+gemm::Padding padding_of(const View& image, const FixedVector<Bounds, 3>& bounds);
 
 // As patches(), but never a copy: where the view leaves x, the product's loader takes zeros.
 struct MaskedPatches {

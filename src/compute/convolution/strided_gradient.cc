@@ -8,13 +8,13 @@ namespace paddle_opencl::compute {
 using namespace gemm;
 
 void strided_gradient(const Target& target, const Window& window, const View& y, const View& filter, const View& x) {
-  FixedVector<Reach, 3> reaches;
+  FixedVector<Bounds, 3> bounds;
   for (int i = 0; i < window.size(); ++i) {
     const auto& [taps, stride, dilation, origin] = window[i];
-    reaches.push_back(
+    bounds.push_back(
         {.lowest = (-origin - (taps - 1) * dilation) / stride, .highest = (x.shape[2 + i] - 1 - origin) / stride});
   }
-  const Padding padding = padding_of(y, reaches);
+  const Padding padding = padding_of(y, bounds);
 
   // Vectors of c run along n, so that is the channels if they come last, and else the pixels.
   const int image = std::abs(x.strides[1]) == 1 && x.shape[1] > 1 ? kA : kB;

@@ -51,8 +51,9 @@ const std::string_view& cpu_kernels(const Transform& transform, const View& imag
 ProgramWithEpilogue program_for(const Capabilities& device, const Transform& transform, const View& images,
                                 const View& planes) {
   const Definition* definition = transform.definition;
-  int64_t reach = std::max(reach_of(images), reach_of(planes));
-  if (definition != nullptr) reach = std::max({reach, reach_of(definition->x), reach_of(definition->weights)});
+  int64_t reach = std::max(largest_index(images), largest_index(planes));
+  if (definition != nullptr)
+    reach = std::max({reach, largest_index(definition->x), largest_index(definition->weights)});
   const KernelConfig config = config_for(device, DType::kFloat32, reach);
   ProgramWithEpilogue program{{.kernel = transform.inwards ? "winograd_in" : "winograd_out",
                                .texts = {&source::winograd_params, &source::winograd},

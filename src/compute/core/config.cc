@@ -36,7 +36,7 @@ KernelConfig config_for(const Capabilities& device, DType math, int64_t reach) {
           .index32 = device.index32 && reach < kIndex32Limit};
 }
 
-int64_t reach_of(const View& view) { return std::max(view.size(), view.highest() - view.lowest()); }
+int64_t largest_index(const View& view) { return std::max(view.size(), view.highest() - view.lowest()); }
 
 void require_arithmetic(const Capabilities& device, DType dtype) {
   if (math_type(dtype) == DType::kFloat64 && !device.float64) {

@@ -23,7 +23,7 @@ struct KernelConfig {
 // The usual choice for a kernel that computes in `math` and whose indices stay below `reach`.
 KernelConfig config_for(const Capabilities& device, DType math, int64_t reach = std::numeric_limits<int64_t>::max());
 // No index into the view, nor count of its elements, is larger.
-int64_t reach_of(const View& view);
+int64_t largest_index(const View& view);
 // Throws if the device cannot compute on this dtype.
 void require_arithmetic(const Capabilities& device, DType dtype);
 // Whether a result would not stay in a CPU's cache, so that its lines need not be fetched to be written.

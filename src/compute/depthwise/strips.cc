@@ -23,8 +23,9 @@ bool has_aligned_vectors(const View& image, int64_t width) {
 }
 
 // Covers the kernels' positions, their offsets in bytes and their work-items.
-int64_t reach_of(const Window& window, Spread spread, const View& x, const View& filter, const View& y) {
-  int64_t reach = std::max({reach_of(x), reach_of(filter), reach_of(y)}) * size_of(math_type(x.dtype)) / 4;
+int64_t largest_index(const Window& window, Spread spread, const View& x, const View& filter, const View& y) {
+  int64_t reach =
+      std::max({largest_index(x), largest_index(filter), largest_index(y)}) * size_of(math_type(x.dtype)) / 4;
   int64_t items = y.shape[0] * y.shape[1];
   for (const int i : {0, 1}) {
     const auto& [taps, stride, dilation, origin] = window[i];
@@ -107,7 +108,7 @@ StripImage strip_image(const View& image) {
 Strips plan_strips(const Capabilities& device, const Window& window, Spread spread, const View& x, const Output& filter,
                    const View& y) {
   const KernelConfig config =
-      config_for(device, math_type(x.dtype), reach_of(window, spread, x, filter.value_or(x), y));
+      config_for(device, math_type(x.dtype), largest_index(window, spread, x, filter.value_or(x), y));
   Strips strips{.variant = {.config = config, .input = x.dtype, .output = y.dtype}};
   Strips::Variant& variant = strips.variant;
   if (has_channels_last(x)) {

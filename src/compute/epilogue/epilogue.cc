@@ -10,28 +10,28 @@
 namespace paddle_opencl::compute {
 namespace {
 
-using Reach = Epilogue::Variant::Reach;
+using Broadcast = Epilogue::Variant::Broadcast;
 
-std::optional<Reach> reach_of(const Operand& operand, const View& result) {
+std::optional<Broadcast> broadcast_of(const Operand& operand, const View& result) {
   const View& view = operand.view;
-  if (operand.kind == Operand::Kind::kScalar && view.dtype == DType::kFloat64) return Reach::kNumber;
+  if (operand.kind == Operand::Kind::kScalar && view.dtype == DType::kFloat64) return Broadcast::kNumber;
   if (!operand.is_tensor() || view.dtype != result.dtype || !view.dense() || overlap(view, result)) return std::nullopt;
-  if (view.size() == 1) return Reach::kOne;
-  if (view.size() == result.size()) return Reach::kElement;
-  if (view.size() == view.shape.back()) return Reach::kChannel;
+  if (view.size() == 1) return Broadcast::kOne;
+  if (view.size() == result.size()) return Broadcast::kElement;
+  if (view.size() == view.shape.back()) return Broadcast::kChannel;
   return std::nullopt;
 }
 
-std::string load(Reach reach, int operand) {
-  if (reach == Reach::kNumber) return fmt::format("(T)(epilogue_->operand{})", operand);
+std::string load(Broadcast broadcast, int operand) {
+  if (broadcast == Broadcast::kNumber) return fmt::format("(T)(epilogue_->operand{})", operand);
   constexpr auto kPlaces = std::to_array({"", ", 0", " + channel_, 1", " + at_, 1"});
-  return fmt::format("load_out(epilogue_->operand{}{}, count_)", operand, kPlaces.at(static_cast<size_t>(reach)));
+  return fmt::format("load_out(epilogue_->operand{}{}, count_)", operand, kPlaces.at(static_cast<size_t>(broadcast)));
 }
 
 }  // namespace
 
 bool Epilogue::fuses_into(const View& result) const {
-  return std::ranges::all_of(operands, [&](const Operand& each) { return reach_of(each, result).has_value(); });
+  return std::ranges::all_of(operands, [&](const Operand& each) { return broadcast_of(each, result).has_value(); });
 }
 
 void Epilogue::apply(const Target& target, const View& sums, const View& result) const {
@@ -46,7 +46,8 @@ void Epilogue::apply(const Target& target, const View& sums, const View& result)
 
 Epilogue::Variant Epilogue::variant(const View& result) const {
   Variant found{.formula = formula};
-  for (const Operand& each : operands) found.operands.push_back(reach_of(each, result).value_or(Reach::kNumber));
+  for (const Operand& each : operands)
+    found.operands.push_back(broadcast_of(each, result).value_or(Broadcast::kNumber));
   return found;
 }
 
@@ -65,7 +66,7 @@ std::string Epilogue::Variant::source(const KernelConfig& config) const {
   std::string parameters;
   std::string values = "0";
   for (int i = 0; i < operands.size(); ++i) {
-    if (operands[i] == Reach::kNumber) {
+    if (operands[i] == Broadcast::kNumber) {
       fields += fmt::format("S operand{}; ", i);
       parameters += fmt::format(", S operand{}", i);
       values += fmt::format(", operand{}", i);

@@ -20,9 +20,9 @@ struct Epilogue {
 
   // What a program needs to know of one that fuses.
   struct Variant {
-    enum class Reach : uint8_t { kNumber, kOne, kChannel, kElement };
+    enum class Broadcast : uint8_t { kNumber, kOne, kChannel, kElement };
     Formula formula;
-    FixedVector<Reach, kMaxOperands> operands;
+    FixedVector<Broadcast, kMaxOperands> operands;
 
     // For a program with Stored_out. A kernel ends its parameters with EPILOGUE_PARAMETERS, has `const Epilogue e =
     // EPILOGUE`, and calls finish(&e, sums, their offset in the result, the first one's channel, their count).

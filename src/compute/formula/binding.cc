@@ -61,7 +61,7 @@ Signature Binding::signature(const Axis& lanes) const {
     // Any access suits a single element, so it takes the usual one and needs no program of its own.
     const Access access = access_for(lanes.size == 1 && operand.is_tensor() ? 1 : lanes.strides[i]);
     result.slots.push_back({.kind = operand.kind, .dtype = operand.view.dtype, .access = access});
-    reach = std::max(reach, reach_of(operand.view));
+    reach = std::max(reach, largest_index(operand.view));
     // A key that is the same for a whole vector is hardly read.
     const bool is_shared_key =
         i + 1 < operands_.size() && operands_[i + 1].kind == Kind::kIndexed && access == Access::kBroadcast;

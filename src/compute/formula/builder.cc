@@ -16,19 +16,19 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
 
 void require_real(const Node& node) {
   if (node.type.kind != Type::Kind::kVector && !node.type.is_literal()) {
-    node.place.fail(fmt::format("a real value is needed, not {}", node.type.name()));
+    node.location.fail(fmt::format("a real value is needed, not {}", node.type.name()));
   }
 }
 
 void refuse_bare_fraction(const Node& node) {
-  if (node.type == Type::literal(DType::kFloat64)) node.place.fail("a fraction needs C(), or it would be a float64");
+  if (node.type == Type::literal(DType::kFloat64)) node.location.fail("a fraction needs C(), or it would be a float64");
 }
 
 // Of the first argument that decides it.
 Type any_type(const Function& function, const Node& call) {
   for (size_t i = 0; i < call.operands.size(); ++i) {
     const Node& argument = *call.operands[i];
-    if (function.prototype.parameters[static_cast<int>(i)] != Takes::kAny || argument.type.is_literal()) continue;
+    if (function.prototype.parameters[static_cast<int>(i)] != TypeRule::kAny || argument.type.is_literal()) continue;
     require_real(argument);
     return argument.type;
   }
@@ -38,24 +38,24 @@ Type any_type(const Function& function, const Node& call) {
 }  // namespace
 
 template <class Holds>
-void TreeBuilder::check(const Place& place, const std::string& problem, const Holds& holds) {
+void TreeBuilder::check(const SourceLocation& location, const std::string& problem, const Holds& holds) {
   for (size_t i = 0; i < kMathTypes.size(); ++i) {
-    if (tree_.refusals[i].empty() && !holds(i)) tree_.refusals[i] = place.describe(problem);
+    if (tree_.refusals[i].empty() && !holds(i)) tree_.refusals[i] = location.describe(problem);
   }
-  if (std::ranges::none_of(tree_.refusals, &std::string::empty)) place.fail(problem);
+  if (std::ranges::none_of(tree_.refusals, &std::string::empty)) location.fail(problem);
 }
 
-void TreeBuilder::require_floats(const Type& type, const Place& place) {
-  check(place, "this needs floats", [&](size_t i) { return is_float(type.lanes[i]); });
+void TreeBuilder::require_floats(const Type& type, const SourceLocation& location) {
+  check(location, "this needs floats", [&](size_t i) { return is_float(type.lanes[i]); });
 }
 
-void TreeBuilder::require_integers(const Type& type, const Place& place) {
-  check(place, "this needs integers", [&](size_t i) { return !is_float(type.lanes[i]); });
+void TreeBuilder::require_integers(const Type& type, const SourceLocation& location) {
+  check(location, "this needs integers", [&](size_t i) { return !is_float(type.lanes[i]); });
 }
 
 void TreeBuilder::require_mask(const Node& mask, const Type& chosen) {
-  if (mask.type.kind != Type::Kind::kVector) mask.place.fail("a mask is needed");
-  check(mask.place, fmt::format("a mask as wide as {} is needed, not {}", chosen.name(), mask.type.name()),
+  if (mask.type.kind != Type::Kind::kVector) mask.location.fail("a mask is needed");
+  check(mask.location, fmt::format("a mask as wide as {} is needed, not {}", chosen.name(), mask.type.name()),
         [&](size_t i) {
           return !is_float(mask.type.lanes[i]) && size_of(mask.type.lanes[i]) == size_of(chosen.lanes[i]);
         });
@@ -63,11 +63,12 @@ void TreeBuilder::require_mask(const Node& mask, const Type& chosen) {
 
 Expr TreeBuilder::add(const Variable& variable) {
   tree_.variables.push_back(variable);
-  return std::make_shared<Node>(Node{.kind = Kind::kVariable,
-                                     .text = variable.name,
-                                     .type = variable.type,
-                                     .variable = static_cast<int>(tree_.variables.size()) - 1,
-                                     .place = variable.value ? variable.value->place : Place{tree_.text}});
+  return std::make_shared<Node>(
+      Node{.kind = Kind::kVariable,
+           .text = variable.name,
+           .type = variable.type,
+           .variable = static_cast<int>(tree_.variables.size()) - 1,
+           .location = variable.value ? variable.value->location : SourceLocation{tree_.text}});
 }
 
 Expr TreeBuilder::parameter(std::string_view name, const Type& type) {
@@ -83,7 +84,7 @@ Expr TreeBuilder::define(Variable step) {
     require_real(*step.value);
     each_node(*step.value, [&](const Node& node) {
       if (node.kind == Kind::kVariable && tree_.variables[node.variable].pass == step.pass) {
-        node.place.fail(fmt::format("{} is known only after its pass", node.text));
+        node.location.fail(fmt::format("{} is known only after its pass", node.text));
       }
     });
     tree_.passes = step.pass + 1;
@@ -95,9 +96,9 @@ Expr TreeBuilder::define(Variable step) {
 Expr TreeBuilder::as(const Type& type, const Expr& value) {
   if (value->type.is_literal() && type.kind == Type::Kind::kVector) {
     refuse_bare_fraction(*value);
-    return make({.kind = Kind::kBroadcast, .operands = {value}, .type = type, .place = value->place});
+    return make({.kind = Kind::kBroadcast, .operands = {value}, .type = type, .location = value->location});
   }
-  check(value->place, fmt::format("{} is needed, not {}", type.name(), value->type.name()), [&](size_t i) {
+  check(value->location, fmt::format("{} is needed, not {}", type.name(), value->type.name()), [&](size_t i) {
     return value->type.kind == type.kind && (type.is_literal() || value->type.lanes[i] == type.lanes[i]);
   });
   return value;
@@ -111,7 +112,7 @@ Type TreeBuilder::common_type(const Node& node, const Node& a, const Node& b) {
     return rank(a.type.lanes[0]) < rank(b.type.lanes[0]) ? b.type : a.type;
   if (a.type.is_literal()) return common_type(node, b, a);
   refuse_bare_fraction(b);
-  check(node.place, fmt::format("{} meets {} of another type", a.type.name(), b.type.name()), [&](size_t i) {
+  check(node.location, fmt::format("{} meets {} of another type", a.type.name(), b.type.name()), [&](size_t i) {
     return b.type.is_literal() ? rank(b.type.lanes[i]) <= rank(a.type.lanes[i]) : a.type.lanes[i] == b.type.lanes[i];
   });
   return a.type;
@@ -122,32 +123,33 @@ Type TreeBuilder::type_of_operator(const Node& node) {
   const Node& last = *node.operands.back();
   const Type type = common_type(node, first, last);
   if (is_one_of(node.text, {"<<", ">>"}) && first.type.is_literal() && !last.type.is_literal()) {
-    first.place.fail("a number that is shifted by a vector needs C()");
+    first.location.fail("a number that is shifted by a vector needs C()");
   }
-  if (is_one_of(node.text, {"%", "&", "|", "^", "~", "<<", ">>"})) require_integers(type, node.place);
+  if (is_one_of(node.text, {"%", "&", "|", "^", "~", "<<", ">>"})) require_integers(type, node.location);
   if (!is_one_of(node.text, {"==", "!=", "<", "<=", ">", ">="})) return type;
-  if (type.is_literal()) node.place.fail("a comparison needs a vector");
+  if (type.is_literal()) node.location.fail("a comparison needs a vector");
   return type.mask();
 }
 
 Type TreeBuilder::type_of_call(Node& node) {
   const Function* function = find_function(node.text);
-  if (function == nullptr) node.place.fail(fmt::format("there is no function {}", node.text));
+  if (function == nullptr) node.location.fail(fmt::format("there is no function {}", node.text));
   const auto& [result, parameters, lanes] = function->prototype;
   if (parameters.size() != std::ssize(node.operands)) {
-    node.place.fail(fmt::format("{} takes {} arguments, not {}", node.text, parameters.size(), node.operands.size()));
+    node.location.fail(
+        fmt::format("{} takes {} arguments, not {}", node.text, parameters.size(), node.operands.size()));
   }
   const Type any = any_type(*function, node);
   for (int i = 0; i < parameters.size(); ++i) {
     Expr& argument = node.operands[i];
-    if (parameters[i] == Takes::kMask) {
+    if (parameters[i] == TypeRule::kMask) {
       require_mask(*argument, {});
     } else {
       argument = as(type_for(parameters[i], any), argument);
     }
   }
-  if (lanes == Lanes::kFloats) require_floats(any, node.place);
-  if (lanes == Lanes::kIntegers) require_integers(any, node.place);
+  if (lanes == Lanes::kFloats) require_floats(any, node.location);
+  if (lanes == Lanes::kIntegers) require_integers(any, node.location);
   return type_for(result, any);
 }
 
@@ -158,7 +160,7 @@ Expr TreeBuilder::make(Node node) {
     case Kind::kConstant:
       break;
     case Kind::kBroadcast:
-      if (!operands[0]->type.is_literal()) operands[0]->place.fail("a number is needed");
+      if (!operands[0]->type.is_literal()) operands[0]->location.fail("a number is needed");
       break;
     case Kind::kOperator:
       node.type = type_of_operator(node);
@@ -177,12 +179,12 @@ Expr TreeBuilder::make(Node node) {
       node.type = type_of_call(node);
       break;
     case Kind::kConversion:
-      if (operands[0]->type.kind != Type::Kind::kVector) operands[0]->place.fail("a real vector is needed");
+      if (operands[0]->type.kind != Type::Kind::kVector) operands[0]->location.fail("a real vector is needed");
       break;
     case Kind::kRounding:
       operands[0] = as({}, operands[0]);
       node.type = {};
-      require_floats(node.type, node.place);
+      require_floats(node.type, node.location);
       break;
   }
   return std::make_shared<Node>(std::move(node));

@@ -18,7 +18,7 @@ class TreeBuilder {
   Expr make(Node node);
   // `value`, which must have that type or be a literal.
   Expr as(const Type& type, const Expr& value);
-  void require_floats(const Type& type, const Place& place);
+  void require_floats(const Type& type, const SourceLocation& location);
 
   const Tree& tree() const { return tree_; }
   Tree finish(const std::vector<Expr>& results);
@@ -28,11 +28,11 @@ class TreeBuilder {
   Type type_of_operator(const Node& node);
   Type type_of_call(Node& node);
   Type common_type(const Node& node, const Node& a, const Node& b);
-  void require_integers(const Type& type, const Place& place);
+  void require_integers(const Type& type, const SourceLocation& location);
   void require_mask(const Node& mask, const Type& chosen);
   // `holds` gets the position of each T in kMathTypes.
   template <class Holds>
-  void check(const Place& place, const std::string& problem, const Holds& holds);
+  void check(const SourceLocation& location, const std::string& problem, const Holds& holds);
 
   Tree tree_;
 };

@@ -33,7 +33,7 @@ Expr Composer::apply(Formula formula, const std::vector<Expr>& arguments, std::o
   if (stored) {
     require(is_float(*stored), "a step cannot be rounded to {}", info(*stored).name);
     value = builder_.make(
-        {.kind = Node::Kind::kRounding, .text = info(*stored).name, .operands = {value}, .place = value->place});
+        {.kind = Node::Kind::kRounding, .text = info(*stored).name, .operands = {value}, .location = value->location});
   }
   return builder_.define({.name = "step", .value = value});
 }

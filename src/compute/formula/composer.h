@@ -10,8 +10,8 @@ class Composer {
  public:
   // The next parameter. All come before the first apply().
   Expr input(const Type& type = {}) { return builder_.parameter("input", type); }
-  // `formula` has one result, which is rounded to its type. With `stored` it is rounded to that dtype too, and then has
-  // the bits that a launch of its own would have stored.
+  // `formula` has one result, which stays in its type. With `stored` it is rounded to that dtype, as a launch of its
+  // own would have stored it.
   Expr apply(Formula formula, const std::vector<Expr>& arguments, std::optional<DType> stored = std::nullopt);
   Formula finish(const std::vector<Expr>& results) { return Formula(builder_.finish(results)); }
 
@@ -19,7 +19,8 @@ class Composer {
   TreeBuilder builder_{"(composed)"};
 };
 
-// The sum of an elementwise formula's one result over each row. After the first time it is only looked up.
+// The sum of an elementwise formula's one result over each row. Its steps become part of the term, so they may
+// round otherwise, and those that the result does not use go. After the first time it is only looked up.
 Formula summed(Formula term);
 
 }  // namespace paddle_opencl::compute

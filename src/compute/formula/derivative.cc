@@ -30,11 +30,13 @@ class Differentiator {
 
  private:
   Expr constant(std::string_view text) {
-    return builder_.as({}, builder_.make({.text = text, .type = Type::literal(DType::kInt32), .place = {tree_.text}}));
+    return builder_.as({},
+                       builder_.make({.text = text, .type = Type::literal(DType::kInt32), .location = {tree_.text}}));
   }
   Expr or_zero(const Expr& value) { return value ? value : constant("0"); }
   Expr operate(std::string_view sign, const std::vector<Expr>& operands) {
-    return builder_.make({.kind = Kind::kOperator, .text = sign, .operands = operands, .place = operands[0]->place});
+    return builder_.make(
+        {.kind = Kind::kOperator, .text = sign, .operands = operands, .location = operands[0]->location});
   }
   Expr negated(const Expr& a) { return a ? operate("-", {a}) : nullptr; }
   Expr plus(const Expr& a, const Expr& b) {
@@ -50,9 +52,9 @@ class Differentiator {
   }
 
   Expr derive(const Node& node) {
-    if (node.type.kind == Type::Kind::kComplex) node.place.fail("complex values cannot be differentiated");
+    if (node.type.kind == Type::Kind::kComplex) node.location.fail("complex values cannot be differentiated");
     if (node.type.kind != Type::Kind::kVector || !is_float(node.type.lanes_for(DType::kFloat32))) return nullptr;
-    if (node.type != Type{}) node.place.fail("only floats of type T can be differentiated");
+    if (node.type != Type{}) node.location.fail("only floats of type T can be differentiated");
     switch (node.kind) {
       case Kind::kVariable:
         return of_variable(node.variable);
@@ -109,7 +111,7 @@ class Differentiator {
     for (const Expr& operand : node.operands) slopes.push_back(derive(*operand));
     if (std::ranges::count(slopes, nullptr) == std::ssize(slopes)) return nullptr;
     const Formula partials = find_function(node.text)->partials;
-    if (partials.empty()) node.place.fail(fmt::format("{} has no derivative", node.text));
+    if (partials.empty()) node.location.fail(fmt::format("{} has no derivative", node.text));
     std::vector<Expr> arguments;
     arguments.reserve(node.operands.size());
     for (const Expr& operand : node.operands) arguments.push_back(named(value_(operand)));
@@ -118,7 +120,13 @@ class Differentiator {
     for (size_t i = 0; i < slopes.size(); ++i) {
       const Expr& partial = partials.tree().results.at(i);
       const bool is_zero = partial->kind == Kind::kBroadcast && partial->operands[0]->text == "0";
-      if (slopes[i] && !is_zero) sum = plus(sum, times(slopes[i], at_arguments(partial)));
+      if (!slopes[i] || is_zero) continue;
+      const Expr outer = at_arguments(partial);
+      sum = plus(sum, slopes[i] == one_ ? outer
+                                        : builder_.make({.kind = Kind::kCall,
+                                                         .text = "chain_rule",
+                                                         .operands = {slopes[i], outer},
+                                                         .location = node.location}));
     }
     return sum;
   }

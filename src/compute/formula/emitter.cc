@@ -101,7 +101,7 @@ std::string Emitter::loads(std::span<const Expr> uses) const {
 std::string Emitter::body(std::vector<Expr> results) const {
   std::string steps;
   for (const Variable& step : tree_.steps()) {
-    if (!step.combiner.empty()) step.value->place.fail(fmt::format("{} needs the reduce engine", step.combiner));
+    if (!step.combiner.empty()) step.value->location.fail(fmt::format("{} needs the reduce engine", step.combiner));
     steps += fmt::format("const {} = {}; ", declaration(step), expression(*step.value));
     results.push_back(step.value);
   }
@@ -112,7 +112,7 @@ void Emitter::require_storable(const Node& result, DType dtype) const {
   const Type::Kind kind = is_complex(dtype) ? Type::Kind::kComplex : Type::Kind::kVector;
   const bool is_stray_mask = result.type == Type{}.mask() && is_float(math_) && dtype != DType::kBool;
   if (result.type.kind != kind || is_stray_mask || (is_complex(dtype) && math_type(dtype) != math_)) {
-    result.place.fail(
+    result.location.fail(
         fmt::format("the result is {}, and cannot be stored as {}", result.type.name(), info(dtype).name));
   }
 }

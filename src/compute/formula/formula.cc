@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "compute/formula/parser.h"
+#include "device/error.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -38,6 +39,11 @@ const Tree* tree_of(std::string_view text) {
 }  // namespace
 
 Formula::Formula(std::string_view text) : tree_(text.empty() ? nullptr : tree_of(text)) {}
+
+const Tree& Formula::tree() const {
+  require(!empty(), "the formula is empty");
+  return *tree_;
+}
 
 Formula::Formula(Tree tree) {
   const std::scoped_lock lock(trees().mutex);

@@ -25,7 +25,8 @@ class Formula {
   explicit Formula(Tree tree);
 
   bool empty() const { return tree_ == nullptr; }
-  const Tree& tree() const { return *tree_; }
+  // Throws if it is empty.
+  const Tree& tree() const;
 
   friend bool operator==(const Formula&, const Formula&) = default;
   friend std::strong_ordering operator<=>(Formula a, Formula b) { return std::compare_three_way()(a.tree_, b.tree_); }

@@ -12,7 +12,7 @@
 namespace paddle_opencl::compute {
 namespace {
 
-using enum Takes;
+using enum TypeRule;
 using Functions = std::vector<Function>;
 
 Functions of_opencl() {
@@ -78,6 +78,7 @@ Functions of_maths() {
        {kT, {kT, kT, kT}},
        "x, low, high => number((x >= low) & (x <= high)), number(x < low), number((x >= low) & (x > high))"},
       {"weighted", binary, "x, weight => weight, x"},
+      {"chain_rule", binary, "inner, outer => outer, inner"},
       {"power", binary,
        "x, y => where(y == 0, 0, y * power(x, y - 1)), where((x == 0) & (y >= 0), 0, log(x) * power(x, y))"},
       {"divided", binary, "x, y => 1 / y, -(x / y) / y"},
@@ -113,7 +114,7 @@ Functions of_special() {
 }
 
 Functions of_complex() {
-  const auto gives = [](Takes result, const FixedVector<Takes, 4>& parameters) {
+  const auto gives = [](TypeRule result, const FixedVector<TypeRule, 4>& parameters) {
     return Prototype{result, parameters, Lanes::kFloats};
   };
   Functions all{
@@ -185,8 +186,8 @@ Functions of_soft_float64() {
 
 }  // namespace
 
-Type type_for(Takes takes, const Type& any) {
-  switch (takes) {
+Type type_for(TypeRule rule, const Type& any) {
+  switch (rule) {
     case kT:
       return {};
     case kMask:

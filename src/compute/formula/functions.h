@@ -6,7 +6,7 @@
 namespace paddle_opencl::compute {
 
 // The type of a function's parameter or result.
-enum class Takes : uint8_t {
+enum class TypeRule : uint8_t {
   kT,
   kMask,  // as wide as T
   kAny,   // a vector, the same throughout a call
@@ -21,14 +21,14 @@ enum class Takes : uint8_t {
   kLiteral,
 };
 
-Type type_for(Takes takes, const Type& any);
+Type type_for(TypeRule rule, const Type& any);
 
 // What the lanes of kAny must be, or in a function without it those of T.
 enum class Lanes : uint8_t { kAll, kFloats, kIntegers };
 
 struct Prototype {
-  Takes result;
-  FixedVector<Takes, 4> parameters;
+  TypeRule result;
+  FixedVector<TypeRule, 4> parameters;
   Lanes lanes = Lanes::kAll;
 };
 

@@ -1,8 +1,8 @@
 #include "compute/formula/parser.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
+#include <regex>
 
 #include "compute/formula/builder.h"
 #include "device/error.h"
@@ -24,20 +24,27 @@ int precedence(std::string_view token) {
   return found != levels.end() ? found->second : 0;
 }
 
-bool is_name(std::string_view token) { return !token.empty() && (std::isalpha(token[0]) != 0 || token[0] == '_'); }
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
+bool is_name(std::string_view token) { return !token.empty() && is_letter(token[0]); }
+bool is_number(std::string_view token) { return !token.empty() && is_digit(token[0]); }
 
-bool is_number(std::string_view token) { return !token.empty() && std::isdigit(token[0]) != 0; }
+std::optional<DType> dtype_of_number(const std::string& token) {
+  static const std::regex whole(R"((0|[1-9]\d{0,17}|0x[\da-f]{1,16})l?)");
+  static const std::regex fraction(R"((\d+\.\d*(e[-+]?\d+)?|\d+e[-+]?\d+|0x[\da-f]+p[-+]?\d+)f?)");
+  if (std::regex_match(token, whole))
+    return token.ends_with('l') || std::stoull(token, nullptr, 0) > UINT32_MAX ? DType::kInt64 : DType::kInt32;
+  if (std::regex_match(token, fraction)) return token.ends_with('f') ? DType::kFloat32 : DType::kFloat64;
+  return std::nullopt;
+}
 
 std::optional<Type> type_of_constant(std::string_view token) {
   if (token == "PI") return Type{};
   if (token == "INFINITY" || token == "NAN") return Type::literal(DType::kFloat32);
   if (token == "LONG_MAX") return Type::literal(DType::kInt64);
   if (token == "ONE" || token == "true" || token == "false") return Type::literal(DType::kInt32);
-  if (!is_number(token)) return std::nullopt;
-  if (token.find_first_of(token.starts_with("0x") ? "p" : ".e") != std::string_view::npos) {
-    return Type::literal(token.ends_with('f') ? DType::kFloat32 : DType::kFloat64);
-  }
-  return Type::literal(token.ends_with('l') ? DType::kInt64 : DType::kInt32);
+  const std::optional<DType> dtype = is_number(token) ? dtype_of_number(std::string(token)) : std::nullopt;
+  return dtype ? std::optional(Type::literal(*dtype)) : std::nullopt;
 }
 
 // The first token of a text that starts with one. It is empty at the end.
@@ -46,7 +53,7 @@ std::string_view first_token(std::string_view text) {
   if (!is_name(text) && !is_number(text)) return text.substr(0, 1);
   const char exponent = text.starts_with("0x") ? 'p' : 'e';
   const auto continues = [&](size_t i) {
-    if (std::isalnum(text[i]) != 0 || text[i] == '_') return true;
+    if (is_letter(text[i]) || is_digit(text[i])) return true;
     return is_number(text) && (text[i] == '.' || (text[i - 1] == exponent && (text[i] == '-' || text[i] == '+')));
   };
   size_t length = 1;
@@ -63,7 +70,7 @@ class Parser {
  public:
   explicit Parser(std::string_view text) : text_(text), builder_(text) {
     for (size_t at = 0; tokens_.empty() || !tokens_.back().empty(); at += tokens_.back().size()) {
-      at = std::min(text.find_first_not_of(" \n", at), text.size());
+      at = std::min(text.find_first_not_of(" \t\r\n", at), text.size());
       tokens_.push_back(first_token(text.substr(at)));
     }
   }
@@ -83,7 +90,7 @@ class Parser {
 
  private:
   std::string_view peek(size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
-  Place here() const { return {text_, static_cast<size_t>(peek().data() - text_.data())}; }
+  SourceLocation here() const { return {text_, static_cast<size_t>(peek().data() - text_.data())}; }
 
   std::string_view take() {
     const std::string_view token = peek();
@@ -145,55 +152,58 @@ class Parser {
 
   Expr expression() {
     Expr first = binary(1);
-    const Place place = here();
+    const SourceLocation location = here();
     if (!accept("?")) return first;
     const Expr chosen = expression();
     expect(":");
-    return builder_.make({.kind = Kind::kSelect, .operands = {first, chosen, expression()}, .place = place});
+    return builder_.make({.kind = Kind::kSelect, .operands = {first, chosen, expression()}, .location = location});
   }
 
   Expr binary(int least) {
     Expr left = unary();
     while (precedence(peek()) >= least) {
-      const Place place = here();
+      const SourceLocation location = here();
       const std::string_view sign = take();
-      left = builder_.make(
-          {.kind = Kind::kOperator, .text = sign, .operands = {left, binary(precedence(sign) + 1)}, .place = place});
+      left = builder_.make({.kind = Kind::kOperator,
+                            .text = sign,
+                            .operands = {left, binary(precedence(sign) + 1)},
+                            .location = location});
     }
     return left;
   }
 
   Expr unary() {
-    const Place place = here();
+    const SourceLocation location = here();
     if (peek() == "-" || peek() == "~") {
-      return builder_.make({.kind = Kind::kOperator, .text = take(), .operands = {unary()}, .place = place});
+      return builder_.make({.kind = Kind::kOperator, .text = take(), .operands = {unary()}, .location = location});
     }
     Expr value = primary();
     if (!accept(".")) return value;
     if (peek() != "re" && peek() != "im") here().fail("re or im is expected");
-    return builder_.make({.kind = Kind::kPart, .text = take(), .operands = {value}, .place = place});
+    return builder_.make({.kind = Kind::kPart, .text = take(), .operands = {value}, .location = location});
   }
 
   Expr primary() {
-    const Place place = here();
+    const SourceLocation location = here();
     if (peek() == "(") return bracketed();
     if (is_name(peek()) && peek(1) == "(") return call();
     if (const auto constant = type_of_constant(peek())) {
-      return builder_.make({.kind = Kind::kConstant, .text = take(), .type = *constant, .place = place});
+      return builder_.make({.kind = Kind::kConstant, .text = take(), .type = *constant, .location = location});
     }
+    if (is_number(peek())) location.fail("a number is written like 12, 12l, 0xff, 1.5e-3 or 0x1p-24f");
     const auto named = names_.find(peek());
     if (named == names_.end())
-      place.fail(is_name(peek()) ? fmt::format("{} is not defined", peek()) : "a value is expected");
+      location.fail(is_name(peek()) ? fmt::format("{} is not defined", peek()) : "a value is expected");
     take();
     Node use = *named->second;
-    use.place = place;
+    use.location = location;
     return builder_.make(use);
   }
 
   Expr call() {
-    Node node{.kind = Kind::kCall, .text = peek(), .place = here()};
+    Node node{.kind = Kind::kCall, .text = peek(), .location = here()};
     if (std::ranges::count(kCombiners, node.text) > 0)
-      node.place.fail(fmt::format("{} must be all of a step's value", node.text));
+      node.location.fail(fmt::format("{} must be all of a step's value", node.text));
     take();
     expect("(");
     if (node.text == "C") {

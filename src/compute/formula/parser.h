@@ -4,7 +4,7 @@
 
 namespace paddle_opencl::compute {
 
-// The tree refers to the text. A mistake is thrown with its place.
+// The tree refers to the text. A mistake is thrown with its location.
 Tree parse(std::string_view text);
 
 }  // namespace paddle_opencl::compute

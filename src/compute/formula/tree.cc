@@ -4,10 +4,12 @@
 
 namespace paddle_opencl::compute {
 
-std::string Place::describe(std::string_view problem) const {
+std::string SourceLocation::describe(std::string_view problem) const {
   return fmt::format("{}, at column {} of the formula\n  {}\n  {:>{}}", problem, offset + 1, text, '^', offset + 1);
 }
 
-void Place::fail(std::string_view problem) const { throw Error(ErrorKind::kInvalidArgument, describe(problem)); }
+void SourceLocation::fail(std::string_view problem) const {
+  throw Error(ErrorKind::kInvalidArgument, describe(problem));
+}
 
 }  // namespace paddle_opencl::compute

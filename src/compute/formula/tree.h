@@ -9,7 +9,7 @@
 namespace paddle_opencl::compute {
 
 // A position in a formula's text.
-struct Place {
+struct SourceLocation {
   std::string_view text;
   size_t offset = 0;
 
@@ -39,10 +39,10 @@ struct Node {
   std::vector<Expr> operands;
   Type type;
   int variable = -1;
-  Place place;
+  SourceLocation location;
 };
 
-// A parameter, or a step's value. A step is rounded to its type; within one, a product and a sum may round once.
+// A parameter, or a step's value. A step has its type's precision.
 struct Variable {
   std::string_view name;
   Type type;

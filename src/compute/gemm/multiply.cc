@@ -32,16 +32,17 @@ constexpr auto kCandidates = std::to_array<Candidate>({
     {"units_64x64", &kMatrixUnits, {64, 64, 16, 8, 4}},
 });
 // What the loaders and multipliers take for granted. docs/extending.md has it in words.
-constexpr bool is_possible(const Tile& tile) {
-  if (tile == Tile{}) return true;
+constexpr bool is_possible(const Candidate& candidate) {
+  const auto& [name, method, tile] = candidate;
+  if (method != &kTiles && method != &kMatrixUnits) return true;
   const auto power_within = [](int size, int least, int most) {
     return size >= least && size <= most && std::has_single_bit<unsigned>(size);
   };
-  return power_within(tile.item_m, 4, 8) && power_within(tile.item_n, 4, 8) && power_within(tile.k, 8, 32) &&
-         power_within(tile.m, 4 * tile.item_m, tile.group()) && power_within(tile.n, 8 * tile.item_n, tile.group()) &&
-         tile.group() >= 64;
+  return power_within(tile.item_m, 4, 8) && power_within(tile.item_n, 4, 8) &&
+         power_within(tile.k, method == &kTiles ? 8 : 16, 32) && power_within(tile.m, 4 * tile.item_m, tile.group()) &&
+         power_within(tile.n, 8 * tile.item_n, tile.group()) && tile.group() >= 64;
 }
-static_assert(std::ranges::all_of(kCandidates, is_possible, &Candidate::tile));
+static_assert(std::ranges::all_of(kCandidates, is_possible));
 
 constexpr int kMostOptions = kMostPlans * kCandidates.size();
 

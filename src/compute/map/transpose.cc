@@ -45,7 +45,8 @@ bool copy_in_tiles(const Target& target, const View& from, const View& to) {
   }
   std::swap(axes[1], *read_along);
 
-  const KernelConfig config = config_for(target.capabilities(), to.dtype, std::max(reach_of(from), reach_of(to)));
+  const KernelConfig config =
+      config_for(target.capabilities(), to.dtype, std::max(largest_index(from), largest_index(to)));
   const int64_t matrices = to.size() / (axes[0].size * axes[1].size);
   const int64_t tiles = matrices * ceil_div(axes[0].size, tile_for(config)) * ceil_div(axes[1].size, tile_for(config));
   const int64_t share = config.cpu_style() ? ceil_div(tiles, cpu_groups(target.capabilities(), 2 * to.size())) : 1;

@@ -25,7 +25,7 @@ KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams param
   const Index from_step = params.axis[0].from, to_step = params.axis[1].to;
 #if CPU_STYLE
   // Rows go in and out whole, with the next ones asked for, while their elements are transposed in the cache.
-  S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // as a TABLE, it could overflow the stack
+  S staged[TILE * (TILE + W)] __attribute__((aligned(64)));  // flat: TABLE with QUIRK_OVERLAPPING_ROWS is too large
 #define STAGED(row, column) staged[(row) * (TILE + W) + (column)]
   const long first = group_id() * params.share;
   for (long number = first; number < min(first + params.share, params.tiles); ++number) {

@@ -47,7 +47,8 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
   }
   params.channels = x.shape[1];
   params.channels_last = result.strides[1] < result.strides.back() ? 1 : 0;
-  const KernelConfig config = config_for(target.capabilities(), math_type(x.dtype), std::max(reach_of(x), reach_of(y)));
+  const KernelConfig config =
+      config_for(target.capabilities(), math_type(x.dtype), std::max(largest_index(x), largest_index(y)));
   params.tasks = result.size();
   if (config.cpu_style()) {  // a task is a whole channel of the gradient, or a row of the output
     params.tasks = dy ? x.shape[0] * x.shape[1] : y.size() / y.shape.back();

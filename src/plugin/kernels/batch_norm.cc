@@ -2,12 +2,12 @@
 #include "plugin/distributed/communicator.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
-#include "plugin/kernels/shaped_norm.h"
+#include "plugin/kernels/norm_tensors.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-Shaped by_channel(const Context& ctx, In x, Text format) {
+NormTensors by_channel(const Context& ctx, In x, Text format) {
   require(x.dims().size() >= 2, "needs a batch and a channel axis, but got shape {}", shape_of(x));
   return {ctx, channels_first(ctx.view(x), format), ~compute::only_axis(1), compute::only_axis(1)};
 }
@@ -25,7 +25,7 @@ template <bool Shared>
 void batch_norm(const Context& ctx, In x, In mean, In variance, Maybe scale, Maybe bias, bool is_test, float momentum,
                 float epsilon, Text format, bool use_global_stats, bool trainable_statistics, Out out, Out mean_out,
                 Out variance_out, Out saved_mean, Out saved_inverse_deviation, Out reserve) {
-  const Shaped shaped = by_channel(ctx, x, format);
+  const NormTensors shaped = by_channel(ctx, x, format);
   const compute::Norm norm = shaped.norm(scale, bias, epsilon);
   const View y = channels_first(ctx.output(out, x.dtype()), format);
   const compute::Moments running{.mean = shaped.statistic(mean), .variance = shaped.statistic(variance)};
@@ -63,7 +63,7 @@ void batch_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, Maybe me
                      In saved_inverse_deviation, Maybe /*reserve*/, In dout, float /*momentum*/, float epsilon,
                      Text format, bool is_test, bool use_global_stats, bool trainable_statistics, Out dx, Out dscale,
                      Out dbias) {
-  const Shaped shaped = by_channel(ctx, x, format);
+  const NormTensors shaped = by_channel(ctx, x, format);
   const compute::Norm norm = shaped.norm(scale, paddle::none, epsilon);
   const View dy = channels_first(ctx.view(dout), format);
   compute::NormGradients gradients{.x = ctx.output_like(dx, x),

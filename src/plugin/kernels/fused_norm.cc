@@ -3,8 +3,8 @@
 #include "compute/copy/cast.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/group.h"
+#include "plugin/kernels/norm_tensors.h"
 #include "plugin/kernels/quantized_output.h"
-#include "plugin/kernels/shaped_norm.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -12,21 +12,21 @@ namespace {
 int first_of_last(In x, size_t axes) { return x.dims().size() - static_cast<int>(axes); }
 
 void rms_norm(const Context& ctx, In x, Maybe scale, Longs shape, double epsilon, Out out, Out inverse) {
-  const Shaped shaped = by_layer(ctx, x, first_of_last(x, shape.size()));
+  const NormTensors shaped = by_layer(ctx, x, first_of_last(x, shape.size()));
   compute::rms_norm(ctx, shaped.norm(scale, paddle::none, epsilon), ctx.output(out, x.dtype()),
                     shaped.wanted_statistic(inverse));
 }
 
 void rms_norm_grad(const Context& ctx, In x, Maybe scale, In inverse, In dout, Longs shape, double epsilon, Out dx,
                    Out dscale) {
-  const Shaped shaped = by_layer(ctx, x, first_of_last(x, shape.size()));
+  const NormTensors shaped = by_layer(ctx, x, first_of_last(x, shape.size()));
   compute::rms_norm_grad(ctx, shaped.norm(scale, paddle::none, epsilon), shaped.statistic(inverse), ctx.view(dout),
                          {.x = ctx.output_like(dx, x), .scale = shaped.parameter_gradient(dscale, scale, x.dtype())});
 }
 
 // The result has the dtype of the scale.
 void fused_rms_norm_ext(const Context& ctx, In x, In scale, float epsilon, Out out, Out inverse) {
-  const Shaped shaped = by_layer(ctx, x, -1);
+  const NormTensors shaped = by_layer(ctx, x, -1);
   compute::rms_norm(ctx, shaped.norm(scale, paddle::none, epsilon), ctx.output(out, scale.dtype()),
                     shaped.wanted_statistic(inverse));
 }
@@ -51,7 +51,7 @@ Temporary summed(const Context& ctx, In x, Maybe bias, Maybe residual, double al
 void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, float epsilon,
                           int first_axis, float quant_scale, int rounding, float high, float low, Out out,
                           Out residual_out, Out inverse) {
-  const Shaped shaped = by_layer(ctx, x, first_axis);
+  const NormTensors shaped = by_layer(ctx, x, first_axis);
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;
@@ -63,7 +63,7 @@ void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe resid
                                In dout, float epsilon, int first_axis, float quant_scale, Out dx, Out dscale,
                                Out dshift) {
   require(quant_scale <= 0, "a quantised result has no gradient");
-  const Shaped shaped = by_layer(ctx, x, first_axis);
+  const NormTensors shaped = by_layer(ctx, x, first_axis);
   const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, nullptr);
   compute::Norm norm = shaped.norm(scale, paddle::none, epsilon);
   norm.x = sum;
@@ -77,7 +77,7 @@ void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe resid
 void fused_bias_residual_layernorm(const Context& ctx, In x, Maybe bias, Maybe residual, Maybe scale, Maybe shift,
                                    float epsilon, float alpha, int first_axis, float quant_scale, int rounding,
                                    float high, float low, Out out, Out residual_out, Out mean, Out variance) {
-  const Shaped shaped = by_layer(ctx, x, first_axis);
+  const NormTensors shaped = by_layer(ctx, x, first_axis);
   const Temporary sum = summed(ctx, x, bias, residual, alpha, first_axis, residual_out);
   compute::Norm norm = shaped.norm(scale, shift, epsilon);
   norm.x = sum;

@@ -1,21 +1,21 @@
 #include "compute/map/map.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
-#include "plugin/kernels/shaped_norm.h"
+#include "plugin/kernels/norm_tensors.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 void layer_norm(const Context& ctx, In x, Maybe scale, Maybe bias, float epsilon, int first_axis, Out out, Out mean,
                 Out variance) {
-  const Shaped shaped = by_layer(ctx, x, first_axis);
+  const NormTensors shaped = by_layer(ctx, x, first_axis);
   compute::layer_norm(ctx, shaped.norm(scale, bias, epsilon), ctx.output(out, x.dtype()), shaped.wanted_statistic(mean),
                       shaped.wanted_statistic(variance));
 }
 
 void layer_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, In variance, In dout, float epsilon,
                      int first_axis, Out dx, Out dscale, Out dbias) {
-  const Shaped shaped = by_layer(ctx, x, first_axis);
+  const NormTensors shaped = by_layer(ctx, x, first_axis);
   compute::layer_norm_grad(ctx, shaped.norm(scale, paddle::none, epsilon),
                            {.mean = shaped.statistic(mean), .variance = shaped.statistic(variance)}, ctx.view(dout),
                            {.x = ctx.output_like(dx, x),
@@ -34,13 +34,13 @@ struct Grouping {
     return image.split(1, groups);
   }
 
-  Shaped shaped(const Context& ctx, In x) const {
+  NormTensors shaped(const Context& ctx, In x) const {
     return {ctx, of(ctx.view(x)), compute::axes_from(2, x.dims().size() + 1), compute::axes_from(1, 3)};
   }
 
   void gradients(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, const View& variance, In dout,
                  double epsilon, Out dx, Out dscale, Out dbias) const {
-    const Shaped norm = shaped(ctx, x);
+    const NormTensors norm = shaped(ctx, x);
     const View means = norm.statistic(mean);
     compute::layer_norm_grad(ctx, norm.norm(scale, paddle::none, epsilon),
                              {.mean = means, .variance = variance.reshaped(means.shape)}, of(ctx.view(dout)),
@@ -53,7 +53,7 @@ struct Grouping {
 void group_norm(const Context& ctx, In x, Maybe scale, Maybe bias, double epsilon, int groups, Text format, Out out,
                 Out mean, Out variance) {
   const Grouping grouping{groups, format};
-  const Shaped shaped = grouping.shaped(ctx, x);
+  const NormTensors shaped = grouping.shaped(ctx, x);
   compute::layer_norm(ctx, shaped.norm(scale, bias, epsilon), grouping.of(ctx.output(out, x.dtype())),
                       shaped.wanted_statistic(mean), shaped.wanted_statistic(variance));
 }

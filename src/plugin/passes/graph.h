@@ -21,7 +21,7 @@ using compute::HostTensor;
 using Op = pir::Operation*;
 using pir::Value;
 
-// Ops go by their names without a config: "conv2d".
+// Ops go by their names without a dialect: "conv2d".
 std::string name_of(Op op);
 double number_of(Op op, const std::string& attribute);  // a bool too
 std::string text_of(Op op, const std::string& attribute);
@@ -54,7 +54,7 @@ class Graph {
   HostTensor constant(Value value) const;
   // With the dtype of `like`.
   Value add_constant(const HostTensor& tensor, Value like);
-  // Before `place`. `name` has its config.
+  // Before `place`. `name` has its dialect.
   Value add(Op place, const std::string& name, const std::vector<Value>& inputs, const pir::AttributeMap& attributes,
             pir::Type type);
   // One of the operators in custom_ops/fused.cc.

@@ -8,6 +8,8 @@ INLINE T clip(T x, T low, T high) { return where(x < low, low, where(x > high, h
 
 // What has no weight adds nothing, even if it is infinite.
 INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
+// A step of the chain rule, where a factor of zero outweighs an infinite one.
+INLINE T chain_rule(T inner, T outer) { return where((inner == 0) | (outer == 0), 0, inner * outer); }
 // A mask as 1 or 0.
 #define number(m) where(m, ONE, 0)
 

@@ -1,5 +1,5 @@
 // A work-item packs a block of b into panels of two vectors, then sweeps it with strips of six rows of a, keeping
-// twelve sums in registers. QuantizedParams reads through tables of offsets, which is what makes a convolution a GEMM.
+// twelve sums in registers. Packing reads through tables of offsets, which is what makes a convolution a GEMM.
 
 #define PANEL (2 * W)
 #define MOST_ROWS 48
@@ -51,7 +51,7 @@ OUTLINE void find_runs(const long* table, int count, int lanes, int pitch, int s
   runs->highest = highest;
 }
 
-// QuantizedParams moves whole vectors whatever a run's length. The excess lands where a later run or line goes, or in padding.
+// Packing moves whole vectors whatever a run's length. The excess lands where a later run or line goes, or in padding.
 // Only the very end of the tensor needs care.
 OUTLINE void copy_near_end(global const Stored* from, long left, local S* to, int step) {
   ROLLED for (int l = 0; l < min(left, (long)W); ++l) to[l * step] = load_one(from + l);

@@ -12,8 +12,8 @@ struct Indices {
 #include "compute/gemm/gpu/indices.cl"
 };
 
-int64_t reach_of(const Problem& problem, int64_t splits) {
-  int64_t reach = std::max({problem.k.count, problem.c.size() * splits, reach_of(problem.c)});
+int64_t largest_index(const Problem& problem, int64_t splits) {
+  int64_t reach = std::max({problem.k.count, problem.c.size() * splits, largest_index(problem.c)});
   for (const View* input : {&problem.a, &problem.b}) {
     // Loaders count in bytes, of which a small index has room for four to an element.
     reach = std::max(reach, (input->highest() - input->lowest()) * ceil_div(size_of(input->dtype), 4));
@@ -74,7 +74,7 @@ void add_phases_as(Arguments& arguments, const Problem& problem, const Plan& pla
 }  // namespace
 
 Preamble::Preamble(const Capabilities& device, const Problem& problem, const Plan& plan, int group)
-    : config(config_for(device, math_type(problem.c.dtype), reach_of(problem, plan.splits(problem)))),
+    : config(config_for(device, math_type(problem.c.dtype), largest_index(problem, plan.splits(problem)))),
       input(problem.a.dtype),
       output(plan.output(problem)) {
   config.group = group;
@@ -94,7 +94,7 @@ std::string Preamble::source() const {
 }
 
 bool has_small_indices(const Capabilities& device, const Problem& problem, int64_t splits) {
-  return config_for(device, math_type(problem.c.dtype), reach_of(problem, splits)).index32;
+  return config_for(device, math_type(problem.c.dtype), largest_index(problem, splits)).index32;
 }
 
 bool has_vectors(const Problem& problem, int operand, const Range& range, int64_t width) {

@@ -6,9 +6,9 @@
 namespace paddle_opencl::plugin {
 
 // A norm's tensors, with its parameters and statistics shaped to broadcast against x.
-class Shaped {
+class NormTensors {
  public:
-  Shaped(const Context& ctx, const View& x, compute::AxisSet axes, compute::AxisSet parameter_axes)
+  NormTensors(const Context& ctx, const View& x, compute::AxisSet axes, compute::AxisSet parameter_axes)
       : ctx_(ctx),
         x_(x),
         axes_(axes),
@@ -48,7 +48,7 @@ class Shaped {
   Dims parameters_;
 };
 
-inline Shaped by_layer(const Context& ctx, In x, int first_axis) {
+inline NormTensors by_layer(const Context& ctx, In x, int first_axis) {
   const compute::AxisSet axes = compute::axes_from(normalize_axis(first_axis, x.dims().size()), x.dims().size());
   return {ctx, ctx.view(x), axes, axes};
 }
