@@ -138,8 +138,8 @@ FLOAT32, FLOAT16 = (Program(f"#define S float\n#define BITS {bits}\n") for bits 
         ("arc-a", "convolution", FLOAT32, {"loop": Counts(100, 59)}, "60%"),
         ("rdna3", "few_rows", FLOAT16, {"spills": 4}, "spills"),
         ("sm90", "depthwise_filter_grad", FLOAT32, {"spills": 4}, "spills"),
-        ("rdna3", "attend", FLOAT32, {"spills": 4, "loop": Counts(9, 0, 1)}, None),
-        ("adreno", "attend", FLOAT32, {"loop": Counts(9, 0, 1)}, "main loop"),
+        ("rdna3", "attention_forward", FLOAT32, {"spills": 4, "loop": Counts(9, 0, 1)}, None),
+        ("adreno", "attention_forward", FLOAT32, {"loop": Counts(9, 0, 1)}, "main loop"),
         ("rdna3-rusticl", "map", FLOAT32, {"scratch": 4}, "scratch in map"),
         ("adreno", "pool", FLOAT32, {"work_group": 128}, "fit"),
         ("adreno", "pool", FLOAT32, {"local_memory": 40000}, "fit"),
@@ -169,7 +169,7 @@ x @ x, x @ x
     [launch] = launches_of(TARGETS["arc-a"], [sys.executable, "-c", script])
     assert launch.kernel == "gemm"
     assert launch.group == launch.program.group
-    assert "#define CPU_SHAPE 0" in launch.program.source
+    assert "#define CPU_STYLE 0" in launch.program.source
     assert Kernel(TARGETS["arc-a"], launch, FINE).float32
 
 

@@ -26,7 +26,7 @@ int64_t base_of(const View& input) { return std::max<int64_t>(input.element_offs
 
 template <class Index>
 void add_problem_as(Arguments& arguments, const Problem& problem, const Plan& plan) {
-  const auto describe = [](typename Indices<Index>::Range& to, const Range& range, int x, int y, int z) {
+  const auto describe = [](auto& to, const Range& range, int x, int y, int z) {
     to.count = range.count;
     for (int i = 0; i < kRangeRank; ++i) {
       to.axes[i].size = i < range.rank ? range.size[i] : 1;
