@@ -20,8 +20,12 @@ KERNEL attention_query_grad(ATTENTION_PARAMETERS) {
   Line log_sums, dots, total;
   EACH_LANE(v, l) {
     const int row = MY_ROW(v, l);
-    AT_LANE(log_sums, v, l) = row < queries.count ? STAT(row, STAT_LOG_SUM) : INFINITY;
-    AT_LANE(dots, v, l) = row < queries.count ? STAT(row, STAT_DOT) : 0;
+    AT_LANE(log_sums, v, l) = INFINITY;
+    AT_LANE(dots, v, l) = 0;
+    if (row < queries.count) {  // with a choice for each, Intel's compiler spills
+      AT_LANE(log_sums, v, l) = STAT(row, STAT_LOG_SUM);
+      AT_LANE(dots, v, l) = STAT(row, STAT_DOT);
+    }
   }
   EACH_VECTOR(v) total[v] = 0;
   T sums TABLE(MY_FEATURES, VECTORS);
