@@ -33,14 +33,16 @@ constexpr auto kCandidates = std::to_array<Candidate>({
 });
 // What the loaders and multipliers take for granted. docs/extending.md has it in words.
 constexpr bool is_possible(const Candidate& candidate) {
-  const auto& [name, method, tile] = candidate;
-  if (method != &kTiles && method != &kMatrixUnits) return true;
+  const Tile& tile = candidate.tile;
+  if (tile == Tile{}) return true;
+  // Under UBSan, GCC cannot compare the methods' addresses here.
+  const int least_k = candidate.name.starts_with("units_") ? 16 : 8;
   const auto power_within = [](int size, int least, int most) {
     return size >= least && size <= most && std::has_single_bit<unsigned>(size);
   };
-  return power_within(tile.item_m, 4, 8) && power_within(tile.item_n, 4, 8) &&
-         power_within(tile.k, method == &kTiles ? 8 : 16, 32) && power_within(tile.m, 4 * tile.item_m, tile.group()) &&
-         power_within(tile.n, 8 * tile.item_n, tile.group()) && tile.group() >= 64;
+  return power_within(tile.item_m, 4, 8) && power_within(tile.item_n, 4, 8) && power_within(tile.k, least_k, 32) &&
+         power_within(tile.m, 4 * tile.item_m, tile.group()) && power_within(tile.n, 8 * tile.item_n, tile.group()) &&
+         tile.group() >= 64;
 }
 static_assert(std::ranges::all_of(kCandidates, is_possible));
 
