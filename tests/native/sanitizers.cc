@@ -5,6 +5,11 @@ extern "C" __attribute__((visibility("default"))) const char* __lsan_default_sup
   return "leak:libpocl\nleak:libLLVM\nleak:libclang\n";
 }
 
+// The leak check can crash on its own record of the thread-local blocks of libraries that were opened later.
+extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
+  return "intercept_tls_get_addr=0";
+}
+
 extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
   // The last is for callbacks, which those locks put in order.
   return "called_from_lib:libpocl.so\ncalled_from_lib:libpocl-devices-pthread.so\nrace:libpocl.so\n";
