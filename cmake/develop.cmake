@@ -20,6 +20,11 @@ add_library(inexact_division MODULE tests/faults/inexact_division.cc)
 target_compile_definitions(inexact_division PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(inexact_division PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(units_emulator MODULE tests/matrix_units/emulator.cc)
+target_compile_definitions(units_emulator PRIVATE CL_TARGET_OPENCL_VERSION=120
+                           EMULATION_FOLDER="${PROJECT_SOURCE_DIR}/tests/matrix_units")
+target_link_libraries(units_emulator PRIVATE ${CMAKE_DL_LIBS})
+
 add_library(stand_in_driver MODULE vendors/driver.cc)
 target_compile_definitions(stand_in_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)
 

@@ -1,4 +1,4 @@
-"""Fails if a file in src includes one of a later folder. docs/architecture.md says what each folder is for."""
+"""Fails if a file in src includes one of a later folder. docs/engines.md says what each folder is for."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Optional
 
 COMPUTE = (
-    "core formula map copy epilogue reduce autotune normalization scan sort index ranking random moe fft linalg "
+    "core formula map copy epilogue reduce autotune units normalization scan sort index ranking random moe fft linalg "
     "window depthwise pooling resize gemm convolution attention sequence"
 )
 # Only the plugin stands on Paddle's headers. The loader includes nothing of ours, so that it always opens.
@@ -30,5 +30,4 @@ def problems(source: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    source = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1] / "src"
-    sys.exit("\n".join(problems(source)) or 0)
+    sys.exit("\n".join(problems(Path(__file__).resolve().parents[1] / "src")) or 0)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from vendors.loops import Block, Counts
 
+MATRIX_INSTRUCTION = r"dpas|v_wmma|(@\S+ +)?HMMA"
+
 
 @dataclass(frozen=True)
 class Syntax:
@@ -26,6 +28,7 @@ class Syntax:
             len(each),
             sum(bool(re.match(self.multiply_add, operation)) for operation in each),
             sum(bool(re.match(self.scratch_access, operation)) for operation in each),
+            sum(bool(re.match(MATRIX_INSTRUCTION, operation)) for operation in each),
         )
 
     def blocks(self, text: str) -> dict[str, Block]:
@@ -104,6 +107,7 @@ def intel_blocks(text: str) -> dict[str, Block]:
             len(lines),
             sum(bool(re.match(r"ma[dc] \((8|16|32)\|\w+\) +\S+:[hd]?f |dpas", line)) for line in lines),
             sum(bool(re.match(r"(send|load|store).*(\bspill|\bfill|scratch)", line)) for line in lines),
+            sum(bool(re.match(MATRIX_INSTRUCTION, line)) for line in lines),
         )
         blocks[name] = Block(counts, set(re.findall(r"B\d+", successors)))
     return blocks

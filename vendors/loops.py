@@ -9,12 +9,14 @@ class Counts:
     instructions: int = 0
     multiply_adds: int = 0
     scratch_accesses: int = 0
+    matrix_instructions: int = 0  # among the multiply-adds
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(
             self.instructions + other.instructions,
             self.multiply_adds + other.multiply_adds,
             self.scratch_accesses + other.scratch_accesses,
+            self.matrix_instructions + other.matrix_instructions,
         )
 
     @property

@@ -71,6 +71,11 @@ TARGETS = {
         compute_units=48, work_group=256, local_memory=64 * KiB, memory=24 * GiB, buffer=24 * GiB * 85 // 100,
         float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
     ),
+    "rdna4": Target(
+        "gfx1201", AMD, Rocm("gfx1201"),
+        compute_units=32, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
+        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
+    ),
     "rdna3-rusticl": Target(
         "AMD Radeon Graphics (radeonsi, navi31, ACO)", AMD_ON_MESA, Radeonsi("navi31"),
         compute_units=96, work_group=1024, local_memory=64 * KiB, memory=24 * GiB, buffer=2 * GiB - 1,

@@ -32,6 +32,10 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
   if (name == "launch_work") return lower(capabilities.launch_work, 1 << 10);
   if (name == "float64") return switch_off(capabilities.float64);
   if (name == "index32") return switch_off(capabilities.index32);
+  if (name == "sub_groups") {
+    if (number == 0) capabilities.sub_groups = {};
+    return number == 0 || number == 1;
+  }
   return set_knob(capabilities.tuning, name, text);
 }
 
@@ -42,8 +46,8 @@ Capabilities with_overrides(Capabilities capabilities, std::string_view settings
     const auto sides = split(entry, "=");
     require(sides.size() == 2 && apply(capabilities, sides[0], sides[1]),
             "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "
-            "(from 32768), buffer=BYTES (from 1048576), launch_work=N (from 1024), float64=0, index32=0 and the lines "
-            "of a tuning file",
+            "(from 32768), buffer=BYTES (from 1048576), launch_work=N (from 1024), float64=0, index32=0, sub_groups=0 and "
+            "the lines of a tuning file",
             kOverrideVariable, entry);
   }
   return capabilities;

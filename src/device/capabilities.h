@@ -10,6 +10,18 @@ namespace paddle_opencl {
 // How an engine lays its work out: long loops in groups of one, or many small cooperating work-items.
 enum class KernelStyle : uint8_t { kCpu, kGpu };
 
+// Whose instructions pass values between the work-items of a sub-group.
+enum class Shuffles : uint8_t { kNone, kKhronos, kIntel, kAmd, kNvidia };
+
+struct SubGroups {
+  Shuffles shuffles = Shuffles::kNone;
+  int size = 1;  // the least that a kernel gets, up to 32
+  friend auto operator<=>(const SubGroups&, const SubGroups&) = default;
+};
+
+// Intel's have sub-groups of 8 or 16.
+enum class MatrixUnits : uint8_t { kNone, kIntel8, kIntel16, kRdna3, kRdna4, kNvidia };
+
 // All that an engine may base a choice on.
 struct Capabilities {
   KernelStyle style = KernelStyle::kGpu;
@@ -23,7 +35,9 @@ struct Capabilities {
   bool float64 = false;
   bool exact_division = false;  // whether float32 quotients and roots can be correctly rounded
   bool index32 = true;          // whether small tensors may use 32-bit index arithmetic
-  bool tensor_cores = false;    // NVIDIA's, with the instructions of units_nvidia.cl
+  // The driver's word for these two is not enough: see verdicts.h.
+  SubGroups sub_groups;
+  MatrixUnits matrix_units = MatrixUnits::kNone;
   Tuning tuning;
 
   bool cpu_style() const { return style == KernelStyle::kCpu; }

@@ -10,6 +10,7 @@
 #include "device/discovery.h"
 #include "device/health.h"
 #include "device/winners.h"
+#include "device/verdicts.h"
 
 namespace paddle_opencl {
 
@@ -25,6 +26,7 @@ class Device {
   const Capabilities& capabilities() const { return info_.capabilities; }
   Tuning& tuning() { return info_.capabilities.tuning; }  // for the tuner, while no other thread works
   Winners& winners() { return *winners_; }
+  Verdicts& verdicts() { return verdicts_; }
   const cl::Context& context();  // made on first use, as it costs GPU memory
   Health& health();
   const CompilerQuirks& compiler_quirks();
@@ -58,6 +60,7 @@ class Device {
   std::exception_ptr deferred_;
   std::vector<std::shared_ptr<Stream>> streams_;
   Winners* winners_;
+  Verdicts verdicts_{*this};
 };
 
 // The devices that OPENCL_VISIBLE_DEVICES selects. Throws if a setting is wrong.

@@ -30,10 +30,43 @@ bool has_extension(const cl::Device& device, std::string_view name) {
   return device.getInfo<CL_DEVICE_EXTENSIONS>().find(name) != std::string::npos;
 }
 
-bool has_tensor_cores(const cl::Device& device) {
-  cl_uint major = 0;
-  return has_extension(device, "cl_nv_device_attribute_query") &&
-         device.getInfo(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, &major) == CL_SUCCESS && major >= 8;
+// Of a vendor's extension, or 0 without it.
+cl_uint attribute(const cl::Device& device, std::string_view extension, cl_device_info name) {
+  cl_uint value = 0;
+  if (has_extension(device, extension)) device.getInfo(name, &value);
+  return value;
+}
+
+constexpr std::string_view kAmdAttributes = "cl_amd_device_attribute_query";
+constexpr std::string_view kNvidiaAttributes = "cl_nv_device_attribute_query";
+constexpr cl_device_info kPreferredGroupMultiple = 0x1067;  // of OpenCL 3
+
+// Intel's compiler chooses among these sizes for each kernel.
+int least_intel_sub_group(const cl::Device& device) {
+  std::vector<size_t> sizes;
+  if (has_extension(device, "cl_intel_required_subgroup_size")) device.getInfo(CL_DEVICE_SUB_GROUP_SIZES_INTEL, &sizes);
+  return sizes.empty() ? 0 : static_cast<int>(std::min<size_t>(std::ranges::min(sizes), 32));
+}
+
+SubGroups sub_groups_of(const cl::Device& device) {
+  if (attribute(device, kNvidiaAttributes, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 3) return {Shuffles::kNvidia, 32};
+  if (attribute(device, kAmdAttributes, CL_DEVICE_WAVEFRONT_WIDTH_AMD) >= 32) return {Shuffles::kAmd, 32};
+  size_t size = least_intel_sub_group(device);
+  if (size > 1 && has_extension(device, "cl_intel_subgroups")) return {Shuffles::kIntel, static_cast<int>(size)};
+  if (!has_extension(device, "cl_khr_subgroup_shuffle")) return {};
+  if (size == 0) device.getInfo(kPreferredGroupMultiple, &size);
+  return size > 1 ? SubGroups{Shuffles::kKhronos, static_cast<int>(std::bit_floor(std::min<size_t>(size, 32)))} : SubGroups{};
+}
+
+MatrixUnits matrix_units_of(const cl::Device& device) {
+  if (attribute(device, kNvidiaAttributes, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 8) return MatrixUnits::kNvidia;
+  if (attribute(device, kAmdAttributes, CL_DEVICE_WAVEFRONT_WIDTH_AMD) == 32) {
+    const cl_uint generation = attribute(device, kAmdAttributes, CL_DEVICE_GFXIP_MAJOR_AMD);
+    if (generation == 11) return MatrixUnits::kRdna3;
+    if (generation == 12) return MatrixUnits::kRdna4;
+  }
+  if (!has_extension(device, "cl_intel_subgroup_matrix_multiply_accumulate")) return MatrixUnits::kNone;
+  return least_intel_sub_group(device) == 8 ? MatrixUnits::kIntel8 : MatrixUnits::kIntel16;
 }
 
 // A core is what a work-group runs on. Intel's GPUs count the execution units within their cores instead.
@@ -70,7 +103,8 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
                             .launch_work = launch_work_of(device),
                             .float64 = has_extension(device, "cl_khr_fp64"),
                             .exact_division = (rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
-                            .tensor_cores = has_tensor_cores(device)};
+                            .sub_groups = sub_groups_of(device),
+.matrix_units = matrix_units_of(device)};
   DeviceInfo info{
       .id = device(),
       .platform_id = platform(),

@@ -28,6 +28,12 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+// The driver's compiler refused a program.
+class BuildError : public Error {
+ public:
+  explicit BuildError(const std::string& message) : Error(ErrorKind::kDriver, message) {}
+};
+
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
   throw Error(kind, fmt::format(format, std::forward<Args>(args)...));

@@ -34,8 +34,8 @@ cl::Program compile(Device& device, const Source& source) {
   device.health().check_call(status, "create a program");
   status = program.build(options.c_str());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail(ErrorKind::kDriver, "{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
-         program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true)));
+    throw BuildError(fmt::format("{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
+         program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true))));
   }
   device.health().check_call(status, "build a program");
   ++counters().program_builds;

@@ -46,6 +46,7 @@ class Arguments {
   // The kernel gets the whole buffer, and uses no more than the range.
   Arguments& read(const BufferRange& range) { return add_buffer(Kind::kRead, range); }
   Arguments& write(const BufferRange& range) { return add_buffer(Kind::kWritten, range); }
+  Arguments& read_or_write(const BufferRange& range, bool writes) { return writes ? write(range) : read(range); }
   // A number or a struct.
   template <class T>
     requires(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>)

@@ -17,11 +17,11 @@ struct Tuning {
   int64_t gemm_results = 8;      // the longest side of a GPU work-item's tile
   int64_t gemm_groups = 2;       // that keep a GPU's core busy; the more, the sooner a product is cut up further
   int64_t group = 256;           // work-items in a GPU's groups
-  int64_t matrix_units = 0;
+  int64_t matrix_units = 1;      // whether 16-bit floats may take them
   int64_t winograd = 1;  // whether convolutions outside predictors may take it
 };
 
-enum class SearchedOn : uint8_t { kCpu, kGpu, kTensorCores, kNothing };
+enum class SearchedOn : uint8_t { kCpu, kGpu, kMatrixUnits, kNothing };
 
 struct Knob {
   std::string_view name;
@@ -38,7 +38,7 @@ inline constexpr auto kKnobs = std::to_array<Knob>({
     {"gemm_results", &Tuning::gemm_results, SearchedOn::kGpu, {4, 8, 8, 8}},
     {"gemm_groups", &Tuning::gemm_groups, SearchedOn::kGpu, {1, 2, 4, 8}},
     {"group", &Tuning::group, SearchedOn::kGpu, {64, 128, 256, 256}},
-    {"matrix_units", &Tuning::matrix_units, SearchedOn::kTensorCores, {0, 1, 1, 1}},
+    {"matrix_units", &Tuning::matrix_units, SearchedOn::kMatrixUnits, {0, 1, 1, 1}},
     {"winograd", &Tuning::winograd, SearchedOn::kNothing, {0, 1, 1, 1}},
 });
 

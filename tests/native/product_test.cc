@@ -6,6 +6,8 @@
 #include "compute/gemm/matmul.h"
 #include "compute/gemm/multiply.h"
 #include "property.h"
+#include "compute/units/units.h"
+#include "compute/copy/cast.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -39,14 +41,16 @@ class Products : public Property {
     const Temporary values = target.temporary(DType::kInt8, {n * bits / 8, k});
     const Temporary scales = target.temporary(DType::kFloat32, {ceil_div(k, group), n});
     const Quantized packed{.values = values, .scales = scales, .bits = bits, .group = group};
-    const Temporary unpacked = target.temporary(DType::kFloat32, {k, n});
+    // Matrix units take the weights as 16-bit floats.
+    const bool narrowed = m > gemm::kMostFewRows && usable_matrix_units(target, dtype) != MatrixUnits::kNone;
+    const Temporary unpacked = target.temporary(narrowed ? dtype : DType::kFloat32, {k, n});
     // Scales differ, so that a wrong one shows.
     each_index({k, n}, [&](Index i) { weights[i] *= static_cast<double>(1 + (i[0] / group + i[1]) % 3); });
     upload(weights);
     quantize(target, weights, packed);
     contract(target, a, packed, c);
     dequantize(target, packed, unpacked);
-    const auto rounded = target.download<float>(unpacked);
+    const auto rounded = target.download<float>(with_dtype(target, unpacked, DType::kFloat32));
     each_index({k, n}, [&](Index i) { ASSERT_NEAR(rounded[i[0] * n + i[1]], weights[i], bits == 8 ? 0.036 : 0.66); });
     each_index({m, n, k}, [&](Index i) { c[{i[0], i[1]}] += a[{i[0], i[2]}] * rounded[i[2] * n + i[1]]; });
     expect(c, 1e-4);
@@ -130,8 +134,11 @@ class Candidates : public Products {
   void SetUp() override {
     const Capabilities& device = target.capabilities();
     if (name.starts_with("cpu") != device.cpu_style()) GTEST_SKIP() << "for the other style";
-    if (name.starts_with("units") && device.tuning.matrix_units == 0) GTEST_SKIP() << "matrix units are off";
     dtype = name.starts_with("units") ? DType::kBFloat16 : DType::kFloat32;
+    if (!name.starts_with("units")) return;
+    if (device.matrix_units == MatrixUnits::kNone) GTEST_SKIP() << "there are no matrix units";
+    ASSERT_EQ(usable_matrix_units(target, dtype), device.matrix_units);
+    if (name.ends_with("deep") && !shape_of(device.matrix_units).copies_ahead) GTEST_SKIP() << "it has two stages";
   }
 
   void TearDown() override {
@@ -150,12 +157,19 @@ class Candidates : public Products {
 TEST_P(Candidates, Vectors) {
   // With the seed, the two inputs lie the other way.
   const bool flipped = (GetParam() + GTEST_FLAG_GET(random_seed)) % 2 == 1;
-  // Enough to split, but emulated matrix units are slow.
-  const int64_t depth = name.starts_with("units") ? 40 : 264;
+  const int64_t depth = 264;  // enough to split
   const Dims plain{0, 1, 2}, transposed{0, 2, 1};
   check_matmul(aligned({1, rows, depth}, flipped ? transposed : plain),
                aligned({1, depth, columns}, flipped ? transposed : plain), {1, rows, columns},
                {.alpha = 2, .beta = -1});
+}
+
+TEST_P(Candidates, MixedLoaders) {
+  if (!name.starts_with("units")) GTEST_SKIP() << "only matrix units lay slabs out by their loader";
+  const Dims plain{0, 1, 2}, transposed{0, 2, 1};
+  check_matmul(aligned({1, rows, 104}, transposed), aligned({1, 104, columns}, plain), {1, rows, columns});
+  check_matmul(aligned({1, rows, 104}, plain), aligned({1, 104, columns}, transposed), {1, rows, columns});
+  check_matmul(aligned({1, rows + 1, 75}, plain), aligned({1, 75, columns + 1}, plain), {1, rows + 1, columns + 1});
 }
 
 TEST_P(Candidates, Convolution) {
@@ -169,7 +183,7 @@ TEST_P(Candidates, Convolution) {
 }
 
 TEST_P(Candidates, QuantizedWeights) {
-  if (name.starts_with("units")) GTEST_SKIP() << "they take no quantised weights";
+  if (name.ends_with("deep")) GTEST_SKIP() << "weights that are scaled go through registers";
   check_quantized(aligned({few_rows ? rows : 40, 272}, {0, 1}), columns, 48, GetParam() % 2 == 0 ? 4 : 8);
 }
 

@@ -19,7 +19,7 @@ std::optional<int> nearest_to(const Choice& choice, const Winner& winner) {
 
 // Only the driver knows whether a kernel fits its registers. If none does, the one that spills least is taken.
 int cheapest_that_fits(const Choice& choice) {
-  FixedVector<std::string_view, 16> tried;
+  FixedVector<std::string_view, 32> tried;
   std::optional<int> best;
   while (true) {
     std::optional<int> next;

@@ -5,6 +5,7 @@
 #include "compute/convolution/winograd.h"
 #include "compute/copy/copy.h"
 #include "compute/depthwise/depthwise.h"
+#include "compute/units/units.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -17,7 +18,8 @@ void directly_or_by_winograd(const Target& target, Pass pass, const Convolution&
                              const View& filter, const View& y, std::array<Method, 2> methods,
                              std::array<const View*, 3> operands) {
   const auto run = [&](int i) { methods.at(i)(target, form, *operands[0], *operands[1], *operands[2]); };
-  if (target.capabilities().tuning.winograd == 0 || !winograd::applies(pass, form, x, filter, y)) {
+  // Winograd's products are in float32, which matrix units do not take.
+  if (target.capabilities().tuning.winograd == 0 || !winograd::applies(pass, form, x, filter, y) || usable_matrix_units(target, x.dtype) != MatrixUnits::kNone) {
     run(0);
     return;
   }

@@ -6,6 +6,7 @@
 #include "compute/gemm/multiply.h"
 #include "compute/window/patches.h"
 #include "compute/window/phases.h"
+#include "compute/units/units.h"
 
 // Every operand is viewed as [batch, group, out, in, positions..., taps...], with size 1 on the axes that it lacks.
 
@@ -50,6 +51,19 @@ Temporary laid_out_like(const Target& target, const View& image, const View& gro
   return {moved.moved(grouped.rank() - 1, 2), moved.owner};
 }
 
+// Matrix units wait for elements that are fetched one by one. A window takes each many times, so a copy of the image
+// with its channels last, which is read in vectors, soon pays.
+Temporary laid_out_for_units(const Target& target, const Convolution& form, const View& image, const View& filter) {
+  constexpr int64_t kVector = 8;
+  const bool has_taps = filter.size() > filter.shape[0] * filter.shape[1];
+  if (!has_taps || image.strides[1] == 1 || image.shape[1] / form.groups % kVector != 0 ||
+      usable_matrix_units(target, image.dtype) == MatrixUnits::kNone) {
+    return {image, nullptr};
+  }
+  const Temporary moved = cloned(target, image.moved(1, image.rank() - 1));
+  return {moved.moved(image.rank() - 1, 1), moved.owner};
+}
+
 void correlate(const Target& target, const Window& window, const View& x, const View& grouped, const View& y) {
   const int64_t groups = grouped.shape[0];
   multiply_patches(target, weights(grouped), x, y, window, groups, outputs(y, groups));
@@ -58,25 +72,27 @@ void correlate(const Target& target, const Window& window, const View& x, const 
 }  // namespace
 
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y) {
-  correlate(target, form.window, x, laid_out_like(target, x, filter.split(0, form.groups)), y);
+  const Temporary image = laid_out_for_units(target, form, x, filter);
+  correlate(target, form.window, image, laid_out_like(target, image, filter.split(0, form.groups)), y);
 }
 
 void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,
                          const View& x) {
-  const Temporary transposed = laid_out_like(target, y, filter.split(0, form.groups).swapped(1, 2));
+  const Temporary image = laid_out_for_units(target, form, y, filter);
+  const Temporary transposed = laid_out_like(target, image, filter.split(0, form.groups).swapped(1, 2));
   const bool strided = std::ranges::any_of(form.window, [](const WindowAxis& each) { return each.stride > 1; });
   if (strided && !target.capabilities().cpu_style()) {
-    strided_gradient(target, form.window, y, transposed, x);
+    strided_gradient(target, form.window, image, transposed, x);
     return;
   }
   each_phase(form.window, transposed, x, [&](const Window& window, const View& taps, const View& phase) {
-    taps.empty() ? zero(target, phase) : correlate(target, window, y, taps, phase);
+    taps.empty() ? zero(target, phase) : correlate(target, window, image, taps, phase);
   });
 }
 
 void convolve_filter_grad(const Target& target, const Convolution& form, const View& x, const View& dy,
                           const View& dfilter) {
-  multiply_patches(target, outputs(dy, form.groups), x, dy, form.window, form.groups,
+  multiply_patches(target, outputs(laid_out_for_units(target, form, dy, dfilter), form.groups), laid_out_for_units(target, form, x, dfilter), dy, form.window, form.groups,
                    weights(dfilter.split(0, form.groups)));
 }
 

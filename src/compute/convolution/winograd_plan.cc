@@ -136,8 +136,7 @@ bool applies(Pass pass, const Convolution& form, const View& x, const View& filt
 }
 
 double relative_cost(const Capabilities& device, Pass pass, const View& x, const View& y) {
-  const bool has_matrix_units = !device.cpu_style() && device.tuning.matrix_units != 0 && x.dtype != DType::kFloat32;
-  if (has_matrix_units || std::min(x.shape[1], y.shape[1]) < kLeastChannels) return INFINITY;
+  if (std::min(x.shape[1], y.shape[1]) < kLeastChannels) return INFINITY;
   const auto [from, to] = ends_of(pass, x.shape, y.shape);
   return (kMargin * plan_for(device, pass, x.shape, y.shape).cost + kLeastGain) /
          direct_cost(costs_of(device), from, to);

@@ -2,11 +2,17 @@
 
 namespace paddle_opencl::compute {
 
+std::string definitions(std::span<const Macro> macros) {
+  std::string text;
+  for (const auto& [name, value] : macros) text += fmt::format("#define {} {}\n", name, value);
+  return text;
+}
+
 Source Program::source(std::string_view library) const {
   std::string text = prelude(config, input, output);
   if (side) text += accessors(config, "_side", *side);
   text += library;
-  for (const auto& [name, value] : macros) text += fmt::format("#define {} {}\n", name, value);
+  text += definitions(macros);
   for (const std::string_view* part : texts) text += *part;
   return {.kernel_name = std::string(kernel), .text = text};
 }

@@ -6,6 +6,10 @@
 
 namespace paddle_opencl::compute {
 
+using Macro = std::pair<std::string_view, int64_t>;
+// A line of #define for each.
+std::string definitions(std::span<const Macro> macros);
+
 // The variant of a kernel that needs only the prelude and a few whole-number macros.
 struct Program {
   std::string_view kernel;
@@ -14,7 +18,7 @@ struct Program {
   DType input;
   DType output;
   std::optional<DType> side;  // of a further tensor, for load_side()
-  FixedVector<std::pair<std::string_view, int64_t>, 12> macros;
+  FixedVector<Macro, 16> macros;
 
   // `library` follows the prelude.
   Source source(std::string_view library = {}) const;

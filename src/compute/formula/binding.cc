@@ -79,7 +79,7 @@ void Binding::add_arguments(Arguments& arguments, AxisGroups groups) const {
     const Operand& operand = operands_[i];
     if (operand.has_buffer()) {
       const BufferRange range = operand.view.range(operand.largest_key);
-      i < inputs_ ? arguments.read(range) : arguments.write(range);
+      arguments.read_or_write(range, i >= inputs_);
     }
     if (operand.kind == Kind::kFaults) arguments.add_fault_record();
     offsets.push_back(offset_argument(operand));

@@ -6,6 +6,7 @@
 #include "compute/gemm/method.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
+#include "compute/units/units.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
@@ -28,21 +29,26 @@ constexpr auto kCandidates = std::to_array<Candidate>({
     {"128x32", &kTiles, {128, 32, 16, 8, 4}},
     {"32x128", &kTiles, {32, 128, 16, 4, 8}},
     {"32x32", &kTiles, {32, 32, 16, 4, 4}},
-    {"units_128x128", &kMatrixUnits, {128, 128, 16, 8, 8}},
-    {"units_64x64", &kMatrixUnits, {64, 64, 16, 8, 4}},
+    {"units_128x128", &kMatrixUnits, {128, 128, 32, 16, 8}},
+    {"units_128x128_deep", &kMatrixUnits, {128, 128, 16, 16, 8}},
+    {"units_128x128_light", &kMatrixUnits, {128, 128, 32, 8, 8}},
+    {"units_128x64", &kMatrixUnits, {128, 64, 32, 8, 8}},
+    {"units_64x128", &kMatrixUnits, {64, 128, 32, 8, 8}},
+    {"units_64x64", &kMatrixUnits, {64, 64, 32, 8, 4}},
+    {"units_32x128", &kMatrixUnits, {32, 128, 32, 4, 8}},
 });
 // What the loaders and multipliers take for granted. docs/extending.md has it in words.
 constexpr bool is_possible(const Candidate& candidate) {
   const Tile& tile = candidate.tile;
   if (tile == Tile{}) return true;
   // Under UBSan, GCC cannot compare the methods' addresses here.
-  const int least_k = candidate.name.starts_with("units_") ? 16 : 8;
+  const bool on_units = candidate.name.starts_with("units_");
   const auto power_within = [](int size, int least, int most) {
     return size >= least && size <= most && std::has_single_bit<unsigned>(size);
   };
-  return power_within(tile.item_m, 4, 8) && power_within(tile.item_n, 4, 8) && power_within(tile.k, least_k, 32) &&
-         power_within(tile.m, 4 * tile.item_m, tile.group()) && power_within(tile.n, 8 * tile.item_n, tile.group()) &&
-         tile.group() >= 64;
+  return power_within(tile.item_m, 4, on_units ? 16 : 8) && power_within(tile.item_n, 4, 8) &&
+         power_within(tile.k, on_units ? 16 : 8, 32) && power_within(tile.m, 4 * tile.item_m, tile.group()) &&
+         power_within(tile.n, 8 * tile.item_n, tile.group()) && tile.group() >= 64;
 }
 static_assert(std::ranges::all_of(kCandidates, is_possible));
 
@@ -122,7 +128,9 @@ void multiply(const Target& target, const Problem& problem) {
   FixedVector<Option, kMostOptions> options;
   FixedVector<Plan, kMostOptions> plans;
   FixedVector<const Method*, kMostOptions> methods;
+  const bool has_units = usable_matrix_units(target, problem.a.dtype) != MatrixUnits::kNone;
   for (const auto& [name, method, tile] : kCandidates) {
+    if (method == &kMatrixUnits && !has_units) continue;
     for (const Plan& plan : method->plans(target.capabilities(), problem, tile)) {
       options.push_back({.candidate = name, .splits = plan.splits(problem), .cost = plan.cost});
       plans.push_back(plan);
@@ -131,7 +139,10 @@ void multiply(const Target& target, const Problem& problem) {
   }
   if (options.empty()) fail(ErrorKind::kUnsupported, "this device's work-groups are too small for a matrix product");
   const auto launch = [&](int i) { run(target, problem, *methods[i], plans[i]); };
-  const auto fit = [&](int i) { return methods[i]->kernel(target, problem, plans[i]).fit(); };
+  const auto fit = [&](int i) {
+    Kernel& kernel = methods[i]->kernel(target, problem, plans[i]);
+    return methods[i] == &kMatrixUnits ? fit_on_units(kernel) : kernel.fit();
+  };
   run_best(target, {.work = case_of(problem),
                     .options = options,
                     .results = {&problem.c},

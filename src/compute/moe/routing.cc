@@ -44,7 +44,7 @@ void route_tokens(const Target& target, const View& types, const View& tokens, c
                            .past_cache = outgrows_cache(tokens) ? 1 : 0};
   Arguments arguments;
   const auto add_rows = [&](const View& rows, bool written) {
-    written ? arguments.write(rows.range()) : arguments.read(rows.range());
+    arguments.read_or_write(rows.range(), written);
   };
   arguments.read(types.range());
   add_rows(tokens, !outwards);

@@ -5,6 +5,7 @@
 #include "compute/formula/tree.h"
 #include "compute/reduce/reduce_params.cl.h"
 #include "compute/reduce/variant.h"
+#include "compute/core/sub_group.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -105,7 +106,8 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
                         .kept_rank = std::max(kept.size(), kUsualRank),
                         .reduced_rank = std::max(reduced.size(), kUsualRank),
                         .per_element = results.per_element.size(),
-                        .signature = binding.signature(along ? reduced[0] : kept[0])};
+                        .signature = binding.signature(along ? reduced[0] : kept[0]),
+.sub_groups = usable_sub_groups(target)};
   KernelConfig& config = variant.signature.config;
   // Walking down columns, a CPU should use all of each cache line that it fetches.
   if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));

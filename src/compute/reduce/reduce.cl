@@ -50,24 +50,6 @@
 #define JOIN_LANES(type, op, x)
 #endif
 
-#if CPU_STYLE
-#define JOIN_ITEMS(type, op, x)
-#else
-// Every work-item reaches these barriers, active or not.
-#define JOIN_ITEMS(type, op, x)                                                               \
-  {                                                                                           \
-    local VEC(type)* mine_ = (local VEC(type)*)exchange_ + get_local_id(0);                   \
-    *mine_ = x;                                                                               \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
-    for (int reach_ = items_per_task_ / 2; reach_ > 0; reach_ /= 2) {                         \
-      if (item_in_task_ < reach_) *mine_ = COMBINE_##op(*mine_, mine_[reach_ * item_pitch_]); \
-      barrier(CLK_LOCAL_MEM_FENCE);                                                           \
-    }                                                                                         \
-    x = mine_[-item_in_task_ * item_pitch_];                                                  \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                             \
-  }
-#endif
-
 #define DECLARE(type, op, x) VEC(type) x = START(type, op);
 #define TAKE(type, op, x, expression)          \
   {                                            \
@@ -84,7 +66,7 @@
       x = COMBINE_##op(x, term_);                                                                       \
     }                                                                                                   \
   }                                                                                                     \
-  JOIN_ITEMS(type, op, x)                                                                               \
+  JOIN_TEAM(type, op, x, items_per_task_, item_pitch_, exchange_)                                                                        \
   if (params_.splits > 1 && WALKS(pass) && item_in_task_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
   JOIN_LANES(type, op, x)
 

@@ -10,6 +10,7 @@ struct ReduceVariant {
   int reduced_rank;
   int per_element;  // how many of the outputs
   Signature signature;
+  SubGroups sub_groups;
 
   Source source() const;
   friend auto operator<=>(const ReduceVariant&, const ReduceVariant&) = default;

@@ -127,7 +127,7 @@ void gelu_grad(const Context& ctx, In x, In dout, bool approximate, Out dx) {
   (approximate ? apply<"gelu_tanh_grad", Result::kSame, In> : apply<"gelu_grad", Result::kSame, In>)(ctx, x, dout, dx);
 }
 
-// NormTensors to broadcast against x.
+// Shaped to broadcast against x.
 View slopes_for(In x, const View& slopes, Text format, Text mode) {
   Dims shape = shape_of(x);
   const int channel = format.ends_with('C') ? shape.size() - 1 : 1;

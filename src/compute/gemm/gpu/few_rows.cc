@@ -5,6 +5,7 @@
 #include "compute/gemm/gpu/cost.h"
 #include "compute/gemm/gpu/few_rows.cl.h"
 #include "compute/gemm/gpu/geometry.h"
+#include "compute/core/sub_group.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
@@ -45,13 +46,14 @@ Form form_of(const Capabilities& device, const Problem& problem) {
 struct Variant {
   Preamble preamble;
   Form form;
+  SubGroups sub_groups;
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   Source source() const {
     return {
         .kernel_name = "few_rows",
-        .text = fmt::format("{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}",
-                            preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned, source::few_rows)};
+        .text = fmt::format("{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}{}",
+                            preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned, sub_group_source(sub_groups), source::few_rows)};
   }
 };
 
@@ -75,19 +77,20 @@ Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*ti
                      16);
 }
 
-Variant variant_of(const Capabilities& device, const Problem& problem, const Plan& plan) {
+Variant variant_of(const Target& target, const Problem& problem, const Plan& plan) {
+  const Capabilities& device = target.capabilities();
   const Form form = form_of(device, problem);
-  Variant variant{.preamble = Preamble(device, problem, plan, form.group), .form = form};
+  Variant variant{.preamble = Preamble(device, problem, plan, form.group), .form = form, .sub_groups = usable_sub_groups(target)};
   variant.preamble.config.width = form.width;
   return variant;
 }
 
 Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
-  return target.kernel(variant_of(target.capabilities(), problem, plan));
+  return target.kernel(variant_of(target, problem, plan));
 }
 
 void launch(const Target& target, const Problem& problem, const Plan& plan, const View& result) {
-  const Variant variant = variant_of(target.capabilities(), problem, plan);
+  const Variant variant = variant_of(target, problem, plan);
   const Quantized* weights = problem.extras.quantized;
   Arguments arguments;
   add_product(arguments, variant.preamble, problem, plan, result);

@@ -81,10 +81,15 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
     scale_row += groups_ahead + (in_group >= scale_group);
     if (in_group >= scale_group) in_group -= scale_group;
   }
+  // A block's slices are neighbours, so each sub-group leaves one sum.
+  const int joined = min(slices, SUB_GROUP_SIZE);
+  UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) JOIN_SUB_GROUP(S, SUM, sums[i], slices, 1)
   EACH_ROW (r) {
+    if ((slice & (joined - 1)) != 0) continue;
     memory[((r * slices + slice) * pitch) / 4 + block] = (JOIN(S, 4))(sums[4 * r], sums[4 * r + 1], sums[4 * r + 2], sums[4 * r + 3]);
   }
 #else
+  const int joined = 1;
   T sums[ROWS];
   EACH_ROW (r) sums[r] = 0;
   const int count = lanes_for(p.n.count - column);
@@ -112,7 +117,7 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
     const int row = (i / COLUMNS) >> blocks_log, j = i & (width - 1);
     if (left + j >= p.n.count) continue;
     S total = 0;
-    for (int other = 0; other < slices; ++other) total += parts[(row * slices + other) * pitch + j];
+    for (int other = 0; other < slices; other += joined) total += parts[(row * slices + other) * pitch + j];
     const Index at = first.z + split * p.split_stride + locate(&p.m, row).y + (left + j) * p.n.axes[0].y;
     total = beta != 0 ? alpha * total + beta * load_one_out(c + at) : alpha * total;
     store_out(c + at, 0, 1, finish(&epilogue, total, at, left + j, 1));

@@ -9,14 +9,19 @@
 
 // A slab has a row for each term. A spare vector after each spreads a column over the banks.
 #define STAGED_WIDTH 4
-#define SLAB_SIZE(lines, along_k) (TILE_K * (lines + 4))
-#define SLAB_A SLAB_SIZE(TILE_M, A_ALONG_K)
+#define SLAB_A (TILE_K * (TILE_M + 4))
+#define SLAB_B (TILE_K * (TILE_N + 4))
+#define PRODUCT_KERNEL KERNEL
 typedef S Staged;
 typedef T StagedVector;
 
 INLINE T to_staged(VEC(BITS) bits) { return decode(bits); }
 
-INLINE uint position(int lines, bool along_k, uint line, uint term) { return term * (lines + 4) + line; }
+#if QUANTIZED
+INLINE T scaled_weights(VEC(uchar) bytes, bool odd_column, S scale) { return unpack(bytes, odd_column) * scale; }
+#endif
+
+INLINE uint position(int lines, bool along_k, int width, uint line, uint term) { return term * (lines + 4) + line; }
 
 // Of `width` elements each, from neighbouring lines if they lie along k, and else from neighbouring terms.
 INLINE void stage_pieces(local S* to, int lines, bool along_k, int width, int count, const T* pieces) {
@@ -41,7 +46,11 @@ INLINE void stage_pieces(local S* to, int lines, bool along_k, int width, int co
 }
 
 // Row by row. They are not vectors, of which Intel's compiler would keep two copies in nested loops.
-#define SUM_COUNT (ITEM_M * ITEM_N)
+typedef S Sums[ITEM_M * ITEM_N];
+
+INLINE void clear_sums(Sums sums) {
+  UNROLL for (int i = 0; i < ITEM_M * ITEM_N; i += 4) sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
+}
 
 INLINE void add_products(S* sums, S x, T y) {
   sums[0] += x * y.s0;
@@ -53,7 +62,7 @@ INLINE void add_products(S* sums, S x, T y) {
 // The bytes before a work-item's first elements of the two slabs.
 INLINE uint2 my_corners(void) { return (uint2)(MY_Y, SLAB_A / 4 + MY_X) * (uint)sizeof(T); }
 
-INLINE void multiply_slabs(S sums[SUM_COUNT], local const char* slabs, uint2 corners) {
+INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
   local const T *rows = (local const T*)(slabs + corners.x), *columns = (local const T*)(slabs + corners.y);
   UNROLL for (int k = 0; k < TILE_K; ++k) {
     T across[ITEM_N / 4];
@@ -72,7 +81,7 @@ INLINE void multiply_slabs(S sums[SUM_COUNT], local const char* slabs, uint2 cor
 }
 
 // Writes the sums of the STRIP rows from `top`.
-INLINE void write_strip(const S sums[SUM_COUNT], int top, local T* strip) {
+INLINE void write_strip(const Sums sums, int top, local T* strip) {
   UNROLL for (int i = 0; i < ITEM_M / 4; ++i) {
     const int row = (i * ITEMS_DOWN + MY_Y) * 4 - top;
     if ((uint)row >= STRIP) continue;

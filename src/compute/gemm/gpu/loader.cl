@@ -1,5 +1,5 @@
-// Moves slabs of one input, TILE_K terms of each of its lines, from global memory through registers to local memory.
-// It is included for a and then for b, with:
+// Moves slabs of one input, TILE_K terms of each of its lines, from global memory through registers to local memory,
+// or straight there if COPIES_AHEAD. It is included for a and then for b, with:
 //   OPERAND  a or b, which ends the names defined here
 //   ALONG_K  whether neighbouring work-items load neighbouring terms, or else neighbouring lines
 //   WIDTH    1, or the elements of an aligned vector that lies that way
@@ -17,6 +17,7 @@
 #define SLAB_ROWS (ALONG_K ? LINES : TILE_K)
 #define FETCHES ((SLAB_ROWS * ACROSS + GROUP - 1) / GROUP)
 #define MY_ROW (ITEM / ACROSS % SLAB_ROWS * FETCHES)
+#define IS_SPARE (GROUP > ACROSS * SLAB_ROWS && ITEM >= ACROSS * SLAB_ROWS)
 #define MY_LINE (ALONG_K ? MY_ROW : ITEM % ACROSS * WIDTH)
 #define MY_TERM (ALONG_K ? ITEM % ACROSS * WIDTH : MY_ROW)
 // From those to the line and the term of a fetch.
@@ -62,7 +63,7 @@ INLINE void OWN(start)(OWN(Loader) * loader, global const ELEMENT* data, local c
   loader->start = (Offset)(first + MY_TERM) * loader->step;
   loader->term = MY_TERM;
   loader->entry = OWN(IS_B) * TILE_M + MY_LINE;
-  loader->staged = (OWN(IS_B) * SLAB_A + position(LINES, ALONG_K, MY_LINE, MY_TERM)) * (uint)sizeof(Staged);
+  loader->staged = (OWN(IS_B) * SLAB_A + position(LINES, ALONG_K, WIDTH, MY_LINE, MY_TERM)) * (uint)sizeof(Staged);
   if (KEEPS_LINES) OWN(read_lines)(loader, tables);
   if (KEEPS_LINES && !TABULATED) {
   UNROLL for (int f = 0; f <= LINE(FETCHES - 1); ++f) loader->line[f] += loader->start;
@@ -72,7 +73,7 @@ INLINE void OWN(start)(OWN(Loader) * loader, global const ELEMENT* data, local c
 
 // Loads the slab that starts at `k`, but for its first `skipped` terms. An element that does not exist is read from the
 // start of the input, which needs no branch, and is dropped when it is staged.
-INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset top_bits, Offset lift, Index k, int skipped) {
+INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset top_bits, Offset lift, Index k, int skipped, local char* slabs) {
   const uint slot = (k & (2 * CHUNK - 1)) + loader->term;
   Offset terms[FETCHES], places[FETCHES];
   if (!KEEPS_LINES) OWN(read_lines)(loader, tables);
@@ -87,6 +88,13 @@ INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset 
 #if PADDED
     const Offset place = loader->place[LINE(f)] + places[TERM(f)];
     const int kept = inside & (((place | (place + lift)) & top_bits) == 0) ? -1 : 0;
+#else
+    const int kept = inside ? -1 : 0;
+#endif
+#if COPIES_AHEAD
+    local Staged* to = (local Staged*)(slabs + loader->staged) + position(LINES, ALONG_K, WIDTH, LINE(f), TERM(f));
+    if (!IS_SPARE) start_copy(to, loader->data + (at & kept), kept);
+#elif PADDED
     loader->inside[f / 4] = (f % 4 == 0 ? 0 : loader->inside[f / 4]) | (kept & (0xFFu << f % 4 * 8));
     loader->next[f] = *(global const OWN(Piece)*)(loader->data + (at & kept));
 #else
@@ -99,11 +107,11 @@ INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset 
 }
 
 INLINE void OWN(stage)(const OWN(Loader) * loader, local char* slabs) {
-  if (GROUP > ACROSS * SLAB_ROWS && ITEM >= ACROSS * SLAB_ROWS) return;
+  if (COPIES_AHEAD || IS_SPARE) return;
   StagedVector pieces[FETCHES];
   UNROLL for (int f = 0; f < FETCHES; ++f) {
 #if SCALED
-    pieces[f] = unpack((VEC(uchar))(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2) * decode_scale((VEC(BITS_scale))(loader->scale[f])).s0;
+    pieces[f] = scaled_weights((JOIN(uchar, STAGED_WIDTH))(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2, decode_scale((VEC(BITS_scale))(loader->scale[f])).s0);
 #else
     const int kept = PADDED ? (int)(loader->inside[f / 4] << (24 - f % 4 * 8)) >> 24 : -1;
     pieces[f] = to_staged((JOIN(BITS, STAGED_WIDTH))(loader->next[f] & (BITS)kept));

@@ -1,65 +1,90 @@
-// The multiplier of 16-bit floats on matrix units. A sub-group multiplies fragments of 16x16 elements. A
-// vendor's file supplies SUB_GROUP_SIZE, Fragment, load_fragment, multiply_fragments, and where each of a work-item's
-// SUMS lies.
+// The multiplier of 16-bit floats on matrix units. Each sub-group has a PART_M x PART_N of the tile. b is the Left of
+// units.cl and a the Right, so that a work-item's pairs of sums lie along a row of c.
 
-#define SUB_GROUPS_ACROSS (TILE_N / 32)
-#define MY_ROWS \
-  (TILE_M / 16 / (GROUP / SUB_GROUP_SIZE / SUB_GROUPS_ACROSS))  // in fragments; a sub-group has two across
-#define MY_TOP (ITEM / SUB_GROUP_SIZE / SUB_GROUPS_ACROSS * MY_ROWS * 16)
-#define MY_LEFT (ITEM / SUB_GROUP_SIZE % SUB_GROUPS_ACROSS * 32)
+#define PART (ITEM_M * ITEM_N * UNIT_LANES)
+#define PART_N (PART >= 4096 ? 64 : PART >= 512 ? 32 : 16)
+#define PART_M (PART / PART_N)
+#define MY_TOP (UNIT_NUMBER / (TILE_N / PART_N) * PART_M)
+#define MY_LEFT (UNIT_NUMBER % (TILE_N / PART_N) * PART_N)
+#define FRAGMENTS_DOWN (PART_M / UNIT_COLUMNS)
+#define FRAGMENTS_ACROSS (PART_N / UNIT_ROWS)
 
-// A slab lies as its source does, with a spare vector after each row to spread it over the banks.
+// Vectors stay whole if the units can load them either way. All else is staged along k.
+#define LIES_ALONG_K(along_k, width) ((along_k) || (width) == 1 || !UNITS_TRANSPOSE)
+#define SHAPE_A TILE_M, TILE_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH)
+#define SHAPE_B TILE_N, TILE_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH)
+#define SLAB_A SLAB_SIZE(TILE_M, TILE_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH))
+#define SLAB_B SLAB_SIZE(TILE_N, TILE_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH))
 #define STAGED_WIDTH 8
-#define PITCH(lines, along_k) ((along_k ? TILE_K : lines) + 8)
-#define SLAB_SIZE(lines, along_k) ((along_k ? lines : TILE_K) * PITCH(lines, along_k))
-#define SLAB_A SLAB_SIZE(TILE_M, A_ALONG_K)
+#define PRODUCT_KERNEL UNIT_KERNEL
 typedef ushort Staged;
 typedef ushort8 StagedVector;
 
 INLINE ushort8 to_staged(ushort8 bits) { return bits; }
 
-INLINE uint position(int lines, bool along_k, uint line, uint term) {
-  return along_k ? line * PITCH(lines, true) + term : term * PITCH(lines, false) + line;
+#if QUANTIZED
+INLINE ushort8 scaled_weights(uchar8 bytes, bool odd_column, S scale) {
+  const T low = unpack(bytes.lo, odd_column) * scale, high = unpack(bytes.hi, odd_column) * scale;
+  return as_ushort8((uint4)(rounded_pair(low.lo), rounded_pair(low.hi), rounded_pair(high.lo), rounded_pair(high.hi)));
+}
+#endif
+
+INLINE uint position(int lines, bool along_k, int width, uint line, uint term) {
+  return slab_place(lines, TILE_K, LIES_ALONG_K(along_k, width), line, term);
 }
 
+// Of `width` elements each, from neighbouring lines if they lie along k, and else from neighbouring terms.
 INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, int count, const ushort8* pieces) {
   UNROLL for (int f = 0; f < count; ++f) {
-    if (width > 1) *(local ushort8*)(to + f * PITCH(lines, along_k)) = pieces[f];
-    else to[f * PITCH(lines, along_k)] = pieces[f].s0;
+    local ushort* place = to + position(lines, along_k, width, along_k ? f : 0, along_k ? 0 : f);
+    const ushort8* p = pieces + f;
+    if (width > 1 && (along_k || UNITS_TRANSPOSE)) {
+      *(local ushort8*)place = *p;
+    } else if (width > 1 && count > 1) {
+      if (f % 2 == 0) stage_transposed(place, as_uint4(p[0]), as_uint4(p[1]));
+    } else if (width > 1) {
+      UNROLL for (int l = 0; l < 8; ++l) place[l * PANEL] = (*p)[l];
+    } else if (!along_k && count >= 8) {
+      if (f % 8 == 0) *(local ushort8*)place = (ushort8)(p[0].s0, p[1].s0, p[2].s0, p[3].s0, p[4].s0, p[5].s0, p[6].s0, p[7].s0);
+    } else {
+      *place = p->s0;
+    }
   }
 }
 
-INLINE Fragment fragment_at(local const char* corner, int lines, bool along_k, int line, int term) {
-  return load_fragment((local const ushort*)corner + position(lines, along_k, line, term), PITCH(lines, along_k), along_k);
-}
+typedef float8 Sums[FRAGMENTS_DOWN * FRAGMENTS_ACROSS];
 
-#define SUM_COUNT (MY_ROWS * 2 * SUMS)
+INLINE void clear_sums(Sums sums) {
+  UNROLL for (int i = 0; i < FRAGMENTS_DOWN * FRAGMENTS_ACROSS; ++i) sums[i] = 0;
+}
 
 // The bytes before a sub-group's first elements of the two slabs.
 INLINE uint2 my_corners(void) {
-  return (uint2)(position(TILE_M, A_ALONG_K, MY_TOP, 0), SLAB_A + position(TILE_N, B_ALONG_K, MY_LEFT, 0)) * 2;
+  return (uint2)(slab_place(SHAPE_A, MY_TOP, 0), SLAB_A + slab_place(SHAPE_B, MY_LEFT, 0)) * 2;
 }
 
-INLINE void multiply_slabs(float sums[SUM_COUNT], local const char* slabs, uint2 corners) {
+INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
+  local const ushort *a = (local const ushort*)(slabs + corners.x), *b = (local const ushort*)(slabs + corners.y);
   UNROLL for (int k = 0; k < TILE_K; k += 16) {
-    const Fragment left = fragment_at(slabs + corners.y, TILE_N, B_ALONG_K, 0, k);
-    const Fragment right = fragment_at(slabs + corners.y, TILE_N, B_ALONG_K, 16, k);
-    UNROLL for (int i = 0; i < MY_ROWS; ++i) {
-      const Fragment down = fragment_at(slabs + corners.x, TILE_M, A_ALONG_K, 16 * i, k);
-      multiply_fragments(down, left, sums + 2 * i * SUMS);
-      multiply_fragments(down, right, sums + (2 * i + 1) * SUMS);
+    Right down[FRAGMENTS_DOWN];
+    UNROLL for (int i = 0; i < FRAGMENTS_DOWN; ++i) down[i] = load_right(a + slab_place(SHAPE_A, i * UNIT_COLUMNS, k), SHAPE_A);
+    UNROLL for (int j = 0; j < FRAGMENTS_ACROSS; ++j) {
+      const Left across = load_left(b + slab_place(SHAPE_B, j * UNIT_ROWS, k), SHAPE_B);
+      UNROLL for (int i = 0; i < FRAGMENTS_DOWN; ++i) {
+        sums[i * FRAGMENTS_ACROSS + j] = multiply_fragments(across, down[i], sums[i * FRAGMENTS_ACROSS + j]);
+      }
     }
   }
 }
 
 // Writes the sums of the STRIP rows from `top`.
-INLINE void write_strip(const float sums[SUM_COUNT], int top, local T* strip) {
-  UNROLL for (int i = 0; i < MY_ROWS; ++i) {
-    const int row = MY_TOP + 16 * i - top;
+INLINE void write_strip(const Sums sums, int top, local T* strip) {
+  UNROLL for (int i = 0; i < FRAGMENTS_DOWN; ++i) {
+    const int row = MY_TOP + i * UNIT_COLUMNS - top;
     if ((uint)row >= STRIP) continue;
-    UNROLL for (int s = 0; s < 2 * SUMS; ++s) {
-      const int column = MY_LEFT + s / SUMS * 16 + column_of_sum(s % SUMS);
-      ((local float*)strip)[(row + row_of_sum(s % SUMS)) * (TILE_N + 4) + column] = sums[2 * i * SUMS + s];
+    UNROLL for (int s = 0; s < 4 * FRAGMENTS_ACROSS; ++s) {
+      const int at = (row + column_of_pair(s % 4)) * (TILE_N + 4) + MY_LEFT + s / 4 * UNIT_ROWS + row_of_pair(s % 4);
+      *(local float2*)((local float*)strip + at) = pair_of(sums[i * FRAGMENTS_ACROSS + s / 4], s % 4);
     }
   }
 }

@@ -10,9 +10,9 @@
 #include "compute/gemm/gpu/matrix_units.cl.h"
 #include "compute/gemm/gpu/phases.cl.h"
 #include "compute/gemm/gpu/tiled.cl.h"
-#include "compute/gemm/gpu/units_nvidia.cl.h"
-#include "compute/gemm/gpu/units_plain.cl.h"
 #include "compute/gemm/gpu/work_tile.cl.h"
+#include "compute/units/units.h"
+#include "compute/core/program.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
@@ -22,6 +22,10 @@ constexpr int64_t kChunk = 64;  // terms that are tabulated at a time
 constexpr int64_t kLongSum = 1024;
 // That a work-item with 8x8 sums makes for a slab. More would crowd out its multiply-adds, and spill on Intel.
 constexpr int kMostFetches = 12;
+// The same on matrix units, for a work-item with twice as many sums.
+constexpr int kMostUnitsFetches = 8;
+// Of local memory. NVIDIA's driver adds a few to each kernel's.
+constexpr int64_t kReservedBytes = 64;
 
 // In the unit of cost.h, from the instructions that the vendors' compilers make.
 constexpr double kElementCost = 4;  // on its way through the cache to local memory
@@ -29,9 +33,11 @@ constexpr double kFetchCost = 8;    // of an element or a vector, and as much ag
 constexpr double kLocalReadCost = 2;
 constexpr double kStoreCost = 12;
 constexpr double kStartCost = 400;
-constexpr double kUnitsSpeedup = 4;
-
-enum class Multiplier : uint8_t { kFma, kPlainUnits, kNvidiaUnits };
+// Matrix units do 2 to 16 times a core's plain multiply-adds, and their operands are half as wide and stay undecoded.
+constexpr double kUnitsSpeedup = 8;
+constexpr double kUnitsOperandSaving = 4;
+// The share of its time for which a group waits for memory, if one slab is under way.
+constexpr double kUnitsWait = 0.25;
 
 struct Loader {
   bool along_k = false;  // or else neighbouring work-items load neighbouring lines: rows of a, or columns of b
@@ -66,105 +72,146 @@ bool is_tabulated(const Problem& problem) {
   return problem.k.rank > 1 || problem.extras.padding != nullptr || problem.extras.quantized != nullptr;
 }
 
-int64_t slab_bytes(const Tile& tile, bool units, DType math) {
-  return units ? (tile.m + tile.n) * (tile.k + 8) * 2 : (tile.m + tile.n + 8) * tile.k * size_of(math);
-}
+// How slabs get from memory to the multiplier.
+struct Pipeline {
+  MatrixUnits units;
+  std::array<Loader, 2> loaders;
+  bool copies_ahead = false;
+  int stages = 2;
+  friend auto operator<=>(const Pipeline&, const Pipeline&) = default;
 
-// As many as fit the memory of two slabs.
-int64_t strip_rows(const Tile& tile, bool units, DType math) {
-  const int64_t room = 2 * slab_bytes(tile, units, math) / ((tile.n + 4) * size_of(math));
-  return std::min<int64_t>(tile.m, static_cast<int64_t>(std::bit_floor<uint64_t>(room)));
-}
+  int64_t slab_bytes(const Tile& tile, DType math) const {
+    if (units == MatrixUnits::kNone) return (tile.m + tile.n + 8L) * tile.k * size_of(math);
+    const UnitShape& shape = shape_of(units);
+    const auto bytes = [&](const Loader& loader, int lines) {
+      const bool across = shape.transposes && !loader.along_k && loader.width > 1;
+      return across ? shape.slab_bytes(tile.k, lines) : shape.slab_bytes(lines, tile.k);
+    };
+    return bytes(loaders[kA], tile.m) + bytes(loaders[kB], tile.n);
+  }
 
-int64_t local_bytes(const Problem& problem, const Tile& tile, bool units, int64_t index_size) {
-  return 2 * slab_bytes(tile, units, math_type(problem.c.dtype)) + 3 * (tile.m + tile.n + 2 * kChunk) * index_size;
+  // As many as fit the memory of the slabs.
+  int64_t strip_rows(const Tile& tile, DType math) const {
+    const int64_t room = stages * slab_bytes(tile, math) / ((tile.n + 4L) * size_of(math));
+    return std::min<int64_t>(tile.m, static_cast<int64_t>(std::bit_floor<uint64_t>(room)));
+  }
+};
+
+int64_t table_bytes(const Tile& tile, int64_t index_size) { return 3 * (tile.m + tile.n + 2 * kChunk) * index_size; }
+
+Pipeline pipeline_for(const Capabilities& device, const Problem& problem, const Tile& tile, MatrixUnits units,
+                      bool small_indices) {
+  const int width = units == MatrixUnits::kNone ? 4 : 8;
+  Pipeline pipeline{.units = units, .loaders = {loader_for(problem, kA, width), loader_for(problem, kB, width)}};
+  pipeline.copies_ahead = units != MatrixUnits::kNone && shape_of(units).copies_ahead &&
+                          problem.extras.quantized == nullptr && pipeline.loaders[kA].width > 1 &&
+                          pipeline.loaders[kB].width > 1;
+  if (pipeline.copies_ahead) {
+    // The tables reach one chunk ahead.
+    const int64_t room = device.local_memory - table_bytes(tile, small_indices ? 4 : 8) - kReservedBytes;
+    pipeline.stages = static_cast<int>(std::clamp<int64_t>(room / pipeline.slab_bytes(tile, DType::kFloat32), 2, kChunk / tile.k + 1));
+  }
+  return pipeline;
 }
 
 struct Variant {
   Preamble preamble;
   Tile tile;
-  Multiplier multiplier;
-  std::array<Loader, 2> loaders;
+  Pipeline pipeline;
   bool tabulated;
   bool phased;
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   std::string loader_source(int operand) const {
-    const Loader& loader = loaders.at(operand);
+    const Loader& loader = pipeline.loaders.at(operand);
     return fmt::format("#define OPERAND {}\n#define ALONG_K {:d}\n#define WIDTH {}\n#define PADDED {:d}\n{}",
                        operand == kA ? "a" : "b", loader.along_k, loader.width, loader.padded, source::loader);
   }
 
   std::string multiplier_source() const {
-    if (multiplier == Multiplier::kFma) return std::string(source::fma);
-    return fmt::format("#define BFLOAT16 {:d}\n{}{}", preamble.input == DType::kBFloat16,
-                       multiplier == Multiplier::kNvidiaUnits ? source::units_nvidia : source::units_plain,
-                       source::matrix_units);
+    if (pipeline.units == MatrixUnits::kNone) return std::string(source::fma);
+    return fmt::format("{}{}", units_source(pipeline.units, preamble.input), source::matrix_units);
   }
 
   Source source() const {
-    const bool pads_a = loaders[kA].padded;
-    const std::string name = pads_a || loaders[kB].padded ? "convolution" : "gemm";
-    const std::string macros = fmt::format(
-        "#define NAME {}\n#define TILE_M {}\n#define TILE_N {}\n#define TILE_K {}\n#define ITEM_M {}\n#define ITEM_N "
-        "{}\n"
-        "#define STRIP {}\n#define A_ALONG_K {:d}\n#define B_ALONG_K {:d}\n#define TABULATED {:d}\n#define PHASED "
-        "{:d}\n"
-        "#define A_PADDED {:d}\n#define CHUNK {}\n",
-        name, tile.m, tile.n, tile.k, tile.item_m, tile.item_n,
-        strip_rows(tile, multiplier != Multiplier::kFma, preamble.config.math), loaders[kA].along_k,
-        loaders[kB].along_k, tabulated, phased, pads_a, kChunk);
+    const auto& [a, b] = pipeline.loaders;
+    const std::string name = a.padded || b.padded ? "convolution" : "gemm";
+    const std::string macros = definitions(std::to_array<Macro>({{"TILE_M", tile.m},
+                                            {"TILE_N", tile.n},
+                                            {"TILE_K", tile.k},
+                                            {"ITEM_M", tile.item_m},
+                                            {"ITEM_N", tile.item_n},
+                                            {"STAGES", pipeline.stages},
+                                            {"COPIES_AHEAD", pipeline.copies_ahead},
+                                            {"STRIP", pipeline.strip_rows(tile, preamble.config.math)},
+                                            {"A_ALONG_K", a.along_k},
+                                            {"B_ALONG_K", b.along_k},
+                                            {"A_WIDTH", a.width},
+                                            {"B_WIDTH", b.width},
+                                            {"A_PADDED", a.padded},
+                                            {"TABULATED", tabulated},
+                                            {"PHASED", phased},
+                                            {"CHUNK", kChunk}}));
     return {.kernel_name = name,
-            .text = fmt::format("{}{}{}{}{}{}{}{}", preamble.source(), macros, source::work_tile,
+            .text = fmt::format("{}#define NAME {}\n{}{}{}{}{}{}{}", preamble.source(), name, macros, source::work_tile,
                                 phased ? source::phases : "", multiplier_source(), loader_source(kA), loader_source(kB),
                                 source::tiled)};
   }
 };
 
+// Whether its registers hold a work-item's sums and what it fetches.
+bool fits_registers(const Capabilities& device, const Problem& problem, const Tile& tile, const Pipeline& pipeline) {
+  const int sums = tile.item_m * tile.item_n;
+  const int fetches = (tile.m / pipeline.loaders[kA].width + tile.n / pipeline.loaders[kB].width) * tile.k / tile.group();
+  if (pipeline.units != MatrixUnits::kNone) return sums <= 64 || fetches <= kMostUnitsFetches;
+  // A sum of eight bytes takes two registers.
+  const int64_t longest = size_of(math_type(problem.a.dtype)) == 8 ? 4 : device.tuning.gemm_results;
+  return std::max(tile.item_m, tile.item_n) <= longest && (sums < 64 || fetches <= kMostFetches);
+}
+
+GroupWork work_of(const Tile& tile, const Pipeline& pipeline) {
+  const bool on_units = pipeline.units != MatrixUnits::kNone;
+  const double saving = on_units ? kUnitsOperandSaving : 1;
+  const auto load_cost = [&](int operand) {
+    const Loader& loader = pipeline.loaders.at(operand);
+    return kElementCost / saving + kFetchCost * (loader.padded ? 2 : 1) / loader.width;
+  };
+  // For each term, a work-item reads a line of each slab and multiplies them.
+  const int sums = tile.item_m * tile.item_n;
+  const double multiplying =
+      tile.group() * (sums / (on_units ? kUnitsSpeedup : 1) + kLocalReadCost * (tile.item_m + tile.item_n) / (saving * saving));
+  const double waiting = on_units ? kUnitsWait / (pipeline.stages - 1) : 0;
+  return {.items = tile.group() * std::sqrt(sums / 16.0),
+          .fixed = tile.group() * kStartCost + tile.m * tile.n * kStoreCost,
+          .per_term = (multiplying + tile.m * load_cost(kA) + tile.n * load_cost(kB)) * (1 + waiting)};
+}
+
 template <bool kUnits>
-constexpr int kVectorWidth = kUnits ? 8 : 4;
+MatrixUnits units_of(const Capabilities& device) {
+  return kUnits ? device.matrix_units : MatrixUnits::kNone;
+}
 
 template <bool kUnits>
 Plans plan_tiles(const Capabilities& device, const Problem& problem, const Tile& tile) {
   if (device.cpu_style() || tile.group() > std::min(device.work_group, device.tuning.group)) return {};
-  const DType input = problem.a.dtype;
-  if (kUnits && (device.tuning.matrix_units == 0 || !is_float(input) || size_of(input) != 2 ||
-                 problem.extras.quantized != nullptr)) {
-    return {};
-  }
-  // A sum of eight bytes takes two registers.
-  const int64_t longest = size_of(math_type(input)) == 8 ? 4 : device.tuning.gemm_results;
+  if (kUnits && problem.has_few_rows()) return {};
   const int64_t least = problem.k.count / std::max(kLongSum, 16 * std::min(problem.m.count, problem.n.count));
-  if (!kUnits && std::max(tile.item_m, tile.item_n) > longest) return {};
-  if (local_bytes(problem, tile, kUnits, has_small_indices(device, problem, least + 1) ? 4 : 8) > device.local_memory) {
-    return {};
-  }
-
-  const std::array loaders{loader_for(problem, kA, kVectorWidth<kUnits>),
-                           loader_for(problem, kB, kVectorWidth<kUnits>)};
-  const int fetches = (tile.m / loaders[kA].width + tile.n / loaders[kB].width) * tile.k / tile.group();
-  if (!kUnits && tile.item_m * tile.item_n >= 64 && fetches > kMostFetches) return {};
-  const auto load_cost = [&](int operand) {
-    const Loader& loader = loaders.at(operand);
-    return kElementCost + kFetchCost * (loader.padded ? 2 : 1) / loader.width;
-  };
-  // For each term, a work-item reads a line of each slab and multiplies them.
-  const int sums = tile.item_m * tile.item_n;
-  const double multiplying = tile.group() * (sums + kLocalReadCost * (tile.item_m + tile.item_n));
-  const GroupWork work{
-      .items = tile.group() * std::sqrt(sums / 16.0),
-      .fixed = tile.group() * kStartCost + tile.m * tile.n * kStoreCost,
-      .per_term = multiplying / (kUnits ? kUnitsSpeedup : 1) + tile.m * load_cost(kA) + tile.n * load_cost(kB)};
-  return with_splits(device, problem, {.tile = tile, .share_m = tile.m, .share_n = tile.n}, work, least, tile.k);
+  const bool small_indices = has_small_indices(device, problem, least + 1);
+  const Pipeline pipeline = pipeline_for(device, problem, tile, units_of<kUnits>(device), small_indices);
+  const int64_t local_bytes =
+      pipeline.stages * pipeline.slab_bytes(tile, math_type(problem.c.dtype)) + table_bytes(tile, small_indices ? 4 : 8);
+  if (local_bytes > device.local_memory || !fits_registers(device, problem, tile, pipeline)) return {};
+  // Slabs of one fragment serve only to have more stages.
+  if (kUnits && tile.k == 16 && pipeline.stages == 2) return {};
+  return with_splits(device, problem, {.tile = tile, .share_m = tile.m, .share_n = tile.n}, work_of(tile, pipeline), least, tile.k);
 }
 
 template <bool kUnits>
 Variant variant_of(const Capabilities& device, const Problem& problem, const Plan& plan) {
-  const Multiplier units = device.tensor_cores ? Multiplier::kNvidiaUnits : Multiplier::kPlainUnits;
-  return {.preamble = Preamble(device, problem, plan, plan.tile.group()),
+  const Preamble preamble(device, problem, plan, plan.tile.group());
+  return {.preamble = preamble,
           .tile = plan.tile,
-          .multiplier = kUnits ? units : Multiplier::kFma,
-          .loaders = {loader_for(problem, kA, kVectorWidth<kUnits>), loader_for(problem, kB, kVectorWidth<kUnits>)},
+          .pipeline = pipeline_for(device, problem, plan.tile, units_of<kUnits>(device), preamble.config.index32),
           .tabulated = is_tabulated(problem),
           .phased = !problem.phases.empty()};
 }

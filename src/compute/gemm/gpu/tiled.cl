@@ -1,8 +1,15 @@
-// A work-group computes a TILE_M x TILE_N part of c. Slabs of a and b pass through local memory: the loaders fetch the
+// A work-group computes a TILE_M x TILE_N part of c. Slabs of a and b pass through STAGES of local memory: the loaders fetch the
 // next ones while the multiplier works on these. The sums leave through the same memory, in strips of rows.
 
-#define SLAB_BYTES ((SLAB_A + SLAB_SIZE(TILE_N, B_ALONG_K)) * (int)sizeof(Staged))
+#define SLAB_BYTES ((SLAB_A + SLAB_B) * (int)sizeof(Staged))
+#define SLABS_AT(k) ((local char*)memory + (STAGES == 2 ? (k) & TILE_K ? SLAB_BYTES : 0 : (uint)(k) / TILE_K % STAGES * SLAB_BYTES))
+#define AHEAD ((STAGES - 1) * TILE_K)  // terms between those that are multiplied and those that are fetched
 #define STRIP_PITCH (TILE_N / 4 + 1)
+
+#if !COPIES_AHEAD
+#define end_copies()
+#define AWAIT_COPIES(few)
+#endif
 
 #if PHASED
 #define PHASE_PARAMETERS , Phases phases
@@ -29,8 +36,8 @@ INLINE void store_sums(global Stored_out* c, Index row, JOIN(INDEX, 4) columns, 
   if (count > 3) store_one_out(c + at.s3, results.s3);
 }
 
-KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
-  local T memory[2 * SLAB_BYTES / sizeof(T)];
+PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
+  local T memory[STAGES * SLAB_BYTES / sizeof(T)];
   local Tables tables;
 
   WorkTile work;
@@ -46,7 +53,7 @@ KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
   cut_work(&work, p.share_k);
 
   tabulate_lines(&tables, &work, &p);
-  tabulate_terms(&tables, &work, &p, TILE_K - CHUNK);
+  tabulate_terms(&tables, &work, &p, AHEAD - CHUNK);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   Loader_a from_a;
@@ -56,31 +63,39 @@ KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
 #if QUANTIZED
   from_b.scales = SCALES;
 #endif
-  fetch_a(&from_a, &tables, p.top_bits, p.lift, 0, work.skipped);
-  fetch_b(&from_b, &tables, p.top_bits, p.lift, 0, work.skipped);
+  UNROLL for (int k = 0; k < AHEAD; k += TILE_K) {
+    if (k == 0 || k < work.depth) {
+      fetch_a(&from_a, &tables, p.top_bits, p.lift, k, k == 0 ? work.skipped : 0, SLABS_AT(k));
+      fetch_b(&from_b, &tables, p.top_bits, p.lift, k, k == 0 ? work.skipped : 0, SLABS_AT(k));
+    }
+    end_copies();
+  }
 
-  S sums[SUM_COUNT];
-  UNROLL for (int i = 0; i < SUM_COUNT; i += 4) sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
+  Sums sums;
+  clear_sums(sums);
   const uint2 corners = my_corners();
   Index k = 0;
   // These loops test at their ends: PoCL miscompiles barriers in loops that may be skipped.
 #if TABULATED
   ROLLED do {
-    tabulate_terms(&tables, &work, &p, k + TILE_K);
+    tabulate_terms(&tables, &work, &p, k + AHEAD);
     const Index stop = min(k + CHUNK, work.depth);
 #else
     const Index stop = work.depth;
 #endif
     ROLLED do {
-      local char* slabs = (local char*)memory + (k & TILE_K ? SLAB_BYTES : 0);
+      local char* slabs = SLABS_AT(k);
       stage_a(&from_a, slabs);
       stage_b(&from_b, slabs);
+      AWAIT_COPIES(STAGES - 2);
       barrier(CLK_LOCAL_MEM_FENCE);
+      const Index fetched = k + AHEAD;
       k += TILE_K;
-      if (k < work.depth) {
-        fetch_a(&from_a, &tables, p.top_bits, p.lift, k, 0);
-        fetch_b(&from_b, &tables, p.top_bits, p.lift, k, 0);
+      if (fetched < work.depth) {
+        fetch_a(&from_a, &tables, p.top_bits, p.lift, fetched, 0, SLABS_AT(fetched));
+        fetch_b(&from_b, &tables, p.top_bits, p.lift, fetched, 0, SLABS_AT(fetched));
       }
+      end_copies();
       multiply_slabs(sums, slabs, corners);
     } while (k < stop);
 #if TABULATED

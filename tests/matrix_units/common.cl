@@ -1,0 +1,21 @@
+// What the emulations of all families share. Each says, from the vendor's manual, which work-item holds an element of a
+// matrix, and fetches it from there.
+
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+
+#define reqd_work_group_size(x, y, z) reqd_work_group_size(x, y, z), intel_reqd_sub_group_size(EMULATED_LANES)
+#define EMULATED static inline __attribute__((always_inline))
+#define INSTRUCTION static __attribute__((noinline))  // or a program would take a minute to build
+#define EMULATED_LANE ((int)get_sub_group_local_id())
+
+EMULATED uint word_of_lane(uint word, int lane) { return intel_sub_group_shuffle(word, lane); }
+
+// The first of two elements has the lower bits.
+EMULATED float2 elements_of(uint word, bool bfloat) {
+  return bfloat ? as_float2((uint2)(word << 16, word & 0xffff0000)) : convert_float2(as_half2(word));
+}
+
+EMULATED float add_two_products(float sum, uint a, uint b, bool bfloat) {
+  const float2 x = elements_of(a, bfloat), y = elements_of(b, bfloat);
+  return fma(x.s1, y.s1, fma(x.s0, y.s0, sum));
+}
