@@ -19,8 +19,8 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-inexact-division \
-        test-huge test-install vendors bench wheel sycl lint format develop libraries
+.PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
+        test-inexact-division test-huge test-install vendors bench wheel sycl lint format develop libraries
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
@@ -34,7 +34,7 @@ test: develop test-native
 
 # $(call in_halves,SETTING,COMMAND) runs native tests, half at a time on each of two cores.
 in_halves = printf '%s\n' 0 1 | xargs -P 2 -I {} env $(1) GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} $(2) --gtest_brief=1
-in_both_styles = for style in $(SMALL_GPU),matrix_units=1 PADDLE_OPENCL_OVERRIDE=; do \
+in_both_styles = for style in $(SMALL_GPU) PADDLE_OPENCL_OVERRIDE=; do \
   $(call in_halves,$$style,$(1)) || exit; done
 
 test-native: develop
@@ -71,14 +71,24 @@ $(DRIVER_RUNS): develop
 	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(SELECTION)
 
 oclgrind/candidates: develop
-	$(call in_halves,PADDLE_OPENCL_OVERRIDE=matrix_units=1,scripts/on-driver oclgrind build/develop/native_tests) \
-	  --gtest_filter='*/Candidates.*:*/Products.*:*Depthwise.*:*/Winograd.*'
+	$(call in_halves,PADDLE_OPENCL_OVERRIDE=,scripts/on-driver oclgrind build/develop/native_tests) \
+	  --gtest_filter='*/Candidates.*:*/Products.*:*Depthwise.*:*/Winograd.*:*/Heads.Few*:*/Tilings.Split*'
 
 # Oclgrind 21.10 can follow these only in unoptimised code, and crashes or errs in the other engines.
 oclgrind/uninitialised: develop
 	OCLGRIND_UNINITIALIZED=1 OCLGRIND_BUILD_OPTIONS="-cl-opt-disable -Dalways_inline=unused" \
 	  PADDLE_OPENCL_OVERRIDE=work_group=64 scripts/on-driver oclgrind build/develop/native_tests --gtest_brief=1 \
 	  --gtest_filter='*.Map/*:*.Copy/*:*.Random*:*.Matmul/*:*.MaxPooling/*'
+
+# Each family's source, with its instructions emulated.
+UNITS := arc-a xe2 rdna3 rdna4 nvidia
+.PHONY: $(UNITS:%=units/%)
+test-matrix-units: $(UNITS:%=units/%)
+
+$(UNITS:%=units/%): develop
+	$(call in_halves,,scripts/on-driver $(@F) build/develop/native_tests --gtest_filter='*/units*:*/Products.*/3:*/Heads.*/3')
+	scripts/on-driver $(@F) $(PYTEST) --full -k float16 $(addprefix tests/ops/test_,attention.py convolution.py matmul.py quantize.py)
+	scripts/on-driver $(@F) $(PYTEST) --dist=worksteal tests/matrix_units
 
 test-inexact-division: develop
 	LD_PRELOAD=$(CURDIR)/build/develop/libinexact_division.so $(PYTEST) tests/ops

@@ -15,17 +15,18 @@ from vendors.targets import TARGETS
 
 # Processes that run workloads. Each waits for one compiler at a time, and holds a model in memory.
 PLANNERS = 2
-ROW = "{:<46} {:>5} {:>9} {:>6} {:>7} {:>6} {:>9} {:>6} {:>13} {:>12}  {}"
-HEADING = ROW.format(
-    "", "width", "registers", "spills", "scratch", "local", "occupancy", "loop", "multiply-adds", "loop scratch", ""
-)
+ROW = "{:<46} {:>5} {:>9} {:>6} {:>7} {:>6} {:>9} {:>6} {:>13} {:>6} {:>12}  {}"
+COLUMNS = ["width", "registers", "spills", "scratch", "local", "occupancy", "loop", "multiply-adds", "matrix"]
+HEADING = ROW.format("", *COLUMNS, "loop scratch", "")
 
 
 def row(name: str, report: Report, note: str = "") -> str:
     loop = report.loop
     sizes = report.width, report.registers, report.spills, report.scratch, report.local_memory, report.occupancy
     share = f"{loop.multiply_adds} = {int(1000 * loop.share) / 10}%"
-    return ROW.format(name, *sizes, loop.instructions, share, loop.scratch_accesses, note).rstrip()
+    return ROW.format(
+        name, *sizes, loop.instructions, share, loop.matrix_instructions, loop.scratch_accesses, note
+    ).rstrip()
 
 
 def compile_files(names: list[str], files: list[Path], options: str, keep: Optional[Path]) -> bool:

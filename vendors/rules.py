@@ -29,6 +29,11 @@ class Kernel:
         return self.defines(S="float", BITS="uint")
 
     @property
+    def suits_units(self) -> bool:
+        """Whether its inputs are 16-bit floats, and the device has matrix units."""
+        return self.target.matrix_units and self.defines(S="float", BITS="ushort")
+
+    @property
     def light(self) -> bool:
         """Whether it is a tile for small or narrow results, which use each element that is loaded only a few times."""
         return any(self.defines(**{side: 4}) for side in ("ITEM_M", "ITEM_N"))
@@ -62,6 +67,14 @@ RULES = [
     ),
     Rule("no spills in products", "gemm|convolution|few_rows", lambda k: k.report.spills == 0),
     Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: k.report.spills == 0),
+    Rule("no spills in attention", "attention.*", lambda k: k.report.spills == 0),
+    Rule("at most 40 KiB of local memory in attention", "attention.*", lambda k: k.report.local_memory <= 40 << 10),
+    Rule(
+        "the matrix instruction in the main loop of 16-bit products and attention",
+        "gemm|convolution|attention_(forward|query_grad|key_grad)",
+        lambda k: k.report.loop.matrix_instructions > 0,
+        lambda k: k.suits_units,
+    ),
     multiply_adds("gemm", 70, light=False),
     multiply_adds("convolution", 60, light=False),
     multiply_adds("gemm", 50, light=True),

@@ -31,6 +31,9 @@ class Launch:
 
 
 def device_answers(target: Target) -> dict[int, bytes]:
+    extensions = target.vendor.extensions + " cl_khr_fp64" * target.float64
+    if target.matrix_units and target.vendor == INTEL:
+        extensions += " cl_intel_subgroup_matrix_multiply_accumulate"
     texts = {
         0x0901: "OpenCL 3.0 ",  # CL_PLATFORM_VERSION
         0x0902: target.vendor.platform,  # CL_PLATFORM_NAME
@@ -39,7 +42,7 @@ def device_answers(target: Target) -> dict[int, bytes]:
         0x102B: target.device,  # CL_DEVICE_NAME
         0x102D: "stand-in",  # CL_DRIVER_VERSION
         0x102F: "OpenCL 3.0 ",  # CL_DEVICE_VERSION
-        0x1030: target.vendor.extensions + " cl_khr_fp64" * target.float64,  # CL_DEVICE_EXTENSIONS
+        0x1030: extensions,  # CL_DEVICE_EXTENSIONS
         0x103D: "OpenCL C 1.2 ",  # CL_DEVICE_OPENCL_C_VERSION
     }
     words = {
@@ -57,6 +60,8 @@ def device_answers(target: Target) -> dict[int, bytes]:
         0x101B: 0x6 | 0x80 * target.exact_division,  # CL_DEVICE_SINGLE_FP_CONFIG
         0x101F: target.memory,  # CL_DEVICE_GLOBAL_MEM_SIZE
         0x1023: target.local_memory,  # CL_DEVICE_LOCAL_MEM_SIZE
+        0x1067: target.sub_group,  # CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+        0x4108: target.sub_group,  # CL_DEVICE_SUB_GROUP_SIZES_INTEL
     }
     return {
         **{query: text.encode() + b"\0" for query, text in texts.items()},

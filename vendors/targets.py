@@ -20,13 +20,13 @@ INTEL = Vendor(
     "cl_intel_device_attribute_query cl_intel_required_subgroup_size cl_intel_subgroups cl_khr_fp16",
 )
 AMD = Vendor(0x1002, "AMD Accelerated Parallel Processing", "cl_amd_device_attribute_query cl_khr_fp16")
-AMD_ON_MESA = Vendor(0x1002, "rusticl", "cl_khr_fp16")
-QUALCOMM_ON_MESA = Vendor(0x5143, "rusticl", "cl_khr_fp16")
+AMD_ON_MESA = Vendor(0x1002, "rusticl", "cl_khr_fp16 cl_khr_subgroup_shuffle")
+QUALCOMM_ON_MESA = Vendor(0x5143, "rusticl", "cl_khr_fp16 cl_khr_subgroup_shuffle")
 NVIDIA = Vendor(0x10DE, "NVIDIA CUDA", "cl_nv_device_attribute_query")
 
 EUS_PER_SUB_SLICE_INTEL = 0x4254
 COMPUTE_CAPABILITY_MAJOR_NV, COMPUTE_CAPABILITY_MINOR_NV, WARP_SIZE_NV = 0x4000, 0x4001, 0x4003
-WAVEFRONT_WIDTH_AMD = 0x4043
+WAVEFRONT_WIDTH_AMD, GFXIP_MAJOR_AMD = 0x4043, 0x404A
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Target:
     float64: bool = False
     exact_division: bool = False
     integrated: bool = False
+    sub_group: int = 32  # the least
+    matrix_units: bool = False
     attributes: dict[int, int] = field(default_factory=dict)  # of the vendor's extension, each a cl_uint
 
 
@@ -49,32 +51,32 @@ TARGETS = {
     "iris-xe": Target(
         "Intel(R) Iris(R) Xe Graphics", INTEL, Intel("tgllp", units_per_core=16),
         compute_units=96, work_group=512, local_memory=64 * KiB, memory=12 * GiB, buffer=4 * GiB - 8 * KiB,
-        integrated=True, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
+        integrated=True, sub_group=8, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
     ),
     "arc-a": Target(
         "Intel(R) Arc(TM) A770 Graphics", INTEL, Intel("dg2", units_per_core=16),
         compute_units=512, work_group=1024, local_memory=64 * KiB, memory=15 * GiB, buffer=4 * GiB - 8 * KiB,
-        exact_division=True, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
+        exact_division=True, sub_group=8, matrix_units=True, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
     ),
     "arc-b": Target(
         "Intel(R) Arc(TM) B580 Graphics", INTEL, Intel("bmg", units_per_core=8),
         compute_units=160, work_group=1024, local_memory=128 * KiB, memory=11 * GiB, buffer=11 * GiB,
-        float64=True, exact_division=True, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
+        float64=True, exact_division=True, sub_group=16, matrix_units=True, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
     ),
     "rdna2": Target(
         "gfx1030", AMD, Rocm("gfx1030"),
         compute_units=36, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
-        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
+        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 10},
     ),
     "rdna3": Target(
         "gfx1100", AMD, Rocm("gfx1100"),
         compute_units=48, work_group=256, local_memory=64 * KiB, memory=24 * GiB, buffer=24 * GiB * 85 // 100,
-        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
+        float64=True, exact_division=True, matrix_units=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 11},
     ),
     "rdna4": Target(
         "gfx1201", AMD, Rocm("gfx1201"),
         compute_units=32, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
-        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32},
+        float64=True, exact_division=True, matrix_units=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 12},
     ),
     "rdna3-rusticl": Target(
         "AMD Radeon Graphics (radeonsi, navi31, ACO)", AMD_ON_MESA, Radeonsi("navi31"),
@@ -88,7 +90,7 @@ TARGETS = {
     "sm90": Target(
         "NVIDIA H100 80GB HBM3", NVIDIA, Nvidia("sm_90"),
         compute_units=132, work_group=1024, local_memory=48 * KiB, memory=79 * GiB, buffer=79 * GiB // 4,
-        float64=True, exact_division=True,
+        float64=True, exact_division=True, matrix_units=True,
         attributes={COMPUTE_CAPABILITY_MAJOR_NV: 9, COMPUTE_CAPABILITY_MINOR_NV: 0, WARP_SIZE_NV: 32},
     ),
 }  # fmt: skip

@@ -119,10 +119,28 @@ def convolutions() -> None:
 
 
 def attention() -> None:
-    for size, dtype in (64, "float32"), (128, "float16"):
+    for size, dtype in (64, "float32"), (128, "float32"), (64, "float16"), (128, "float16"), (80, "bfloat16"):
         q = variable(2, 1024, 16, size, dtype=dtype)
         functional.scaled_dot_product_attention(q, q, q, is_causal=True).backward()
-    functional.scaled_dot_product_attention(q[:, :1], q, q)
+
+
+def attention_with_extras() -> None:
+    """Grouped heads, a mask and dropout."""
+    for size, dtype in (128, "float32"), (64, "float16"), (128, "bfloat16"):
+        q, k = (variable(2, 1024, heads, size, dtype=dtype) for heads in (12, 4))
+        mask = paddle.empty([2, 1, 1024, 1024], dtype)
+        functional.scaled_dot_product_attention(q, k, k, mask, 0.1, enable_gqa=True).backward()
+
+
+def cached_attention() -> None:
+    for group, size, dtype in (1, 128, "float16"), (4, 128, "bfloat16"), (3, 64, "float32"), (8, 128, "float16"):
+        q, k = paddle.empty([1, 1, 4 * group, size], dtype), paddle.empty([1, 4096, 4, size], dtype)
+        functional.scaled_dot_product_attention(q, k, k, enable_gqa=True)
+
+
+def mixed_resnet() -> None:
+    with paddle.amp.auto_cast():
+        train(paddle.vision.models.resnet50(), 32, 3, 224, 224)
 
 
 def elementwise() -> None:
@@ -165,16 +183,19 @@ def routing() -> None:
 
 
 BENCHMARKS = [*gpu_rows.NAMES, "resnet50_infer_eager", "mobilenetv3_train", "encoder_train", "lstm_train"]
-ENGINES = products, convolutions, attention, elementwise, reductions, indexing, windows, routing
+ENGINES = products, convolutions, elementwise, reductions, indexing, windows, routing
+ATTENTION = attention, attention_with_extras, cached_attention
 WORKLOADS: dict[str, Callable[[], None]] = {
     **{name: partial(benchmark, name) for name in BENCHMARKS},
     "bert_float16": mixed_bert,
+    "resnet50_float16": mixed_resnet,
+    **{f"prompt_{weights}": partial(decode, weights, 256) for weights in ("int8", "int4")},
     **{
         f"decode_{weights}_{rows}": partial(decode, weights, rows)
         for weights in ("float32", "float16", "int8", "int4")
         for rows in (1, 4)
     },
-    **{each.__name__: each for each in (text_detector, text_recogniser, small_net, *ENGINES)},
+    **{each.__name__: each for each in (text_detector, text_recogniser, small_net, *ENGINES, *ATTENTION)},
 }
 
 

@@ -9,8 +9,8 @@
 
 #include "device/discovery.h"
 #include "device/health.h"
-#include "device/winners.h"
 #include "device/verdicts.h"
+#include "device/winners.h"
 
 namespace paddle_opencl {
 

@@ -55,7 +55,8 @@ SubGroups sub_groups_of(const cl::Device& device) {
   if (size > 1 && has_extension(device, "cl_intel_subgroups")) return {Shuffles::kIntel, static_cast<int>(size)};
   if (!has_extension(device, "cl_khr_subgroup_shuffle")) return {};
   if (size == 0) device.getInfo(kPreferredGroupMultiple, &size);
-  return size > 1 ? SubGroups{Shuffles::kKhronos, static_cast<int>(std::bit_floor(std::min<size_t>(size, 32)))} : SubGroups{};
+  return size > 1 ? SubGroups{Shuffles::kKhronos, static_cast<int>(std::bit_floor(std::min<size_t>(size, 32)))}
+                  : SubGroups{};
 }
 
 MatrixUnits matrix_units_of(const cl::Device& device) {
@@ -104,7 +105,7 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
                             .float64 = has_extension(device, "cl_khr_fp64"),
                             .exact_division = (rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
                             .sub_groups = sub_groups_of(device),
-.matrix_units = matrix_units_of(device)};
+                            .matrix_units = matrix_units_of(device)};
   DeviceInfo info{
       .id = device(),
       .platform_id = platform(),

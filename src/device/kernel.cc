@@ -35,7 +35,7 @@ cl::Program compile(Device& device, const Source& source) {
   status = program.build(options.c_str());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     throw BuildError(fmt::format("{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
-         program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true))));
+                                 program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true))));
   }
   device.health().check_call(status, "build a program");
   ++counters().program_builds;

@@ -18,7 +18,7 @@ struct Tuning {
   int64_t gemm_groups = 2;       // that keep a GPU's core busy; the more, the sooner a product is cut up further
   int64_t group = 256;           // work-items in a GPU's groups
   int64_t matrix_units = 1;      // whether 16-bit floats may take them
-  int64_t winograd = 1;  // whether convolutions outside predictors may take it
+  int64_t winograd = 1;          // whether convolutions outside predictors may take it
 };
 
 enum class SearchedOn : uint8_t { kCpu, kGpu, kMatrixUnits, kNothing };

@@ -81,8 +81,9 @@ std::string knob_table() {
     const std::filesystem::path file = tuning_file(device->info().model());
     const Tuning saved = parse_tuning(read_text(file));
     for (const Knob& knob : kKnobs) {
-      const bool searched = knob.searched_on == (has.cpu_style() ? SearchedOn::kCpu : SearchedOn::kGpu) ||
-                            (knob.searched_on == SearchedOn::kMatrixUnits && has.matrix_units != MatrixUnits::kNone && !has.cpu_style());
+      const bool searched =
+          knob.searched_on == (has.cpu_style() ? SearchedOn::kCpu : SearchedOn::kGpu) ||
+          (knob.searched_on == SearchedOn::kMatrixUnits && has.matrix_units != MatrixUnits::kNone && !has.cpu_style());
       // A knob that the user set in the file, and that is not searched, has only that choice.
       const int64_t usual = searched ? Tuning{}.*knob.member : saved.*knob.member;
       if (!searched && usual == Tuning{}.*knob.member) continue;

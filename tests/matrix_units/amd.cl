@@ -1,5 +1,6 @@
 // After the chapters on WMMA and on cross-lane operations in AMD's guides to RDNA3 and RDNA4, for waves of 32.
 
+#define __builtin_amdgcn_readfirstlane(x) ((int)word_of_lane(x, 0))
 #define __builtin_amdgcn_ds_bpermute(address, x) word_of_lane(x, (address) / 4 & 31)
 
 // Each work-item reads from the other row of 16, the one that its four bits of the selectors name.
@@ -19,8 +20,8 @@ INSTRUCTION float8 emulated_rdna3(uint8 a, uint8 b, float8 d, bool bfloat) {
   return d;
 }
 
-// RDNA4: A[i][k] is in register 2 (k / 8) + k / 2 % 2 of work-item 16 (k / 4 % 2) + i, and B[k][j] likewise. D[i][j] is in
-// register i % 8 of work-item 16 (i / 8) + j.
+// RDNA4: A[i][k] is in register 2 (k / 8) + k / 2 % 2 of work-item 16 (k / 4 % 2) + i, and B[k][j] likewise. D[i][j] is
+// in register i % 8 of work-item 16 (i / 8) + j.
 INSTRUCTION float8 emulated_rdna4(uint4 a, uint4 b, float8 d, bool bfloat) {
   _Pragma("unroll 1") for (int step = 0; step < 8; ++step) {
     const int holders = step % 2 * 16;

@@ -5,7 +5,7 @@
 
 #define reqd_work_group_size(x, y, z) reqd_work_group_size(x, y, z), intel_reqd_sub_group_size(EMULATED_LANES)
 #define EMULATED static inline __attribute__((always_inline))
-#define INSTRUCTION static __attribute__((noinline))  // or a program would take a minute to build
+#define INSTRUCTION static __attribute__((noinline))  // which shortens builds
 #define EMULATED_LANE ((int)get_sub_group_local_id())
 
 EMULATED uint word_of_lane(uint word, int lane) { return intel_sub_group_shuffle(word, lane); }

@@ -1,6 +1,6 @@
 // Preloaded over Intel's CPU runtime, which has real sub-groups, this makes it pass for a GPU with matrix units. The
-// plugin finds them by its usual queries and sends its usual source. Only the instructions are replaced, by the .cl file
-// of the family that EMULATED_UNITS names.
+// plugin finds them by its usual queries and sends its usual source. Only the instructions are replaced, by the .cl
+// file of the family that EMULATED_UNITS names.
 
 #include <CL/cl_ext.h>
 
@@ -98,7 +98,8 @@ std::string as_call(std::string mnemonic, const std::string& pattern, const std:
 }
 
 std::string without_assembly(std::string text) {
-  static const std::regex kStatement(R"re(^asm(?: volatile)?\("([\w.:]+)([^;]*);"((?:[\s:,]|"[^"]*"(?:\([\w.]+(?:\([\w.]+\))?\))?)*)\))re");
+  static const std::regex kStatement(
+      R"re(^asm(?: volatile)?\("([\w.:]+)([^;]*);"((?:[\s:,]|"[^"]*"(?:\([\w.]+(?:\([\w.]+\))?\))?)*)\))re");
   for (size_t at = 0; (at = text.find(" asm", at)) != std::string::npos;) {
     std::smatch match;
     const std::string rest = text.substr(++at, 600);
@@ -128,7 +129,7 @@ EXPORT cl_int clGetDeviceInfo(cl_device_id device, cl_device_info query, size_t 
   return CL_SUCCESS;
 }
 
-// EMULATED_FAULT is source that goes between the emulation and the program, to spoil it.
+// EMULATED_FAULT is source that goes after common.cl, to spoil what follows.
 EXPORT cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** texts, const size_t* sizes,
                                             cl_int* status) {
   std::string source;
@@ -138,8 +139,8 @@ EXPORT cl_program clCreateProgramWithSource(cl_context context, cl_uint count, c
   const bool has_units = source.find("#define UNIT_LANES") != std::string::npos;
   if (has_units || source.find("#define SHUFFLES_") != std::string::npos) {
     source = "#define EMULATED_LANES " + std::to_string(family().lanes) + "\n#define EMULATES_UNITS " +
-             (has_units ? "1\n" : "0\n") + text_of("common.cl") + text_of(family().file) + setting("EMULATED_FAULT") +
-             "\n" + without_assembly(source);
+             (has_units ? "1\n" : "0\n") + text_of("common.cl") + setting("EMULATED_FAULT") + "\n" +
+             text_of(family().file) + without_assembly(source);
   }
   const char* text = source.c_str();
   return real<decltype(clCreateProgramWithSource)>("clCreateProgramWithSource")(context, 1, &text, nullptr, status);

@@ -1,5 +1,5 @@
-// After cl_intel_subgroup_matrix_multiply_accumulate 1.1. Component m of a and of the sums belongs to row m. Work-item n
-// has column n of b and of the sums, and the n-th share of each row of a: two elements in sub-groups of 8, one in 16.
+// After cl_intel_subgroup_matrix_multiply_accumulate 1.1. Component m of a and of the sums belongs to row m. Work-item
+// n has column n of b and of the sums, and the n-th share of each row of a: two elements in sub-groups of 8, one in 16.
 
 #if EMULATED_LANES == 8
 typedef int8 EmulatedRows;
@@ -11,7 +11,8 @@ EMULATED uint two_of_row(ushort share, int k) { return word_of_lane(share, k) | 
 
 INSTRUCTION float8 emulated_mad(EmulatedRows a, int8 b, float8 sums, bool bfloat) {
   _Pragma("unroll 1") for (int k = 0; k < 16; k += 2, b = b.s12345670) {
-    _Pragma("unroll") for (int m = 0; m < 8; ++m) sums[m] = add_two_products(sums[m], two_of_row(a[m], k), b.s0, bfloat);
+    _Pragma("unroll") for (int m = 0; m < 8; ++m) sums[m] =
+        add_two_products(sums[m], two_of_row(a[m], k), b.s0, bfloat);
   }
   return sums;
 }

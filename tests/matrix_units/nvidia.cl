@@ -14,8 +14,8 @@ EMULATED uint emulated_bfloat(float x) {
   return isnan(x) ? 0x7fff : kept + (lost > 0x8000 || (lost == 0x8000 && kept % 2));
 }
 
-// ldmatrix: work-items 8i to 8i + 7 give the rows of matrix i, which must be aligned. Work-item l gets elements 2 (l % 4)
-// and the next of row l / 4, or with .trans those of that column.
+// ldmatrix: work-items 8i to 8i + 7 give the rows of matrix i, which must be aligned. Work-item l gets elements 2 (l %
+// 4) and the next of row l / 4, or with .trans those of that column.
 EMULATED uint emulated_element(local const ushort* mine, int matrix, int row, int column) {
   local const ushort* given = mine + (int)(word_of_lane((size_t)mine, 8 * matrix + row) - (uint)(size_t)mine) / 2;
   return (size_t)given % 16 == 0 ? given[column] : 0xffff;
@@ -27,13 +27,14 @@ INSTRUCTION uint emulated_matrix(local const ushort* mine, int matrix, bool tran
                : emulated_element(mine, matrix, line, first) | emulated_element(mine, matrix, line, first + 1) << 16;
 }
 
-#define EMULATED_LDMATRIX(a, b, c, d, p, trans) \
-  a = emulated_matrix(p, 0, trans), b = emulated_matrix(p, 1, trans), c = emulated_matrix(p, 2, trans), d = emulated_matrix(p, 3, trans)
+#define EMULATED_LDMATRIX(a, b, c, d, p, trans)                                                         \
+  a = emulated_matrix(p, 0, trans), b = emulated_matrix(p, 1, trans), c = emulated_matrix(p, 2, trans), \
+  d = emulated_matrix(p, 3, trans)
 #define ptx_ldmatrix_sync_aligned_m8n8_x4_shared_b16(a, b, c, d, p) EMULATED_LDMATRIX(a, b, c, d, p, false)
 #define ptx_ldmatrix_sync_aligned_m8n8_x4_trans_shared_b16(a, b, c, d, p) EMULATED_LDMATRIX(a, b, c, d, p, true)
 
-// mma.m16n8k16: A[i][k] is in register i / 8 + 2 (k / 8) of work-item 4 (i % 8) + k % 8 / 2, and B[k][j] in register k / 8
-// of work-item 4j + k % 8 / 2. D[i][j] is element 2 (i / 8) + j % 2 of work-item 4 (i % 8) + j / 2.
+// mma.m16n8k16: A[i][k] is in register i / 8 + 2 (k / 8) of work-item 4 (i % 8) + k % 8 / 2, and B[k][j] in register k
+// / 8 of work-item 4j + k % 8 / 2. D[i][j] is element 2 (i / 8) + j % 2 of work-item 4 (i % 8) + j / 2.
 INSTRUCTION float4 emulated_mma(uint4 a, uint2 b, float4 d, bool bfloat) {
   _Pragma("unroll 1") for (int k = 0; k < 16; k += 2) {
     const uint2 rows = k < 8 ? a.lo : a.hi;
@@ -46,16 +47,16 @@ INSTRUCTION float4 emulated_mma(uint4 a, uint2 b, float4 d, bool bfloat) {
   return d;
 }
 
-#define EMULATED_MMA(bfloat, d0, d1, d2, d3, a0, a1, a2, a3, b0, b1, c0, c1, c2, c3) \
-  { \
+#define EMULATED_MMA(bfloat, d0, d1, d2, d3, a0, a1, a2, a3, b0, b1, c0, c1, c2, c3)                            \
+  {                                                                                                             \
     const float4 d_ = emulated_mma((uint4)(a0, a1, a2, a3), (uint2)(b0, b1), (float4)(c0, c1, c2, c3), bfloat); \
-    d0 = d_.s0, d1 = d_.s1, d2 = d_.s2, d3 = d_.s3; \
+    d0 = d_.s0, d1 = d_.s1, d2 = d_.s2, d3 = d_.s3;                                                             \
   }
 #define ptx_mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(...) EMULATED_MMA(false, __VA_ARGS__)
 #define ptx_mma_sync_aligned_m16n8k16_row_col_f32_bf16_bf16_f32(...) EMULATED_MMA(true, __VA_ARGS__)
 
-// cp.async, at its worst: the destination is NaN from the start until a wait covers the copy's batch. The queues are the
-// program's, so the driver must run one work-group at a time.
+// cp.async, at its worst: the destination is NaN from the start until a wait covers the copy's batch. The queues are
+// the program's, so the driver must run one work-group at a time.
 #define EMULATED_QUEUE 64
 global struct EmulatedQueue {
   uint4 values[EMULATED_QUEUE];

@@ -3,11 +3,11 @@
 
 #include "compute/autotune/choice.h"
 #include "compute/convolution/convolution.h"
+#include "compute/copy/cast.h"
 #include "compute/gemm/matmul.h"
 #include "compute/gemm/multiply.h"
-#include "property.h"
 #include "compute/units/units.h"
-#include "compute/copy/cast.h"
+#include "property.h"
 
 namespace paddle_opencl::compute {
 namespace {

@@ -4,7 +4,6 @@
 
 #include <gmock/gmock.h>
 
-#include "compute/attention/attention.h"
 #include "compute/autotune/choice.h"
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
@@ -113,50 +112,6 @@ TEST_P(Elements, RandomNumbersDependOnTheElementAndNotOnTheLayout) {
   expect(out);
 }
 
-class Heads : public Property {};
-
-TEST_P(Heads, Attention) {
-  const int64_t batch = length(2), key_heads = length(2), heads = key_heads * length(3);
-  const int64_t queries = length(80), keys = length(140), width = flip() ? 32 : length(40);
-  Guarded q = input({batch, heads, queries, width}, 1), out = output(q.shape, 1);
-  Guarded k = input({batch, key_heads, keys, width}, 1), v = input(k.shape, 1);
-  const Attention form{.q = q, .k = k, .v = v, .scale = 0.125, .causal = flip()};
-  attend(target, form, out, target.temporary(DType::kFloat32, {batch, heads, queries}));
-  each_index({batch, heads, queries}, [&](Index i) {
-    double total = 0;
-    for (int64_t key = 0; key < (form.causal ? i[2] + 1 + keys - queries : keys); ++key) {
-      const auto own = [&](int64_t d) { return Dims{i[0], i[1], i[2], d}; };
-      const auto other = [&](int64_t d) { return Dims{i[0], i[1] / (heads / key_heads), key, d}; };
-      double score = 0;
-      for (int64_t d = 0; d < width; ++d) score += q[own(d)] * k[other(d)];
-      const double weight = std::exp(score * form.scale);
-      total += weight;
-      for (int64_t d = 0; d < width; ++d) out[own(d)] += (v[other(d)] - out[own(d)]) * weight / total;
-    }
-  });
-  expect(out, 1e-5);
-}
-
-TEST_P(Heads, KeyGradientsInFewerRegisters) {
-  if (target.capabilities().cpu_style() || GetParam() > 0) GTEST_SKIP() << "one case of the GPU style";
-  const Guarded q = input({2, 4, 37, 24}, 1), k = input({2, 2, 70, 24}, 1), v = input(k.shape, 1);
-  const Guarded out = output(q.shape, 1), dout = input(q.shape, 1), dq = output(q.shape, 1);
-  const Attention form{.q = q, .k = k, .v = v, .scale = 0.125, .causal = true};
-  const Temporary log_sums = target.temporary(DType::kFloat32, {2, 4, 37});
-  attend(target, form, out, log_sums);
-  const auto gradients = [&](std::string_view candidate) {
-    const Preference preference({.candidate = candidate});
-    const Temporary both = target.temporary(dtype, {2, 2, 2, 70, 24});
-    attend_grad(target, form, out, log_sums, {.dout = dout, .dq = dq, .dk = both.at(0, 0), .dv = both.at(0, 1)});
-    EXPECT_EQ(preference.times_taken(), 1);
-    return target.download<float>(both);
-  };
-  const std::vector<float> together = gradients("together");
-  EXPECT_EQ(gradients("apart"), together);
-  // Its causal tiles start at other queries, so their sums round differently.
-  EXPECT_THAT(gradients("narrow"), testing::Pointwise(testing::FloatNear(1e-4F), together));
-}
-
 // Images, and a window that fits them.
 class Windows : public Property {
  protected:
@@ -198,7 +153,6 @@ TEST_P(Windows, MaxPooling) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, Elements, testing::Range(0, 4));
-INSTANTIATE_TEST_SUITE_P(Seed, Heads, testing::Range(0, 4));
 INSTANTIATE_TEST_SUITE_P(Seed, Windows, testing::Range(0, 4));
 
 }  // namespace

@@ -54,9 +54,9 @@ def flash(case, q, k, v=None, mask=None, causal=False, **rest):
     return Op(f"flash_attn/{case}", call, lambda *x: attention(*x, causal=causal), inputs, rounds=2, **NO_CPU, **rest)
 
 
-def unpadded(case, query_ends, key_ends, causal, **rest):
+def unpadded(case, query_ends, key_ends, causal, most=(40, 45), **rest):
     def call(q, k, v, query_ends, key_ends):
-        return flash_attn_unpadded(q, k, v, query_ends, key_ends, 40, 45, 0.25, causal=causal)[0]
+        return flash_attn_unpadded(q, k, v, query_ends, key_ends, *most, 0.25, causal=causal)[0]
 
     def reference(q, k, v, *_):
         out = np.zeros_like(q)
@@ -67,8 +67,7 @@ def unpadded(case, query_ends, key_ends, causal, **rest):
 
     inputs = [
         values((50, 4, 8)),
-        values((60, 2, 8)),
-        values((60, 2, 8)),
+        *[values((max(key_ends[-1], 60), 2, 8))] * 2,
         fixed(query_ends, "int32"),
         fixed(key_ends, "int32"),
     ]
@@ -96,9 +95,29 @@ TestAttention = suite(
     flash("no_keys", (2, 20, 1, 16), (2, 0, 1, 16), views="it is empty", **ONLY32),
     flash("other_value_size", (1, 20, 1, 9), (1, 20, 1, 9), (1, 20, 1, 14), **ONLY32),
     flash("large_heads", (1, 40, 1, 200), (1, 40, 1, 200), **ONLY32, large=True),
+    flash("largest_heads", (1, 1, 2, 576), (1, 40, 1, 576), (1, 40, 1, 512), **ONLY32, large=True),
+    flash(
+        "long_cache",
+        (1, 1, 4, 16),
+        (1, 600, 2, 16),
+        mask=values((1, 1, 1, 600), grad=False),
+        grad=False,
+        engine=True,
+        **ONLY32,
+    ),
+    flash("narrow_grouped", (1, 70, 4, 64), (1, 70, 2, 64), causal=True, dtypes=["bfloat16"], large=True),
+    flash(
+        "narrow_masked",
+        (2, 20, 2, 16),
+        (2, 35, 2, 16),
+        mask=values((2, 1, 20, 35), grad=False),
+        dtypes=["float16"],
+        large=True,
+    ),
     flash("masked", (2, 5, 4, 8), (2, 35, 2, 8), mask=values((2, 4, 5, 35), grad=False), **SLOW_ENGINE, **ONLY32),
     flash("rows_without_keys", (2, 5, 4, 8), (2, 35, 2, 8), mask=fixed(HOLES), **ONLY32),
     unpadded("plain", [0, 7, 7, 47], [0, 45, 50, 58], False, dtypes=["float32", "float16"]),
+    unpadded("long_keys", [0, 1, 1, 3], [0, 20, 20, 560], True, most=(2, 540), grad=False, **ONLY32),
     unpadded("causal", [0, 7, 10, 50], [0, 20, 20, 60], True, **SLOW_ENGINE, **ONLY32),
     Op(
         "variable_length_memory_efficient_attention",
@@ -143,6 +162,26 @@ def test_dropout_is_the_same_forward_backward_and_in_the_returned_weights():
     for ours, twin in zip(tensors, twins):
         assert_close(ours.grad, twin.grad.numpy(), 1e-4)
     assert not paddle.equal_all(out, flash_attention(*tensors, dropout=0.25)[0])
+
+
+def test_dropout_keeps_the_same_weights_in_float16():
+    _, narrow = random_tensors((2, 70, 2, 16), *[(2, 50, 1, 16)] * 2, dtype="float16")
+    found = []
+    for tensors in narrow, [x.detach().astype("float32") for x in narrow]:
+        for tensor in tensors:
+            tensor.stop_gradient = False
+        out = flash_attention(*tensors, dropout=0.25, fixed_seed_offset=paddle.to_tensor([7, 3], place="cpu"))[0]
+        out.sum().backward()
+        found.append([out, *(x.grad for x in tensors)])
+    for ours, wider in zip(*found):
+        assert_close(ours, wider.numpy(), 2**-7)
+
+
+def test_heads_beyond_the_limit_take_matrix_products():
+    arrays, tensors = random_tensors(*[(1, 3, 1, 577)] * 3)
+    assert_close(F.scaled_dot_product_attention(*tensors), attention(*arrays), 1e-5)
+    with pytest.raises(NotImplementedError, match="limit of 576"):
+        _C_ops.flash_attn(*tensors, None, None, 0.0, False, False, False, "")
 
 
 def test_no_dropout_outside_training():

@@ -15,7 +15,7 @@ from paddle.nn.attention.sdpa import SDPBackend
 
 from paddle_opencl._adapters._patching import Function, holds, is_current, refuses, wraps
 
-LARGEST_HEAD = 256
+LARGEST_HEAD = 576
 CUDA_FLAGS = {"FLAGS_cudnn_deterministic": True, "FLAGS_flash_attn_version": 2}
 SDPA = "paddle.nn.functional.sdpa"
 

@@ -5,7 +5,7 @@
 
 namespace paddle_opencl::compute {
 
-inline constexpr int64_t kLargestHead = 256;
+inline constexpr int64_t kLargestHead = 576;
 
 // softmax(scale * q k^T + mask) v, without the matrix of scores. Tensors are [batch, heads, positions, features], with
 // any strides but 1 along the features. Each head of k and v serves a group of neighbouring heads of q.

@@ -19,7 +19,7 @@ struct Option {
 struct Choice {
   Case work;
   std::span<const Option> options;      // at least one
-  FixedVector<const View*, 2> results;  // all that running an option writes
+  FixedVector<const View*, 2> results;  // all that an option may add to, or that shows a wrong one
   std::function<void(int)> run;
   std::function<Fit(int)> fit;  // may be empty, if every option is sure to fit the device
 };

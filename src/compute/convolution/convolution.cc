@@ -19,7 +19,8 @@ void directly_or_by_winograd(const Target& target, Pass pass, const Convolution&
                              std::array<const View*, 3> operands) {
   const auto run = [&](int i) { methods.at(i)(target, form, *operands[0], *operands[1], *operands[2]); };
   // Winograd's products are in float32, which matrix units do not take.
-  if (target.capabilities().tuning.winograd == 0 || !winograd::applies(pass, form, x, filter, y) || usable_matrix_units(target, x.dtype) != MatrixUnits::kNone) {
+  if (target.capabilities().tuning.winograd == 0 || !winograd::applies(pass, form, x, filter, y) ||
+      usable_matrix_units(target, x.dtype) != MatrixUnits::kNone) {
     run(0);
     return;
   }

@@ -4,9 +4,9 @@
 #include "compute/convolution/strided_gradient.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/multiply.h"
+#include "compute/units/units.h"
 #include "compute/window/patches.h"
 #include "compute/window/phases.h"
-#include "compute/units/units.h"
 
 // Every operand is viewed as [batch, group, out, in, positions..., taps...], with size 1 on the axes that it lacks.
 
@@ -92,7 +92,8 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
 
 void convolve_filter_grad(const Target& target, const Convolution& form, const View& x, const View& dy,
                           const View& dfilter) {
-  multiply_patches(target, outputs(laid_out_for_units(target, form, dy, dfilter), form.groups), laid_out_for_units(target, form, x, dfilter), dy, form.window, form.groups,
+  multiply_patches(target, outputs(laid_out_for_units(target, form, dy, dfilter), form.groups),
+                   laid_out_for_units(target, form, x, dfilter), dy, form.window, form.groups,
                    weights(dfilter.split(0, form.groups)));
 }
 

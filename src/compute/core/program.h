@@ -13,7 +13,7 @@ std::string definitions(std::span<const Macro> macros);
 // The variant of a kernel that needs only the prelude and a few whole-number macros.
 struct Program {
   std::string_view kernel;
-  FixedVector<const std::string_view*, 6> texts;
+  FixedVector<const std::string_view*, 9> texts;
   KernelConfig config;
   DType input;
   DType output;

@@ -1,4 +1,5 @@
 #include "compute/core/sub_group.h"
+
 #include "compute/core/config.h"
 #include "compute/core/sub_group.cl.h"
 #include "compute/core/sub_group_check.cl.h"
@@ -10,10 +11,9 @@ SubGroups usable_sub_groups(const Target& target) {
   const Capabilities& device = target.capabilities();
   if (device.cpu_style() || device.sub_groups.size == 1) return {};
   const auto checks = [&] {
-    return std::vector<Source>{
-        {.kernel_name = "check_sub_groups",
-         .text = fmt::format("{}{}{}", prelude({.math = DType::kInt32, .group = kCheckGroup}),
-                             sub_group_source(device.sub_groups), source::sub_group_check)}};
+    return std::vector<Source>{{.kernel_name = "check_sub_groups",
+                                .text = fmt::format("{}{}{}", prelude({.math = DType::kInt32, .group = kCheckGroup}),
+                                                    sub_group_source(device.sub_groups), source::sub_group_check)}};
   };
   return target.stream().device().verdicts().works(Feature::kSubGroups, checks) ? device.sub_groups : SubGroups{};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "compute/core/target.h"
 
 namespace paddle_opencl::compute {

@@ -43,9 +43,7 @@ void route_tokens(const Target& target, const View& types, const View& tokens, c
                            .outwards = outwards ? 1 : 0,
                            .past_cache = outgrows_cache(tokens) ? 1 : 0};
   Arguments arguments;
-  const auto add_rows = [&](const View& rows, bool written) {
-    arguments.read_or_write(rows.range(), written);
-  };
+  const auto add_rows = [&](const View& rows, bool written) { arguments.read_or_write(rows.range(), written); };
   arguments.read(types.range());
   add_rows(tokens, !outwards);
   for (const Route* route : {&text, &image}) {

@@ -2,10 +2,10 @@
 
 #include <bit>
 
+#include "compute/core/sub_group.h"
 #include "compute/formula/tree.h"
 #include "compute/reduce/reduce_params.cl.h"
 #include "compute/reduce/variant.h"
-#include "compute/core/sub_group.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -107,7 +107,7 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
                         .reduced_rank = std::max(reduced.size(), kUsualRank),
                         .per_element = results.per_element.size(),
                         .signature = binding.signature(along ? reduced[0] : kept[0]),
-.sub_groups = usable_sub_groups(target)};
+                        .sub_groups = usable_sub_groups(target)};
   KernelConfig& config = variant.signature.config;
   // Walking down columns, a CPU should use all of each cache line that it fetches.
   if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));

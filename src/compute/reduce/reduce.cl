@@ -66,7 +66,7 @@
       x = COMBINE_##op(x, term_);                                                                       \
     }                                                                                                   \
   }                                                                                                     \
-  JOIN_TEAM(type, op, x, items_per_task_, item_pitch_, exchange_)                                                                        \
+  JOIN_TEAM(type, op, x, items_per_task_, item_pitch_, exchange_)                                       \
   if (params_.splits > 1 && WALKS(pass) && item_in_task_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
   JOIN_LANES(type, op, x)
 

@@ -1,9 +1,9 @@
 #include "compute/reduce/variant.h"
 
+#include "compute/core/sub_group.h"
 #include "compute/formula/operand_code.h"
 #include "compute/reduce/reduce.cl.h"
 #include "compute/reduce/reduce_params.cl.h"
-#include "compute/core/sub_group.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -52,13 +52,13 @@ Source ReduceVariant::source() const {
     return fmt::format("{{ {}{}}}", code.emitter().loads(code.wanted(first, last)), code.stores(first, last));
   };
   return {.kernel_name = "reduce",
-          .text = fmt::format("{}#define ALONG {:d}\n#define KEPT {}\n#define LAST_PHASE {}\n#define STEPS {}\n"
-                              "#define WRITES_ELEMENTS {:d}\n#define ELEMENT_RESULTS {}\n#define ROW_RESULTS {}\n{}{}{}",
-                              code.preamble(kept_rank + reduced_rank, along ? kept_rank : 0), along, kept_rank,
-                              signature.formula.tree().passes, all_steps(code.emitter()),
-                              !code.wanted(0, per_element).empty(), results(0, per_element),
-                              results(per_element, signature.slots.size() - signature.inputs), sub_group_source(sub_groups), source::reduce_params,
-                              source::reduce)};
+          .text = fmt::format(
+              "{}#define ALONG {:d}\n#define KEPT {}\n#define LAST_PHASE {}\n#define STEPS {}\n"
+              "#define WRITES_ELEMENTS {:d}\n#define ELEMENT_RESULTS {}\n#define ROW_RESULTS {}\n{}{}{}",
+              code.preamble(kept_rank + reduced_rank, along ? kept_rank : 0), along, kept_rank,
+              signature.formula.tree().passes, all_steps(code.emitter()), !code.wanted(0, per_element).empty(),
+              results(0, per_element), results(per_element, signature.slots.size() - signature.inputs),
+              sub_group_source(sub_groups), source::reduce_params, source::reduce)};
 }
 
 }  // namespace paddle_opencl::compute

@@ -5,7 +5,9 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define UNIT_KERNEL KERNEL
-#define ITEM_COLUMNS 1
+#define UNIT_NUMBER __builtin_amdgcn_readfirstlane((int)get_local_id(0) >> 5)
+#define COLUMN_SHARERS 2
+#define SHARER_PITCH 16
 #define MY_LINE_OF_16 (UNIT_LANE & 15)
 #define MY_HALF (UNIT_LANE >> 4)
 

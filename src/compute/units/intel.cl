@@ -3,7 +3,9 @@
 
 // The annotation doubles a thread's registers, to 256.
 #define UNIT_KERNEL __attribute__((intel_reqd_sub_group_size(UNIT_LANES), annotate("num-thread-per-eu 4"))) KERNEL
-#define ITEM_COLUMNS 1
+#define UNIT_NUMBER ((int)get_sub_group_id())
+#define COLUMN_SHARERS 1
+#define SHARER_PITCH 1
 
 #if UNIT_LANES == 8
 typedef int8 Left;

@@ -3,7 +3,9 @@
 // Right does.
 
 #define UNIT_KERNEL KERNEL
-#define ITEM_COLUMNS 2
+#define UNIT_NUMBER ((int)get_local_id(0) >> 5)
+#define COLUMN_SHARERS 4
+#define SHARER_PITCH 1
 #define LOCAL_ADDRESS(p) ((uint)(size_t)(p))
 
 typedef uint4 Left;
@@ -16,7 +18,8 @@ INLINE int term_of_word(int word) { return row_of_pair(word); }
 // Each work-item names one row of the square that starts at this line and term.
 INLINE uint4 load_squares(local const ushort* corner, SLAB_PARAMETERS, int line, int term) {
   const int in_square = UNIT_LANE & 7;
-  local const ushort* row = corner + slab_place(lines, terms, along_k, line + along_k * in_square, term + !along_k * in_square);
+  local const ushort* row =
+      corner + slab_place(lines, terms, along_k, line + along_k * in_square, term + !along_k * in_square);
   uint a, b, c, d;
   if (along_k) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3},[%4];"

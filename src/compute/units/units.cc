@@ -1,4 +1,5 @@
 #include "compute/units/units.h"
+
 #include "compute/units/amd.cl.h"
 #include "compute/units/intel.cl.h"
 #include "compute/units/nvidia.cl.h"
@@ -16,19 +17,27 @@ struct Family {
 
 // In the order of MatrixUnits, after kNone.
 constexpr auto kFamilies = std::to_array<Family>({
-    {&source::intel, {.lanes = 8, .rows = 8, .columns = 8, .right_words = 8, .panel = 16}},
-    {&source::intel, {.lanes = 16, .rows = 8, .columns = 16, .right_words = 8, .panel = 16}},
-    {&source::amd, {.lanes = 32, .rows = 16, .columns = 16, .right_words = 8, .panel = 8}},
-    {&source::amd, {.lanes = 32, .rows = 16, .columns = 16, .right_words = 4, .panel = 8}},
+    {&source::intel, {.lanes = 8, .rows = 8, .columns = 8, .item_columns = 1, .right_words = 8, .panel = 16}},
+    {&source::intel, {.lanes = 16, .rows = 8, .columns = 16, .item_columns = 1, .right_words = 8, .panel = 16}},
+    {&source::amd, {.lanes = 32, .rows = 16, .columns = 16, .item_columns = 1, .right_words = 8, .panel = 8}},
+    {&source::amd, {.lanes = 32, .rows = 16, .columns = 16, .item_columns = 1, .right_words = 4, .panel = 8}},
     {&source::nvidia,
-     {.lanes = 32, .rows = 16, .columns = 16, .right_words = 4, .panel = 8, .transposes = true, .copies_ahead = true}},
+     {.lanes = 32,
+      .rows = 16,
+      .columns = 16,
+      .item_columns = 2,
+      .right_words = 4,
+      .panel = 8,
+      .transposes = true,
+      .copies_ahead = true}},
 });
 
 const Family& family_of(MatrixUnits units) { return kFamilies.at(static_cast<size_t>(units) - 1); }
 
 Source check_of(MatrixUnits units, DType dtype) {
-  return {.kernel_name = "check_matrix_units",
-          .text = fmt::format("{}{}{}", prelude({.group = kCheckGroup}), units_source(units, dtype), source::units_check)};
+  return {
+      .kernel_name = "check_matrix_units",
+      .text = fmt::format("{}{}{}", prelude({.group = kCheckGroup}), units_source(units, dtype), source::units_check)};
 }
 
 }  // namespace

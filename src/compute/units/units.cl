@@ -4,10 +4,12 @@
 //
 // The host defines the sizes (see UnitShape) and BFLOAT16. A family's file follows this one, and supplies:
 //   UNIT_KERNEL                    in place of KERNEL
+//   UNIT_NUMBER                    the sub-group's, in its work-group
 //   load_left, load_right          a fragment from a slab, at a line and a term that are multiples of its sizes
 //   multiply_fragments
-//   row_of_pair, column_of_pair    where a work-item's sums 2p and 2p + 1 lie: in one column, and in neighbouring rows
-//   ITEM_COLUMNS                   how many columns those pairs take turns in
+//   row_of_pair, column_of_pair    where a work-item's sums 2p and 2p + 1 lie: in one column, and in neighbouring rows.
+//                                  Its pairs take turns in `item_columns` columns
+//   COLUMN_SHARERS, SHARER_PITCH   how many work-items have sums of one column, and how far apart they stand
 //   rounded_pair                   two floats as 16-bit ones
 //   right_of_sums                  the Right whose terms are 16 rows of sums, from each work-item's rounded pairs
 //   term_of_word, right_of_words   a Right from each work-item's RIGHT_WORDS pairs of terms, word w being of the line
@@ -17,12 +19,12 @@
 // registers.
 
 #define UNIT_LANE ((int)get_local_id(0) & (UNIT_LANES - 1))
-#define UNIT_NUMBER ((int)((uint)get_local_id(0) / UNIT_LANES))  // the sub-group's, in its work-group
 
 // A slab holds lines of terms in local memory, ALONG_K or, with UNITS_TRANSPOSE, across. Its rows are cut into panels
 // that are PANEL wide, so that a fragment's rows are neighbours. The gaps spread what is staged over the banks.
 #define PANEL_PITCH(rows) ((rows) * (PANEL + !UNITS_TRANSPOSE) + 8)
-#define SLAB_SIZE(lines, terms, along_k) ((along_k) ? (terms) / PANEL * PANEL_PITCH(lines) : (lines) / PANEL * PANEL_PITCH(terms))
+#define SLAB_SIZE(lines, terms, along_k) \
+  ((along_k) ? (terms) / PANEL * PANEL_PITCH(lines) : (lines) / PANEL * PANEL_PITCH(terms))
 
 // A slab's shape, as the three arguments that follow its address.
 #define SLAB_PARAMETERS int lines, int terms, bool along_k

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "compute/core/config.h"
 #include "compute/core/target.h"
 
@@ -10,6 +11,7 @@ namespace paddle_opencl::compute {
 struct UnitShape {
   int lanes;          // work-items in a sub-group
   int rows, columns;  // of a fragment of sums
+  int item_columns;   // in how many of those a work-item has sums
   int right_words;    // registers of a work-item for a Right
   int panel;          // elements of a slab's row that lie together
   bool transposes;    // whether a fragment can be loaded from a slab that does not lie along k

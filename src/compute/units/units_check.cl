@@ -5,7 +5,9 @@
 #define SLAB(along_k) SIDE, SIDE, along_k
 #define ACROSS_K (!UNITS_TRANSPOSE)  // `along_k` of the second layout, if the family has one
 
-INLINE int element(int matrix, int line, int term) { return (line * (5 + matrix) + term * 3 + line * term + matrix) % 7 - 3; }
+INLINE int element(int matrix, int line, int term) {
+  return (line * (5 + matrix) + term * 3 + line * term + matrix) % 7 - 3;
+}
 
 INLINE uint word(int matrix, int line, int term) {
   return rounded_pair((float2)(element(matrix, line, term), element(matrix, line, term + 1)));

@@ -2,10 +2,10 @@
 
 #include <bit>
 
+#include "compute/core/sub_group.h"
 #include "compute/gemm/gpu/cost.h"
 #include "compute/gemm/gpu/few_rows.cl.h"
 #include "compute/gemm/gpu/geometry.h"
-#include "compute/core/sub_group.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
@@ -50,10 +50,11 @@ struct Variant {
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   Source source() const {
-    return {
-        .kernel_name = "few_rows",
-        .text = fmt::format("{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}{}",
-                            preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned, sub_group_source(sub_groups), source::few_rows)};
+    return {.kernel_name = "few_rows",
+            .text = fmt::format(
+                "{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}{}",
+                preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned, sub_group_source(sub_groups),
+                source::few_rows)};
   }
 };
 
@@ -80,7 +81,8 @@ Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*ti
 Variant variant_of(const Target& target, const Problem& problem, const Plan& plan) {
   const Capabilities& device = target.capabilities();
   const Form form = form_of(device, problem);
-  Variant variant{.preamble = Preamble(device, problem, plan, form.group), .form = form, .sub_groups = usable_sub_groups(target)};
+  Variant variant{
+      .preamble = Preamble(device, problem, plan, form.group), .form = form, .sub_groups = usable_sub_groups(target)};
   variant.preamble.config.width = form.width;
   return variant;
 }

@@ -8,10 +8,12 @@
 #define MY_X (ITEM / 32 % (ITEMS_ACROSS / 8) * 8 + ITEM % 8)
 
 // A slab has a row for each term. A spare vector after each spreads a column over the banks.
-#define STAGED_WIDTH 4
 #define SLAB_A (TILE_K * (TILE_M + 4))
 #define SLAB_B (TILE_K * (TILE_N + 4))
 #define PRODUCT_KERNEL KERNEL
+typedef BITS FetchedLane;
+typedef VEC(BITS) FetchedVector;
+typedef VEC(uchar) FetchedBytes;
 typedef S Staged;
 typedef T StagedVector;
 

@@ -29,10 +29,12 @@
 #else
 #define ELEMENT BITS
 #endif
-#if WIDTH > 1
-typedef JOIN(ELEMENT, WIDTH) OWN(Piece);
-#else
+#if WIDTH == 1
 typedef ELEMENT OWN(Piece);
+#elif SCALED
+typedef FetchedBytes OWN(Piece);
+#else
+typedef FetchedVector OWN(Piece);
 #endif
 
 // What is the same for every slab is worked out once, as Mesa moves nothing out of a loop. But registers are scarce on
@@ -111,10 +113,10 @@ INLINE void OWN(stage)(const OWN(Loader) * loader, local char* slabs) {
   StagedVector pieces[FETCHES];
   UNROLL for (int f = 0; f < FETCHES; ++f) {
 #if SCALED
-    pieces[f] = scaled_weights((JOIN(uchar, STAGED_WIDTH))(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2, decode_scale((VEC(BITS_scale))(loader->scale[f])).s0);
+    pieces[f] = scaled_weights((FetchedBytes)(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2, decode_scale((VEC(BITS_scale))(loader->scale[f])).s0);
 #else
     const int kept = PADDED ? (int)(loader->inside[f / 4] << (24 - f % 4 * 8)) >> 24 : -1;
-    pieces[f] = to_staged((JOIN(BITS, STAGED_WIDTH))(loader->next[f] & (BITS)kept));
+    pieces[f] = to_staged((FetchedVector)(loader->next[f] & (FetchedLane)kept));
 #endif
   }
   stage_pieces((local Staged*)(slabs + loader->staged), LINES, ALONG_K, WIDTH, FETCHES, pieces);

@@ -15,17 +15,21 @@
 #define SHAPE_B TILE_N, TILE_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH)
 #define SLAB_A SLAB_SIZE(TILE_M, TILE_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH))
 #define SLAB_B SLAB_SIZE(TILE_N, TILE_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH))
-#define STAGED_WIDTH 8
 #define PRODUCT_KERNEL UNIT_KERNEL
-typedef ushort Staged;
-typedef ushort8 StagedVector;
 
-INLINE ushort8 to_staged(ushort8 bits) { return bits; }
+// Eight elements travel as whole words. Intel's compiler would wait for a load to take it apart.
+typedef uint FetchedLane;
+typedef uint4 FetchedVector;
+typedef uint2 FetchedBytes;
+typedef ushort Staged;
+typedef uint4 StagedVector;
+
+INLINE uint4 to_staged(uint4 words) { return words; }
 
 #if QUANTIZED
-INLINE ushort8 scaled_weights(uchar8 bytes, bool odd_column, S scale) {
-  const T low = unpack(bytes.lo, odd_column) * scale, high = unpack(bytes.hi, odd_column) * scale;
-  return as_ushort8((uint4)(rounded_pair(low.lo), rounded_pair(low.hi), rounded_pair(high.lo), rounded_pair(high.hi)));
+INLINE uint4 scaled_weights(uint2 bytes, bool odd_column, S scale) {
+  const T low = unpack(as_uchar4(bytes.s0), odd_column) * scale, high = unpack(as_uchar4(bytes.s1), odd_column) * scale;
+  return (uint4)(rounded_pair(low.lo), rounded_pair(low.hi), rounded_pair(high.lo), rounded_pair(high.hi));
 }
 #endif
 
@@ -34,18 +38,18 @@ INLINE uint position(int lines, bool along_k, int width, uint line, uint term) {
 }
 
 // Of `width` elements each, from neighbouring lines if they lie along k, and else from neighbouring terms.
-INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, int count, const ushort8* pieces) {
+INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, int count, const uint4* pieces) {
   UNROLL for (int f = 0; f < count; ++f) {
     local ushort* place = to + position(lines, along_k, width, along_k ? f : 0, along_k ? 0 : f);
-    const ushort8* p = pieces + f;
+    const uint4* p = pieces + f;
     if (width > 1 && (along_k || UNITS_TRANSPOSE)) {
-      *(local ushort8*)place = *p;
+      *(local uint4*)place = *p;
     } else if (width > 1 && count > 1) {
-      if (f % 2 == 0) stage_transposed(place, as_uint4(p[0]), as_uint4(p[1]));
+      if (f % 2 == 0) stage_transposed(place, p[0], p[1]);
     } else if (width > 1) {
-      UNROLL for (int l = 0; l < 8; ++l) place[l * PANEL] = (*p)[l];
+      UNROLL for (int l = 0; l < 8; ++l) place[l * PANEL] = (*p)[l / 2] >> l % 2 * 16;
     } else if (!along_k && count >= 8) {
-      if (f % 8 == 0) *(local ushort8*)place = (ushort8)(p[0].s0, p[1].s0, p[2].s0, p[3].s0, p[4].s0, p[5].s0, p[6].s0, p[7].s0);
+      if (f % 8 == 0) *(local uint4*)place = ((uint4)(p[0].s0, p[2].s0, p[4].s0, p[6].s0) & 0xffff) | (uint4)(p[1].s0, p[3].s0, p[5].s0, p[7].s0) << 16;
     } else {
       *place = p->s0;
     }

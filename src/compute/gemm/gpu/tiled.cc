@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "compute/core/program.h"
 #include "compute/gemm/gpu/cost.h"
 #include "compute/gemm/gpu/fma.cl.h"
 #include "compute/gemm/gpu/geometry.h"
@@ -12,7 +13,6 @@
 #include "compute/gemm/gpu/tiled.cl.h"
 #include "compute/gemm/gpu/work_tile.cl.h"
 #include "compute/units/units.h"
-#include "compute/core/program.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
@@ -109,7 +109,8 @@ Pipeline pipeline_for(const Capabilities& device, const Problem& problem, const 
   if (pipeline.copies_ahead) {
     // The tables reach one chunk ahead.
     const int64_t room = device.local_memory - table_bytes(tile, small_indices ? 4 : 8) - kReservedBytes;
-    pipeline.stages = static_cast<int>(std::clamp<int64_t>(room / pipeline.slab_bytes(tile, DType::kFloat32), 2, kChunk / tile.k + 1));
+    pipeline.stages = static_cast<int>(
+        std::clamp<int64_t>(room / pipeline.slab_bytes(tile, DType::kFloat32), 2, kChunk / tile.k + 1));
   }
   return pipeline;
 }
@@ -136,22 +137,23 @@ struct Variant {
   Source source() const {
     const auto& [a, b] = pipeline.loaders;
     const std::string name = a.padded || b.padded ? "convolution" : "gemm";
-    const std::string macros = definitions(std::to_array<Macro>({{"TILE_M", tile.m},
-                                            {"TILE_N", tile.n},
-                                            {"TILE_K", tile.k},
-                                            {"ITEM_M", tile.item_m},
-                                            {"ITEM_N", tile.item_n},
-                                            {"STAGES", pipeline.stages},
-                                            {"COPIES_AHEAD", pipeline.copies_ahead},
-                                            {"STRIP", pipeline.strip_rows(tile, preamble.config.math)},
-                                            {"A_ALONG_K", a.along_k},
-                                            {"B_ALONG_K", b.along_k},
-                                            {"A_WIDTH", a.width},
-                                            {"B_WIDTH", b.width},
-                                            {"A_PADDED", a.padded},
-                                            {"TABULATED", tabulated},
-                                            {"PHASED", phased},
-                                            {"CHUNK", kChunk}}));
+    const std::string macros =
+        definitions(std::to_array<Macro>({{"TILE_M", tile.m},
+                                          {"TILE_N", tile.n},
+                                          {"TILE_K", tile.k},
+                                          {"ITEM_M", tile.item_m},
+                                          {"ITEM_N", tile.item_n},
+                                          {"STAGES", pipeline.stages},
+                                          {"COPIES_AHEAD", pipeline.copies_ahead},
+                                          {"STRIP", pipeline.strip_rows(tile, preamble.config.math)},
+                                          {"A_ALONG_K", a.along_k},
+                                          {"B_ALONG_K", b.along_k},
+                                          {"A_WIDTH", a.width},
+                                          {"B_WIDTH", b.width},
+                                          {"A_PADDED", a.padded},
+                                          {"TABULATED", tabulated},
+                                          {"PHASED", phased},
+                                          {"CHUNK", kChunk}}));
     return {.kernel_name = name,
             .text = fmt::format("{}#define NAME {}\n{}{}{}{}{}{}{}", preamble.source(), name, macros, source::work_tile,
                                 phased ? source::phases : "", multiplier_source(), loader_source(kA), loader_source(kB),
@@ -162,7 +164,8 @@ struct Variant {
 // Whether its registers hold a work-item's sums and what it fetches.
 bool fits_registers(const Capabilities& device, const Problem& problem, const Tile& tile, const Pipeline& pipeline) {
   const int sums = tile.item_m * tile.item_n;
-  const int fetches = (tile.m / pipeline.loaders[kA].width + tile.n / pipeline.loaders[kB].width) * tile.k / tile.group();
+  const int fetches =
+      (tile.m / pipeline.loaders[kA].width + tile.n / pipeline.loaders[kB].width) * tile.k / tile.group();
   if (pipeline.units != MatrixUnits::kNone) return sums <= 64 || fetches <= kMostUnitsFetches;
   // A sum of eight bytes takes two registers.
   const int64_t longest = size_of(math_type(problem.a.dtype)) == 8 ? 4 : device.tuning.gemm_results;
@@ -178,8 +181,8 @@ GroupWork work_of(const Tile& tile, const Pipeline& pipeline) {
   };
   // For each term, a work-item reads a line of each slab and multiplies them.
   const int sums = tile.item_m * tile.item_n;
-  const double multiplying =
-      tile.group() * (sums / (on_units ? kUnitsSpeedup : 1) + kLocalReadCost * (tile.item_m + tile.item_n) / (saving * saving));
+  const double multiplying = tile.group() * (sums / (on_units ? kUnitsSpeedup : 1) +
+                                             kLocalReadCost * (tile.item_m + tile.item_n) / (saving * saving));
   const double waiting = on_units ? kUnitsWait / (pipeline.stages - 1) : 0;
   return {.items = tile.group() * std::sqrt(sums / 16.0),
           .fixed = tile.group() * kStartCost + tile.m * tile.n * kStoreCost,
@@ -198,12 +201,13 @@ Plans plan_tiles(const Capabilities& device, const Problem& problem, const Tile&
   const int64_t least = problem.k.count / std::max(kLongSum, 16 * std::min(problem.m.count, problem.n.count));
   const bool small_indices = has_small_indices(device, problem, least + 1);
   const Pipeline pipeline = pipeline_for(device, problem, tile, units_of<kUnits>(device), small_indices);
-  const int64_t local_bytes =
-      pipeline.stages * pipeline.slab_bytes(tile, math_type(problem.c.dtype)) + table_bytes(tile, small_indices ? 4 : 8);
+  const int64_t local_bytes = pipeline.stages * pipeline.slab_bytes(tile, math_type(problem.c.dtype)) +
+                              table_bytes(tile, small_indices ? 4 : 8);
   if (local_bytes > device.local_memory || !fits_registers(device, problem, tile, pipeline)) return {};
   // Slabs of one fragment serve only to have more stages.
   if (kUnits && tile.k == 16 && pipeline.stages == 2) return {};
-  return with_splits(device, problem, {.tile = tile, .share_m = tile.m, .share_n = tile.n}, work_of(tile, pipeline), least, tile.k);
+  return with_splits(device, problem, {.tile = tile, .share_m = tile.m, .share_n = tile.n}, work_of(tile, pipeline),
+                     least, tile.k);
 }
 
 template <bool kUnits>

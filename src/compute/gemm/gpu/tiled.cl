@@ -1,8 +1,9 @@
-// A work-group computes a TILE_M x TILE_N part of c. Slabs of a and b pass through STAGES of local memory: the loaders fetch the
-// next ones while the multiplier works on these. The sums leave through the same memory, in strips of rows.
+// A work-group computes a TILE_M x TILE_N part of c. Slabs of a and b pass through STAGES of local memory: the loaders
+// fetch the next ones while the multiplier works on these. The sums leave through the same memory, in strips of rows.
 
 #define SLAB_BYTES ((SLAB_A + SLAB_B) * (int)sizeof(Staged))
-#define SLABS_AT(k) ((local char*)memory + (STAGES == 2 ? (k) & TILE_K ? SLAB_BYTES : 0 : (uint)(k) / TILE_K % STAGES * SLAB_BYTES))
+#define SLABS_AT(k) \
+  ((local char*)memory + (STAGES == 2 ? (k) & TILE_K ? SLAB_BYTES : 0 : (uint)(k) / TILE_K % STAGES * SLAB_BYTES))
 #define AHEAD ((STAGES - 1) * TILE_K)  // terms between those that are multiplied and those that are fetched
 #define STRIP_PITCH (TILE_N / 4 + 1)
 

@@ -1,0 +1,103 @@
+// The output of a few queries, as in decoding text. It takes as long as reading the keys and values does, so those go
+// straight into registers, once for all TILE rows. A team of neighbouring work-items shares the features of W keys from
+// each block, and keeps its own online softmax. The teams meet at the end.
+
+#define TEAMS (BLOCK / W)
+#define TEAM (GROUP / TEAMS)
+#define MEMBER (ITEM % TEAM)
+#define MY_TEAM (ITEM / TEAM)
+#define ROW_VECTORS (SLICE / W)
+#define MY_VECTORS (ROW_VECTORS / TEAM)
+#define EACH_ROW(r) UNROLL for (int r = 0; r < TILE; ++r)
+#define EACH_OWN_VECTOR(f) UNROLL for (int f = 0; f < MY_VECTORS; ++f)
+
+#define EACH_OF_1(f) f(0)
+#define FOLD_2(how, x) how((x).s0, (x).s1)
+#define FOLD_4(how, x) FOLD_2(how, how((x).lo, (x).hi))
+#define FOLD_8(how, x) FOLD_4(how, how((x).lo, (x).hi))
+#define FOLD_16(how, x) FOLD_8(how, how((x).lo, (x).hi))
+#define HIGHER(a, b) ((a) > (b) ? (a) : (b))  // a NaN reaches the sums by itself
+INLINE S total_of(T x) { return JOIN(FOLD_, W)(COMBINE_SUM, x); }
+INLINE S highest_of(T x) { return JOIN(FOLD_, W)(HIGHER, x); }
+
+INLINE T read_passing(const Work* work, int side, int key, int vector) {
+  return read_row(work->passing_start[side], &work->passing[side], key, (vector * TEAM + MEMBER) * W);
+}
+
+// Turns the members' parts of one row's dot products, with the keys from `key` in their lanes, into weights.
+INLINE void weigh(T* parts, S* top, S* total, T sums[MY_VECTORS], SHARED T* exchange, const Work* work,
+                  const AttentionParams* p, int row, int key, S scale) {
+  T scores = *parts;
+  JOIN_TEAM(S, SUM, scores, TEAM, 1, exchange)
+  scores *= scale;
+  if (MASKED && key < work->span.keys) {
+    const Index step = p->mask.last, start = matrix_offset(&p->mask, &work->owned[KEY_SIDE], false, row);
+    scores += load_side(work->masks + (start + key * step), step, lanes_for(work->span.keys - key));
+  }
+  scores = where(mask(key + LANES(int) < end_of_keys(&work->span, p, row + 1)), scores, -INFINITY);
+  const S highest = HIGHER(highest_of(scores), *top), decay = share_of_part(*top, highest);
+  *parts = exp(scores - (highest == -INFINITY ? 0 : highest));
+  *total = *total * decay + total_of(*parts);
+  *top = highest;
+  EACH_OWN_VECTOR(f) sums[f] *= decay;
+}
+
+KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
+  SHARED T queries[TILE * ROW_VECTORS], exchange[TILE * TEAMS * ROW_VECTORS];
+  SHARED S tops[TILE * TEAMS], totals[TILE * TEAMS];
+  FIND_WORK;
+  ROLLED for (int i = ITEM; i < TILE * ROW_VECTORS; i += GROUP) {
+    queries[i] = read_row(work.owned_start[KEY_SIDE], &work.owned[KEY_SIDE], i / ROW_VECTORS, i % ROW_VECTORS * W);
+  }
+  WAIT_FOR_GROUP();
+  S top[TILE], total[TILE];
+  T sums[TILE * MY_VECTORS];
+  EACH_ROW (r) {
+    top[r] = -INFINITY, total[r] = 0;
+    EACH_OWN_VECTOR (f) sums[r * MY_VECTORS + f] = 0;
+  }
+
+  for (int block = work.start; block < work.end; block = next_visible(&work, &p, block + BLOCK)) {
+    const int key = block + MY_TEAM * W;
+    T scores[TILE];
+    UNROLL_ON_GPU for (int l = 0; l < W; ++l) {
+      T dots[TILE];
+      EACH_ROW (r) dots[r] = 0;
+      EACH_OWN_VECTOR (f) {
+        const T features = read_passing(&work, KEY_SIDE, key + l, f);
+        EACH_ROW (r) dots[r] += queries[r * ROW_VECTORS + f * TEAM + MEMBER] * features;
+      }
+      EACH_ROW (r) LANE_OF(S, scores[r], l) = total_of(dots[r]);
+    }
+    // Mesa unrolls no loop with so long a body.
+#define WEIGH_ROW(r) weigh(scores + r, top + r, total + r, sums + r * MY_VECTORS, exchange, &work, &p, r, key, scale)
+    JOIN(EACH_OF_, TILE)(WEIGH_ROW);
+    UNROLL_ON_GPU for (int l = 0; l < W; ++l) {
+      EACH_OWN_VECTOR (f) {
+        const T features = read_passing(&work, VALUE_SIDE, key + l, f);
+        EACH_ROW (r) sums[r * MY_VECTORS + f] += LANE_OF(S, scores[r], l) * features;
+      }
+    }
+  }
+
+  EACH_ROW (r) {
+    EACH_OWN_VECTOR (f) exchange[(r * TEAMS + MY_TEAM) * ROW_VECTORS + f * TEAM + MEMBER] = sums[r * MY_VECTORS + f];
+    if (MEMBER == 0) tops[r * TEAMS + MY_TEAM] = top[r], totals[r * TEAMS + MY_TEAM] = total[r];
+  }
+  WAIT_FOR_GROUP();
+  Rows out;
+  find_result(&out, &work, &p, &p.first_result, VALUE_SIDE);
+  ROLLED for (int i = ITEM; i < out.count * ROW_VECTORS; i += GROUP) {
+    const int r = i / ROW_VECTORS, feature = i % ROW_VECTORS * W;
+    S highest = -INFINITY, all = 0;
+    T sum = 0;
+    ROLLED for (int t = r * TEAMS; t < (r + 1) * TEAMS; ++t) highest = HIGHER(tops[t], highest);
+    ROLLED for (int t = r * TEAMS; t < (r + 1) * TEAMS; ++t) {
+      const S share = share_of_part(tops[t], highest);
+      all += share * totals[t];
+      sum += share * exchange[t * ROW_VECTORS + feature / W];
+    }
+    sum *= finish_query(stats_of(&work, &p, r), p.splits > 1, feature == 0, highest, all);
+    if (feature < out.size) store_out(first_result + out.start + (row_offset(&out, r) + feature), 1, lanes_for(out.size - feature), sum);
+  }
+}

@@ -1,0 +1,85 @@
+// What a query sees, and dropout.
+
+// Of the owned rows in a work-item's lanes.
+typedef struct {
+  VEC(int) limits[VECTORS];  // a query sees the keys below its limit, so a key is seen by the queries from its limit on
+  Index mask_offsets[VECTORS * W];
+} Lanes;
+
+INLINE void find_lanes(Lanes* lanes, const Work* work, const AttentionParams* p) {
+  EACH_LANE(v, l) {
+    const int row = work->first + MY_OWNED(v, l);
+    LANE_OF(int, lanes->limits[v], l) =
+        OWNS_KEYS ? first_to_see(&work->span, p, row) : end_of_keys(&work->span, p, row + 1);
+    if (MASKED) lanes->mask_offsets[v * W + l] = matrix_offset(&p->mask, &work->owned[KEY_SIDE], OWNS_KEYS, row);
+  }
+}
+
+// Whether the diagonal or the end of the passing rows runs through this block of the tile.
+INLINE bool is_cut(const Work* work, const AttentionParams* p, int block) {
+  if (!OWNS_KEYS) return block + BLOCK > end_of_keys(&work->span, p, work->first + 1);
+  return block + BLOCK > work->passing[KEY_SIDE].count || block < first_to_see(&work->span, p, work->first + TILE - 1);
+}
+
+INLINE void scale_and_shift(Line scores, const Lanes* lanes, const Work* work, const AttentionParams* p, int row,
+                            S scale) {
+  const Index even = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row);
+  const Index odd = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row + LANES_PASS);
+#define MASK_LANE(l) work->masks[(l % 2 ? odd : even) + lanes->mask_offsets[v * W + l]]
+  EACH_VECTOR(v) scores[v] = scores[v] * scale + decode_side(LANEWISE(BITS_side, MASK_LANE));
+}
+
+// Makes scores of a block's dot products.
+INLINE void scale_and_mask(Line scores[MY_ROWS], const Lanes* lanes, const Work* work, const AttentionParams* p,
+                           int block, S scale) {
+  UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
+    if (MASKED)
+      scale_and_shift(scores[i], lanes, work, p, block + MY_PASSING(i), scale);
+    else
+      EACH_VECTOR(v) scores[i][v] *= scale;
+  }
+  if (!is_cut(work, p, block)) return;
+  UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
+    const VEC(int) rows = block + MY_PASSING(i) + LANES_PASS * LANES(int);
+    EACH_VECTOR(v) {
+      const VEC(int) seen =
+          OWNS_KEYS ? (rows >= lanes->limits[v]) & (rows < work->passing[KEY_SIDE].count) : rows < lanes->limits[v];
+      scores[i][v] = where(mask(seen), scores[i][v], -INFINITY);
+    }
+  }
+}
+
+// The number of a row's first random draw.
+INLINE long draw_offset(const AttentionParams* p, const Span* span, bool keys, int row) {
+  return keys ? row : ((span->batch * p->heads + span->head) * p->group * p->queries + row) * p->keys;
+}
+
+// Bit i of a lane tells whether dropout keeps that weight of Line i. A block's are drawn first, while few registers
+// are in use.
+typedef VEC(uint) Kept[VECTORS];
+
+INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, global const ulong* random_state,
+                      int block, S dropout) {
+  EACH_VECTOR(v) kept[v] = 0;
+  ROLLED for (int i = 0; i < ROLLED_COUNT(DROPOUT * MY_ROWS); ++i) {
+    EACH_VECTOR (v) {
+      const long first = draw_offset(p, &work->span, OWNS_KEYS, work->first + MY_OWNED(v, 0)) + draw_offset(p, &work->span, !OWNS_KEYS, block + MY_PASSING(i));
+      const VEC(long) elements = first + LANES(long) * (LANES_PASS == OWNS_KEYS ? p->keys : 1);
+      const T draw = random_uniform(random_state[p->random_state], random_state[p->random_state + 1], AS(ulong, elements));
+      kept[v] |= CONVERT(int, draw >= dropout) != 0 ? (VEC(uint))(1u << i) : (VEC(uint))(0);
+    }
+  }
+}
+
+#define IS_KEPT(kept, i) mask((kept & 1u << (i)) != 0)
+
+INLINE T after_dropout(T weight, VEC(uint) kept, int i, S dropout) {
+  return DROPOUT ? weight * where(IS_KEPT(kept, i), 1 / (1 - dropout), 0) : weight;
+}
+
+// Of a score, from that of its weight after dropout.
+INLINE T score_gradient(T dweight, T weight, T dot, VEC(uint) kept, int i, S dropout) {
+  // Intel's CPU compiler gets after_dropout() wrong here.
+  if (DROPOUT) dweight = where(IS_KEPT(kept, i), dweight * (1 / (1 - dropout)), 0);
+  return weighted(dweight - dot, weight);
+}
