@@ -22,12 +22,30 @@ class Convolution(NamedTuple):
         return {"stride": self.stride, "padding": (self.filter[-1] - 1) // 2, "groups": self.groups}
 
 
+class Attention(NamedTuple):
+    """With 16 heads, and causal unless there is one query."""
+
+    batch: int
+    queries: int
+    keys: int
+    size: int
+    dtype: str
+    backward: bool = False
+
+    def shapes(self, shrink: int) -> list[list[int]]:
+        """Of q, k and v, as [batch, positions, heads, features]."""
+        return [shrunk((self.batch, length, 16, self.size), shrink) for length in (self.queries, self.keys, self.keys)]
+
+
 PRODUCTS: dict[str, tuple[Shape, Shape]] = {
     "gemm/4096": ((4096, 4096), (4096, 4096)),
     "gemm/4096x768x3072": ((4096, 768), (768, 3072)),
     "gemm/1000": ((1000, 1000), (1000, 1000)),
     "gemm/16x4096x4096": ((16, 4096), (4096, 4096)),
     "gemm/batched_128x64x128": ((384, 128, 64), (384, 64, 128)),
+    "gemm/4096_float16": ((4096, 4096), (4096, 4096)),
+    "gemm/4096_bfloat16": ((4096, 4096), (4096, 4096)),
+    "gemm/1x4096x14336_float16": ((1, 4096), (4096, 14336)),
 }
 CONVOLUTIONS = {
     "conv/7x7_stem": Convolution((32, 3, 224, 224), (64, 3, 7, 7), stride=2),
@@ -44,12 +62,30 @@ CONVOLUTIONS = {
     "conv/transposed": Convolution((32, 128, 32, 32), (128, 64, 4, 4), stride=2, transposed=True),
     "conv/3d": Convolution((4, 32, 32, 32, 32), (32, 32, 3, 3, 3)),
 }
-MODELS = {"resnet50_train": (32, 3, 224, 224), "bert_train": (32, 128), "resnet50_infer_32": (32, 3, 224, 224)}
+ATTENTION = {
+    "attention/4096": Attention(2, 4096, 4096, 64, "float32"),
+    "attention/1024+": Attention(8, 1024, 1024, 64, "float32", backward=True),
+    "attention/4096_float16": Attention(2, 4096, 4096, 64, "float16"),
+    "attention/1024_float16+": Attention(8, 1024, 1024, 64, "float16", backward=True),
+    "attention/one_query": Attention(1, 1, 4096, 128, "float16"),
+}
+MODELS: dict[str, Shape] = {
+    **dict.fromkeys(["resnet50_train", "resnet50_train_amp", "resnet50_infer_32"], (32, 3, 224, 224)),
+    **dict.fromkeys(["bert_train", "bert_train_amp"], (32, 128)),
+}
 
 # PyTorch's time over ours. The convolutions have one target together, for their geometric mean.
-TARGETS = dict.fromkeys(PRODUCTS, 0.85) | {"resnet50_train": 0.8, "bert_train": 0.8, "resnet50_infer_32": 1.0}
+TARGETS = {
+    **dict.fromkeys(PRODUCTS, 0.85),
+    **dict.fromkeys(["gemm/4096_float16", "gemm/4096_bfloat16"], 0.45),  # OpenCL cannot use NVIDIA's wgmma
+    **{name: 0.8 if form.dtype == "float32" else 0.5 for name, form in ATTENTION.items()},
+    **dict.fromkeys(["gemm/1x4096x14336_float16", "attention/one_query"], 0.9),
+    **dict.fromkeys(["resnet50_train", "bert_train"], 0.8),
+    **dict.fromkeys(["resnet50_train_amp", "bert_train_amp"], 0.7),
+    "resnet50_infer_32": 1.0,
+}
 CONVOLUTIONS_TARGET = 0.8
-NAMES = [*PRODUCTS, *CONVOLUTIONS, *MODELS]
+NAMES = [*PRODUCTS, *CONVOLUTIONS, *ATTENTION, *MODELS]
 
 
 def shrunk(shape: Shape, shrink: int) -> list[int]:
@@ -60,3 +96,8 @@ def operands(name: str, shrink: int) -> list[list[int]]:
     """The shapes of a product's."""
     a, b = PRODUCTS[name]
     return [shrunk(a, shrink), shrunk(b, shrink if len(b) > 2 else 1)]
+
+
+def dtype_of(name: str) -> str:
+    """A product's."""
+    return name.rpartition("_")[2] if name.endswith("float16") else "float32"

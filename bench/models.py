@@ -4,7 +4,9 @@ model's; speed does not depend on them."""
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -64,14 +66,18 @@ def training(
     labels: paddle.Tensor,
     optimizer: paddle.optimizer.Optimizer,
     keep_gradients: bool = True,
+    mixed: bool = False,
 ) -> Job:
     """Two steps, and the last one's loss. Gradients are zeroed as is Paddle's default, or freed as is PyTorch's."""
+    scaler = paddle.amp.GradScaler(mixed)
 
     def job() -> object:
         for _ in range(2):
-            loss = nn.functional.cross_entropy(scores(), labels)
-            loss.backward()
-            optimizer.step()
+            with paddle.amp.auto_cast() if mixed else nullcontext():
+                loss = nn.functional.cross_entropy(scores(), labels)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
             optimizer.clear_grad(keep_gradients)
         return loss.item()
 
@@ -84,19 +90,21 @@ def vision_training(make_model: Callable[[], nn.Layer], batch: int = 8, side: in
     return training(lambda: model(images), paddle.randint(0, 1000, [batch]), optimizer)
 
 
-def resnet50_training(batch: int = 32, side: int = 224) -> Job:
+def resnet50_training(batch: int = 32, side: int = 224, mixed: bool = False) -> Job:
     model, images = models.resnet50(), paddle.uniform([batch, 3, side, side])
     optimizer = paddle.optimizer.Momentum(1e-5, parameters=model.parameters())
-    return training(lambda: model(images), paddle.randint(0, 1000, [batch]), optimizer, keep_gradients=False)
+    return training(
+        lambda: model(images), paddle.randint(0, 1000, [batch]), optimizer, keep_gradients=False, mixed=mixed
+    )
 
 
-def bert_training(batch: int = 32, length: int = 128, dropout: float = 0.1) -> Job:
+def bert_training(batch: int = 32, length: int = 128, dropout: float = 0.1, mixed: bool = False) -> Job:
     """A classifier on BERT-base."""
     layer = nn.TransformerEncoderLayer(768, 12, 3072, dropout, "gelu")
     model = nn.Sequential(nn.Embedding(30522, 768), nn.TransformerEncoder(layer, 12), nn.Linear(768, 4))
     words = paddle.randint(0, 30522, [batch, length])
     optimizer = paddle.optimizer.AdamW(1e-5, parameters=model.parameters())
-    return training(lambda: model(words)[:, 0], words[:, 0] % 4, optimizer, keep_gradients=False)
+    return training(lambda: model(words)[:, 0], words[:, 0] % 4, optimizer, keep_gradients=False, mixed=mixed)
 
 
 def lstm_training() -> Job:
@@ -171,15 +179,29 @@ def convolution(form: gpu_rows.Convolution, shrink: int) -> Job:
     return repeated(lambda: paddle.grad(forward(), inputs, gradient))
 
 
+def attention(form: gpu_rows.Attention, shrink: int) -> Job:
+    import_module("paddle_opencl")  # which sends attention to our kernel
+    inputs = [paddle.randn(shape).astype(form.dtype) for shape in form.shapes(shrink)]
+    for each in inputs:
+        each.stop_gradient = not form.backward
+    forward = partial(nn.functional.scaled_dot_product_attention, *inputs, is_causal=form.queries > 1)
+    gradient = paddle.ones_like(inputs[0])
+    return repeated((lambda: paddle.grad(forward(), inputs, gradient)) if form.backward else forward)
+
+
 def gpu_job(name: str, shrink: int) -> Job:
     if name in gpu_rows.PRODUCTS:
-        return repeated(partial(paddle.matmul, *map(paddle.randn, gpu_rows.operands(name, shrink))))
+        a, b = (paddle.randn(shape).astype(gpu_rows.dtype_of(name)) for shape in gpu_rows.operands(name, shrink))
+        return repeated(partial(paddle.matmul, a, b))
+    if name in gpu_rows.ATTENTION:
+        return attention(gpu_rows.ATTENTION[name], shrink)
     if name in gpu_rows.CONVOLUTIONS:
         return convolution(gpu_rows.CONVOLUTIONS[name], shrink)
     shape = gpu_rows.shrunk(gpu_rows.MODELS[name], shrink)
     if name == "resnet50_infer_32":
         return resnet50_predictor(shape)
-    return (bert_training if name == "bert_train" else resnet50_training)(shape[0], shape[-1])
+    make: Callable[..., Job] = bert_training if name.startswith("bert") else resnet50_training
+    return make(shape[0], shape[-1], mixed=name.endswith("amp"))
 
 
 JOBS: dict[str, Callable[[], Job]] = {

@@ -91,18 +91,40 @@ def convolution(form: gpu_rows.Convolution, shrink: int, device: str) -> Job:
     return repeated(lambda: torch.autograd.grad(forward(), inputs, gradient), device)
 
 
-def training(scores: Callable[[], torch.Tensor], labels: torch.Tensor, optimizer: torch.optim.Optimizer) -> Job:
+def attention(form: gpu_rows.Attention, shrink: int, device: str) -> Job:
+    dtype = getattr(torch, form.dtype)
+    inputs = [
+        torch.randn(shape, dtype=dtype, device=device, requires_grad=form.backward) for shape in form.shapes(shrink)
+    ]
+
+    def forward() -> torch.Tensor:
+        by_head = (each.transpose(1, 2) for each in inputs)
+        return functional.scaled_dot_product_attention(*by_head, is_causal=form.queries > 1)
+
+    gradient = torch.ones_like(forward())
+    return repeated((lambda: torch.autograd.grad(forward(), inputs, gradient)) if form.backward else forward, device)
+
+
+def training(
+    scores: Callable[[], torch.Tensor], labels: torch.Tensor, optimizer: torch.optim.Optimizer, mixed: bool
+) -> Job:
+    device = labels.device.type
+    scaler = torch.amp.GradScaler(device, enabled=mixed)
+
     def job() -> object:
         for _ in range(2):
-            (loss := functional.cross_entropy(scores(), labels)).backward()
-            optimizer.step()
+            with torch.autocast(device, torch.float16, mixed):
+                loss = functional.cross_entropy(scores(), labels)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
             optimizer.zero_grad()
         return loss.item()
 
     return job
 
 
-def resnet50(shape: list[int], trains: bool, device: str) -> Job:
+def resnet50(shape: list[int], trains: bool, mixed: bool, device: str) -> Job:
     """Inference is eager, from and to the host."""
     from torchvision import models
 
@@ -111,24 +133,30 @@ def resnet50(shape: list[int], trains: bool, device: str) -> Job:
     if not trains:
         return lambda: model(images.to(device)).cpu()
     images, labels = images.to(device), torch.randint(0, 1000, shape[:1], device=device)
-    return training(lambda: model(images), labels, torch.optim.SGD(model.parameters(), 1e-5, momentum=0.9))
+    return training(lambda: model(images), labels, torch.optim.SGD(model.parameters(), 1e-5, momentum=0.9), mixed)
 
 
-def bert_training(shape: list[int], device: str) -> Job:
+def bert_training(shape: list[int], mixed: bool, device: str) -> Job:
     layer = nn.TransformerEncoderLayer(768, 12, 3072, 0.1, "gelu", batch_first=True)
     model = nn.Sequential(nn.Embedding(30522, 768), nn.TransformerEncoder(layer, 12), nn.Linear(768, 4)).to(device)
     words = torch.randint(0, 30522, shape, device=device)
-    return training(lambda: model(words)[:, 0], words[:, 0] % 4, torch.optim.AdamW(model.parameters(), 1e-5))
+    return training(lambda: model(words)[:, 0], words[:, 0] % 4, torch.optim.AdamW(model.parameters(), 1e-5), mixed)
 
 
 def gpu_job(name: str, device: str, shrink: int) -> Job:
     if name in gpu_rows.PRODUCTS:
-        a, b = (torch.randn(shape, device=device) for shape in gpu_rows.operands(name, shrink))
+        dtype = getattr(torch, gpu_rows.dtype_of(name))
+        a, b = (torch.randn(shape, dtype=dtype, device=device) for shape in gpu_rows.operands(name, shrink))
         return repeated(lambda: a @ b, device)
+    if name in gpu_rows.ATTENTION:
+        return attention(gpu_rows.ATTENTION[name], shrink, device)
     if name in gpu_rows.CONVOLUTIONS:
         return convolution(gpu_rows.CONVOLUTIONS[name], shrink, device)
     shape = gpu_rows.shrunk(gpu_rows.MODELS[name], shrink)
-    return bert_training(shape, device) if name == "bert_train" else resnet50(shape, name == "resnet50_train", device)
+    mixed = name.endswith("amp")
+    if name.startswith("bert"):
+        return bert_training(shape, mixed, device)
+    return resnet50(shape, "train" in name, mixed, device)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def test_the_report_checks_each_device():
 
 def test_the_selftest_checks_every_engine():
     finished = subprocess.run([sys.executable, "-m", "paddle_opencl", "selftest"], capture_output=True, text=True)
-    assert (finished.returncode, "17 of 17 checks passed" in finished.stdout) == (0, True), finished.stdout
+    assert (finished.returncode, "19 of 19 checks passed" in finished.stdout) == (0, True), finished.stdout
 
 
 def test_without_a_driver(tmp_path):

@@ -106,6 +106,17 @@ def test_each_assembly_gives_its_loop(read, text, expected):
     assert main_loop(read(text)) == expected
 
 
+@pytest.mark.parametrize(
+    ("syntax", "line"),
+    [
+        (assembly.ROCM, "v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]"),
+        (assembly.NVIDIA, "HMMA.16816.F32 R4, R8, R12, R4 ;"),
+    ],
+)
+def test_a_matrix_instruction_is_counted(syntax, line):
+    assert syntax.counts(line) == Counts(1, 1, 0, 1)
+
+
 def graph(**blocks):
     """Each block has 100 instructions, some multiply-adds and successors of one letter."""
     return {name: Block(Counts(100, count), set(successors)) for name, (count, successors) in blocks.items()}
@@ -134,11 +145,14 @@ FLOAT32, FLOAT16 = (Program(f"#define S float\n#define BITS {bits}\n") for bits 
         ("arc-a", "gemm", FLOAT32, {}, None),
         ("arc-a", "gemm", FLOAT32, {"loop": Counts(100, 69)}, "70%"),
         ("arc-a", "gemm", FLOAT32, {"loop": Counts()}, "70%"),
-        ("arc-a", "gemm", FLOAT16, {"loop": Counts(100, 10)}, None),
+        ("iris-xe", "gemm", FLOAT16, {"loop": Counts(100, 10)}, None),
+        ("arc-a", "gemm", FLOAT16, {"loop": Counts(100, 10)}, "matrix instruction"),
+        ("rdna4", "attention_key_grad", FLOAT16, {"loop": Counts(100, 10, 0, 10)}, None),
         ("arc-a", "convolution", FLOAT32, {"loop": Counts(100, 59)}, "60%"),
         ("rdna3", "few_rows", FLOAT16, {"spills": 4}, "spills"),
         ("sm90", "depthwise_filter_grad", FLOAT32, {"spills": 4}, "spills"),
-        ("rdna3", "attention_forward", FLOAT32, {"spills": 4, "loop": Counts(9, 0, 1)}, None),
+        ("rdna3", "attention_forward", FLOAT32, {"spills": 4, "loop": Counts(9, 0, 1)}, "spills in attention"),
+        ("rdna3", "attention_forward", FLOAT32, {"local_memory": 50000}, "40 KiB"),
         ("adreno", "attention_forward", FLOAT32, {"loop": Counts(9, 0, 1)}, "main loop"),
         ("rdna3-rusticl", "map", FLOAT32, {"scratch": 4}, "scratch in map"),
         ("adreno", "pool", FLOAT32, {"work_group": 128}, "fit"),

@@ -46,13 +46,6 @@ def benchmark(name: str) -> None:
         (models.JOBS[name]() if name in models.JOBS else models.gpu_job(name, 1))()
 
 
-def mixed_bert() -> None:
-    """Layers of BERT-base, on 16 sentences of 128 words."""
-    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(768, 12, 3072, activation="gelu"), 2)
-    with paddle.amp.auto_cast():
-        train(encoder, 16, 128, 768)
-
-
 def separable(inputs: int, outputs: int, taps: int, stride: object) -> nn.Layer:
     return nn.Sequential(
         *(nn.Conv2D(inputs, inputs, taps, stride, taps // 2, groups=inputs), nn.BatchNorm2D(inputs), nn.Hardswish()),
@@ -138,11 +131,6 @@ def cached_attention() -> None:
         functional.scaled_dot_product_attention(q, k, k, enable_gqa=True)
 
 
-def mixed_resnet() -> None:
-    with paddle.amp.auto_cast():
-        train(paddle.vision.models.resnet50(), 32, 3, 224, 224)
-
-
 def elementwise() -> None:
     for dtype in "float32", *NARROW:
         x = variable(1024, 1023, dtype=dtype)
@@ -187,8 +175,6 @@ ENGINES = products, convolutions, elementwise, reductions, indexing, windows, ro
 ATTENTION = attention, attention_with_extras, cached_attention
 WORKLOADS: dict[str, Callable[[], None]] = {
     **{name: partial(benchmark, name) for name in BENCHMARKS},
-    "bert_float16": mixed_bert,
-    "resnet50_float16": mixed_resnet,
     **{f"prompt_{weights}": partial(decode, weights, 256) for weights in ("int8", "int4")},
     **{
         f"decode_{weights}_{rows}": partial(decode, weights, rows)

@@ -28,6 +28,15 @@ def attention(query: Any, key: Any, value: Any) -> Any:
     return paddle.einsum("bhqk,bkhd->bqhd", functional.softmax(scores + hidden), value)
 
 
+def causal(*tensors: Any) -> Any:
+    return functional.scaled_dot_product_attention(*tensors, is_causal=True)
+
+
+def in_float16(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Which takes the matrix units, if there are any."""
+    return lambda *tensors: work(*(each.astype("float16") for each in tensors)).astype("float32")
+
+
 def network(x: Any, first: Any, second: Any, third: Any) -> Any:
     x = functional.relu(functional.conv2d(x, first, padding=1))
     return functional.conv2d(functional.conv2d(x, second, padding=1, groups=32), third) + x
@@ -75,12 +84,9 @@ CHECKS = [
     Check("convolution", lambda x, w: functional.conv2d(x, w, padding=1), [IMAGES, (20, 12, 3, 3)]),
     Check("window, depthwise", lambda x, w: functional.conv2d(x, w, padding=1, groups=12), [IMAGES, (12, 1, 3, 3)]),
     Check("window, pooling", lambda x: functional.max_pool2d(x, 3, 2), [IMAGES]),
-    Check(
-        "attention",
-        lambda *tensors: functional.scaled_dot_product_attention(*tensors, is_causal=True),
-        [(2, 150, 3, 32)] * 3,
-        reference=attention,
-    ),
+    Check("attention", causal, [(2, 150, 3, 32)] * 3, reference=attention),
+    Check("gemm, float16", in_float16(paddle.matmul), [(152, 520), (520, 136)], True, 5e-3, paddle.matmul),
+    Check("attention, float16", in_float16(causal), [(2, 150, 3, 32)] * 3, True, 5e-3, attention),
     Check("random", moments, [(2,)], False, 2e-2, lambda x: x),
     Check(
         "predictor", predicted, [(1, 32, 40, 40), (32, 32, 3, 3), (32, 1, 3, 3), (32, 32, 1, 1)], False, 1e-4, network

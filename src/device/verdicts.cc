@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "device/counters.h"
 #include "device/device.h"
 #include "device/program_cache.h"
 #include "device/settings.h"
@@ -28,11 +29,12 @@ bool passes(Device& device, const Source& check) {
   const Location location = locate(block.get());
   // The caller's stream may have a long queue.
   Stream& stream = device.transfer_stream();
-  stream.upload(location, right.data(), sizeof(right));
+  stream.fill(location, 0, sizeof(right));
   Launch launch{.kernel = &kernel, .grid = {.group_size = kCheckGroup}};
   launch.arguments.write({.buffer = location.buffer, .bytes = sizeof(right)});
   stream.issue(launch);
   stream.download(right.data(), location, sizeof(right));
+  counters().bytes_to_host -= sizeof(right);  // users count only their own tensors
   return std::ranges::count(right, 1) == kCheckGroup;
 }
 

@@ -35,12 +35,10 @@ constexpr std::array kTiles{&source::tiles_cpu, &source::tiles_fma, &source::til
 
 struct Variant {
   Program program;
-  SubGroups sub_groups;
   MatrixUnits units;
 
   Source source() const {
-    return program.source(sub_group_source(sub_groups) +
-                          (units != MatrixUnits::kNone ? units_source(units, program.input) : ""));
+    return program.source(units != MatrixUnits::kNone ? units_source(units, program.input) : "");
   }
   friend auto operator<=>(const Variant&, const Variant&) = default;
 };
@@ -69,7 +67,8 @@ Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sid
                              {"KEY_SIZE", on_units ? form.q.shape[3] : 0},
                              {"VALUE_SIZE", on_units ? form.v.shape[3] : 0},
                              {"MASKED", form.mask.has_value()},
-                             {"DROPOUT", form.dropout > 0}}};
+                             {"DROPOUT", form.dropout > 0}},
+                  .sub_groups = usable_sub_groups(target)};
   if (plan.method == Method::kFewQueries) {
     program.texts.push_back(&source::attention_few_queries);
   } else {
@@ -80,9 +79,7 @@ Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sid
       program.texts.push_back(part);
     }
   }
-  return {.program = program,
-          .sub_groups = usable_sub_groups(target),
-          .units = on_units ? target.capabilities().matrix_units : MatrixUnits::kNone};
+  return {.program = program, .units = on_units ? target.capabilities().matrix_units : MatrixUnits::kNone};
 }
 
 AttentionParams params_of(const Pass& pass, const Plan& plan) {

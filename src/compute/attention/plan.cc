@@ -160,6 +160,9 @@ std::optional<Plan> on_units(const Capabilities& device, const Pass& pass, Kerne
     plan.apart = choice >= 2;
     for (const int slices : {1, 2, 4}) {
       cut(plan, pass.features(), slices, 16);
+      // Intel's CPU compiler, which tests these kernels, mixes up two results of a single fragment each.
+      plan.slice = std::max(plan.slice, 32);
+      plan.slices = static_cast<int>(ceil_div(pass.features(), plan.slice));
       for (plan.block = 64; plan.block >= 16; plan.block /= 2) {
         // Each block pays for its barriers, and for reading the owned rows if they are not kept.
         plan.cost = products_of(pass, plan) * (1 + (plan.keeps_owned ? 8.0 : 24.0) / plan.block) / kUnitsSpeedup;

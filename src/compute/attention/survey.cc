@@ -10,14 +10,6 @@ namespace {
 constexpr int64_t kLeastScores = 1 << 15;
 constexpr int kGroup = 64;
 
-struct Variant {
-  Program program;
-  SubGroups sub_groups;
-
-  Source source() const { return program.source(sub_group_source(sub_groups)); }
-  friend auto operator<=>(const Variant&, const Variant&) = default;
-};
-
 }  // namespace
 
 Surveyed survey_mask(const Target& target, const Pass& pass, int64_t queries, int64_t keys) {
@@ -36,17 +28,17 @@ Surveyed survey_mask(const Target& target, const Pass& pass, int64_t queries, in
 
   KernelConfig config = config_for(target.capabilities(), math_type(pass.form.q.dtype));
   config.group = std::min(config.group, kGroup);
-  const Variant variant{.program = {.kernel = "attention_survey",
-                                    .texts = {&source::attention_params, &source::attention_survey},
-                                    .config = config,
-                                    .input = mask.dtype,
-                                    .output = mask.dtype},
+  const Program program{.kernel = "attention_survey",
+                        .texts = {&source::attention_params, &source::attention_survey},
+                        .config = config,
+                        .input = mask.dtype,
+                        .output = mask.dtype,
                         .sub_groups = usable_sub_groups(target)};
   Arguments arguments;
   arguments.read(mask.range()).write(found.table.range()).add(strides_of(mask)).add(found.survey);
   arguments.add(AttentionStrides{.batch = shape[0], .head = shape[1], .position = shape[2], .last = shape[3]});
   arguments.add(pass.group()).add(rows).add(mask.shape[3]);
-  target.launch(variant,
+  target.launch(program,
                 {.groups = found.table.size(),
                  .group_size = config.group,
                  .work = found.table.size() * queries * keys * kWorkPerElement},

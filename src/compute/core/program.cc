@@ -1,5 +1,7 @@
 #include "compute/core/program.h"
 
+#include "compute/core/sub_group.h"
+
 namespace paddle_opencl::compute {
 
 std::string definitions(std::span<const Macro> macros) {
@@ -11,6 +13,7 @@ std::string definitions(std::span<const Macro> macros) {
 Source Program::source(std::string_view library) const {
   std::string text = prelude(config, input, output);
   if (side) text += accessors(config, "_side", *side);
+  if (sub_groups) text += sub_group_source(*sub_groups);
   text += library;
   text += definitions(macros);
   for (const std::string_view* part : texts) text += *part;

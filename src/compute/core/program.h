@@ -19,6 +19,7 @@ struct Program {
   DType output;
   std::optional<DType> side;  // of a further tensor, for load_side()
   FixedVector<Macro, 16> macros;
+  std::optional<SubGroups> sub_groups;  // for the joins of sub_group.cl
 
   // `library` follows the prelude.
   Source source(std::string_view library = {}) const;

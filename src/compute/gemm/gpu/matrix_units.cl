@@ -47,7 +47,7 @@ INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, i
     } else if (width > 1 && count > 1) {
       if (f % 2 == 0) stage_transposed(place, p[0], p[1]);
     } else if (width > 1) {
-      UNROLL for (int l = 0; l < 8; ++l) place[l * PANEL] = (*p)[l / 2] >> l % 2 * 16;
+      UNROLL for (int l = 0; l < 8; ++l) place[l * PANEL] = LANE_OF(uint, *p, l / 2) >> l % 2 * 16;
     } else if (!along_k && count >= 8) {
       if (f % 8 == 0) *(local uint4*)place = ((uint4)(p[0].s0, p[2].s0, p[4].s0, p[6].s0) & 0xffff) | (uint4)(p[1].s0, p[3].s0, p[5].s0, p[7].s0) << 16;
     } else {
