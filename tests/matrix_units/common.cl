@@ -19,3 +19,6 @@ EMULATED float add_two_products(float sum, uint a, uint b, bool bfloat) {
   const float2 x = elements_of(a, bfloat), y = elements_of(b, bfloat);
   return fma(x.s1, y.s1, fma(x.s0, y.s0, sum));
 }
+
+// A GPU's instruction is good to about the last bit, and that of a CPU without AVX-512 to about twelve.
+#define native_exp2 exp2
