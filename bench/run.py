@@ -37,6 +37,12 @@ MODEL_TARGETS: dict[str, dict[str, float]] = {
     "llm_generate": {"cpu": 2},
     "tiny_ops": {"cpu": 0.5},
 }
+# Of language.py, each with what its rival is.
+LANGUAGE_TARGETS = {
+    "packed_documents": ("causal", 3),
+    "paged_decoding": ("contiguous", 0.9),
+    "eight_requests": ("one by one", 3),
+}
 ALL_REDUCE_TARGET = 0.7
 MEMORY_TARGET = 1.5
 # Run apart, so that this process holds no device of Paddle's.
@@ -149,6 +155,14 @@ def time_model(name: str, targets: dict[str, float]) -> list[Row]:
     return rows
 
 
+def time_language(name: str, rival_name: str, target: float) -> Row:
+    ours, rival = Worker("language.py", name, "ours"), Worker("language.py", name, "rival")
+    label, pairs = f"{name} / {rival_name}", alternately(ours, rival)
+    ours.close()
+    rival.close()
+    return label, report(label, pairs, target), target
+
+
 def time_beside_torch(only: str, device: str, shrink: int) -> list[Row]:
     speeds = {}
     for name in filter(re.compile(only).search, gpu_rows.NAMES):
@@ -191,6 +205,7 @@ def main() -> None:
     rows = []
     for name, targets in MODEL_TARGETS.items():
         rows += time_model(name, targets) if re.search(options.only, name) else []
+    rows += [time_language(name, *rest) for name, rest in LANGUAGE_TARGETS.items() if re.search(options.only, name)]
     rows += time_beside_torch(options.only, torch_device, options.shrink) if torch_device else []
     rows += [time_all_reduce()] if re.search(options.only, "all_reduce") else []
     if options.chart and rows:

@@ -27,6 +27,7 @@ from tokenizers.decoders import DecodeStream
 
 import paddle_opencl  # noqa: F401  (sends flash_attention to the device's kernel)
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]
 PAGE = 1024  # tokens
 Linear = Callable[[Tensor], Tensor]
@@ -60,33 +61,52 @@ class Llama:
         self.head = linear(weights.get("lm_head.weight", weights["model.embed_tokens.weight"]), precision)
         self.weights = weights
         self.head_size = self.config["hidden_size"] // self.config["num_attention_heads"]
-        self.caches: list[list[Tensor]] = []
+        self.caches: dict[int, list[Tensor]] = {}
 
     def norm(self, x: Tensor, name: str) -> Tensor:
         return functional.rms_norm(x, x.shape[-1:], self.weights[f"model.{name}.weight"], self.config["rms_norm_eps"])[
             0
         ]
 
-    def read(self, tokens: Tensor) -> Tensor:
-        """The last hidden states of tokens [1, length], which follow those that were read before."""
-        start, length = self.caches[0][0].shape[1] if self.caches else 0, tokens.shape[1]
-        speeds = self.config["rope_theta"] ** -(paddle.arange(0.0, self.head_size, 2) / self.head_size)
-        angles = paddle.outer(paddle.arange(start, start + length, dtype="float32"), speeds.tile([2]))
-        turn = {"sin": angles.sin(), "cos": angles.cos(), "use_neox_rotary_style": False}
-        heads = [self.config["num_attention_heads"], *[self.config["num_key_value_heads"]] * 2]
+    def through_layers(self, tokens: Tensor, attend: Callable[[int, Tensor], Tensor]) -> Tensor:
+        """The last hidden states. `attend` gets a layer's number and each token's q, k and v in a row."""
         # The sum of all layers stays in float32, as its few huge features would swallow the rest.
-        x, caches = functional.embedding(tokens, self.weights["model.embed_tokens.weight"]).astype("float32"), []
+        x = functional.embedding(tokens, self.weights["model.embed_tokens.weight"]).astype("float32")
         for i, (to_heads, from_heads, widen, narrow) in enumerate(self.layers):
             normed = self.norm(x.astype(self.dtype), f"layers.{i}.input_layernorm")
-            q, k, v = to_heads(normed).reshape([1, length, -1, self.head_size]).split(heads, 2)
-            q, k, _ = fused_rotary_position_embedding(q, k, **turn)
-            caches.append([paddle.concat(pair, 1) for pair in zip(self.caches[i], (k, v))] if start else [k, v])
-            x = x + from_heads(flash_attention(q, *caches[i], causal=True)[0].flatten(2)).astype("float32")
-            x = x + narrow(
-                functional.swiglu(widen(self.norm(x.astype(self.dtype), f"layers.{i}.post_attention_layernorm")))
-            ).astype("float32")
-        self.caches = caches
+            x = x + from_heads(attend(i, to_heads(normed))).astype("float32")
+            normed = self.norm(x.astype(self.dtype), f"layers.{i}.post_attention_layernorm")
+            x = x + narrow(functional.swiglu(widen(normed))).astype("float32")
         return self.norm(x.astype(self.dtype), "norm")
+
+    def angles(self, start: int, length: int) -> Tensor:
+        speeds = self.config["rope_theta"] ** -(paddle.arange(0.0, self.head_size, 2) / self.head_size)
+        return paddle.outer(paddle.arange(start, start + length, dtype="float32"), speeds.tile([2]))
+
+    def read(self, tokens: Tensor) -> Tensor:
+        """Of tokens [1, length], which follow those that were read before."""
+        angles = self.angles(self.caches[0][0].shape[1] if self.caches else 0, tokens.shape[1])
+        turn = {"sin": angles.sin(), "cos": angles.cos(), "use_neox_rotary_style": False}
+        heads = [self.config["num_attention_heads"], *[self.config["num_key_value_heads"]] * 2]
+
+        def attend(layer: int, qkv: Tensor) -> Tensor:
+            q, k, v = qkv.reshape([*tokens.shape, -1, self.head_size]).split(heads, 2)
+            q, k, _ = fused_rotary_position_embedding(q, k, **turn)
+            earlier = self.caches.get(layer)
+            self.caches[layer] = [paddle.concat(pair, 1) for pair in zip(earlier, (k, v))] if earlier else [k, v]
+            return flash_attention(q, *self.caches[layer], causal=True)[0].flatten(2)
+
+        return self.through_layers(tokens, attend)
+
+
+def load(name: str, precision: str) -> tuple[Tokenizer, Llama]:
+    """From a folder, or from Hugging Face."""
+    folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
+    return Tokenizer.from_file(str(folder / "tokenizer.json")), Llama(folder, precision)
+
+
+def prompt_for(question: str) -> str:
+    return f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
 
 
 def answer(model: Llama, prompt: list[int], options: argparse.Namespace) -> Iterator[int]:
@@ -109,9 +129,7 @@ def perplexity(model: Llama, page: list[int]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", nargs="?", default="Why is the sky blue?")
-    parser.add_argument(
-        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder, or a name on Hugging Face"
-    )
+    parser.add_argument("--model", default=MODEL, help="a folder, or a name on Hugging Face")
     parser.add_argument("--precision", choices=["float32", "bfloat16", "int8", "int4"], default="float32")
     parser.add_argument("--tokens", type=int, default=128, help="the longest answer")
     parser.add_argument("--temperature", type=float, default=0.6)
@@ -125,10 +143,7 @@ def main() -> None:
     paddle.set_grad_enabled(False)
     if options.seed is not None:
         paddle.seed(options.seed)
-    folder = Path(
-        options.model if Path(options.model).is_dir() else snapshot_download(options.model, allow_patterns=FILES)
-    )
-    tokenizer, model = Tokenizer.from_file(str(folder / "tokenizer.json")), Llama(folder, options.precision)
+    tokenizer, model = load(options.model, options.precision)
     if options.perplexity:
         page = tokenizer.encode(options.perplexity.read_text("utf-8-sig", "replace")).ids[:PAGE]
         if len(page) < 2:
@@ -136,7 +151,7 @@ def main() -> None:
         print(f"Perplexity {perplexity(model, page):.3f} over {len(page)} tokens")
         return
 
-    prompt = tokenizer.encode(f"<|im_start|>user\n{options.question}<|im_end|>\n<|im_start|>assistant\n").ids
+    prompt = tokenizer.encode(prompt_for(options.question)).ids
     stream, times = DecodeStream(skip_special_tokens=True), []
     for token in answer(model, prompt, options):
         print(stream.step(tokenizer, token) or "", end="", flush=True)

@@ -1,17 +1,20 @@
-"""A layer of ERNIE-4.5-VL's kind, with separate experts for text and image tokens, checked against plain Paddle ops."""
+"""A layer of ERNIE-4.5-VL's kind, with separate experts for text and image tokens, trained beside plain Paddle ops."""
 
 import os
 import sys
+from collections.abc import Callable
+from typing import Any
 
 os.environ.setdefault("GLOG_minloglevel", "1")  # Paddle's notes on loading plugins
 
 import paddle
 from paddle import Tensor, nn
 from paddle.incubate.nn.functional import moe_combine, moe_gate_dispatch
+from tqdm import tqdm
 
 from paddle_opencl.ops import text_image_gather_scatter, text_image_index_out
 
-TOKENS, WIDTH, EXPERTS, CHOICES = 300, 128, 8, 2
+TOKENS, WIDTH, EXPERTS, CHOICES, STEPS = 300, 128, 8, 2, 20
 PADDING, TEXT, IMAGE = -1, 0, 1
 
 
@@ -19,9 +22,12 @@ class Experts:
     """Each token gets the weighted sum of the experts that its gate likes best."""
 
     def __init__(self, hidden: int) -> None:
-        self.gate = paddle.randn([WIDTH, EXPERTS]) / WIDTH**0.5
-        self.up = paddle.randn([EXPERTS, WIDTH, 2 * hidden]) / WIDTH**0.5
-        self.down = paddle.randn([EXPERTS, hidden, WIDTH]) / hidden**0.5
+        shapes = [WIDTH, EXPERTS], [EXPERTS, WIDTH, 2 * hidden], [EXPERTS, hidden, WIDTH]
+        self.weights = [
+            paddle.create_parameter(shape, "float32", default_initializer=nn.initializer.Normal(0, shape[-2] ** -0.5))
+            for shape in shapes
+        ]
+        self.gate, self.up, self.down = self.weights
 
     def dispatched(self, x: Tensor) -> Tensor:
         capacity = len(x)  # so that no token is dropped
@@ -39,27 +45,76 @@ class Experts:
         return paddle.einsum("te,etw->tw", shares, (nn.functional.silu(gates) * values) @ self.down)
 
 
-def mixed_layer(x: Tensor, types: Tensor, text_experts: Experts, image_experts: Experts) -> Tensor:
-    routes = types, paddle.empty_like(types), paddle.empty_like(types)
-    text_image_index_out(*routes)
-    text, image = (paddle.empty([int((types == kind).sum()), WIDTH]) for kind in (TEXT, IMAGE))
-    text_image_gather_scatter(x, text, image, *routes, True)
-    out = paddle.zeros_like(x)
-    text_image_gather_scatter(out, text_experts.dispatched(text), image_experts.dispatched(image), *routes, False)
-    return out
+class Routes:
+    """Where each token lies among those of its kind."""
+
+    def __init__(self, types: Tensor) -> None:
+        self.tables = types, paddle.empty_like(types), paddle.empty_like(types)
+        text_image_index_out(*self.tables)
+        self.counts = [int((types == kind).sum()) for kind in (TEXT, IMAGE)]
+
+    def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        text, image = (paddle.empty([count, WIDTH]) for count in self.counts)
+        text_image_gather_scatter(x.detach(), text, image, *self.tables, True)
+        return text, image
+
+    def merge(self, text: Tensor, image: Tensor) -> Tensor:
+        x = paddle.zeros([TOKENS, WIDTH])
+        text_image_gather_scatter(x, text.detach(), image.detach(), *self.tables, False)
+        return x
+
+
+class Move(paddle.autograd.PyLayer):  # type: ignore[misc]
+    """The two operators work in place and have no gradients, but each way is the other's."""
+
+    @staticmethod
+    def forward(context: Any, there: Callable[..., Any], back: Callable[..., Any], *tensors: Tensor) -> Any:
+        context.back = back
+        return there(*tensors)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return context.back(*gradients)
+
+
+def mixed_layer(x: Tensor, routes: Routes, text_experts: Experts, image_experts: Experts) -> Tensor:
+    text, image = Move.apply(routes.split, routes.merge, x)
+    return Move.apply(routes.merge, routes.split, text_experts.dispatched(text), image_experts.dispatched(image))
+
+
+def plain_layer(x: Tensor, routes: Routes, text_experts: Experts, image_experts: Experts) -> Tensor:
+    is_text, is_image = ((routes.tables[0] == kind).astype("float32")[:, None] for kind in (TEXT, IMAGE))
+    return is_text * text_experts.plain(x) + is_image * image_experts.plain(x)
+
+
+def train(layer: Callable[..., Tensor]) -> list[float]:
+    """A linear layer before it learns too, so gradients pass both ways of routing. Returns each step's loss."""
+    paddle.seed(0)
+    x, routes = paddle.randn([TOKENS, WIDTH]), Routes(paddle.randint(PADDING, IMAGE + 1, [TOKENS], "int32"))
+    first, text_experts, image_experts = nn.Linear(WIDTH, WIDTH), Experts(96), Experts(32)
+    optimizer = paddle.optimizer.Momentum(
+        1.0, parameters=[*first.parameters(), *text_experts.weights, *image_experts.weights]
+    )
+    losses = []
+    for _ in tqdm(range(STEPS), layer.__name__):
+        loss = nn.functional.mse_loss(
+            layer(first(x), routes, text_experts, image_experts),
+            x.sin() * (routes.tables[0] != PADDING).astype("float32")[:, None],
+        )
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        losses.append(loss.item())
+    return losses
 
 
 def main() -> None:
     paddle.set_device("opencl")
-    paddle.seed(0)
-    x, types = paddle.randn([TOKENS, WIDTH]), paddle.randint(PADDING, IMAGE + 1, [TOKENS], "int32")
-    text_experts, image_experts = Experts(96), Experts(32)
-    found = mixed_layer(x, types, text_experts, image_experts)
-    is_text, is_image = ((types == kind).astype("float32")[:, None] for kind in (TEXT, IMAGE))
-    error = (found - is_text * text_experts.plain(x) - is_image * image_experts.plain(x)).abs().max().item()
-    print(f"{int(is_text.sum())} text and {int(is_image.sum())} image tokens; the largest difference is {error:.1e}")
-    if not error < 1e-5:
-        sys.exit("That is too large.")
+    losses, expected = train(mixed_layer), train(plain_layer)
+    error = max(abs(ours / theirs - 1) for ours, theirs in zip(losses, expected))
+    print(f"The loss fell from {losses[0]:.3f} to {losses[-1]:.3f}, within {error:.1e} of that of plain ops")
+    if not (error < 1e-4 and losses[-1] < losses[0] * 0.9):
+        sys.exit("That is not good enough.")
 
 
 if __name__ == "__main__":

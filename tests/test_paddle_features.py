@@ -130,12 +130,6 @@ def test_cuda_with_an_index():
         (lambda x: graphs.CUDAGraph(), "cannot capture graphs"),
         (lambda x: x.pin_memory(), "no pinned memory"),
         (lambda x: manipulation.async_offload(x, manipulation.create_async_load()), "no asynchronous load"),
-        (
-            lambda x: nn.functional.flashmask_attention(
-                *[x.reshape([1, 2, 1, 1]).half()] * 3, x.reshape([1, 1, 2, 1]).int(), causal=True
-            ),
-            "no flashmask_attention",
-        ),
         (np.from_dlpack, "DLPack cannot describe"),
         (paddle.utils.dlpack.to_dlpack, "DLPack cannot describe"),
     ],

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import paddle
 from paddle import nn
+from paddle.incubate.nn import functional as fused
+from paddle.incubate.nn.functional import fp8
 from paddle.nn import functional, quant
 
 from paddle_opencl import ops
@@ -131,6 +133,41 @@ def cached_attention() -> None:
         functional.scaled_dot_product_attention(q, k, k, enable_gqa=True)
 
 
+def masked_by_rows() -> None:
+    for size, dtype, heads in (64, "float32", 1), (64, "float16", 1), (128, "bfloat16", 12):
+        q, k = (variable(2, 1024, count, size, dtype=dtype) for count in (12, 4))
+        functional.flashmask_attention(q, k, k, paddle.empty([2, heads, 1024, 1], "int32"), causal=True).backward()
+
+
+def paged_attention() -> None:
+    lengths, table = paddle.empty([9], "int32"), paddle.empty([8, 64], "int32")
+    for group, stored in (4, "float16"), (8, "float16"), (4, "uint8"):
+        pools = [paddle.empty([512, 4, 64, 128], stored) for _ in range(2)]
+        names = [f"cache_{which}_{kind}_scales" for which in "kv" for kind in ("quant", "dequant")]
+        scales = dict.fromkeys(names, paddle.empty([4])) if stored == "uint8" else {}
+        qkv, turns = paddle.empty([1024, (4 * group + 8) * 128], "float16"), paddle.empty([2, 1, 4096, 1, 64])
+        fused.block_multihead_attention(
+            qkv, *pools, *[lengths[:8]] * 5, lengths, lengths, table, rope_emb=turns, **scales
+        )
+
+
+def experts() -> None:
+    fused.moe_gate_dispatch(paddle.empty([4096, 2560], "bfloat16"), paddle.empty([4096, 64]), None, 6, 512, True)
+    for dtype in "float32", "bfloat16":
+        x, sizes = paddle.empty([4096, 1024], dtype), [100, 924] * 4
+        fused.batched_gemm(x, paddle.empty([8, 1024, 1536], dtype), sizes)
+        fused.batched_gemm(x, x, sizes, trans_lhs=True)
+    fp8.fp8_quant_blockwise(x)
+
+
+def sampling() -> None:
+    chances = paddle.empty([8, 128000])
+    paddle.tensor.top_p_sampling(chances, paddle.empty([8]), k=50, return_top=True)
+    functional.gather_tree(*[paddle.empty([64, 8, 4], "int64")] * 2)
+    x = paddle.empty([2, 4, 512, 64])
+    functional.sparse_attention(x, x, x, paddle.empty([2, 4, 513], "int32"), paddle.empty([2, 4, 8192], "int32"))
+
+
 def elementwise() -> None:
     for dtype in "float32", *NARROW:
         x = variable(1024, 1023, dtype=dtype)
@@ -171,8 +208,8 @@ def routing() -> None:
 
 
 BENCHMARKS = [*gpu_rows.NAMES, "resnet50_infer_eager", "mobilenetv3_train", "encoder_train", "lstm_train"]
-ENGINES = products, convolutions, elementwise, reductions, indexing, windows, routing
-ATTENTION = attention, attention_with_extras, cached_attention
+ENGINES = products, convolutions, elementwise, reductions, indexing, windows, routing, experts, sampling
+ATTENTION = attention, attention_with_extras, cached_attention, masked_by_rows, paged_attention
 WORKLOADS: dict[str, Callable[[], None]] = {
     **{name: partial(benchmark, name) for name in BENCHMARKS},
     **{f"prompt_{weights}": partial(decode, weights, 256) for weights in ("int8", "int4")},

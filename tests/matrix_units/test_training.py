@@ -62,8 +62,13 @@ def train(make, weights, inputs, device):
     return found | {"movement": flat(learned) - start}
 
 
+def halved(x):
+    """Numbers that float16 holds. Rounding others flips ReLUs, which moves ResNet's gradients by 6% even on the CPU."""
+    return x.astype("float16").astype("float32")
+
+
 RANDOM = np.random.default_rng(0)
-IMAGES = RANDOM.standard_normal((8, 3, 64, 64), "float32")
+IMAGES = halved(RANDOM.standard_normal((8, 3, 64, 64), "float32"))
 WORDS = RANDOM.integers(1, 100, (8, 64)) * (np.arange(64) < RANDOM.integers(16, 65, (8, 1)))
 
 
@@ -75,7 +80,7 @@ WORDS = RANDOM.integers(1, 100, (8, 64)) * (np.arange(64) < RANDOM.integers(16, 
 def test_mixed_precision_follows_float32(make, inputs, kernel):
     paddle.set_device("cpu")
     paddle.seed(0)
-    weights = {name: each.numpy() for name, each in make().state_dict().items()}
+    weights = {name: halved(each.numpy()) for name, each in make().state_dict().items()}
     with launching(kernel):
         found = train(make, weights, inputs, "opencl")
     expected = train(make, weights, inputs, "cpu")

@@ -4,6 +4,8 @@
 #include "compute/attention/attention.h"
 
 #include "compute/autotune/choice.h"
+#include "compute/copy/copy.h"
+#include "compute/map/map.h"
 #include "compute/units/units.h"
 #include "property.h"
 
@@ -40,10 +42,22 @@ class Heads : public Property {
     upload(*mask);
   }
 
+  // `bounds(head, key)` gives two runs of queries, by numbers that every dtype holds.
+  template <class Bounds>
+  void add_intervals(int64_t heads, const Bounds& bounds) {
+    rows = input({1, heads, sizes.keys, 4}, 0);
+    each_index(rows->shape,
+               [&](Index i) { (*rows)[i] = static_cast<double>(bounds(i[1], i[2])[static_cast<int>(i[3])]); });
+    upload(*rows);
+  }
+
   void check(bool with_gradients = true) {
     SCOPED_TRACE(fmt::format("q {}, k {}, v {}", q.shape, k.shape, v.shape));
     Guarded out = blank(dout), dq = blank(q), dk = blank(k), dv = blank(v);
-    const Attention form{.q = q, .k = k, .v = v, .scale = scale(), .causal = sizes.causal, .mask = mask};
+    Attention form{.q = q, .k = k, .v = v, .scale = scale(), .causal = sizes.causal, .mask = mask};
+    if (rows)
+      form.intervals = make_intervals(target, form, {rows->at(3, 0), rows->at(3, 1), rows->at(3, 2), rows->at(3, 3)});
+    if (page > 0) use_pages(form);
     const Temporary log_sums = target.temporary(DType::kFloat32, {sizes.batch, q.shape[1], sizes.queries});
     attend(target, form, out, log_sums);
     if (with_gradients) attend_grad(target, form, out, log_sums, {.dout = dout, .dq = dq, .dk = dk, .dv = dv});
@@ -90,8 +104,31 @@ class Heads : public Property {
   Sizes sizes{};
   Guarded q, k, v, dout;
   std::optional<Guarded> mask;
+  std::optional<Guarded> rows;  // [batch, 1 or heads of q, keys, 4]
+  int64_t page = 0;
 
  private:
+  // The positions of one entry, cut into pages, which lie backwards in the pool.
+  void use_pages(Attention& form) {
+    const int64_t count = sizes.keys / page;
+    for (View* pool : {&form.k, &form.v}) {
+      const Temporary& copy =
+          kept_.emplace_back(cloned(target, pool->at(0, 0).split(1, count).swapped(0, 1).flipped(0)));
+      *pool = copy;
+    }
+    form.pages = kept_.emplace_back(target.temporary(DType::kInt32, {1, count}));
+    map(target, "i => i", {Operand::position({count}, {-1}, count - 1)}, {form.pages});
+  }
+
+  bool is_hidden(const Dims& query, int64_t key) {
+    const auto before = [&](int64_t which) {
+      return static_cast<double>(query[2]) < (*rows)[{query[0], query[1], key, which}];
+    };
+    return rows && ((!before(0) && before(1)) || (!before(2) && before(3)));
+  }
+
+  std::vector<Temporary> kept_;
+
   double scale() const { return 0.25 / std::sqrt(static_cast<double>(sizes.key_size)); }
 
   // Aligned ones lie as Paddle's do, with the heads inside the positions.
@@ -114,7 +151,8 @@ class Heads : public Property {
     std::vector<double> powers;
     const int64_t seen = sizes.causal ? query[2] + 1 + sizes.keys - sizes.queries : sizes.keys;
     for (int64_t key = 0; key < seen; ++key) {
-      const double shift = mask ? (*mask)[with(query, 3, key)] : 0;
+      double shift = mask ? (*mask)[with(query, 3, key)] : 0;
+      if (is_hidden(query, key)) shift = -std::numeric_limits<double>::infinity();
       double dot = 0;
       for (int64_t d = 0; d < sizes.key_size && !std::isinf(shift); ++d) {
         dot += q[with(query, 3, d)] * k[{query[0], query[1] / sizes.group, key, d}];
@@ -203,6 +241,28 @@ TEST_P(Tilings, HiddenTilesAreSkipped) {
   add_mask({1, 2, 140, 400},
            [&](Index i) { return is_hole(i[3]) || (i[1] == 1 && i[2] < 128 && i[3] != 383) || i[2] == 130; });
   check();
+}
+
+// Documents of 70 positions, whose first queries some heads hide as well. No query sees the keys in the hole.
+TEST_P(Tilings, IntervalsHideRunsOfQueries) {
+  prepare({.group = 2, .queries = 250, .keys = 400, .key_size = 16});
+  const auto is_hole = [](int64_t key) { return key >= 128 && key < 256; };
+  each_index(k.shape, [&](Index i) {
+    if (is_hole(i[2])) k[i] = v[i] = NAN;
+  });
+  upload(k);
+  upload(v);
+  add_intervals(2 - GetParam(), [&](int64_t head, int64_t key) {
+    const int64_t start = key % 210 / 70 * 70;
+    return is_hole(key) ? Dims{0, 250, 0, 0} : Dims{start + 70, 250, 0, start + 9 * head};
+  });
+  check();
+}
+
+TEST_P(Tilings, KeysInPages) {
+  prepare({.group = 4, .queries = 5, .keys = 144, .key_size = 32, .causal = true});
+  page = 24;
+  check(false);
 }
 
 TEST_P(Tilings, InFewerRegisters) {

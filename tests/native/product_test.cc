@@ -4,6 +4,7 @@
 #include "compute/autotune/choice.h"
 #include "compute/convolution/convolution.h"
 #include "compute/copy/cast.h"
+#include "compute/gemm/grouped.h"
 #include "compute/gemm/matmul.h"
 #include "compute/gemm/multiply.h"
 #include "compute/units/units.h"
@@ -124,6 +125,31 @@ TEST_P(Products, ConvolutionAndItsGradients) {
   }
   const Guarded x = input(image), weights = input(filter);
   check_convolution(form, x, weights, input(windowed(form.window, image, groups * out)));
+}
+
+TEST_P(Products, GroupsOfRows) {
+  const int64_t most = GetParam() == 1 ? 4 : 150, depth = GetParam() == 3 ? 72 : length(300),
+                columns = GetParam() == 3 ? 40 : length(70);
+  const Dims sizes{length(most), 0, most, length(most), 0};
+  std::vector<int64_t> parts, owners;
+  for (int group = 0; group < sizes.size(); ++group) {
+    parts.insert(parts.end(), {sizes[group] > 0 ? std::ssize(owners) : 0, sizes[group]});
+    owners.insert(owners.end(), sizes[group], group);
+  }
+  const Temporary table = target.upload(DType::kInt64, {sizes.size(), 2}, parts);
+  const int64_t rows = std::ssize(owners);
+  Guarded x = aligned({rows, depth}, {0, 1}), y = aligned({rows, columns}, {0, 1});
+  Guarded weights = aligned({sizes.size(), depth, columns}, flip() ? Dims{0, 1, 2} : Dims{0, 2, 1});
+  Guarded products = output(y.shape, 2), sums = output(weights.shape, 3);
+  multiply_groups(target, {table, most}, x, weights, products);
+  sum_within_groups(target, {table, most}, x, y, sums);
+  each_index({rows, depth, columns}, [&](const Dims& i) {
+    const Dims weight = with(i, 0, owners[i[0]]);
+    products[{i[0], i[2]}] += x[{i[0], i[1]}] * weights[weight];
+    sums[weight] += x[{i[0], i[1]}] * y[{i[0], i[2]}];
+  });
+  expect(products);
+  expect(sums);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, Products, testing::Range(0, 4));

@@ -18,32 +18,12 @@ from harness import (
     suite,
     to_tensor,
     values,
-    wide,
 )
+from harness.attention import attention, mix, rotated, weights
 
 NO_CPU = {"cpu": "the CPU has no such kernel"}
 ONLY32 = {"dtypes": ["float32"]}
 SLOW_ENGINE = {"engine": True, "large": True}
-
-
-def weights(q, k, mask=0.0, causal=False, scale=None, shift=None):
-    """[batch, heads, queries, keys], of tensors [batch, length, heads, size]."""
-    k = np.repeat(k, q.shape[2] // k.shape[2], 2)
-    scores = np.einsum("bqhd,bkhd->bhqk", q, k) * (scale or q.shape[-1] ** -0.5) + mask
-    if causal:
-        queries, keys = scores.shape[2:]
-        scores = np.where(np.tri(queries, keys, keys - queries if shift is None else shift), scores, -np.inf)
-    top = scores.max(-1, keepdims=True, initial=-np.inf)
-    powers = np.exp(scores - np.where(np.isinf(top), 0, top))
-    return powers / np.maximum(powers.sum(-1, keepdims=True), 1e-300)
-
-
-def mix(weights, v):
-    return np.einsum("bhqk,bkhd->bqhd", weights, np.repeat(v, weights.shape[1] // v.shape[2], 2))
-
-
-def attention(q, k, v, *rest, **options):
-    return mix(weights(q, k, *rest, **options), v)
 
 
 def flash(case, q, k, v=None, mask=None, causal=False, **rest):
@@ -266,16 +246,6 @@ def test_a_sequence_that_does_not_fit_is_reported(ends):
         flash_attn_unpadded(x, x, x, ends, ends, 8, 8, 1.0)[0].numpy()
 
 
-def rotated(x, sin, cos, neighbours):
-    turned, rest = x[..., : sin.shape[-1]], x[..., sin.shape[-1] :]
-    if neighbours:
-        other = np.stack([-turned[..., 1::2], turned[..., ::2]], -1).reshape(turned.shape)
-    else:
-        first, second = np.split(turned, 2, -1)
-        other = np.concatenate([-second, first], -1)
-    return np.concatenate([turned * cos + other * sin, rest], -1)
-
-
 def own_tables(*tensors):
     angles = (np.arange(5)[:, None] / 500.0 ** (np.arange(12) // 2 * 2 / 12))[:, None, None]
     return [rotated(x, np.sin(angles), np.cos(angles), True) for x in tensors]
@@ -288,7 +258,23 @@ def table(*shape):
 ROPE = "fused_rotary_position_embedding"
 rope = fused.fused_rotary_position_embedding
 
+
+def partly_rotated(x, cos, sin):
+    kept, turned = x[..., :5], x[..., 5:]
+    return np.concatenate(
+        [kept, rotated(np.concatenate([turned[..., ::2], turned[..., 1::2]], -1), sin, cos, False)], -1
+    )
+
+
 TestRotary = suite(
+    Op(
+        "fused_partial_rope",
+        fused.fused_partial_rope,
+        partly_rotated,
+        [values((N, 5, 2, 17)), *[table(1, 5, 1, 12)] * 2],
+        dtypes=["float32", "bfloat16"],
+        **NO_CPU,
+    ),
     Op(
         f"{ROPE}/halves",
         lambda q, k, sin, cos: rope(q, k, None, sin, cos, use_neox_rotary_style=False)[:2],
@@ -313,52 +299,3 @@ TestRotary = suite(
         **ONLY32,
     ),
 )
-
-
-def decode_step(x, cache, bias, mask, lengths, rotary, neighbours=True):
-    q, k, v = np.split(x.reshape(3, 1, 8, 8) + bias, [4, 6], 2)
-    q, k = (rotated(each, rotary[1], rotary[0], neighbours) for each in (q, k))
-    out, cache = np.zeros_like(q), cache.copy()
-    for b, n in enumerate(lengths[:, 0]):
-        if n >= 0:
-            cache[:, b, :, n] = k[b, 0], v[b, 0]
-            out[b] = attention(q[None, b], *cache[:, None, b, :, : n + 1].swapaxes(2, 3), mask[b, ..., : n + 1])
-    return out.reshape(3, 32), cache
-
-
-def decoding(case, neighbours, **rest):
-    def call(x, cache, bias, mask, lengths, rotary):
-        options = {"rotary_tensor": rotary, "rotary_emb_dims": 1, "use_neox_rotary_style": not neighbours}
-        return fused.masked_multihead_attention(x, cache * 1, bias, mask, sequence_lengths=lengths, **options)[:2]
-
-    inputs = [values((3, 64)), values((2, 3, 2, 40, 8)), values((8, 8)), values((3, 1, 1, 37))]
-    inputs += [fixed([[36], [-1], [0]], "int32"), wide(values((2, 3, 1, 1, 8), -1, 1))]
-    return Op(
-        f"masked_multihead_attention/{case}",
-        call,
-        lambda *x: decode_step(*x, neighbours),
-        inputs,
-        rounds=4,
-        **NO_CPU,
-        **rest,
-    )
-
-
-TestDecoding = suite(decoding("neighbours", True, dtypes=["float32", "float16"]), decoding("halves", False, **ONLY32))
-
-
-def test_a_quantised_decoding_step_takes_its_position_from_the_mask():
-    x, cache = paddle.arange(24, dtype="int32").reshape([1, 24]), paddle.zeros([2, 1, 1, 4, 8])
-    mask, scales = paddle.to_tensor([[[[-np.inf, 0]]]], "float32"), paddle.full([3, 1, 8], 0.5)
-    options = {"out_shift": paddle.ones([8]), "out_smooth": paddle.full([8], 2.0), "out_scale": 1 / 127}
-    out, *_ = fused.masked_multihead_attention(
-        x, cache, None, mask, qkv_out_scale=scales, compute_dtype="fp32", **options
-    )
-    assert (out.dtype, out.tolist()) == (paddle.int8, [list(range(18, 26))])
-    assert cache[1, 0, 0, :, 0].tolist() == [0, 8, 0, 0]
-
-
-def test_a_full_cache_is_reported():
-    x, cache, lengths = paddle.ones([1, 24]), paddle.zeros([2, 1, 1, 4, 8]), paddle.to_tensor([[4]], "int32")
-    with pytest.raises(IndexError, match="index 4 is out of range"):
-        fused.masked_multihead_attention(x, cache, sequence_lengths=lengths)[0].numpy()

@@ -1,4 +1,4 @@
-"""Experts, gated activations and sampling."""
+"""Gated activations and sampling."""
 
 import numpy as np
 import paddle
@@ -6,30 +6,10 @@ import paddle.incubate.nn.functional as fused
 import pytest
 from scipy import special
 
-from harness import N, Op, distinct, indices, suite, to_tensor, values, wide
+from harness import N, Op, indices, suite, to_tensor, values
 
 NO_CPU = {"cpu": "the CPU has no such kernel"}
 ONLY32 = {"dtypes": ["float32"]}
-
-
-def dispatched(x, gates, bias, k, capacity, padded):
-    chosen = np.argsort(-(gates + bias), 1, kind="stable")[:, :k]
-    ends = np.bincount(chosen.ravel(), minlength=gates.shape[1]).cumsum()
-    starts = np.arange(len(ends)) * capacity if padded else np.append(0, ends[:-1])
-    y = np.zeros((len(ends) * capacity if padded else chosen.size, x.shape[1]))
-    weights, seats, taken = np.zeros(chosen.shape), np.zeros(chosen.T.shape, int), np.zeros_like(ends)
-    for (choice, token), expert in np.ndenumerate(chosen.T):
-        if taken[expert] < capacity:
-            seats[choice, token] = starts[expert] + taken[expert]
-            y[seats[choice, token]], weights[token, choice] = x[token], gates[token, expert]
-            taken[expert] += 1
-    return y, weights, seats, ends, chosen
-
-
-def dispatch(case, *form, **rest):
-    inputs = [values((11, 19)), wide(distinct((11, 5))), wide(values((5,), -1e-3, 1e-3, grad=False))]
-    call, reference = (lambda *x: fused.moe_gate_dispatch(*x, *form)), (lambda *x: dispatched(*x, *form))
-    return Op(f"moe_gate_dispatch/{case}", call, reference, inputs, **NO_CPU, **rest)
 
 
 def gelu(x):
@@ -42,27 +22,6 @@ def swiglu(x):
 
 
 TestLanguage = suite(
-    dispatch("overfull", 2, 3, True, dtypes=["float32", "bfloat16"]),
-    dispatch("roomy", 3, 11, True, **ONLY32),
-    dispatch("unpadded", 2, 4, False, grad=False, **ONLY32),
-    *(
-        Op(
-            f"moe_combine/{k}",
-            fused.moe_combine,
-            lambda x, weights, seats: (x[seats] * weights[..., None]).sum(1),
-            [values((12, 19)), values((N, k)), indices((N, k), 12, dtype="int32")],
-            **NO_CPU,
-        )
-        for k in (2, 6)
-    ),
-    Op(
-        "expand_modality_expert_id",
-        lambda ids: fused.expand_modality_expert_id(ids, 4, 3, 1, True),
-        lambda ids: (ids + [0, 3, 6]) // 4 * 8 + (ids + [0, 3, 6]) % 4 + 4,  # noqa: RUF005
-        [indices((N, 3), 3, dtype="int32")],
-        dtypes=["int32"],
-        **NO_CPU,
-    ),
     Op(
         "fused_bias_act/gelu",
         fused.fused_bias_act,
@@ -121,3 +80,23 @@ def test_top_p_sampling_follows_its_seeds_and_lists_the_likeliest():
     assert ids[:32] == ids[32:]
     assert len(set(ids)) > 1
     assert sample(k=2, return_top=True)[3].tolist() == [[1, 3]] * 64
+
+
+def sorted_draw(chances, mass, draws, whole_last):
+    order = np.argsort(-chances, kind="stable")
+    ordered = chances[order].astype("float64")
+    before = ordered.cumsum() - ordered
+    reach = ordered[before < mass].sum() if whole_last else mass
+    return order[np.maximum(((before < draws[:, None] * reach) & (ordered > 0)).sum(1) - 1, 0)]
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("mode", ["truncated", "non-truncated"])
+def test_top_p_sampling_draws_what_a_sorted_row_would_give(mode):
+    """Sums of these probabilities are exact, and most of them tie."""
+    chances = np.random.default_rng(0).integers(0, 9, 1003).astype("float32") / 4096
+    paddle.seed(5)
+    draws = 1 - paddle.rand([6]).numpy()
+    paddle.seed(5)
+    _, ids = paddle.tensor.top_p_sampling(to_tensor([chances] * 6), paddle.full([6], 0.7), mode=mode)
+    assert ids.flatten().tolist() == sorted_draw(chances, 0.7, draws, mode != "truncated").tolist()

@@ -162,3 +162,22 @@ def test_sorting_needs_no_float64_arithmetic():
 def test_bincount_refuses_negative_values():
     with pytest.raises(ValueError, match="negative"):
         paddle.bincount(paddle.to_tensor([1, -2]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "length", "k"),
+    [
+        pytest.param(19, 60, 6, marks=pytest.mark.engine),
+        pytest.param(2, 1500, 9, marks=pytest.mark.engine),
+        pytest.param(2, 70001, 128, marks=pytest.mark.large),
+    ],
+)
+@pytest.mark.parametrize("largest", [False, True])
+def test_topk_of_a_few_keeps_ties_in_order(rows, length, k, largest):
+    x = np.random.default_rng(0).integers(-length // 4, length // 4, (rows, length)).astype("float32")
+    x[0] = np.sort(x[0])
+    x[1, length // 2] = np.nan
+    keys = np.nan_to_num(x, nan=np.inf) * (-1 if largest else 1)
+    assert (
+        paddle.to_tensor(x).topk(k, largest=largest)[1].tolist() == np.argsort(keys, 1, kind="stable")[:, :k].tolist()
+    )

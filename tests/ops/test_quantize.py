@@ -17,6 +17,7 @@ from harness import (
     to_numpy,
     to_tensor,
     values,
+    wide,
 )
 
 NO_CPU = {"cpu": "the CPU has no such kernel"}
@@ -54,6 +55,22 @@ TestWeightOnly = suite(
     linear(8, 128, 1, depth=4112, columns=16, **ONLY32),
     linear(8, 64, 13, depth=720, engine=True, **ONLY32),
     linear(4, 128, 13, engine=True, dtypes=["float16"]),
+    Op(
+        "llm_int8_linear",
+        quant.llm_int8_linear,
+        lambda x, packed, bias, scales: x @ unpacked(packed, scales, 8, -1) + bias,
+        [values((N, 64), -9, 9), indices((32, 64), 128, -128, "int8"), values((32,)), wide(values((32,), 0.01, 0.02))],
+        dtypes=["float16"],
+        **NO_CPU,
+    ),
+    Op(
+        "apply_per_channel_scale",
+        quant.apply_per_channel_scale,
+        np.multiply,
+        [values((N, 32)), values((32,))],
+        dtypes=["float16"],
+        **NO_CPU,
+    ),
 )
 
 
@@ -126,6 +143,14 @@ TestFake = suite(
         lambda *x: _legacy_C_ops.quantize_linear(*x, "quant_axis", 1, "qmax", 127),
         lambda x, scale, _: levels(x, scale),
         [values(), positive((37,)), ZERO],
+        **LEGACY,
+    ),
+    Op(
+        "quantize_linear_deprecated_train",
+        lambda *x: _legacy_C_ops.quantize_linear(*x, "quant_axis", 1, "qmax", 127, "is_test", False),
+        lambda x, *_: levels(x, np.abs(x).max(0)),
+        [values(), positive((37,)), ZERO],
+        cpu="the CPU needs outputs that Python does not give",
         **LEGACY,
     ),
     Op(

@@ -29,9 +29,22 @@ class Adapter(NamedTuple):
             warnings.warn(message, stacklevel=2)
 
 
-PADDLES_OWN = ["attention", "data", "device", "fleet", "linalg", "precision", "row_sparse", "saving", "tensor"]
+PADDLES_OWN = [
+    "attention",
+    "cuda_flags",
+    "data",
+    "device",
+    "fleet",
+    "fused_layers",
+    "linalg",
+    "precision",
+    "row_sparse",
+    "saving",
+    "tensor",
+]
 ADAPTERS = [
     *(Adapter(file, "paddle", "paddlepaddle", "==3.3.1") for file in PADDLES_OWN),
+    Adapter("paddleformers", "paddleformers.cli.cli", "paddleformers", "==1.2.*"),
     Adapter("paddlex", "paddlex", "paddlex", "==3.7.*"),
     Adapter("rapidocr", "rapidocr.inference_engine.paddle.device_config", "rapidocr", "==3.10.*"),
 ]

@@ -13,10 +13,9 @@ from typing import Any
 import paddle
 from paddle.nn.attention.sdpa import SDPBackend
 
-from paddle_opencl._adapters._patching import Function, holds, is_current, refuses, wraps
+from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
 
 LARGEST_HEAD = 576
-CUDA_FLAGS = {"FLAGS_cudnn_deterministic": True, "FLAGS_flash_attn_version": 2}
 SDPA = "paddle.nn.functional.sdpa"
 
 
@@ -59,19 +58,6 @@ def apply() -> None:
     @wraps("paddle.nn.functional.flash_attention", "_select_sdp")
     def select(original: Function, head_size: int) -> str:
         return "flash_attn" if is_current() and flash_is_on() and head_size <= LARGEST_HEAD else original(head_size)
-
-    # Attention asks for flags that only CUDA builds have. Our kernels are always deterministic.
-    def get_flags(original: Function, flags: Any) -> Any:
-        known = [{name: value} for name, value in CUDA_FLAGS.items() if flags == [name]]
-        return known[0] if known and is_current() else original(flags)
-
-    for owner in (paddle, paddle.base.framework):
-        wraps(owner, "get_flags")(get_flags)
-
-    no_sparse_masks = NotImplementedError(
-        "opencl has no flashmask_attention with row indices; give scaled_dot_product_attention the mask as a tensor"
-    )
-    refuses(paddle._C_ops, "flashmask_attention", no_sparse_masks, lambda query, *_: holds(query))
 
     # Only the math route is handed the scale and the mask itself, so the real choice is made there.
     @wraps(SDPA, "select_sdp_for_sdpa")

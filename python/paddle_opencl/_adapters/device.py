@@ -34,6 +34,10 @@ def apply() -> None:
 
     scope["_get_device_properties"] = properties
 
+    @wraps(paddle.device.cuda, "get_device_properties")
+    def cuda_properties(original: Function, device: Any = None) -> Any:
+        return original(device) if index_of(device) is None else properties(device)
+
     @wraps(paddle.device.Event, "elapsed_time")
     def elapsed_time(original: Function, start: Any, end_event: Any) -> float:
         events = start, end_event

@@ -31,7 +31,7 @@ INLINE void weigh(T* parts, S* top, S* total, T sums[MY_VECTORS], SHARED T* exch
   JOIN_TEAM(S, SUM, scores, TEAM, 1, exchange)
   scores *= scale;
   if (MASKED && key < work->span.keys) {
-    const Index step = p->mask.last, start = matrix_offset(&p->mask, &work->owned[KEY_SIDE], false, row);
+    const Index step = p->mask.last, start = matrix_offset(&p->mask, &work->owned[KEY_SIDE], false, row, 0);
     scores += load_side(work->masks + (start + key * step), step, lanes_for(work->span.keys - key));
   }
   scores = where(mask(key + LANES(int) < end_of_keys(&work->span, p, row + 1)), scores, -INFINITY);

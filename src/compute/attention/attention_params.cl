@@ -22,7 +22,7 @@ typedef struct {
 } Survey;
 
 typedef struct {
-  AttentionStrides q, k, v, dout, mask, stats, first_result, second_result;
+  AttentionStrides q, k, v, dout, mask, intervals, bounds, pages, stats, first_result, second_result;
   Survey survey;  // with an offset of -1 if there is none
   long heads, group, tiles, queries, keys, key_size, value_size, causal, spans, random_state;
   long splits, split_of_stats, split_of_result;  // the last two are strides

@@ -2,7 +2,7 @@
 // shows, so only hidden cells are read to their end. `shape` is that of the table.
 
 KERNEL attention_survey(global const Stored* masks, global uchar* table, AttentionStrides strides, Survey survey,
-                        AttentionStrides shape, long group, long rows, long keys) {
+                        AttentionStrides shape, long group, long rows, long keys, long shift) {
   SHARED VEC(int) exchange[GROUP];
   const long cell = group_id(), across = cell % shape.last, down = cell / shape.last % shape.position;
   const long entry = cell / shape.last / shape.position;
@@ -13,8 +13,10 @@ KERNEL attention_survey(global const Stored* masks, global uchar* table, Attenti
   bool found = false;
   for (int i = CPU_STYLE ? 0 : get_local_id(0); i < count && !found; i += GROUP) {
     const int row = first_row + i / vectors, key = i % vectors * W;
-    global const Stored* from = masks + row / (int)group * strides.position + row % (int)group * strides.head;
-    found = any(load(from + (first_key + key) * strides.last, strides.last, lanes_for(width - key)) != -INFINITY);
+    global const Stored* from =
+        masks + (row / (int)group >> shift) * strides.position + row % (int)group * strides.head;
+    found = any(load(from + ((first_key + key) >> shift) * strides.last, shift > 0 ? 0 : strides.last,
+                     lanes_for(width - key)) != -INFINITY);
   }
   VEC(int) shows = (int)found;
   JOIN_TEAM(int, MAX, shows, GROUP, 1, exchange)

@@ -28,7 +28,7 @@ TILES_KERNEL attention_weights(ATTENTION_PARAMETERS) {
       EACH_LANE(v, l) {
         const int row = work.first + MY_OWNED(v, l);
         if (row >= queries->count || key >= work.span.keys) continue;
-        store_one_out(matrix + matrix_offset(&p.first_result, queries, false, row) + key, AT_LANE(weights, v, l));
+        store_one_out(matrix + matrix_offset(&p.first_result, queries, false, row, 0) + key, AT_LANE(weights, v, l));
       }
     }
   }

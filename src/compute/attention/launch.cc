@@ -67,6 +67,11 @@ Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sid
                              {"KEY_SIZE", on_units ? form.q.shape[3] : 0},
                              {"VALUE_SIZE", on_units ? form.v.shape[3] : 0},
                              {"MASKED", form.mask.has_value()},
+                             {"MASK_SHIFT", form.mask_shift},
+                             {"INTERVALS", form.intervals.has_value()},
+                             {"INTERVALS_BY_HEAD", pass.has_intervals_by_head()},
+                             {"PAGE", form.pages ? form.k.shape[2] : 0},
+                             {"QUANTIZED", form.k.dtype != form.q.dtype},
                              {"DROPOUT", form.dropout > 0}},
                   .sub_groups = usable_sub_groups(target)};
   if (plan.method == Method::kFewQueries) {
@@ -89,6 +94,8 @@ AttentionParams params_of(const Pass& pass, const Plan& plan) {
           .v = strides_of(form.v),
           .dout = strides_of(pass.dout),
           .mask = strides_of(pass.mask()),
+          .intervals = strides_of(pass.intervals()),
+          .pages = strides_of(form.pages ? form.pages->unsqueezed(1).unsqueezed(1) : View{}),
           .stats = strides_of(pass.stats),
           .first_result = strides_of(pass.first_result),
           .second_result = strides_of(pass.second_result),
@@ -113,11 +120,14 @@ void walk(const Target& target, const Pass& pass, const Plan& plan, AttentionPar
   const Surveyed surveyed =
       survey_mask(target, pass, owns_keys ? plan.block : plan.tile, owns_keys ? plan.tile : plan.block);
   params.survey = surveyed.survey;
+  const Temporary bounds = bound_intervals(target, pass, owns_keys ? plan.tile : plan.block);
+  params.bounds = strides_of(bounds);
   Arguments arguments;
   for (const View& each : {form.q, form.k, form.v, pass.dout, pass.mask()}) arguments.read(each.range());
   arguments.read_or_write(stats.range(), pass.mode == Mode::kForward || pass.mode == Mode::kQueryGrad);
   arguments.write(first_result.range()).write(pass.second_result.range());
-  arguments.read(form.spans.value_or(View{}).range()).read(form.random_state.range()).read(surveyed.table.range());
+  arguments.read(form.spans.value_or(Temporary{}).range()).read(form.random_state.range()).read(surveyed.table.range());
+  arguments.read(pass.intervals().range()).read(bounds.range()).read(form.pages.value_or(View{}).range());
   arguments.add(params);
   add_number(arguments, plan.config.math, form.scale);
   add_number(arguments, plan.config.math, form.dropout);
@@ -155,10 +165,10 @@ void walk_in_splits(const Target& target, const Pass& pass, const Plan& plan) {
                      .config = config_for(target.capabilities(), math, std::max(sums.size(), largest_index(out))),
                      .input = math,
                      .output = out.dtype,
-                     .macros = {{"HEAD_GROUP", 0}, {"ROWS_ALIGNED", 0}}};
+                     .macros = {{"HEAD_GROUP", 0}, {"ROWS_ALIGNED", 0}, {"PAGE", 0}, {"QUANTIZED", 0}}};
   Arguments arguments;
   arguments.read(sums.range()).read(stats.range()).write(pass.stats.range()).write(out.range());
-  arguments.read(pass.form.spans.value_or(View{}).range()).add(split.first_result).add(split.stats).add(joined);
+  arguments.read(pass.form.spans.value_or(Temporary{}).range()).add(split.first_result).add(split.stats).add(joined);
   const int64_t tasks = out.shape[0] * out.shape[1] * joined.queries * ceil_div(out.shape[3], join.config.width);
   run_tasks(target, join, arguments, tasks, sums.size());
 }

@@ -19,9 +19,19 @@ struct Pass {
   int64_t owned_rows() const { return mode == Mode::kKeyGrad ? form.most_keys : query_rows(); }
   int64_t features() const { return std::max({form.q.shape[3], form.v.shape[3], int64_t{1}}); }
   View mask() const {
-    return form.mask ? form.mask->broadcast_to({form.q.shape[0], form.q.shape[1], form.most_queries, form.most_keys})
+    const int64_t side = int64_t{1} << form.mask_shift;
+    return form.mask ? form.mask->broadcast_to({form.q.shape[0], form.q.shape[1], ceil_div(form.most_queries, side),
+                                                ceil_div(form.most_keys, side)})
                      : View{};
   }
+  View intervals() const {
+    return form.intervals
+               ? form.intervals->broadcast_to(
+                     {form.q.shape[0], form.intervals->shape[1] > 1 ? form.intervals->shape[1] : form.k.shape[1],
+                      form.most_keys, 4})
+               : View{};
+  }
+  bool has_intervals_by_head() const { return form.intervals && form.intervals->shape[1] > form.k.shape[1]; }
 };
 
 // Of a view [batch, heads, positions, features], or zeros for none.

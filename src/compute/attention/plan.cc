@@ -86,7 +86,8 @@ bool has_few_queries(const Pass& pass, const KernelConfig& config) {
   // runs out.
   const int64_t most_rows = config.cpu_style() ? config.width / 2 : 4;
   constexpr int64_t kMostRowBytes = 8 << 10;
-  return pass.mode == Mode::kForward && pass.form.dropout == 0 && pass.query_rows() <= most_rows &&
+  return pass.mode == Mode::kForward && pass.form.dropout == 0 && !pass.form.intervals && pass.form.mask_shift == 0 &&
+         pass.query_rows() <= most_rows &&
          power_above(pass.query_rows()) * pass.features() * size_of(config.math) <= kMostRowBytes;
 }
 
@@ -136,7 +137,8 @@ std::pair<int64_t, int64_t> needs_of(const Pass& pass, const UnitShape& shape, c
   const int64_t owned = plan.keeps_owned ? bits_in(dots) * features / 16 * shape.right_words : 0;
   const int64_t fetched = shape.copies_ahead ? 0 : 16 * ceil_div(plan.block * features / 16, plan.config.group);
   // Addresses, and the operands that are under way. Only Intel's keep what a sub-group shares out of these registers.
-  const int64_t others = (shape.lanes == 32 ? 16 + 8 * shape.right_words : 48) + (pass.form.mask ? 16 : 0) +
+  const int64_t others = (shape.lanes == 32 ? 16 + 8 * shape.right_words : 48) +
+                         (pass.form.mask || pass.form.intervals || pass.form.pages ? 16 : 0) +
                          (pass.form.dropout > 0 ? 24 : 0);
   const int64_t rows = shape.slab_bytes(plan.block, features);
   const int64_t bytes =

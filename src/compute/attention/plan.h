@@ -23,7 +23,7 @@ struct Plan {
 
   int64_t tiles(const Pass& pass) const { return ceil_div(pass.owned_rows(), tile); }
   int64_t groups(const Pass& pass) const {
-    return pass.form.k.shape[0] * pass.form.k.shape[1] * tiles(pass) * slices * splits;
+    return pass.form.q.shape[0] * pass.form.k.shape[1] * tiles(pass) * slices * splits;
   }
 };
 

@@ -10,17 +10,20 @@ namespace paddle_opencl::compute {
 void rotate(const Target& target, const Rotation& rotation, const View& x, const View& out, bool transposed) {
   if (out.empty()) return;
   const int last = x.rank() - 1;
-  const int64_t rotated = rotation.cosines.shape.back();
+  const int64_t rotated = rotation.cosines.shape.back() * (rotation.by_pair ? 2 : 1);
   const int64_t blocks = rotation.blocks > 0 ? rotation.blocks : rotated / 2;
   require(rotated > 0 && rotated <= x.shape[last] && rotated % (2 * std::max<int64_t>(blocks, 1)) == 0,
           "cannot rotate {} of {} features in pairs", rotated, x.shape[last]);
   const auto half = [&](const View& view, int which) {
     return view.with_rank(last + 1).sliced(last, 0, rotated).split(last, blocks).split(last + 1, 2).at(last + 1, which);
   };
+  const auto table = [&](const View& view, int which) {
+    return rotation.by_pair ? view.with_rank(last + 1).split(last, blocks) : half(view, which);
+  };
   const int mine = transposed ? 1 : 0;
   map(target, "a, b, cos_a, cos_b, sin_a, sin_b, way => a * cos_a - way * b * sin_a, b * cos_b + way * a * sin_b",
-      {half(x, 0), half(x, 1), half(rotation.cosines, 0), half(rotation.cosines, 1), half(rotation.sines, mine),
-       half(rotation.sines, 1 - mine), transposed ? -1 : 1},
+      {half(x, 0), half(x, 1), table(rotation.cosines, 0), table(rotation.cosines, 1), table(rotation.sines, mine),
+       table(rotation.sines, 1 - mine), transposed ? -1 : 1},
       {half(out, 0), half(out, 1)});
   const int64_t rest = x.shape[last] - rotated;
   copy(target, x.sliced(last, rotated, rest), out.sliced(last, rotated, rest));

@@ -4,11 +4,12 @@
 
 namespace paddle_opencl::compute {
 
-// Rotary position embedding. The tables have a value for each feature that rotates, and broadcast against the rest of
-// x.
+// Rotary position embedding. The tables have a value for each feature that rotates, or `by_pair` for each two, and
+// broadcast against the rest of x.
 struct Rotation {
   View cosines, sines;
   int64_t blocks = 0;  // each pairs its first half with its second; with 0, neighbours are paired
+  bool by_pair = false;
 };
 
 // Features beyond the tables' are copied. `transposed` gives the gradient.

@@ -1,5 +1,6 @@
 // Where attention's rows lie. The heads of q that share a head of k are folded into one sequence of rows, so that they
-// share each key that is read. The host may fix HEAD_GROUP, KEY_SIZE and VALUE_SIZE, or leave them 0.
+// share each key that is read. The host may fix HEAD_GROUP, KEY_SIZE and VALUE_SIZE, or leave them 0. With a
+// PAGE size, keys and values lie in pages, and may be QUANTIZED to bytes.
 
 #define ITEM (CPU_STYLE ? 0 : (uint)get_local_id(0))
 
@@ -35,7 +36,11 @@ INLINE long start_of(const AttentionStrides* strides, const Span* span, int grou
 typedef struct {
   long start;
   Index head, position;
-  int group, count, size, unused;
+  int group, count, size, paged;
+#if PAGE
+  global const int* pages;
+  long page;  // the stride of the pool
+#endif
 } Rows;
 
 INLINE void find_rows(Rows* rows, const AttentionStrides* strides, const Span* span, bool keys, int size) {
@@ -45,10 +50,17 @@ INLINE void find_rows(Rows* rows, const AttentionStrides* strides, const Span* s
   rows->position = strides->position;
   rows->count = keys ? span->keys : span->queries * span->group;
   rows->size = size;
+  rows->paged = false;
 }
 
 // From the start of the rows.
 INLINE Index row_offset(const Rows* rows, uint row) {
+#if PAGE
+  if (rows->paged) {
+    const uint last = max(rows->count - 1, 0), kept = min(row, last);
+    return (Index)rows->pages[kept / PAGE] * (Index)rows->page + (Index)(kept % PAGE) * rows->position;
+  }
+#endif
   const uint position = rows->group == 1 ? row : row / rows->group;
   return (Index)position * rows->position + (Index)(row - position * rows->group) * rows->head;
 }
@@ -57,6 +69,14 @@ INLINE Index row_offset(const Rows* rows, uint row) {
 INLINE VEC(BITS) read_bits(global const Stored* start, const Rows* rows, int row, Index offset, int feature) {
   global const Stored* from = start + (offset + feature);
   const int count = row < rows->count ? rows->size - feature : 0;
+#if QUANTIZED
+  if (rows->paged) {
+    global const uchar* bytes = (global const uchar*)start + (offset + feature);
+    if (count <= 0) return 0;
+    const VEC(uchar) levels = ROWS_ALIGNED ? *(global const VEC(uchar)*)bytes : load_uchar(bytes, 1, lanes_for(count));
+    return AS(uint, where(LANES(int) < count, CONVERT(S, CONVERT(int, levels) - 128), 0));
+  }
+#endif
   if (ROWS_ALIGNED) return count > 0 ? *(global const VEC(BITS)*)from : (VEC(BITS))0;
   if (CPU_STYLE && count >= W) return JOIN(load_, BITS)(from, 1, W);
   BITS lanes[W];
@@ -69,11 +89,13 @@ INLINE T read_row(global const Stored* start, const Rows* rows, int row, int fea
   return decode(read_bits(start, rows, row, row_offset(rows, row), feature));
 }
 
-// Where a row's part of a matrix [heads, queries, keys] lies. Rows past the end repeat the last.
-INLINE Index matrix_offset(const AttentionStrides* strides, const Rows* rows, bool keys, int row) {
+// Where a row's part of a matrix [heads, queries, keys] lies, whose elements are squares with a side of 2 ^ shift. Rows
+// past the end repeat the last.
+INLINE Index matrix_offset(const AttentionStrides* strides, const Rows* rows, bool keys, int row, int shift) {
   const uint kept = max(min(row, rows->count - 1), 0);
-  if (keys) return (Index)kept * (Index)strides->last;
-  return (Index)(kept / rows->group) * (Index)strides->position + (Index)(kept % rows->group) * (Index)strides->head;
+  if (keys) return (Index)(kept >> shift) * (Index)strides->last;
+  return (Index)(kept / rows->group >> shift) * (Index)strides->position +
+         (Index)(kept % rows->group) * (Index)strides->head;
 }
 
 // Stores a query's statistics if it `writes`, and returns the factor for its sums. A split leaves the dividing to

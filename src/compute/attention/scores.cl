@@ -11,7 +11,8 @@ INLINE void find_lanes(Lanes* lanes, const Work* work, const AttentionParams* p)
     const int row = work->first + MY_OWNED(v, l);
     LANE_OF(int, lanes->limits[v], l) =
         OWNS_KEYS ? first_to_see(&work->span, p, row) : end_of_keys(&work->span, p, row + 1);
-    if (MASKED) lanes->mask_offsets[v * W + l] = matrix_offset(&p->mask, &work->owned[KEY_SIDE], OWNS_KEYS, row);
+    if (MASKED)
+      lanes->mask_offsets[v * W + l] = matrix_offset(&p->mask, &work->owned[KEY_SIDE], OWNS_KEYS, row, MASK_SHIFT);
   }
 }
 
@@ -23,10 +24,43 @@ INLINE bool is_cut(const Work* work, const AttentionParams* p, int block) {
 
 INLINE void scale_and_shift(Line scores, const Lanes* lanes, const Work* work, const AttentionParams* p, int row,
                             S scale) {
-  const Index even = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row);
-  const Index odd = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row + LANES_PASS);
+  const Index even = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row, MASK_SHIFT);
+  const Index odd = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row + LANES_PASS, MASK_SHIFT);
 #define MASK_LANE(l) work->masks[(l % 2 ? odd : even) + lanes->mask_offsets[v * W + l]]
   EACH_VECTOR(v) scores[v] = scores[v] * scale + decode_side(LANEWISE(BITS_side, MASK_LANE));
+}
+
+// Bit i of a lane tells whether that weight of Line i is kept.
+typedef VEC(uint) Kept[VECTORS];
+#define IS_KEPT(kept, i) mask((kept & 1u << (i)) != 0)
+
+// Whether any key of this block of the tile has an interval that reaches into its rows of queries.
+INLINE bool meets_intervals(const Work* work, int block) {
+  const int2 rows = rows_of_cell(work, block);
+  const int4 any = bounds_of_cell(work, block)[1];
+  return (any.s0 < rows.s1 && rows.s0 < any.s1) || (any.s2 < rows.s1 && rows.s0 < any.s3);
+}
+
+// The loop stays rolled, or a GPU would load all intervals at once, and spill.
+INLINE void hide_intervals(Line scores[MY_ROWS], const Work* work, const AttentionParams* p, int block) {
+#define OWNED_ROW(l) (work->first + MY_OWNED(v, l))
+#define PASSING_ROW(l) (block + MY_PASSING(i) + LANES_PASS * (l))
+#define QUERY_ROW(l) (OWNS_KEYS ? PASSING_ROW(l) : OWNED_ROW(l))
+#define HEAD_OFFSET(l) \
+  (INTERVALS_BY_HEAD ? (Index)((uint)QUERY_ROW(l) % work->span.group) * (Index)p->intervals.head : 0)
+#define BOUND(l)                                                                                                    \
+  work->intervals[HEAD_OFFSET(l) + 4 * (Index)min(OWNS_KEYS ? OWNED_ROW(l) : PASSING_ROW(l), work->span.keys - 1) + \
+                  which]
+  EACH_VECTOR(v) {
+    VEC(uint) kept = 0;
+    ROLLED for (int i = 0; i < ROLLED_COUNT(MY_ROWS); ++i) {
+      const VEC(int) rows = LANEWISE(int, QUERY_ROW);
+      VEC(int) before[4];
+      UNROLL for (int which = 0; which < 4; ++which) before[which] = rows < LANEWISE(int, BOUND);
+      kept |= ((~before[0] & before[1]) | (~before[2] & before[3])) != 0 ? (VEC(uint))(0) : (VEC(uint))(1u << i);
+    }
+    UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) scores[i][v] = where(IS_KEPT(kept, i), scores[i][v], -INFINITY);
+  }
 }
 
 // Makes scores of a block's dot products.
@@ -38,6 +72,7 @@ INLINE void scale_and_mask(Line scores[MY_ROWS], const Lanes* lanes, const Work*
     else
       EACH_VECTOR(v) scores[i][v] *= scale;
   }
+  if (INTERVALS && meets_intervals(work, block)) hide_intervals(scores, work, p, block);
   if (!is_cut(work, p, block)) return;
   UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
     const VEC(int) rows = block + MY_PASSING(i) + LANES_PASS * LANES(int);
@@ -54,10 +89,7 @@ INLINE long draw_offset(const AttentionParams* p, const Span* span, bool keys, i
   return keys ? row : ((span->batch * p->heads + span->head) * p->group * p->queries + row) * p->keys;
 }
 
-// Bit i of a lane tells whether dropout keeps that weight of Line i. A block's are drawn first, while few registers
-// are in use.
-typedef VEC(uint) Kept[VECTORS];
-
+// For dropout. A block's are drawn first, while few registers are in use.
 INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, global const ulong* random_state,
                       int block, S dropout) {
   EACH_VECTOR(v) kept[v] = 0;
@@ -70,8 +102,6 @@ INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, glo
     }
   }
 }
-
-#define IS_KEPT(kept, i) mask((kept & 1u << (i)) != 0)
 
 INLINE T after_dropout(T weight, VEC(uint) kept, int i, S dropout) {
   return DROPOUT ? weight * where(IS_KEPT(kept, i), 1 / (1 - dropout), 0) : weight;

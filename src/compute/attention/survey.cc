@@ -1,8 +1,10 @@
 #include "compute/attention/survey.h"
 
 #include "compute/attention/attention_survey.cl.h"
+#include "compute/core/blocks.h"
 #include "compute/core/program.h"
 #include "compute/core/sub_group.h"
+#include "compute/reduce/reduce.h"
 
 namespace paddle_opencl::compute::attention {
 namespace {
@@ -14,14 +16,14 @@ constexpr int kGroup = 64;
 
 Surveyed survey_mask(const Target& target, const Pass& pass, int64_t queries, int64_t keys) {
   const View mask = pass.mask();
-  if (!pass.form.mask || mask.size() < kLeastScores || pass.form.most_keys <= keys) {
+  if (!pass.form.mask || mask.size() << 2 * pass.form.mask_shift < kLeastScores || pass.form.most_keys <= keys) {
     return {.survey = {.strides = {.offset = -1}}};
   }
   // What the mask broadcasts along is surveyed once.
   const bool by_head = mask.strides[1] != 0 && mask.shape[1] > 1;
   const int64_t rows = by_head || (mask.strides[2] != 0 && mask.shape[2] > 1) ? pass.query_rows() : 1;
   const Dims whole{mask.shape[0], pass.form.k.shape[1], ceil_div(pass.query_rows(), queries),
-                   ceil_div(mask.shape[3], keys)};
+                   ceil_div(pass.form.most_keys, keys)};
   const Dims shape{stored_entries(mask), by_head ? whole[1] : 1, ceil_div(rows, queries), whole[3]};
   Surveyed found{.table = target.temporary(DType::kUInt8, shape)};
   found.survey = {.strides = strides_of(found.table.broadcast_to(whole)), .queries = queries, .keys = keys};
@@ -37,13 +39,33 @@ Surveyed survey_mask(const Target& target, const Pass& pass, int64_t queries, in
   Arguments arguments;
   arguments.read(mask.range()).write(found.table.range()).add(strides_of(mask)).add(found.survey);
   arguments.add(AttentionStrides{.batch = shape[0], .head = shape[1], .position = shape[2], .last = shape[3]});
-  arguments.add(pass.group()).add(rows).add(mask.shape[3]);
+  arguments.add(pass.group()).add(rows).add(pass.form.most_keys).add<int64_t>(pass.form.mask_shift);
   target.launch(program,
                 {.groups = found.table.size(),
                  .group_size = config.group,
                  .work = found.table.size() * queries * keys * kWorkPerElement},
                 arguments);
   return found;
+}
+
+Temporary bound_intervals(const Target& target, const Pass& pass, int64_t keys) {
+  if (!pass.form.intervals) return {};
+  const View& given = *pass.form.intervals;
+  const View table = given.split(1, std::min(given.shape[1], pass.form.k.shape[1]));
+  const Temporary bounds =
+      target.temporary(DType::kInt32, {table.shape[0], table.shape[1], ceil_div(table.shape[3], keys), 8});
+  for (const Blocks& blocks : blocks_of(table.shape[3], keys)) {
+    const View from = blocks.of_elements(table, 3);
+    Results results;
+    for (int i = 0; i < 8; ++i) results.per_row.push_back(blocks.of_blocks(bounds.at(3, i).unsqueezed(2), 3));
+    reduce(target,
+           "a, b, c, d, far => a1 = MAX(a), b1 = MIN(b), c1 = MAX(c), d1 = MIN(d),"
+           "a0 = MIN(where(a < b, a, far)), b0 = MAX(where(a < b, b, 0)),"
+           "c0 = MIN(where(c < d, c, far)), d0 = MAX(where(c < d, d, 0)); a1, b1, c1, d1, a0, b0, c0, d0",
+           {from.at(5, 0), from.at(5, 1), from.at(5, 2), from.at(5, 3), pass.query_rows()}, only_axis(2) | only_axis(4),
+           results);
+  }
+  return {bounds.broadcast_to({pass.form.q.shape[0], pass.form.k.shape[1], bounds.shape[2], 8}), bounds.owner};
 }
 
 }  // namespace paddle_opencl::compute::attention

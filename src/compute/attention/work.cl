@@ -5,11 +5,12 @@
 // DOTS has a bit for each side whose owned and passing rows are multiplied, and ADDS for each whose passing rows are
 // added up with weights.
 
-#define ATTENTION_PARAMETERS                                                                         \
-  global const Stored *q, global const Stored *k, global const Stored *v, global const Stored *dout, \
-      global const Stored_side *masks, global S *stats, global Stored_out *first_result,             \
-      global Stored_out *second_result, global const long *spans, global const ulong *random_state,  \
-      global const uchar *survey, AttentionParams p, S scale, S dropout
+#define ATTENTION_PARAMETERS                                                                                      \
+  global const Stored *q, global const Stored *k, global const Stored *v, global const Stored *dout,              \
+      global const Stored_side *masks, global S *stats, global Stored_out *first_result,                          \
+      global Stored_out *second_result, global const long *spans, global const ulong *random_state,               \
+      global const uchar *survey, global const int *intervals, global const int *bounds, global const int *pages, \
+      AttentionParams p, S scale, S dropout
 
 #define HAS(sides, side) ((sides) >> (side) & 1)
 #if OWNS_KEYS
@@ -26,7 +27,8 @@ typedef struct {
   global const Stored *owned_start[2], *passing_start[2];
   global const Stored_side* masks;
   global S* stats;
-  global const uchar* survey;  // of this tile
+  global const uchar* survey;            // of this tile
+  global const int *intervals, *bounds;  // see bound_intervals()
   long split;
   int first, feature;  // the first row of the tile, and feature of the slice
   int start, end;      // of the passing rows that the tile may meet
@@ -42,23 +44,52 @@ INLINE int first_to_see(const Span* span, const AttentionParams* p, int key) {
   return p->causal ? max(key - span->shift, 0) * span->group : 0;
 }
 
-// The first block from this one on that the mask does not hide wholly.
-INLINE int next_visible(const Work* work, const AttentionParams* p, int block) {
-  if (!MASKED || p->survey.strides.offset < 0) return block;
+// A cell is where the tile meets a block. Its rows of queries run from the first number up to the second.
+INLINE int2 rows_of_cell(const Work* work, int block) {
+  const int first = OWNS_KEYS ? block : work->first;
+  return (int2)(first, min(first + (OWNS_KEYS ? BLOCK : TILE), work->span.queries * work->span.group));
+}
+
+INLINE global const int4* bounds_of_cell(const Work* work, int block) {
+  return (global const int4*)work->bounds + 2 * (OWNS_KEYS ? (uint)work->first / TILE : (uint)block / BLOCK);
+}
+
+INLINE bool is_hidden(const Work* work, const AttentionParams* p, int block) {
+  if (INTERVALS) {
+    const int2 rows = rows_of_cell(work, block);
+    const int4 all = bounds_of_cell(work, block)[0];
+    if ((all.s0 <= rows.s0 && rows.s1 <= all.s1) || (all.s2 <= rows.s0 && rows.s1 <= all.s3)) return true;
+  }
   const Index step = OWNS_KEYS ? p->survey.strides.position : p->survey.strides.last;
-  while (block < work->end && work->survey[(Index)((uint)block / BLOCK) * step] == 0) block += BLOCK;
+  return MASKED && p->survey.strides.offset >= 0 && work->survey[(Index)((uint)block / BLOCK) * step] == 0;
+}
+
+// The first block from this one on that is not hidden wholly.
+INLINE int next_visible(const Work* work, const AttentionParams* p, int block) {
+  if (!MASKED && !INTERVALS) return block;
+  while (block < work->end && is_hidden(work, p, block)) block += BLOCK;
   return block;
 }
 
 INLINE void find_side(Work* work, int side, global const Stored* of_queries, const AttentionStrides* query_strides,
-                      global const Stored* of_keys, const AttentionStrides* key_strides, int size) {
+                      global const Stored* of_keys, const AttentionStrides* key_strides, int size,
+                      global const int* pages) {
+  Rows* keys = &work->OF_KEYS()[side];
   find_rows(&work->OF_QUERIES()[side], query_strides, &work->span, false, size);
-  find_rows(&work->OF_KEYS()[side], key_strides, &work->span, true, size);
+  find_rows(keys, key_strides, &work->span, true, size);
+#if PAGE
+  keys->paged = true;
+  keys->pages = pages;
+  keys->page = key_strides->batch;
+  keys->start = key_strides->offset + work->span.head * key_strides->head;
+#endif
   work->OF_QUERIES(_start)[side] = of_queries + work->OF_QUERIES()[side].start;
-  work->OF_KEYS(_start)[side] = of_keys + work->OF_KEYS()[side].start;
+  work->OF_KEYS(_start)[side] =
+      QUANTIZED ? (global const Stored*)((global const uchar*)of_keys + keys->start) : of_keys + keys->start;
 }
 
-INLINE void find_tile(Work* work, const AttentionParams* p, global const long* spans, global const uchar* survey) {
+INLINE void find_tile(Work* work, const AttentionParams* p, global const long* spans, global const uchar* survey,
+                      global const int* intervals, global const int* bounds) {
   const Index task = (Index)group_id() / SLICES, tiles = p->tiles, splits = p->splits;
   // The longest causal tiles start first.
   const Index tile = OWNS_KEYS ? task % tiles : tiles - 1 - task % tiles;
@@ -69,6 +100,8 @@ INLINE void find_tile(Work* work, const AttentionParams* p, global const long* s
   work->feature = SLICES == 1 ? 0 : (Index)group_id() % SLICES * SLICE;
   work->survey = survey + (start_of(&p->survey.strides, span, 1, 0) +
                            tile * (OWNS_KEYS ? p->survey.strides.last : p->survey.strides.position));
+  work->intervals = intervals + start_of(&p->intervals, span, INTERVALS_BY_HEAD ? span->group : 1, 0);
+  work->bounds = bounds + start_of(&p->bounds, span, 1, 0);
   const int rows = span->queries * span->group;
   if (OWNS_KEYS) {
     work->start = first_to_see(span, p, work->first) & -BLOCK;
@@ -82,18 +115,20 @@ INLINE void find_tile(Work* work, const AttentionParams* p, global const long* s
   work->start = next_visible(work, p, work->start);
 }
 
-// Opens a kernel.
-#define FIND_WORK                                                                                   \
-  Work work;                                                                                        \
-  find_tile(&work, &p, spans, survey);                                                              \
-  find_side(&work, KEY_SIDE, q, &p.q, k, &p.k, KEY_SIZE > 0 ? KEY_SIZE : p.key_size);               \
-  find_side(&work, VALUE_SIDE, dout, &p.dout, v, &p.v, VALUE_SIZE > 0 ? VALUE_SIZE : p.value_size); \
-  work.masks = masks + start_of(&p.mask, &work.span, work.span.group, 0);                           \
-  work.stats =                                                                                      \
+// Opens a kernel. Short spans leave tiles empty, which a CPU would still transpose.
+#define FIND_WORK                                                                                          \
+  Work work;                                                                                               \
+  find_tile(&work, &p, spans, survey, intervals, bounds);                                                  \
+  pages += p.pages.offset + work.span.batch * p.pages.batch;                                               \
+  find_side(&work, KEY_SIDE, q, &p.q, k, &p.k, KEY_SIZE > 0 ? KEY_SIZE : p.key_size, pages);               \
+  find_side(&work, VALUE_SIDE, dout, &p.dout, v, &p.v, VALUE_SIZE > 0 ? VALUE_SIZE : p.value_size, pages); \
+  if (CPU_STYLE && work.first >= work.owned[KEY_SIDE].count) return;                                       \
+  work.masks = masks + start_of(&p.mask, &work.span, work.span.group, 0);                                  \
+  work.stats =                                                                                             \
       stats + (start_of(&p.stats, &work.span, work.span.group, work.span.first_query) + work.split * p.split_of_stats)
 
 INLINE global S* stats_of(const Work* work, const AttentionParams* p, int row) {
-  return work->stats + matrix_offset(&p->stats, &work->OF_QUERIES()[KEY_SIDE], false, row);
+  return work->stats + matrix_offset(&p->stats, &work->OF_QUERIES()[KEY_SIDE], false, row, 0);
 }
 
 // Of a result that has a row for each owned one, as wide as that side's.

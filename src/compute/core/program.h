@@ -18,7 +18,7 @@ struct Program {
   DType input;
   DType output;
   std::optional<DType> side;  // of a further tensor, for load_side()
-  FixedVector<Macro, 16> macros;
+  FixedVector<Macro, 20> macros;
   std::optional<SubGroups> sub_groups;  // for the joins of sub_group.cl
 
   // `library` follows the prelude.

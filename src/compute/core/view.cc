@@ -161,6 +161,8 @@ View View::around(int axis) const {
   return reshaped({product({shape.begin(), middle}), *middle, product({middle + 1, shape.end()})});
 }
 
+View View::matrix() const { return with_rank(1).around(std::max(rank() - 1, 0)).at(2, 0); }
+
 View View::with_rank(int new_rank) const { return rank() < new_rank ? unsqueezed(0).with_rank(new_rank) : *this; }
 
 View View::split(int axis, int64_t parts) const {

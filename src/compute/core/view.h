@@ -56,6 +56,7 @@ struct View {
   // Without the two axes, and with their diagonal last. A positive shift lies towards `b`'s end.
   View diagonal(int a, int b, int64_t shift = 0) const;
   View around(int axis) const;  // of a dense view: [all axes before, that axis, all after]
+  View matrix() const;          // of a dense view: [all axes but the last, that]
   View flat() const { return reshaped({size()}); }
   View with_rank(int new_rank) const;         // adds leading axes of size 1
   View split(int axis, int64_t parts) const;  // [..., n, ...] becomes [..., parts, n / parts, ...]

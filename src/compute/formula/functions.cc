@@ -110,6 +110,7 @@ Functions of_special() {
        "a, x => special_gamma_density(a, x) * (log(x) - special_digamma(a)), special_gamma_density(a, x) * (a / x - "
        "1)"},
       {"special_gammaincc", binary},
+      {"special_binade", unary, "x => 0"},
   };
 }
 

@@ -1,5 +1,7 @@
 enum { RANGE_RANK = 5 };
 enum { OF_A, OF_B, OF_C };
+// The range of which each entry of the batch has a part of its own.
+enum { NOT_RAGGED, RAGGED_M, RAGGED_K };
 
 // The first elements in the buffers of a, b and c.
 typedef struct {

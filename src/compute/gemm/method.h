@@ -50,6 +50,8 @@ inline int64_t share_of(int64_t total, int64_t parts, int64_t unit) { return rou
 
 // Adds the kernels' buffers: of a, b and the result.
 void add_matrices(Arguments& arguments, const Problem& problem, const View& result);
+// Adds their RAGGED_PARAMETERS, if the problem has any.
+void add_parts(Arguments& arguments, const Problem& problem);
 // Adds the kernels' `S alpha, S beta`.
 void add_scaling(Arguments& arguments, const Problem& problem, const Plan& plan);
 

@@ -113,6 +113,11 @@ void add_matrices(Arguments& arguments, const Problem& problem, const View& resu
       .write(result.range());
 }
 
+void add_parts(Arguments& arguments, const Problem& problem) {
+  const auto& [range, parts] = problem.ragged;
+  if (range != NOT_RAGGED) arguments.read(parts.range()).add(parts.element_offset()).add<int64_t>(range);
+}
+
 void add_scaling(Arguments& arguments, const Problem& problem, const Plan& plan) {
   const Scaling& scaling = problem.extras.scaling;
   add_number(arguments, math_type(problem.c.dtype), scaling.alpha);

@@ -50,6 +50,12 @@ struct PhaseAxis {
   int64_t tap_step() const;  // between the taps of a phase
 };
 
+// Each entry of the batch has its own part of m or of k. That range has one axis, as long as the longest part.
+struct Ragged {
+  int range = NOT_RAGGED;
+  View parts;  // dense int64 [batch, 2]: the start and the count
+};
+
 // All that a product may have besides its three views.
 struct Extras {
   Scaling scaling;
@@ -66,6 +72,7 @@ struct Problem {
   Extras extras;
   // If any, the padded operand's lines and k have them as their axes 1 to 3, at the size of the largest phase.
   FixedVector<PhaseAxis, 3> phases;
+  Ragged ragged;
 
   const View& input(int operand) const { return operand == kA ? a : b; }
   const Range& lines(int operand) const { return operand == kA ? m : n; }

@@ -1,34 +1,89 @@
 #include "compute/moe/experts.h"
 
-#include "compute/copy/cast.h"
-#include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
-#include "compute/ranking/argsort.h"
-#include "compute/sort/search.h"
+#include "compute/ranking/groups.h"
+#include "compute/scan/scan.h"
 
 namespace paddle_opencl::compute {
+namespace {
+
+Temporary integers(const Target& target, const Dims& shape) { return target.temporary(DType::kInt64, shape); }
+
+// Of the expert that each choice names, or 0.
+Temporary of_expert(const Target& target, const View& by_expert, const View& chosen) {
+  Temporary found = integers(target, chosen.shape);
+  gather(target, select_block(target, by_expert, 0, std::array{chosen}, Negative::kSelectsNothing), found);
+  return found;
+}
+
+}  // namespace
 
 Dispatch dispatch_tokens(const Target& target, const View& chosen, int64_t experts, int64_t capacity, bool padded) {
-  const auto integers = [&](const Dims& shape) { return target.temporary(DType::kInt64, shape); };
-  const Temporary wishes = integers({chosen.shape[1], chosen.shape[0]});
-  cast(target, chosen.swapped(0, 1), wishes);
-  const Temporary order = argsort(target, wishes.flat(), 0);
-  const Temporary queue = integers(order.shape);
-  gather(target, select_along(target, wishes.flat(), 0, order), queue);
-
-  const Temporary numbers = integers({experts});
-  map(target, "i => i", {Operand::index_along(numbers.shape, 0)}, {numbers});
-  Dispatch result{.slots = integers(wishes.shape), .ends = integers({experts})};
-  search_sorted(target, queue, numbers, true, result.ends);
-
-  const Temporary slots = integers(queue.shape);
-  search_sorted(target, queue, queue, false, slots);
+  const View wishes = chosen.swapped(0, 1);
+  const Groups queues = group_by(target, wishes, experts, Negative::kIsFault);
+  const Temporary found = ranks_and_places(target, queues);
+  Dispatch result{.slots = integers(target, wishes.shape),
+                  .ends = {queues.starts.sliced(0, 1, experts), queues.starts.owner}};
   map(target,
-      "first, i, expert, capacity, padded => where(i - first >= capacity, -1, where(padded != 0, expert * capacity + i "
-      "- first, i))",
-      {slots, Operand::index_along(queue.shape, 0), queue, capacity, padded}, {slots});
-  scatter(target, select_along(target, result.slots.flat(), 0, order), slots, {.distinct = true});
+      "rank, place, expert, capacity, padded => where((rank < 0) | (rank >= capacity), -1, where(padded != 0, expert * "
+      "capacity + rank, place))",
+      {found.at(0, 0).reshaped(wishes.shape), found.at(0, 1).reshaped(wishes.shape), wishes, capacity, padded},
+      {result.slots});
+  return result;
+}
+
+LocalDispatch dispatch_locally(const Target& target, const View& chosen, const LocalExperts& local) {
+  LocalDispatch result{.slots = integers(target, chosen.shape),
+                       .wanted = integers(target, {local.experts}),
+                       .filled = integers(target, {local.experts})};
+  const View wishes = chosen.swapped(0, 1);
+  const Groups queues = group_by(target, wishes, local.experts, Negative::kIsFault);
+  count_members(target, queues, result.wanted);
+  const Temporary taken = integers(target, chosen.shape);
+  map(target,
+      "rank, expert, wanted, first, end, capacity, last =>"
+      "where((rank >= 0) & (expert >= first) & (expert < end) & (where(last != 0, wanted - 1 - rank, rank) < "
+      "capacity), expert, -1)",
+      {ranks_and_places(target, queues).at(0, 0).reshaped(wishes.shape), wishes,
+       of_expert(target, result.wanted, wishes), local.first, local.end, local.capacity, local.keeps_last},
+      {taken.swapped(0, 1)});
+
+  const Groups rows = group_by(target, taken, local.experts, Negative::kSelectsNothing);
+  count_members(target, rows, result.filled);
+  result.rows = {rows.starts.sliced(0, local.experts, 1), rows.starts.owner};
+  const Temporary found = ranks_and_places(target, rows);
+  map(target,
+      "rank, place, expert, first, capacity, padded => where((rank >= 0) & (padded != 0), (expert - first) * capacity "
+      "+ rank, place)",
+      {found.at(0, 0), found.at(0, 1), taken.flat(), local.first, local.capacity, local.padded}, {result.slots.flat()});
+  return result;
+}
+
+Temporary dispatch_all(const Target& target, const View& chosen, int64_t experts, const Output& sizes,
+                       int64_t alignment) {
+  const Groups queues = group_by(target, chosen, experts, Negative::kSelectsNothing);
+  const Temporary counted = integers(target, {experts});
+  if (!sizes) count_members(target, queues, counted);
+  const Temporary room = integers(target, {experts});
+  map(target, "size, unit => (size + unit - 1) / unit * unit", {sizes.value_or(counted), alignment}, {room});
+  const Temporary starts = integers(target, {experts});
+  scan(target, {.exclusive = true}, room.around(0), starts.around(0));
+  Temporary slots = integers(target, chosen.shape);
+  map(target, "rank, start, room, faults => where(check_index(faults, rank, room, rank >= 0), start + rank, -1)",
+      {ranks_and_places(target, queues).at(0, 0).reshaped(chosen.shape), of_expert(target, starts, chosen),
+       of_expert(target, room, chosen), Operand::faults()},
+      {slots});
+  return slots;
+}
+
+Temporary by_row(const Target& target, const View& slots, const Operand& numbers, int64_t rows, int64_t otherwise) {
+  Temporary result = integers(target, {rows});
+  const Temporary values = integers(target, slots.shape);
+  map(target, "i => i", {otherwise}, {result});
+  map(target, "i => i", {numbers}, {values}, DType::kInt64);
+  scatter(target, select_block(target, result, 0, std::array{slots}, Negative::kSelectsNothing), values,
+          {.distinct = true});
   return result;
 }
 

@@ -99,21 +99,6 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   search_sorted(target, keys, points, true, out);
 }
 
-Temporary draw_from_nucleus(const Target& target, const Nucleus& nucleus, const View& sorted) {
-  const Temporary before = target.temporary(math_type(sorted.dtype), sorted.shape);
-  scan(target, {.exclusive = true}, sorted.around(1), before.around(1));
-  const Temporary draws = target.temporary(before.dtype, {sorted.shape[0], 1});
-  map(target, "ulong seed, ulong offset, ulong i => 1 - random_uniform(seed, offset, i)",
-      {nucleus.seed, nucleus.offset, nucleus.seed.is_tensor() ? Operand(0) : numbering(draws)}, {draws}, draws.dtype);
-  Temporary places = target.temporary(DType::kInt64, draws.shape);
-  reduce(target,
-         "p, before, draw, mass, least, whole => inside = SUM(where((before < mass) & (p >= least), p, 0));"
-         "long passed = SUM(-CONVERT(long, (before < draw * where(whole > 0, inside, mass)) & (p >= least) & (p > 0)));"
-         "long place = max(passed - 1, 0l); place",
-         {sorted, before, draws, nucleus.mass, nucleus.least, nucleus.whole_last}, only_axis(1), {.per_row = {places}});
-  return places;
-}
-
 void uniform_integers(const Target& target, RandomState state, int64_t low, int64_t high, const View& out) {
   map(target, "ulong seed, ulong offset, ulong i, low, high => low + random_below(seed, offset, i, high - low)",
       {state.seed_operand(), state.offset, numbering(out), low, high}, {out}, DType::kInt64);

@@ -28,17 +28,6 @@ void bernoulli(const Target& target, RandomState state, const View& probabilitie
 // Draws columns of each row of a matrix in proportion to its weights. It waits to check those.
 void multinomial(const Target& target, RandomState state, const View& weights, bool replacement, const View& out);
 
-struct Nucleus {
-  Operand seed;  // like the next two, a number or a column
-  Operand mass;
-  Operand least;    // a smaller probability is never drawn, unless it is its row's largest
-  bool whole_last;  // whether the probability that crosses `mass` counts in full
-  uint64_t offset = 0;
-};
-// Draws a place in each row of descending probabilities, from the first ones that add up to a mass. Rows with a seed of
-// their own do not depend on where they stand.
-Temporary draw_from_nucleus(const Target& target, const Nucleus& nucleus, const View& sorted);
-
 // In [low, high).
 void uniform_integers(const Target& target, RandomState state, int64_t low, int64_t high, const View& out);
 // Zeroes each element with the given probability and scales the others, which get 1 in `kept`.

@@ -26,8 +26,8 @@ uint64_t infinity_bits(DType dtype) {
   }
 }
 
-// The order of the last axis by one half of each element's bits, once those are turned to compare as unsigned numbers.
-Temporary order_by_half(const Target& target, const View& x, bool descending, int shift) {
+// One half of each element's bits, turned to compare as unsigned numbers, above its position along the last axis.
+Temporary words_of(const Target& target, const View& x, bool descending, int shift) {
   const int bits = 8 * size_of(x.dtype);
   const bool is_signed = info(x.dtype).name.front() != 'u';
   Temporary words = target.temporary(DType::kUInt64, {x.size() / x.shape.back(), x.shape.back()});
@@ -38,9 +38,19 @@ Temporary order_by_half(const Target& target, const View& x, bool descending, in
       {x.bits(), is_signed ? uint64_t{1} << (bits - 1) : 0, infinity_bits(x.dtype),
        descending ? UINT64_MAX >> (64 - bits) : 0, shift, Operand::index_along(x.shape, x.rank() - 1)},
       {words.reshaped(x.shape)}, DType::kUInt64);
-  sort_words(target, words, kHalfWord, kHalfWord + std::min(bits, kHalfWord));
+  return words;
+}
+
+Temporary positions_in(const Target& target, const Temporary& words, Dims shape) {
   map(target, "word => word & 0xffffffff", {words}, {words});
-  return {words.reshaped(x.shape).retyped(DType::kInt64), words.owner};
+  shape.back() = words.shape[1];
+  return {words.reshaped(shape).retyped(DType::kInt64), words.owner};
+}
+
+Temporary order_by_half(const Target& target, const View& x, bool descending, int shift) {
+  Temporary words = words_of(target, x, descending, shift);
+  sort_words(target, words, kHalfWord, kHalfWord + std::min(8 * size_of(x.dtype), kHalfWord));
+  return positions_in(target, words, x.shape);
 }
 
 }  // namespace
@@ -56,6 +66,20 @@ Temporary argsort(const Target& target, const View& x, int axis, bool descending
                             order_by_half(target, take_along_last(target, rows, order), descending, kHalfWord));
   }
   return {order.moved(last, axis), order.owner};
+}
+
+Temporary first_in_order(const Target& target, const View& x, int axis, bool descending, int64_t count) {
+  constexpr int64_t kFew = 8;
+  const int64_t length = x.shape[axis];
+  if (x.empty() || 8 * size_of(x.dtype) > kHalfWord || length >> kHalfWord != 0 || count == 0 ||
+      count > std::clamp(length / kFew, std::min(kFew, length - 1), kMostSmallest)) {
+    const Temporary order = argsort(target, x, axis, descending);
+    return {order.sliced(axis, 0, count), order.owner};
+  }
+  const View rows = x.moved(axis, x.rank() - 1);
+  const Temporary order =
+      positions_in(target, smallest_words(target, words_of(target, rows, descending, 0), count), rows.shape);
+  return {order.moved(x.rank() - 1, axis), order.owner};
 }
 
 }  // namespace paddle_opencl::compute

@@ -102,11 +102,14 @@ Temporary nonzero_positions(const Target& target, const View& x) {
 }
 
 Temporary nonzero_coordinates(const Target& target, const View& x) {
-  const Temporary positions = nonzero_positions(target, x);
-  const Temporary by_axis = target.temporary(DType::kInt64, {x.rank(), positions.size()});
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  return coordinates_of(target, nonzero_positions(target, x), x.shape);
+}
+
+Temporary coordinates_of(const Target& target, const View& positions, const Dims& shape) {
+  const Temporary by_axis = target.temporary(DType::kInt64, {shape.size(), positions.size()});
+  for (int axis = 0; axis < shape.size(); ++axis) {
     map(target, "position, stride, size => position / stride % size",
-        {positions, dense_strides(x.shape)[axis], x.shape[axis]}, {by_axis.at(0, axis)});
+        {positions, dense_strides(shape)[axis], shape[axis]}, {by_axis.at(0, axis)});
   }
   return {by_axis.swapped(0, 1), by_axis.owner};
 }

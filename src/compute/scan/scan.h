@@ -17,5 +17,7 @@ void scan(const Target& target, const Scan& form, const View& from, const View& 
 Temporary nonzero_positions(const Target& target, const View& x);
 // The same as a row of coordinates for each.
 Temporary nonzero_coordinates(const Target& target, const View& x);
+// A row of coordinates for each position in a dense tensor of this shape.
+Temporary coordinates_of(const Target& target, const View& positions, const Dims& shape);
 
 }  // namespace paddle_opencl::compute

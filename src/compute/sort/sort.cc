@@ -1,8 +1,10 @@
 #include "compute/sort/sort.h"
 
 #include "compute/core/program.h"
+#include "compute/core/sub_group.h"
 #include "compute/sort/merge.cl.h"
 #include "compute/sort/radix.cl.h"
+#include "compute/sort/smallest.cl.h"
 #include "compute/sort/sort_params.cl.h"
 
 namespace paddle_opencl::compute {
@@ -13,6 +15,11 @@ constexpr int64_t kLeastForRadix = 128;
 constexpr int64_t kLeastForWideDigits = 8192;
 constexpr int64_t kLeastChunk = 16384;
 constexpr int64_t kCostPerWord = 16;
+
+constexpr int64_t kCpuSelectionChunk = 1 << 15;
+constexpr int kSmallTeam = 8;
+constexpr int kLargeTeam = 64;
+constexpr int64_t kWordsPerMember = 16;
 
 Program program_for(const Target& target, std::string_view kernel, const std::string_view& text) {
   const KernelConfig config = config_for(target.capabilities(), DType::kUInt64);
@@ -61,6 +68,29 @@ void radix_sort(const Target& target, Temporary& words, Temporary& spare, int lo
 }
 
 }  // namespace
+
+Temporary smallest_words(const Target& target, Temporary words, int64_t count) {
+  const int64_t rows = words.shape[0];
+  Program program = program_for(target, "smallest", source::smallest);
+  KernelConfig& config = program.config;
+  config.width = 2;
+  config.group = std::min(config.group, kLargeTeam);
+  program.sub_groups = usable_sub_groups(target);
+  for (int64_t chunks = 0; chunks != 1;) {
+    const int64_t length = words.shape[1];
+    const int team = std::min(config.group, length <= kSmallTeam * kWordsPerMember ? kSmallTeam : kLargeTeam);
+    const int64_t chunk = config.cpu_style() ? kCpuSelectionChunk : team * kWordsPerMember;
+    program.macros = {{"TEAM", team}, {"CHUNK", chunk}};
+    chunks = ceil_div(length, chunk);
+    Temporary kept = target.temporary(words.dtype, {rows, chunks * count});
+    Arguments arguments;
+    add_views(arguments, words, {kept});
+    arguments.add(length).add(chunks).add(count);
+    run_tasks(target, program, arguments, rows * chunks * team, words.size() * 4);
+    words = std::move(kept);
+  }
+  return words;
+}
 
 void sort_words(const Target& target, Temporary& words, int low, int high) {
   if (words.empty() || words.shape[1] == 1) return;

@@ -8,4 +8,8 @@ namespace paddle_opencl::compute {
 // along each row, as positions do, and those from `high` up are zero.
 void sort_words(const Target& target, Temporary& words, int low, int high);
 
+inline constexpr int64_t kMostSmallest = 128;
+// The `count` smallest of each row of such a matrix in order, without sorting the rest. No word of a row repeats.
+Temporary smallest_words(const Target& target, Temporary words, int64_t count);
+
 }  // namespace paddle_opencl::compute

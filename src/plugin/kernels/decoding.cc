@@ -1,13 +1,13 @@
-// One step of generating text: attention over a cache, and sampling.
+// One step of generating text: attention over a cache, sampling, and the end of a beam search.
 
-#include <cmath>
-
-#include "compute/attention/attention.h"
+#include "compute/attention/cache.h"
 #include "compute/attention/rope.h"
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/index/scatter.h"
+#include "compute/index/selection.h"
+#include "compute/random/nucleus.h"
 #include "compute/ranking/argsort.h"
+#include "compute/sequence/beams.h"
 #include "plugin/kernels/generator.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/quantized_output.h"
@@ -19,8 +19,8 @@ namespace {
 void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, Maybe mask, Maybe offsets,
                                 Maybe lengths, Maybe rotary, Maybe beams, Maybe x_scales, Maybe shift, Maybe smooth,
                                 int /*seq_len*/, int rotary_blocks, bool halves, Text compute_dtype, float scale,
-                                int rounding, float high, float low, Out out, Out cache_out, Out /*beams_out*/) {
-  if (offsets || beams) fail(ErrorKind::kUnsupported, "cum_offsets and beam_cache_offset are not supported");
+                                int rounding, float high, float low, Out out, Out cache_out, Out beams_out) {
+  if (offsets) fail(ErrorKind::kUnsupported, "cum_offsets is not supported");
   require(lengths.is_initialized() || mask.is_initialized(),
           "needs sequence_lengths or src_mask, to know how much of the cache is in use");
   const DataType dtype = compute_type(x, compute_dtype);
@@ -44,29 +44,13 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
     compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), halves ? rotary_blocks : 0}, rotated, rotated);
   }
   const Temporary rounded = compute::with_dtype(ctx, all, stored.dtype);
-
-  compute::Attention form{.q = rounded.sliced(1, 0, heads),
-                          .k = stored.at(0, 0),
-                          .v = stored.at(0, 1),
-                          .scale = 1 / std::sqrt(static_cast<double>(size))};
-  if (mask) {
-    const View given = ctx.view(*mask).with_rank(4);
-    form.most_keys = std::min(form.most_keys, given.shape[3]);
-    form.mask = given.sliced(3, 0, form.most_keys);
-  }
-  const Temporary places = ctx.temporary(DType::kInt64, {2, batch});
-  compute::map(ctx, "length => length, larger(length + 1, C(0))",
-               {lengths ? Operand(ctx.view(*lengths).reshaped({batch})) : Operand(shape_of(*mask).back() - 1)},
-               {places.at(0, 0), places.at(0, 1)}, DType::kInt64);
-  compute::scatter(ctx,
-                   compute::select_along(ctx, stored, 3, places.at(0, 0).reshaped({1, batch, 1, 1, 1}),
-                                         compute::Negative::kSelectsNothing),
-                   rounded.sliced(1, heads, 2 * key_heads).split(1, 2).swapped(0, 1), {.distinct = true});
-  const Temporary spans = compute::make_spans(ctx, form, {0, 1, 0, places.at(0, 1), 0});
-  form.spans = spans;
-  QuantizedOutput{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(ctx, dtype, out, [&](const View& y) {
-    compute::attend(ctx, form, y.reshaped(form.q.shape), ctx.temporary(all.dtype, {batch, heads, 1}));
-  });
+  compute::DecodingStep step{
+      .cache = stored,
+      .lengths = lengths ? Operand(ctx.view(*lengths).reshaped({batch})) : Operand(shape_of(*mask).back() - 1)};
+  if (mask) step.mask = ctx.view(*mask).with_rank(4);
+  if (beams) step.beams = beams_out != nullptr ? ctx.output_from(beams_out, *beams) : ctx.view(*beams);
+  QuantizedOutput{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(
+      ctx, dtype, out, [&](const View& y) { compute::attend_step(ctx, step, rounded, y); });
 }
 
 void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seeds, int64_t seed, int k, Text mode,
@@ -77,30 +61,35 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
   require(from.rank() == 2 && from.shape[1] >= std::max(k, 1), "x must be [batch, {} or more], but is {}",
           std::max(k, 1), from.shape);
   const Dims column{from.shape[0], 1};
-  const Temporary order = compute::argsort(ctx, from, 1, true);
-  const Temporary sorted = ctx.temporary(from.dtype, from.shape);
-  compute::gather(ctx, compute::select_along(ctx, from, 1, order), sorted);
   const compute::RandomState state =
       seed == -1 && !seeds ? next_state(ctx) : compute::RandomState{.seed = static_cast<uint64_t>(seed)};
-  const Temporary places =
-      compute::draw_from_nucleus(ctx,
-                                 {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : state.seed_operand(),
-                                  .mass = ctx.view(masses).reshaped(column),
-                                  .least = ctx.view_or(least, column, 0),
-                                  .whole_last = whole_last,
-                                  .offset = state.offset},
-                                 sorted);
-  compute::gather(ctx, compute::select_along(ctx, sorted, 1, places), ctx.output(probability, x.dtype(), column));
-  compute::gather(ctx, compute::select_along(ctx, order, 1, places), ctx.output(id, DataType::INT64, column));
+  const View places = ctx.output(id, DataType::INT64, column);
+  compute::draw_from_nucleus(ctx,
+                             {.seed = seeds ? Operand(ctx.view(*seeds).reshaped(column)) : state.seed_operand(),
+                              .mass = ctx.view(masses).reshaped(column),
+                              .least = ctx.view_or(least, column, 0),
+                              .whole_last = whole_last,
+                              .offset = state.offset},
+                             from, places);
+  compute::gather(ctx, compute::select_along(ctx, from, 1, places), ctx.output(probability, x.dtype(), column));
   if (top_probabilities == nullptr || top_ids == nullptr) return;
-  compute::copy(ctx, sorted.sliced(1, 0, k), ctx.output(top_probabilities, x.dtype(), {column[0], k}));
-  compute::copy(ctx, order.sliced(1, 0, k), ctx.output(top_ids, DataType::INT64, {column[0], k}));
+  const View ids = ctx.output(top_ids, DataType::INT64, {column[0], k});
+  if (k > 0) compute::copy(ctx, compute::first_in_order(ctx, from, 1, true, k), ids);
+  compute::gather(ctx, compute::select_along(ctx, from, 1, ids), ctx.output(top_probabilities, x.dtype(), ids.shape));
+}
+
+void gather_tree(const Context& ctx, In ids, In parents, Out out) {
+  require(ids.dims().size() == 3 && shape_of(parents) == shape_of(ids),
+          "ids {} and parents {} must both be [time, batch, beams]", shape_of(ids), shape_of(parents));
+  compute::trace_beams(ctx, ctx.view(ids), compute::with_dtype(ctx, ctx.view(parents), dtype_of(ids.dtype())),
+                       *ctx.output_like(out, ids));
 }
 
 void add_kernels(Registry& registry) {
   registry.add<"masked_multihead_attention", masked_multihead_attention>(kFloats | kTypes<DataType::INT32>,
                                                                          {.mixed_dtypes = true});
   registry.add<"top_p_sampling", top_p_sampling>(kFloats, {.mixed_dtypes = true});
+  registry.add<"gather_tree", gather_tree>(kIndices, {.mixed_dtypes = true});
 }
 
 const KernelGroup kGroup(add_kernels);

@@ -113,12 +113,14 @@ void quantize_linear(const Context& ctx, In x, Maybe scale, In /*zero_point*/, M
   constexpr float kRate = 0.9F;
   require(static_cast<bool>(scale), "the scale is missing");
   View used;
+  DenseTensor unwanted;
   if (is_test) {
     used = aligned(ctx.view(*scale), x, axis);
   } else if (axis < 0) {
     used = MovingAverage{sum, count, kRate, scale_out, count_out, sum_out}.update(ctx, x);
   } else {
-    used = largest_size(ctx, x, axis, ctx.output(scale_out, x.dtype()));
+    used = largest_size(ctx, x, axis,
+                        ctx.output(scale_out != nullptr ? scale_out : &unwanted, x.dtype(), shape_of(*scale)));
   }
   only_observe ? ctx.assign(out, x) : Levels{top, rounding, false}.apply(ctx, x, used, out);
 }
@@ -127,6 +129,13 @@ void quantize_inferring(const Context& ctx, In x, In scale, In zero_point, int a
                         int rounding, bool only_observe, Out out) {
   quantize_linear(ctx, x, scale, zero_point, paddle::none, paddle::none, axis, bits, bottom, top, rounding, true,
                   only_observe, out, nullptr, nullptr, nullptr);
+}
+
+void quantize_training(const Context& ctx, In x, In scale, In zero_point, Maybe sum, Maybe count, int axis, int bits,
+                       int bottom, int top, int rounding, bool only_observe, Out out, Out count_out, Out sum_out,
+                       Out scale_out) {
+  quantize_linear(ctx, x, scale, zero_point, sum, count, axis, bits, bottom, top, rounding, false, only_observe, out,
+                  count_out, sum_out, scale_out);
 }
 
 void dequantize(const Context& ctx, In x, In scale, In /*zero_point*/, int axis, int /*bits*/, int /*bottom*/, int top,
@@ -158,6 +167,7 @@ void add_kernels(Registry& registry) {
   registry.add<"straight_through_estimator_grad", straight_through<>>(kFloats);
   registry.add<"quantize_linear", quantize_linear>(kFloats);
   registry.add<"quantize_linear_deprecated_infer", quantize_inferring>(kFloats);
+  registry.add<"quantize_linear_deprecated_train", quantize_training>(kFloats);
   registry.add<"dequantize_linear", dequantize_linear>(kFloats | kTypes<DataType::INT8>, {.mixed_dtypes = true});
   registry.add<"dequantize_linear_deprecated", dequantize>(kFloats | kTypes<DataType::INT8>, {.mixed_dtypes = true});
 }

@@ -3,6 +3,7 @@
 #include "compute/random/random.h"
 #include "paddle/phi/core/generator.h"
 #include "plugin/context.h"
+#include "plugin/scalars.h"
 
 namespace paddle_opencl::plugin {
 
@@ -15,6 +16,19 @@ inline compute::RandomState next_state(phi::Generator& generator) {
 inline compute::RandomState next_state(const Context& ctx, int seed = 0) {
   return seed != 0 ? compute::RandomState{.seed = static_cast<uint64_t>(seed)}
                    : next_state(*ctx.paddle().GetGenerator());
+}
+
+inline compute::RandomState dropout_state(const Context& ctx, Maybe seed_tensor, bool fix_seed, int seed) {
+  if (seed_tensor) seed = static_cast<int>(read_doubles(ctx, *seed_tensor).at(0));
+  return seed_tensor || fix_seed ? compute::RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(ctx);
+}
+
+// Paddle scales either the kept elements in training or all of them in inference.
+inline double dropout_scale(const Scalar& probability, bool is_test, Text mode) {
+  const auto p = probability.to<double>();
+  require(p >= 0 && p <= 1, "p must be between 0 and 1, not {}", p);
+  if (mode != "upscale_in_train") return is_test ? 1 - p : 1;
+  return is_test || p == 1 ? 1 : 1 / (1 - p);
 }
 
 }  // namespace paddle_opencl::plugin

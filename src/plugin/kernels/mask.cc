@@ -1,6 +1,8 @@
 // Choosing elements by a bool tensor.
 
 #include "compute/copy/cast.h"
+#include "compute/map/map.h"
+#include "compute/moe/experts.h"
 #include "compute/scan/scan.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
@@ -70,6 +72,18 @@ void nonzero(const Context& ctx, In x, Out out) {
   compute::copy(ctx, found, ctx.output(out, DataType::INT64, found.shape));
 }
 
+// It does not wait to count them. More than `count` are reported, and fewer leave rows of zeros.
+void restrict_nonzero(const Context& ctx, In x, int64_t count, Out out) {
+  require(count >= 0, "total_true_num cannot be negative, but is {}", count);
+  const Temporary flags = compute::with_dtype(ctx, ctx.view(x).flat(), DType::kBool);
+  const Temporary slots = ctx.temporary(DType::kInt64, flags.shape);
+  compute::scan(ctx, {.exclusive = true}, flags.around(0), slots.around(0));
+  compute::map(ctx, "slot, flag => where(flag != 0, slot, -1)", {slots, flags}, {slots});
+  const Temporary found = compute::coordinates_of(
+      ctx, compute::by_row(ctx, slots, Operand::index_along(slots.shape, 0), count, 0), shape_of(x));
+  compute::copy(ctx, found, ctx.output(out, DataType::INT64, found.shape));
+}
+
 void add_kernels(Registry& registry) {
   registry.add<"where", where>(kAllTypes);
   registry.add<"where_grad", where_grad>(kReals | kComplex);
@@ -78,6 +92,7 @@ void add_kernels(Registry& registry) {
   registry.add<"masked_select", masked_select>(kAllTypes);
   registry.add<"masked_select_grad", masked_select_grad>(kReals | kComplex);
   registry.add<"nonzero", nonzero>(kAllTypes);
+  registry.add<"restrict_nonzero", restrict_nonzero>(kReals);
 }
 
 const KernelGroup kGroup(add_kernels);

@@ -80,14 +80,6 @@ void multinomial(const Context& ctx, In weights, const Scalar& count, bool repla
                        ctx.output(out, DataType::INT64, shape).with_rank(2));
 }
 
-// Paddle scales either the kept elements in training or all of them in inference.
-double dropout_scale(const Scalar& probability, bool is_test, Text mode) {
-  const auto p = probability.to<double>();
-  require(p >= 0 && p <= 1, "p must be between 0 and 1, not {}", p);
-  if (mode != "upscale_in_train") return is_test ? 1 - p : 1;
-  return is_test || p == 1 ? 1 : 1 / (1 - p);
-}
-
 void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool is_test, Text mode, int seed,
              bool fix_seed, Out out, Out mask) {
   const double scale = dropout_scale(p, is_test, mode);
@@ -97,10 +89,7 @@ void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool 
     compute::map(ctx, compute::formulas_of("multiply").real, {from, scale}, {to});
     return;
   }
-  if (seed_tensor) seed = static_cast<int>(read_doubles(ctx, *seed_tensor).at(0));
-  const RandomState state =
-      seed_tensor || fix_seed ? RandomState{.seed = static_cast<uint64_t>(seed)} : next_state(ctx);
-  compute::dropout(ctx, state, p.to<double>(), scale, from, to,
+  compute::dropout(ctx, dropout_state(ctx, seed_tensor, fix_seed, seed), p.to<double>(), scale, from, to,
                    mask != nullptr ? Output(ctx.output(mask, DataType::UINT8, from.shape)) : std::nullopt);
 }
 
@@ -108,6 +97,30 @@ void dropout_grad(const Context& ctx, In mask, In dout, const Scalar& p, bool is
   compute::map(ctx, "dy, kept, scale => where(kept != 0, dy * scale, 0)",
                {ctx.view(dout), is_test ? Operand(1) : Operand(ctx.view(mask)), dropout_scale(p, is_test, mode)},
                {ctx.output_like(dx, dout)});
+}
+
+// It keeps no mask, as its gradient draws the same numbers again.
+void add_dropped(const Context& ctx, const View& state, const Scalar& p, bool is_test, Text mode, const View& x,
+                 const Operand& y, const Output& out) {
+  compute::map(ctx,
+               "x, y, ulong seed, ulong offset, ulong i, p, scale => where(random_uniform(seed, offset, i) >= p, x * "
+               "scale, 0) + y",
+               {x, y, state.at(0, 0), state.at(0, 1), Operand::position(x.shape, compute::dense_strides(x.shape)),
+                is_test ? 0 : p.to<double>(), dropout_scale(p, is_test, mode)},
+               {out});
+}
+
+void fused_dropout_add(const Context& ctx, In x, In y, Maybe seed_tensor, const Scalar& p, bool is_test, Text mode,
+                       int seed, bool fix_seed, Out out, Out random_state) {
+  const View state = ctx.output(random_state, DataType::INT64, {2});
+  compute::store_state(ctx, dropout_state(ctx, seed_tensor, fix_seed || is_test, seed), state);
+  add_dropped(ctx, state, p, is_test, mode, ctx.view(x), ctx.view(y), ctx.output_like(out, x));
+}
+
+void fused_dropout_add_grad(const Context& ctx, In random_state, In dout, const Scalar& p, bool is_test, Text mode,
+                            bool /*fix_seed*/, Out dx, Out dy) {
+  add_dropped(ctx, ctx.view(random_state), p, is_test, mode, ctx.view(dout), 0.0, ctx.output_like(dx, dout));
+  if (dy != nullptr) ctx.assign(dy, dout);
 }
 
 void add_kernels(Registry& registry) {
@@ -126,6 +139,8 @@ void add_kernels(Registry& registry) {
   registry.add<"multinomial", multinomial>(kFloats);
   registry.add<"dropout", dropout>(kFloats);
   registry.add<"dropout_grad", dropout_grad>(kFloats);
+  registry.add<"fused_dropout_add", fused_dropout_add>(kFloats, {.host_inputs = {2}, .mixed_dtypes = true});
+  registry.add<"fused_dropout_add_grad", fused_dropout_add_grad>(kFloats, {.mixed_dtypes = true});
 }
 
 const KernelGroup kGroup(add_kernels);

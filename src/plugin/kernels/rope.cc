@@ -1,6 +1,8 @@
 #include "compute/attention/rope.h"
 
+#include "compute/copy/copy.h"
 #include "compute/index/selection.h"
+#include "compute/map/map.h"
 #include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
@@ -61,9 +63,43 @@ void rope_grad(const Context& ctx, Maybe sines, Maybe cosines, Maybe positions, 
              neighbours, positions_first, base, true);
 }
 
+// The last features of each head rotate as neighbours, and leave as halves. Returns those of `mixed`, and of `parted`.
+std::array<View, 4> pairs_of(const Context& ctx, const View& mixed, const View& parted, In cosines, In sines,
+                             bool forwards) {
+  const int64_t size = shape_of(cosines).back();
+  require(mixed.rank() == 4 && size % 2 == 0 && size <= mixed.shape[3] && shape_of(sines) == shape_of(cosines),
+          "cos {} and sin {} do not fit x {}", shape_of(cosines), shape_of(sines), mixed.shape);
+  const int64_t rest = mixed.shape[3] - size;
+  compute::copy(ctx, (forwards ? mixed : parted).sliced(3, 0, rest), (forwards ? parted : mixed).sliced(3, 0, rest));
+  return {mixed.sliced(3, rest, size / 2, 2), mixed.sliced(3, rest + 1, size / 2, 2), parted.sliced(3, rest, size / 2),
+          parted.sliced(3, rest + size / 2, size / 2)};
+}
+
+View half_of(const Context& ctx, In table, const View& x, int which) {
+  return ctx.view(table).with_rank(4).sliced(1, 0, x.shape[1]).split(3, 2).at(3, which);
+}
+
+void fused_partial_rope(const Context& ctx, In x, In cosines, In sines, Out out) {
+  const auto [a, b, first, second] = pairs_of(ctx, ctx.view(x), *ctx.output_like(out, x), cosines, sines, true);
+  compute::map(ctx, "a, b, cos_a, cos_b, sin_a, sin_b => a * cos_a - b * sin_a, b * cos_b + a * sin_b",
+               {a, b, half_of(ctx, cosines, a, 0), half_of(ctx, cosines, a, 1), half_of(ctx, sines, a, 0),
+                half_of(ctx, sines, a, 1)},
+               {first, second});
+}
+
+void fused_partial_rope_grad(const Context& ctx, In cosines, In sines, In dout, Out dx) {
+  const auto [da, db, a, b] = pairs_of(ctx, *ctx.output_like(dx, dout), ctx.view(dout), cosines, sines, false);
+  compute::map(ctx, "a, b, cos_a, cos_b, sin_a, sin_b => a * cos_a + b * sin_b, b * cos_b - a * sin_a",
+               {a, b, half_of(ctx, cosines, a, 0), half_of(ctx, cosines, a, 1), half_of(ctx, sines, a, 0),
+                half_of(ctx, sines, a, 1)},
+               {da, db});
+}
+
 void add_kernels(Registry& registry) {
   registry.add<"fused_rotary_position_embedding", rope>(kFloats, {.mixed_dtypes = true});
   registry.add<"fused_rotary_position_embedding_grad", rope_grad>(kFloats, {.mixed_dtypes = true});
+  registry.add<"fused_partial_rope", fused_partial_rope>(kFloats, {.mixed_dtypes = true});
+  registry.add<"fused_partial_rope_grad", fused_partial_rope_grad>(kFloats, {.mixed_dtypes = true});
 }
 
 const KernelGroup kGroup(add_kernels);

@@ -3,6 +3,7 @@
 #include "compute/copy/cast.h"
 #include "compute/gemm/contract.h"
 #include "compute/gemm/matmul.h"
+#include "compute/map/map.h"
 #include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
@@ -26,10 +27,6 @@ compute::Quantized quantized(const View& values, const View& scales, int bits, i
   return result;
 }
 
-View rows_of(const View& view) {
-  return view.reshaped({compute::product({view.shape.begin(), view.shape.end() - 1}), view.shape.back()});
-}
-
 void weight_quantize(const Context& ctx, In x, Text algorithm, int /*arch*/, int group, Out values, Out scales) {
   compute::quantize(
       ctx, ctx.view(x),
@@ -44,9 +41,9 @@ void weight_dequantize(const Context& ctx, In values, In scales, Text algorithm,
 void weight_only_linear(const Context& ctx, In x, In values, Maybe bias, In scales, Text type, int /*arch*/, int group,
                         Out out) {
   const compute::Quantized weights = quantized(ctx.view(values), ctx.view(scales), bits_of(type), group);
-  const View to = rows_of(ctx.output(out, x.dtype()));
+  const View to = ctx.output(out, x.dtype()).matrix();
   const Temporary sums = bias ? ctx.temporary(math_type(to.dtype), to.shape) : Temporary{to, nullptr};
-  compute::contract(ctx, rows_of(ctx.view(x)), weights, sums);
+  compute::contract(ctx, ctx.view(x).matrix(), weights, sums);
   if (bias) compute::add(ctx, sums, ctx.view(*bias), to);
 }
 
@@ -55,7 +52,16 @@ void weight_only_linear_grad(const Context& ctx, In x, In values, Maybe /*bias*/
   const compute::Quantized from = quantized(ctx.view(values), ctx.view(scales), bits_of(type), group);
   const Temporary weights = ctx.temporary(dtype_of(dout.dtype()), {from.columns(), from.depth()});
   compute::dequantize(ctx, from, weights.swapped(0, 1));
-  compute::matmul(ctx, rows_of(ctx.view(dout)), weights, rows_of(ctx.output(dx, dout.dtype(), shape_of(x))));
+  compute::matmul(ctx, ctx.view(dout).matrix(), weights, ctx.output(dx, dout.dtype(), shape_of(x)).matrix());
+}
+
+// Activations stay as they are, so none needs to be set apart as an outlier.
+void llm_int8_linear(const Context& ctx, In x, In values, Maybe bias, In scales, float /*threshold*/, Out out) {
+  weight_only_linear(ctx, x, values, bias, scales, "int8", 0, -1, out);
+}
+
+void apply_per_channel_scale(const Context& ctx, In x, In scales, Out out) {
+  compute::map(ctx, "x, y => x * y", {ctx.view(x), ctx.view(scales)}, {ctx.output_like(out, x)});
 }
 
 void add_kernels(Registry& registry) {
@@ -63,6 +69,8 @@ void add_kernels(Registry& registry) {
   registry.add<"weight_dequantize", weight_dequantize>(kFloats, {.mixed_dtypes = true});
   registry.add<"weight_only_linear", weight_only_linear>(kFloats, {.mixed_dtypes = true});
   registry.add<"weight_only_linear_grad", weight_only_linear_grad>(kFloats, {.mixed_dtypes = true});
+  registry.add<"llm_int8_linear", llm_int8_linear>(kFloats, {.mixed_dtypes = true});
+  registry.add<"apply_per_channel_scale", apply_per_channel_scale>(kFloats, {.mixed_dtypes = true});
 }
 
 const KernelGroup kGroup(add_kernels);

@@ -104,3 +104,8 @@ INLINE T special_gammaincc(T a, T x) {
   const T edge = where(((x == 0) & (a > 0)) | (isinf(a) & isfinite(x)), 1, where((x > 0) & isfinite(a), 0, NAN));
   return where((a < 0) | (x < 0), NAN, where((a == 0) | (x == 0) | isinf(a) | isinf(x), edge, usual));
 }
+
+// The largest power of two that is no larger than a positive normal number.
+INLINE T special_binade(T x) {
+  return AS(S, AS(JOIN(MASK_, S), x) & AS(JOIN(MASK_, S), C(INFINITY)));
+}

@@ -183,9 +183,10 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
 }
 
 KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, CpuGemmParams p, S alpha,
-            S beta QUANTIZED_PARAMETERS, local T* memory) {
+            S beta QUANTIZED_PARAMETERS RAGGED_PARAMETERS, local T* memory) {
   DECLARE_QUANTIZED(weights);
-  const Share share = my_share(&p);
+  Share share = my_share(&p);
+  if (!ENTER_PART(share, p)) return;
   const long a_start = offset_in(&p.batch, OF_A, share.batch), b_start = offset_in(&p.batch, OF_B, share.batch);
   const long a_end = p.end[OF_A] - a_start, b_end = p.end[OF_B] - b_start;
   a += p.offset[OF_A] + a_start;
@@ -209,6 +210,10 @@ KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c
   const int per_panel = p.block_k / (depth_step * (p.block_m / STRIP_ROWS) * ((columns + PANEL - 1) / PANEL)) + 1;
   if (!p.along_k[OF_B]) find_runs(b_columns, columns, PANEL, panel_pitch, 1, &b_runs);
 
+  // A ragged sum may have no terms here.
+  ROLLED for (long m = share.m; IS_RAGGED && share.k >= share.k_end && m < share.m_end; ++m) {
+    ROLLED for (int i = 0; i < columns; ++i) c[offset_in(&p.m, OF_C, m) + c_columns[i]] = 0;
+  }
   ROLLED for (long k = share.k; k < share.k_end; k += p.block_k) {
     const int depth = min(p.block_k, share.k_end - k);
     tabulate(&p.k, OF_A, k, depth, a_depths);

@@ -51,9 +51,10 @@ INLINE void add_rows(S factors[4][GEMV_ROWS], global const Stored* b, Index pitc
 #endif
 
 KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, CpuGemmParams p, S alpha,
-            S beta QUANTIZED_PARAMETERS) {
+            S beta QUANTIZED_PARAMETERS RAGGED_PARAMETERS) {
   DECLARE_QUANTIZED(weights);
-  const Share share = my_share(&p);
+  Share share = my_share(&p);
+  if (!ENTER_PART(share, p)) return;
   a += p.offset[OF_A] + offset_in(&p.batch, OF_A, share.batch);
   b += p.offset[OF_B] + offset_in(&p.batch, OF_B, share.batch);
   c += p.offset[OF_C] + offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;

@@ -33,15 +33,16 @@ struct Variant {
   bool b_along_k = false;
   int quantized_bits = 0;
   DType scales = DType::kFloat32;
+  bool ragged = false;
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   Source source() const {
     return {.kernel_name = "gemm",
             .text = fmt::format("{}{}#define TILE {}\n#define B_ALONG_K {:d}\n#define GEMV_ROWS {}\n"
-                                "#define QUANTIZED {}\n{}{}{}{}",
+                                "#define QUANTIZED {}\n#define IS_RAGGED {:d}\n{}{}{}{}",
                                 prelude(config, input, output), source::gemm_params, depth, b_along_k, gemv_rows,
-                                quantized_bits, accessors(config, "_scale", scales), source::problem, source::quantized,
-                                gemv_rows > 0 ? source::gemv : source::blocks)};
+                                quantized_bits, ragged, accessors(config, "_scale", scales), source::problem,
+                                source::quantized, gemv_rows > 0 ? source::gemv : source::blocks)};
   }
 };
 
@@ -125,7 +126,8 @@ Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
   Variant variant{.config = config_of(target.capabilities(), problem),
                   .input = problem.a.dtype,
                   .output = plan.output(problem),
-                  .depth = plan.tile.k};
+                  .depth = plan.tile.k,
+                  .ragged = problem.ragged.range != NOT_RAGGED};
   if (problem.has_few_rows()) {
     variant.gemv_rows = static_cast<int>(plan.share_m);
     variant.b_along_k = problem.k.stride[kB][0] == 1;
@@ -164,6 +166,7 @@ void launch(const Target& target, const Problem& problem, const Plan& plan, cons
                              .depth = weights->depth(),
                              .group = weights->group});
   }
+  add_parts(arguments, problem);
   if (!problem.has_few_rows()) {
     const KernelConfig config = config_of(target.capabilities(), problem);
     arguments.add_local_memory(packed_a_bytes(config, plan) +

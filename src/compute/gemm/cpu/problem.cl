@@ -34,6 +34,26 @@ INLINE Share my_share(const CpuGemmParams* p) {
   return share;
 }
 
+#if IS_RAGGED
+#define RAGGED_PARAMETERS , global const long *parts, long parts_offset, long ragged
+#define ENTER_PART(share, p) enter_part(&share, &p, parts + parts_offset + 2 * share.batch, ragged == RAGGED_M)
+#else
+#define RAGGED_PARAMETERS
+#define ENTER_PART(share, p) true
+#endif
+
+// Narrows a ragged problem to one entry of the batch, and tells whether this work-group has any rows of it.
+INLINE bool enter_part(Share* share, CpuGemmParams* p, global const long* part, bool of_m) {
+  UNROLL for (int operand = OF_A; operand <= OF_C; ++operand) {
+    const long shift = part[0] * (of_m ? p->m.stride[operand].along[0] : p->k.stride[operand].along[0]);
+    p->offset[operand] += shift;
+    if (operand != OF_C) p->end[operand] -= shift;
+  }
+  if (of_m) share->m_end = min(share->m_end, (Index)part[1]);
+  else share->k_end = min(share->k_end, (Index)part[1]);
+  return share->m < share->m_end;
+}
+
 // alpha * sums + beta * c, for `count` elements of c that lie `step` apart.
 INLINE void store_scaled(global Stored_out* c, Index step, int count, T sums, S alpha, S beta) {
   store_out(c, step, count, beta != 0 ? alpha * sums + beta * load_out(c, step, count) : alpha * sums);

@@ -59,7 +59,7 @@ struct Variant {
 };
 
 Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
-  if (device.cpu_style() || !problem.has_few_rows()) return {};
+  if (device.cpu_style() || !problem.has_few_rows() || problem.ragged.range != NOT_RAGGED) return {};
   const Form form = form_of(device, problem);
   // Work-items with the same columns each sum a slice of k. The slices grow in number until there are enough groups.
   const int64_t loads = ceil_div(problem.k.count, form.along_k ? form.width : 4);

@@ -98,6 +98,8 @@ bool has_small_indices(const Capabilities& device, const Problem& problem, int64
 }
 
 bool has_vectors(const Problem& problem, int operand, const Range& range, int64_t width) {
+  if (problem.ragged.range != NOT_RAGGED && &range == (problem.ragged.range == RAGGED_M ? &problem.m : &problem.k))
+    return false;
   // A vector lies wholly inside the image or outside it, and phases cut all axes but the first.
   const bool phased = !problem.phases.empty();
   int64_t run = 1;

@@ -121,6 +121,7 @@ struct Variant {
   Pipeline pipeline;
   bool tabulated;
   bool phased;
+  bool ragged;
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   std::string loader_source(int operand) const {
@@ -153,6 +154,7 @@ struct Variant {
                                           {"A_PADDED", a.padded},
                                           {"TABULATED", tabulated},
                                           {"PHASED", phased},
+                                          {"IS_RAGGED", ragged},
                                           {"CHUNK", kChunk}}));
     return {.kernel_name = name,
             .text = fmt::format("{}#define NAME {}\n{}{}{}{}{}{}{}", preamble.source(), name, macros, source::work_tile,
@@ -217,7 +219,8 @@ Variant variant_of(const Capabilities& device, const Problem& problem, const Pla
           .tile = plan.tile,
           .pipeline = pipeline_for(device, problem, plan.tile, units_of<kUnits>(device), preamble.config.index32),
           .tabulated = is_tabulated(problem),
-          .phased = !problem.phases.empty()};
+          .phased = !problem.phases.empty(),
+          .ragged = problem.ragged.range != NOT_RAGGED};
 }
 
 // The place of a quantised weight is the offset of its scale.
@@ -252,6 +255,7 @@ void launch(const Target& target, const Problem& problem, const Plan& plan, cons
     add_product(arguments, variant.preamble, problem, plan, result);
   }
   if (variant.phased) add_phases(arguments, variant.preamble, problem, plan);
+  add_parts(arguments, problem);
   target.launch(variant,
                 {.groups = plan.groups(problem), .group_size = plan.tile.group(), .work = problem.multiply_adds()},
                 arguments);

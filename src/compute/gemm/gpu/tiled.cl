@@ -18,6 +18,12 @@
 #define PHASE_PARAMETERS
 #endif
 
+#if IS_RAGGED
+#define RAGGED_PARAMETERS , global const long *parts, long parts_offset, long ragged
+#else
+#define RAGGED_PARAMETERS
+#endif
+
 // Stores `count` sums in these columns of a row of c.
 INLINE void store_sums(global Stored_out* c, Index row, JOIN(INDEX, 4) columns, int count, T sums, S beta,
                        const Epilogue* epilogue, Index channel) {
@@ -37,7 +43,7 @@ INLINE void store_sums(global Stored_out* c, Index row, JOIN(INDEX, 4) columns, 
   if (count > 3) store_one_out(c + at.s3, results.s3);
 }
 
-PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
+PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
   local T memory[STAGES * SLAB_BYTES / sizeof(T)];
   local Tables tables;
 
@@ -51,6 +57,9 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS) {
   const Index split = take_digit(&group, parts_of(p.k.count, p.share_k));
   work.k = split * p.share_k;
   work.first += locate(&p.batch, group);
+#if IS_RAGGED
+  enter_part(&work, &p, parts + parts_offset + 2 * group, ragged == RAGGED_M);
+#endif
   cut_work(&work, p.share_k);
 
   tabulate_lines(&tables, &work, &p);

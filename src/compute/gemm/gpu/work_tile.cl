@@ -46,6 +46,14 @@ INLINE void take_tile(WorkTile* work, Offset* group, Offset down, Offset across)
   work->n = in_band * TILE_N;
 }
 
+// Narrows a ragged problem to one entry of the batch.
+INLINE void enter_part(WorkTile* work, const Problem* p, global const long* part, bool of_m) {
+  const Offsets m = strides_of(&p->m.axes[0]), k = strides_of(&p->k.axes[0]);
+  work->first += (Offset)part[0] * (of_m ? (Offsets)(m.x, 0, m.y, 0) : (Offsets)(k.x, k.y, 0, 0));
+  work->rows = of_m ? part[1] : work->rows;
+  work->depth = of_m ? work->depth : part[1];
+}
+
 // Cuts the work tile to the ends of the ranges.
 INLINE void cut_work(WorkTile* work, Index share_k) {
   work->rows = clamp(work->rows - work->m, (Index)0, (Index)TILE_M);

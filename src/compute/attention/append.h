@@ -1,0 +1,32 @@
+#pragma once
+
+#include "compute/core/target.h"
+
+namespace paddle_opencl::compute {
+
+struct PagedCache {
+  View keys, values;  // dense pools [pages, heads, positions, features]
+  View table;         // dense int32 [batch, pages]: each sequence's in order
+};
+
+// The new tokens of all sequences lie end to end. These are rows of one int64 table, whose numbers have been checked.
+struct NewTokens {
+  View firsts, counts;
+  View pasts;  // how many positions of the cache come before them
+};
+
+struct Append {
+  View x;  // dense [tokens, the heads of q, k and v, features]
+  NewTokens tokens;
+  Output turns;             // [cosines and sines, batch, positions, pairs]
+  bool neighbours = false;  // whether those are the pairs, or else a feature of each half
+  int64_t prefix = 0;       // positions of the cache that `turns` does not count
+  bool stores = true;       // keys and values in the cache, or else in `rotated`
+  Output rotated;           // of x's shape
+  Output owners;            // int64 [tokens]: the sequence of each, or -1
+};
+
+// Rotates the queries and keys of new tokens and stores all in one launch, leaving out tokens of no sequence.
+void append(const Target& target, const PagedCache& cache, const Append& form);
+
+}  // namespace paddle_opencl::compute

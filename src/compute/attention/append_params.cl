@@ -1,0 +1,7 @@
+// Offsets and strides count elements. An offset of -1 means that there is no such tensor.
+typedef struct {
+  long x, rotated, owners, keys, values, table, firsts, counts, pasts;
+  long batch, query_heads, key_heads, pairs, page_size, pages_per_entry;
+  long cosines, sines, turn_batch, turn_position, turn_pair, prefix;
+  long piece, pieces;  // of a head's pairs
+} AppendParams;

@@ -1,0 +1,62 @@
+#include "compute/attention/cache.h"
+
+#include <cmath>
+
+#include "compute/attention/attention.h"
+#include "compute/index/scatter.h"
+#include "compute/map/map.h"
+
+namespace paddle_opencl::compute {
+namespace {
+
+// Makes each position of the cache a page, and returns the table, which the form needs to last.
+Temporary follow_beams(const Target& target, const View& beams, const View& lengths, Attention& form) {
+  const Dims cache = form.k.shape;
+  require(beams.rank() == 3 && beams.shape[0] * beams.shape[1] == cache[0],
+          "the beam offsets of {} sequences must be [searches, beams, positions], but are {}", cache[0], beams.shape);
+  form.most_keys = std::min(form.most_keys, beams.shape[2]);
+  const Dims shape{beams.shape[0], beams.shape[1], form.most_keys};
+  const int64_t pitch = cache[1] * cache[2];
+  Temporary pages = target.temporary(DType::kInt32, {cache[0], form.most_keys});
+  map(target,
+      "beam, own, first, position, length, beams, pitch, faults =>"
+      "where(check_index(faults, beam, beams, (position < length) & (beam != 0)), beam, own) * pitch + first + "
+      "position",
+      {beams.sliced(2, 0, form.most_keys), Operand::index_along(shape, 1),
+       Operand::position(shape, {shape[1] * pitch, 0, 0}), Operand::index_along(shape, 2),
+       lengths.reshaped({shape[0], shape[1], 1}), shape[1], pitch, Operand::faults()},
+      {pages.reshaped(shape)}, DType::kInt64);
+  form.pages = pages;
+  for (View* pool : {&form.k, &form.v}) {
+    pool->shape = {(cache[0] - 1) * pitch + cache[2], cache[1], 1, cache[3]};
+    pool->strides[0] = pool->strides[2];
+  }
+  return pages;
+}
+
+}  // namespace
+
+void attend_step(const Target& target, const DecodingStep& step, const View& qkv, const View& out) {
+  const View& cache = step.cache;
+  const int64_t batch = qkv.shape[0];
+  const int64_t key_heads = cache.shape[2];
+  const int64_t heads = qkv.shape[1] - 2 * key_heads;
+  if (batch == 0) return;
+  Attention form{.q = qkv.sliced(1, 0, heads),
+                 .k = cache.at(0, 0),
+                 .v = cache.at(0, 1),
+                 .scale = 1 / std::sqrt(static_cast<double>(qkv.shape[3]))};
+  if (step.mask) form.most_keys = std::min(form.most_keys, step.mask->shape[3]);
+  const Temporary places = target.temporary(DType::kInt64, {2, batch});
+  map(target, "length => length, larger(length + 1, C(0))", {step.lengths}, {places.at(0, 0), places.at(0, 1)},
+      DType::kInt64);
+  scatter(target,
+          select_along(target, cache, 3, places.at(0, 0).reshaped({1, batch, 1, 1, 1}), Negative::kSelectsNothing),
+          qkv.sliced(1, heads, 2 * key_heads).split(1, 2).swapped(0, 1), {.distinct = true});
+  const Temporary pages = step.beams ? follow_beams(target, *step.beams, places.at(0, 0), form) : Temporary{};
+  if (step.mask) form.mask = step.mask->sliced(3, 0, form.most_keys);
+  form.spans = make_spans(target, form, {0, 1, 0, places.at(0, 1), 0});
+  attend(target, form, out.reshaped(form.q.shape), target.temporary(math_type(qkv.dtype), {batch, heads, 1}));
+}
+
+}  // namespace paddle_opencl::compute
