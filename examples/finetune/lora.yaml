@@ -17,3 +17,4 @@ max_steps: 30
 per_device_train_batch_size: 1
 learning_rate: 1.0e-3
 logging_steps: 1
+disable_tqdm: false

@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("facts.jsonl"))
     parser.add_argument("--attention", choices=["flashmask", "eager"], default="flashmask")
     parser.add_argument("--steps", type=int, default=30)
-    parser.add_argument("--output", type=Path, default=Path("lora"), help="a folder for the weights and the losses")
+    parser.add_argument("--output", type=Path, default=Path("lora"), help="a folder for the weights")
     options = parser.parse_args()
 
     settings = TrainingArguments(
@@ -79,6 +79,8 @@ def main() -> None:
         per_device_train_batch_size=1,
         learning_rate=1e-3,
         logging_steps=1,
+        disable_tqdm=False,
+        amp_master_grad=False,  # there is no mixed precision
     )
     paddle.set_device(settings.device)
     set_seed(settings.seed)
@@ -93,11 +95,11 @@ def main() -> None:
     trainer = Trainer(
         model,
         args=settings,
+        data_collator=lambda batch: {name: np.stack([row[name] for row in batch]) for name in batch[0]},  # keeps int32
         train_dataset=rows if options.attention == "flashmask" else list(map(with_plain_mask, rows)),
     )
     trainer.train()
     model.save_pretrained(str(options.output))
-    trainer.save_state()
 
 
 if __name__ == "__main__":

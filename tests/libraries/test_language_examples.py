@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -78,30 +79,19 @@ def run(folder, *command, **environment):
         list(map(str, command)), cwd=folder, env=os.environ | environment, capture_output=True, text=True, timeout=900
     )
     assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-3000:]
-    return finished.stdout
+    return finished
 
 
-def losses_in(folder):
-    return [
-        each["loss"]
-        for each in json.loads((folder / "trainer_state.json").read_text())["log_history"]
-        if "loss" in each
-    ]
+def losses_in(finished):
+    log = finished.stdout + finished.stderr
+    assert "12/12" in log, "a progress bar"
+    return list(map(float, re.findall(r"\bloss'?: ([\d.]+)", log)))
 
 
 def test_flashmask_trains_as_a_plain_mask_does(model, tmp_path):
-    for kind in "flashmask", "eager":
-        run(
-            tmp_path,
-            sys.executable,
-            EXAMPLES / "finetune/train.py",
-            f"--model={model}",
-            "--steps=12",
-            f"--attention={kind}",
-            f"--output={kind}",
-        )
-    losses = losses_in(tmp_path / "flashmask")
-    assert losses == pytest.approx(losses_in(tmp_path / "eager"), 1e-4)
+    command = sys.executable, EXAMPLES / "finetune/train.py", f"--model={model}", "--steps=12"
+    losses = losses_in(run(tmp_path, *command))
+    assert losses == pytest.approx(losses_in(run(tmp_path, *command, "--attention=eager")), 1e-4)
     assert len(losses) == 12
     assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 0.2
 
@@ -114,7 +104,7 @@ def test_the_command_line_trains(model, tmp_path):
         port = spare.getsockname()[1]
     programs = Path(sys.executable).parent
     path = f"{programs}{os.pathsep}{os.environ['PATH']}"
-    run(
+    finished = run(
         folder,
         programs / "paddleformers-cli",
         "train",
@@ -123,14 +113,14 @@ def test_the_command_line_trains(model, tmp_path):
         MASTER_PORT=str(port),
         POD_IP="127.0.0.1",
     )
-    losses = losses_in(folder / "lora")
+    losses = losses_in(finished)
     assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 0.2
 
 
 def test_requests_in_a_batch_get_the_tokens_that_each_gets_alone(model, tmp_path):
     common = f"--model={model}", "--tokens=20"
-    together = run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--pages=14")
-    assert together == run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--batch=1")
-    unpaged = run(tmp_path, sys.executable, EXAMPLES / "chat.py", "Name a fruit.", *common, "--temperature=0")
+    together = run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--pages=14").stdout
+    assert together == run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--batch=1").stdout
+    unpaged = run(tmp_path, sys.executable, EXAMPLES / "chat.py", "Name a fruit.", *common, "--temperature=0").stdout
     assert len(unpaged) > 20
     assert f"> Name a fruit.\n{unpaged.rstrip()}" in together

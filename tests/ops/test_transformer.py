@@ -326,8 +326,8 @@ def saved_gate_attention(path, shapes, attributes):
     return loaded
 
 
-@pytest.mark.parametrize("merged", [True, False])
-def test_gate_attention_in_a_saved_model_is_the_eager_one(merged, tmp_path):
+@pytest.mark.parametrize(("merged", "gated"), [(True, True), (False, True), (False, False)])
+def test_gate_attention_in_a_saved_model_is_the_eager_one(merged, gated, tmp_path):
     keys = 5 if merged else 6
     apart = {"key": (2, 3, 6, 12), "query_weight": (16, 2, 4), "key_weight": (12, 2, 4), "value_weight": (12, 2, 4)}
     shapes = {
@@ -337,12 +337,12 @@ def test_gate_attention_in_a_saved_model_is_the_eager_one(merged, tmp_path):
     }
     shapes |= {"nonbatched_bias": (2, 1, 2, 5, keys), "mask": (2, 3, 1, 1, keys)}
     shapes |= {
-        "gate_linear_weight": (16, 2, 4) * merged,
-        "gate_linear_bias": (2, 4) * merged,
+        "gate_linear_weight": (16, 2, 4) * gated,
+        "gate_linear_bias": (2, 4) * gated,
         "out_linear_weight": (2, 4, 16),
         "out_linear_bias": (16,),
     }
-    attributes = {"has_gating": merged, "merge_qkv": merged, "use_flash_attn": not merged}
+    attributes = {"has_gating": gated, "merge_qkv": merged, "use_flash_attn": not merged}
     arrays = {name: drawn(*shape) * (1 + i / 8) for i, (name, shape) in enumerate(shapes.items()) if shape}
     tensors = {name: paddle.to_tensor(x, stop_gradient=False) for name, x in arrays.items() if name != "mask"}
     out = fused_gate_attention(**tensors, attn_mask=to_tensor(arrays["mask"]), **attributes)
@@ -351,10 +351,12 @@ def test_gate_attention_in_a_saved_model_is_the_eager_one(merged, tmp_path):
     paddle.enable_static()
     try:
         program = saved_gate_attention(tmp_path / "model.json", shapes, attributes)
-        with paddle.static.program_guard(program), launching("fused_gate_attention", "fused_gate_attention_grad"):
+        with paddle.static.program_guard(program), launching("fused_gate_attention" + "_grad" * (not merged)):
             *data, op = program.global_block().ops
-            learned = [each.result(0) for each in data if each.attrs()["name"] != "mask"]
-            wanted = [op.result(8), *paddle.static.gradients((op.result(8) ** 2).sum(), learned)]
+            wanted = [op.result(8)]
+            if not merged:  # Paddle cannot work out the gradients' shapes without a key
+                learned = [each.result(0) for each in data if each.attrs()["name"] != "mask"]
+                wanted += paddle.static.gradients((op.result(8) ** 2).sum(), learned)
             found = paddle.static.Executor(paddle.CustomPlace("opencl", 0)).run(program, arrays, wanted)
     finally:
         paddle.disable_static()
