@@ -20,8 +20,22 @@
 INLINE S total_of(T x) { return JOIN(FOLD_, W)(COMBINE_SUM, x); }
 INLINE S highest_of(T x) { return JOIN(FOLD_, W)(HIGHER, x); }
 
-INLINE T read_passing(const Work* work, int side, int key, int vector) {
-  return read_row(work->passing_start[side], &work->passing[side], key, (vector * TEAM + MEMBER) * W);
+// A CPU stops at the last key, so that its loads need no test.
+#define EACH_KEY(l, key) UNROLL_ON_GPU for (int l = 0; l < (CPU_STYLE ? lanes_for(work.span.keys - (key)) : W); ++l)
+
+INLINE T read_passing(const Work* work, int side, int key, Index offset, int vector) {
+  const int feature = (vector * TEAM + MEMBER) * W;
+  return decode(read_bits(work->passing_start[side], &work->passing[side], CPU_STYLE ? 0 : key, offset, feature));
+}
+
+// Returns its offset. A CPU's own prefetcher loses the trail at each page, of the cache or of memory.
+INLINE Index find_key(const Work* work, int side, int key) {
+  const Rows* rows = &work->passing[side];
+#if CPU_STYLE && !QUANTIZED
+  global const Stored* coming = work->passing_start[side] + row_offset(rows, key + 2 * W);
+  UNROLL for (int i = 0; i < SLICE; i += 64 / sizeof(Stored)) PREFETCH(coming + i);
+#endif
+  return row_offset(rows, key);
 }
 
 // Turns the members' parts of one row's dot products, with the keys from `key` in their lanes, into weights.
@@ -60,11 +74,13 @@ KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
   for (int block = work.start; block < work.end; block = next_visible(&work, &p, block + BLOCK)) {
     const int key = block + MY_TEAM * W;
     T scores[TILE];
-    UNROLL_ON_GPU for (int l = 0; l < W; ++l) {
+    EACH_ROW (r) scores[r] = 0;
+    EACH_KEY (l, key) {
+      const Index offset = find_key(&work, KEY_SIDE, key + l);
       T dots[TILE];
       EACH_ROW (r) dots[r] = 0;
       EACH_OWN_VECTOR (f) {
-        const T features = read_passing(&work, KEY_SIDE, key + l, f);
+        const T features = read_passing(&work, KEY_SIDE, key + l, offset, f);
         EACH_ROW (r) dots[r] += queries[r * ROW_VECTORS + f * TEAM + MEMBER] * features;
       }
       EACH_ROW (r) LANE_OF(S, scores[r], l) = total_of(dots[r]);
@@ -72,9 +88,10 @@ KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
     // Mesa unrolls no loop with so long a body.
 #define WEIGH_ROW(r) weigh(scores + r, top + r, total + r, sums + r * MY_VECTORS, exchange, &work, &p, r, key, scale)
     JOIN(EACH_OF_, TILE)(WEIGH_ROW);
-    UNROLL_ON_GPU for (int l = 0; l < W; ++l) {
+    EACH_KEY (l, key) {
+      const Index offset = find_key(&work, VALUE_SIDE, key + l);
       EACH_OWN_VECTOR (f) {
-        const T features = read_passing(&work, VALUE_SIDE, key + l, f);
+        const T features = read_passing(&work, VALUE_SIDE, key + l, offset, f);
         EACH_ROW (r) sums[r * MY_VECTORS + f] += LANE_OF(S, scores[r], l) * features;
       }
     }

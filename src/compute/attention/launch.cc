@@ -46,6 +46,7 @@ struct Variant {
 Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sides sides) {
   const Attention& form = pass.form;
   const bool on_units = plan.method == Method::kUnits;
+  const bool fixes_sizes = on_units || (plan.method == Method::kFewQueries && plan.config.cpu_style());
   Program program{.kernel = "attention_few_queries",
                   .texts = {&source::attention_params, &source::rows, &source::work},
                   .config = plan.config,
@@ -64,8 +65,8 @@ Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sid
                              {"KEEPS_OWNED", plan.keeps_owned},
                              // A GPU divides slowly, and fragments need their sizes.
                              {"HEAD_GROUP", plan.config.cpu_style() ? 0 : pass.group()},
-                             {"KEY_SIZE", on_units ? form.q.shape[3] : 0},
-                             {"VALUE_SIZE", on_units ? form.v.shape[3] : 0},
+                             {"KEY_SIZE", fixes_sizes ? form.q.shape[3] : 0},
+                             {"VALUE_SIZE", fixes_sizes ? form.v.shape[3] : 0},
                              {"MASKED", form.mask.has_value()},
                              {"MASK_SHIFT", form.mask_shift},
                              {"INTERVALS", form.intervals.has_value()},
