@@ -67,6 +67,7 @@ RULES = [
     ),
     Rule("no spills in products", "gemm|convolution|few_rows", lambda k: k.report.spills == 0),
     Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: k.report.spills == 0),
+    Rule("no spills or scratch in FFTs", "fft", lambda k: k.report.spills == k.report.scratch == 0),
     Rule("no spills in attention", "attention.*", lambda k: k.report.spills == 0),
     Rule("at most 40 KiB of local memory in attention", "attention.*", lambda k: k.report.local_memory <= 40 << 10),
     Rule(

@@ -176,7 +176,7 @@ def elementwise() -> None:
     (x.sin() ** x).tril().backward()
     paddle.lgamma(x).backward()
     paddle.where(x > 0, paddle.randn(x.shape), x % 3).astype("int64") // 3
-    paddle.fft.fft(x).abs()
+    paddle.fft.fft(x).abs(), paddle.fft.rfft(paddle.empty([64, 4096]))
 
 
 def reductions() -> None:
