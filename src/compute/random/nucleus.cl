@@ -42,7 +42,7 @@ INLINE S mass_above(const Row* row, ORDER value) {
 }
 
 INLINE ORDER count_of(const Row* row, ORDER value, int from, int to) {
-  RETURN_JOINED(ORDER, SUM, 0, from, to, bits == value ? (VEC(ORDER))(1) : (VEC(ORDER))(0));
+  RETURN_JOINED(ORDER, SUM, 0, from, to, mask(bits == value) & ONE);
 }
 
 // The loops test at their ends: PoCL miscompiles barriers in loops that may be skipped.
