@@ -1,9 +1,10 @@
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 from paddle.vision import ops
 from scipy.special import expit
 
-from harness import N, Op, fixed, positive, suite, values
+from harness import N, Op, assert_close, fixed, positive, suite, values
 
 ONLY32 = {"dtypes": ["float32"]}
 
@@ -168,3 +169,13 @@ TestBoxes = suite(
         [values((2, 18, 4, 4)), fixed([[30, 50], [64, 40]], "int32")],
     ),
 )
+
+
+def test_one_large_box_does_not_make_roi_align_sample_the_others_as_finely():
+    x, counts = paddle.randn([1, 1, 100, 100]), paddle.to_tensor([41], "int32")
+    boxes = paddle.to_tensor([[10.0, 10, 24, 20 + i % 9] for i in range(20)] * 2 + [[0.0, 0, 99, 99]]).roll(7, 0)
+    before = paddle.device.memory_allocated()
+    paddle.device.reset_max_memory_allocated()
+    together = ops.roi_align(x, boxes, counts, 7)
+    assert paddle.device.max_memory_allocated() - before < 2 << 20  # 20 MB with 15 by 15 samples for each
+    assert_close(together, np.concatenate([ops.roi_align(x, box[None], counts - 40, 7).numpy() for box in boxes]))

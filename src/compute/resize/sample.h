@@ -35,4 +35,10 @@ class Sampler {
   Selection corners_;
 };
 
+// Room for the axes of the points, before the spatial ones.
+inline View with_point_axes(View image, int first_spatial, int count) {
+  for (int i = 0; i < count; ++i) image = image.unsqueezed(first_spatial);
+  return image;
+}
+
 }  // namespace paddle_opencl::compute

@@ -5,10 +5,7 @@
 #include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
 #include "compute/map/map.h"
-#include "compute/reduce/reduce.h"
 #include "compute/resize/sample.h"
-#include "compute/scan/scan.h"
-#include "compute/sort/search.h"
 #include "compute/window/patches.h"
 #include "plugin/kernels/group.h"
 
@@ -16,12 +13,7 @@ namespace paddle_opencl::plugin {
 namespace {
 
 using compute::Sampler;
-
-// Room for the axes of the points, before the spatial ones.
-View with_point_axes(View image, int first_spatial, int count) {
-  for (int i = 0; i < count; ++i) image = image.unsqueezed(first_spatial);
-  return image;
-}
+using compute::with_point_axes;
 
 // A grid's points in pixels, and how fast those move with it. The grid lists the last axis first.
 struct GridPoints {
@@ -187,101 +179,6 @@ void deformable_conv_grad(const Context& ctx, In x, In offsets, In filter, Maybe
   layer.sampler().point_gradients(layer.samples(), gradients);
 }
 
-// Which image each box belongs to, as a coordinate.
-Temporary images_of(const Context& ctx, const View& x, In boxes, Maybe counts) {
-  const Temporary images = ctx.temporary(DType::kInt64, {boxes.dims()[0]});
-  const Temporary ends = ctx.temporary(DType::kInt64, {x.shape[0]});
-  if (counts) {
-    require(counts->numel() == x.shape[0], "boxes_num has {} numbers for {} images", counts->numel(), x.shape[0]);
-    compute::scan(ctx, {}, ctx.view(*counts).flat().around(0), ends.around(0));
-  } else {
-    require(!boxes.lod().empty(), "boxes_num is missing");
-    fill_with(ctx, ends, std::vector<Scalar>(boxes.lod().back().begin() + 1, boxes.lod().back().end()));
-  }
-  compute::map(ctx, "i => i", {Operand::index_along(images.shape, 0)}, {images});
-  compute::search_sorted(ctx, ends, images, true, images);
-  // The counts must add up to the number of boxes: no fewer, or a box has no image, and no more.
-  Temporary numbers = ctx.temporary(math_type(x.dtype), images.shape);
-  compute::map(ctx,
-               "image, images, counted, boxes, faults => found = check_index(faults, image, images, C(-1));"
-               "where(found & check_index(faults, counted - 1, boxes, C(-1)), image, C(-1))",
-               {images, x.shape[0], ends.sliced(0, ends.size() - 1, 1), images.size(), Operand::faults()}, {numbers},
-               DType::kInt64);
-  return numbers;
-}
-
-// Calls `use(sampler, bins)` for as many boxes at a time as keeps the samples' corners few. The axes are [box, channel,
-// bin row, bin column, sample row, sample column].
-template <class Use>
-void sample_boxes(const Context& ctx, const View& x, In boxes, Maybe counts, float scale, int sampling_ratio,
-                  bool aligned, const View& pooled, Use use) {
-  constexpr int64_t kSamplesAtOnce = 1 << 19;
-  constexpr int64_t kMostSamplesAcross = 1 << 10;
-  if (pooled.empty() || x.empty()) return;
-  const Temporary images = images_of(ctx, x, boxes, counts);
-  const int64_t total = images.size();
-  // By axis: where a box starts, the size of its bins, and the samples across each.
-  const Temporary plan = ctx.temporary(images.dtype, {2, 3, total, 1, 1, 1, 1, 1});
-  const Temporary most = ctx.temporary(DType::kInt64, {2, 1});
-  Dims across;
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto field = [&](int i) { return plan.at(0, axis).at(0, i).flat(); };
-    compute::map(ctx,
-                 "low, high, scale, aligned, bins, ratio => extent = high * scale - low * scale;"
-                 "bin = divided(where(aligned != 0, extent, larger(extent, C(1))), bins);"
-                 "low * scale - aligned / 2, bin, where(ratio > 0, ratio, ceil(bin))",
-                 {ctx.view(boxes).at(1, 1 - axis), ctx.view(boxes).at(1, 3 - axis), scale, aligned,
-                  pooled.shape[2 + axis], sampling_ratio},
-                 {field(0), field(1), field(2)}, plan.dtype);
-    compute::reduce(ctx, "n => top = MAX(n); top", {field(2)}, compute::only_axis(0), {.per_row = {most.at(0, axis)}});
-    across.push_back(std::max<int64_t>(sampling_ratio > 0 ? sampling_ratio : ctx.read(most.at(0, axis)), 1));
-    require(across[axis] <= kMostSamplesAcross, "a box needs {} samples across each bin; set sampling_ratio",
-            across[axis]);
-  }
-
-  const int64_t at_once =
-      std::max<int64_t>(kSamplesAtOnce / (pooled.shape[2] * pooled.shape[3] * compute::product(across)), 1);
-  for (int64_t first = 0; first < total; first += at_once) {
-    const int64_t count = std::min(at_once, total - first);
-    const auto field = [&](int axis, int i) { return plan.at(0, axis).at(0, i).sliced(0, first, count); };
-    std::array<Temporary, 2> pixels;
-    for (int axis = 0; axis < 2; ++axis) {
-      Dims shape{count, 1, 1, 1, 1, 1};
-      shape[2 + axis] = pooled.shape[2 + axis];
-      shape[4 + axis] = across[axis];
-      pixels.at(axis) = ctx.temporary(plan.dtype, shape);
-      // Within a pixel of the image a sample takes the edge; further out, or beyond the box's own count, nothing.
-      compute::map(ctx,
-                   "start, bin, n, b, i, size => at = start + b * bin + (i + C(0.5)) * bin / n;"
-                   "where((i < n) & (at >= -1) & (at <= size), clip(at, C(0), size - 1), -2)",
-                   {field(axis, 0), field(axis, 1), field(axis, 2), Operand::index_along(shape, 2 + axis),
-                    Operand::index_along(shape, 4 + axis), x.shape[2 + axis]},
-                   {pixels.at(axis)});
-    }
-    const Temporary shares = ctx.temporary(plan.dtype, field(0, 2).shape);
-    compute::map(ctx, "rows, columns => 1 / larger(rows * columns, C(1))", {field(0, 2), field(1, 2)}, {shares});
-    const Sampler sampler(ctx, with_point_axes(x.swapped(0, 1).unsqueezed(0), 2, 4),
-                          {{images.sliced(0, first, count).reshaped(shares.shape), true}, {pixels[0]}, {pixels[1]}},
-                          shares);
-    use(sampler, with_point_axes(pooled.sliced(0, first, count), 4, 2));
-  }
-}
-
-void roi_align(const Context& ctx, In x, In boxes, Maybe counts, int height, int width, float scale, int sampling_ratio,
-               bool aligned, Out out) {
-  const View to = ctx.output(out, x.dtype(), {boxes.dims()[0], x.dims()[1], height, width});
-  if (x.numel() == 0) compute::zero(ctx, to);
-  sample_boxes(ctx, ctx.view(x), boxes, counts, scale, sampling_ratio, aligned, to,
-               [](const Sampler& sampler, const View& bins) { sampler.sample(bins); });
-}
-
-void roi_align_grad(const Context& ctx, In x, In boxes, Maybe counts, In dout, int /*height*/, int /*width*/,
-                    float scale, int sampling_ratio, bool aligned, Out dx) {
-  const View to = ctx.zeros(dx, dout.dtype(), x);
-  sample_boxes(ctx, to, boxes, counts, scale, sampling_ratio, aligned, ctx.view(dout),
-               [&](const Sampler& sampler, const View& bins) { sampler.add_gradient(bins, to); });
-}
-
 void add_kernels(Registry& registry) {
   registry.add<"grid_sample", grid_sample>(kFloats);
   registry.add<"grid_sample_grad", grid_sample_grad>(kFloats);
@@ -289,8 +186,6 @@ void add_kernels(Registry& registry) {
   registry.add<"affine_grid_grad", affine_grid_grad>(kFloats);
   registry.add<"deformable_conv", deformable_conv>(kFloats);
   registry.add<"deformable_conv_grad", deformable_conv_grad>(kFloats);
-  registry.add<"roi_align", roi_align>(kFloats);
-  registry.add<"roi_align_grad", roi_align_grad>(kFloats);
 }
 
 const KernelGroup kGroup(add_kernels);
