@@ -1,4 +1,4 @@
-"""Teaches a small chat model the facts of an invented country, by LoRA on packed sequences with PaddleFormers' Trainer."""
+"""Teaches a chat model facts of an invented country, by LoRA on packed sequences with PaddleFormers' Trainer."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ TestBeams = suite(
 
 
 def test_a_bad_parent_is_reported():
-    with pytest.raises(IndexError, match="gather_tree.*index 2"):
+    with pytest.raises(IndexError, match=r"gather_tree.*index 2"):
         F.gather_tree(*[paddle.full([3, 1, 2], 2, "int32")] * 2).numpy()
 
 
