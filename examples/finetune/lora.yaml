@@ -1,6 +1,8 @@
-# From this folder:  paddleformers-cli train lora.yaml
+# From this folder:
+#   hf download HuggingFaceTB/SmolLM2-135M-Instruct config.json model.safetensors tokenizer.json tokenizer_config.json --local-dir smollm2
+#   paddleformers-cli train lora.yaml
 device: opencl
-model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
+model_name_or_path: smollm2
 download_hub: huggingface
 fine_tuning: lora
 

@@ -75,7 +75,7 @@ class Cudnn {
   Cudnn(const Context& ctx, Attention plain, Maybe bias, Maybe query_ends, Maybe key_ends, float scale, Text mask_type,
         Text bias_type)
       : form(std::move(plain)),
-        scales_bias(bias && bias_type == "pre_scale_bias"),
+        scales_bias(bias.is_initialized() && bias_type == "pre_scale_bias"),
         padded(mask_type.starts_with("padd")) {
     form.scale = scale;
     form.causal = mask_type.ends_with("causal");
@@ -97,7 +97,8 @@ class Cudnn {
  private:
   void leave_out_padding(const Context& ctx, Maybe query_ends, Maybe key_ends) {
     const int64_t batch = form.q.shape[0];
-    require(query_ends && key_ends && query_ends->numel() == batch + 1 && key_ends->numel() == batch + 1,
+    require(query_ends.is_initialized() && key_ends.is_initialized() && query_ends->numel() == batch + 1 &&
+                key_ends->numel() == batch + 1,
             "a padding mask needs cu_seqlen_q and cu_seqlen_k of {} entries", batch + 1);
     const View q = ctx.view(*query_ends).flat();
     const View k = ctx.view(*key_ends).flat();

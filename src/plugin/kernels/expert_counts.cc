@@ -79,7 +79,8 @@ void cal_aux_loss(const Context& ctx, In gates, In choices, Maybe token_mask, Ma
   const Temporary counted = token_mask ? total(ctx.view(*token_mask), {}) : Temporary{};
   Operand tokens = static_cast<double>(scores.size()) / static_cast<double>(experts);
   if (token_mask || dispatch_mask) tokens = dispatch_mask ? dispatched : counted;
-  const bool rescales = token_mask && dispatch_mask && dispatch_mask->numel() != scores.shape[0];
+  const bool rescales =
+      token_mask.is_initialized() && dispatch_mask.is_initialized() && dispatch_mask->numel() != scores.shape[0];
   const Dims row{scores.shape[1]};
   compute::reduce(
       ctx,

@@ -10,8 +10,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-using compute::RandomState;
-
 void uniform(const Context& ctx, const IntArray& shape, DataType dtype, const Scalar& low, const Scalar& high, int seed,
              Out out) {
   compute::uniform(ctx, next_state(ctx, seed), low.to<double>(), high.to<double>(),
