@@ -67,7 +67,11 @@ RULES = [
     ),
     Rule("no spills in products", "gemm|convolution|few_rows", lambda k: k.report.spills == 0),
     Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: k.report.spills == 0),
-    Rule("no spills or scratch in FFTs", "fft", lambda k: k.report.spills == k.report.scratch == 0),
+    Rule(
+        "no spills or scratch in FFTs, rows, scans, sorts and pooling",
+        "fft|reduce|scan|nonzero|radix_tiles|smallest|histogram|ctc|block_pool",
+        lambda k: k.report.spills == k.report.scratch == 0,
+    ),
     Rule("no spills in attention", "attention.*", lambda k: k.report.spills == 0),
     Rule("at most 40 KiB of local memory in attention", "attention.*", lambda k: k.report.local_memory <= 40 << 10),
     Rule(
@@ -81,8 +85,8 @@ RULES = [
     multiply_adds("gemm", 50, light=True),
     multiply_adds("convolution", 40, light=True),
     Rule(
-        "no scratch in map, copy and reduce",
-        "map|transpose_tiles|reduce",
+        "no scratch in map and copy",
+        "map|transpose_tiles",
         lambda k: k.report.scratch == 0,
         lambda k: k.on_rusticl,
     ),

@@ -185,18 +185,37 @@ def reductions() -> None:
         for axis in None, 0, 1:
             x.sum(axis), x.max(axis), x.argmax(axis)
         functional.softmax(functional.layer_norm(x, 4096)).backward()
+        functional.log_softmax(functional.layer_norm(x.reshape([128, -1]), 131072)).backward()
+        functional.cross_entropy(x.reshape([128, -1]), paddle.zeros([128], "int64")).backward()
+    train(nn.GroupNorm(32, 256), 32, 256, 56, 56)
+    train(nn.BatchNorm2D(256, data_format="NHWC"), 32, 56, 56, 256)
+
+
+def many_tensors() -> None:
+    model = nn.Sequential(*(nn.Linear(256, 256) for _ in range(8)))
+    optimizer = paddle.optimizer.AdamW(parameters=model.parameters(), grad_clip=nn.ClipGradByGlobalNorm(1))
+    train(model, 8, 256)
+    gradients = [each.grad for each in model.parameters()]
+    paddle._C_ops.check_finite_and_unscale_(gradients, paddle.ones([1]))
+    optimizer.step()
+    paddle.add_n(paddle.concat(gradients[::2], 1).split(8, 1))
 
 
 def indexing() -> None:
     x, rows = variable(4096, 256), paddle.zeros([4096], "int64")
     paddle.take_along_axis(x[rows], rows[:, None], 1).backward()
     x.cumsum(0), x.cumsum(1), x.argsort(1), x.topk(5), paddle.searchsorted(x, x)
+    x.flatten().argsort(), x.cumprod(1), x.cummax(1), x.logcumsumexp(1), paddle.histogram(x, 100, 0, 1), x.nonzero()
+    lengths = paddle.zeros([32], "int64")
+    functional.ctc_loss(variable(80, 32, 100), paddle.zeros([32, 25], "int32"), lengths, lengths)
 
 
 def windows() -> None:
     x = variable(8, 64, 56, 56)
     functional.avg_pool2d(x, 3, 2).backward()
     functional.interpolate(x, scale_factor=2, mode="bilinear").backward()
+    functional.avg_pool2d(functional.interpolate(x, scale_factor=2), 2).backward()
+    functional.pad(x, [1, 1, 1, 1], "reflect").backward()
     functional.grid_sample(x, variable(8, 56, 56, 2))
 
 
@@ -208,7 +227,7 @@ def routing() -> None:
 
 
 BENCHMARKS = [*gpu_rows.NAMES, "resnet50_infer_eager", "mobilenetv3_train", "encoder_train", "lstm_train"]
-ENGINES = products, convolutions, elementwise, reductions, indexing, windows, routing, experts, sampling
+ENGINES = products, convolutions, elementwise, reductions, many_tensors, indexing, windows, routing, experts, sampling
 ATTENTION = attention, attention_with_extras, cached_attention, masked_by_rows, paged_attention
 WORKLOADS: dict[str, Callable[[], None]] = {
     **{name: partial(benchmark, name) for name in BENCHMARKS},

@@ -29,6 +29,8 @@ struct PhiloxState {
 // A kernel's arguments, in order, within the 1024 bytes that every device accepts.
 class Arguments {
  public:
+  static constexpr size_t kLimit = 1024;
+
   enum class Kind : uint8_t {
     kValue,
     kRead,
@@ -69,7 +71,6 @@ class Arguments {
   BufferRange range(const Entry& entry) const;
 
  private:
-  static constexpr size_t kLimit = 1024;
   static constexpr size_t kMostEntries = 32;
 
   Arguments& add_buffer(Kind kind, const BufferRange& range) {
@@ -102,6 +103,11 @@ struct Launch {
   Kernel* kernel = nullptr;
   Grid grid;
   Arguments arguments;
+  // With a scope, it may change places with others that have one, if it does not depend on them. Those of one scope
+  // write different elements, even where their ranges meet.
+  int64_t scope = 0;
+  // The same kernel for a batch of such launches, if this one may wait to join one.
+  Kernel* joined = nullptr;
 };
 
 }  // namespace paddle_opencl

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "device/batches.h"
 #include "device/counters.h"
 #include "device/event_state.h"
 #include "device/host_jobs.h"
@@ -15,7 +16,7 @@
 
 namespace paddle_opencl {
 
-struct Stream::State {
+struct Stream::State final : Batches::Issuer {
   Device& device;
   Health& health = device.health();
   Queue queue{device};
@@ -23,8 +24,48 @@ struct Stream::State {
   Staging staging{queue};
   IndexFaults faults{device};
   HostJobs host_jobs{queue};
+  Batches batches{*this};
+  cl::Buffer job_table;  // which only the batches use, under their lock
 
   explicit State(Device& owner) : device(owner) {}
+
+  void issue(const Launch& launch) override {
+    using Kind = Arguments::Kind;
+    const Arguments& arguments = launch.arguments;
+    const bool checks_indices =
+        std::ranges::count(arguments.entries(), Kind::kFaultRecord, &Arguments::Entry::kind) > 0;
+    cl_mem record = checks_indices ? faults.record() : nullptr;
+    {
+      cl_kernel handle = launch.kernel->handle();
+      const std::scoped_lock lock(launch.kernel->arguments_mutex());
+      cl_uint index = 0;
+      for (const Arguments::Entry& entry : arguments.entries()) {
+        const void* value =
+            entry.kind == Kind::kFaultRecord ? static_cast<const void*>(&record) : arguments.value(entry);
+        check(clSetKernelArg(handle, index++, entry.size, entry.kind == Kind::kLocalMemory ? nullptr : value),
+              "set a kernel argument");
+      }
+      pacer.enqueue(handle, launch.grid);
+    }
+    if (checks_indices) faults.expect();
+    pacer.pace();
+  }
+
+  void issue_joined(Kernel& kernel, Grid grid, std::span<const std::byte> table,
+                    const std::function<void(cl_kernel, cl_mem)>& bind) override {
+    if (job_table() == nullptr) {
+      cl_int status = CL_SUCCESS;
+      job_table = cl::Buffer(device.context(), CL_MEM_READ_ONLY, kMostJobs * Arguments::kLimit, nullptr, &status);
+      queue.check(status, "allocate a buffer");
+    }
+    staging.upload({.buffer = job_table()}, table.data(), std::ssize(table));
+    {
+      const std::scoped_lock lock(kernel.arguments_mutex());
+      bind(kernel.handle(), job_table());
+      pacer.enqueue(kernel.handle(), grid);
+    }
+    pacer.pace();
+  }
 
   void raise_errors() {
     device.raise_deferred();
@@ -40,48 +81,37 @@ Device& Stream::device() const { return state_->device; }
 
 const Capabilities& Stream::capabilities() const { return state_->device.capabilities(); }
 
-void Stream::issue(const Launch& launch) {
-  using Kind = Arguments::Kind;
-  const auto& [kernel, grid, arguments] = launch;
+Stream::State& Stream::released() const {
   require_original_process();
-  state_->health.require_device();
-  require(&kernel->device() == &device(), "a launch for opencl:{} cannot run on opencl:{}", kernel->device().index(),
-          device().index());
-  if (!kernel->fit().launchable) {
-    fail(ErrorKind::kGroupTooLarge, "opencl:{} cannot run this kernel in work-groups of {}", device().index(),
-         grid.group_size);
-  }
-  const bool checks_indices = std::ranges::count(arguments.entries(), Kind::kFaultRecord, &Arguments::Entry::kind) > 0;
-  cl_mem record = checks_indices ? state_->faults.record() : nullptr;
-  {
-    cl_kernel handle = kernel->handle();
-    const std::scoped_lock lock(kernel->arguments_mutex());
-    cl_uint index = 0;
-    for (const Arguments::Entry& entry : arguments.entries()) {
-      const void* value = entry.kind == Kind::kFaultRecord ? static_cast<const void*>(&record) : arguments.value(entry);
-      check(clSetKernelArg(handle, index++, entry.size, entry.kind == Kind::kLocalMemory ? nullptr : value),
-            "set a kernel argument");
-    }
-    state_->pacer.enqueue(handle, grid);
-  }
-  if (checks_indices) state_->faults.expect();
-  state_->pacer.pace();
+  state_->batches.release();
+  return *state_;
 }
 
-int64_t Stream::commands() const { return state_->queue.commands(); }
+void Stream::issue(const Launch& launch) {
+  Kernel& kernel = *launch.kernel;
+  require_original_process();
+  state_->health.require_device();
+  require(&kernel.device() == &device(), "a launch for opencl:{} cannot run on opencl:{}", kernel.device().index(),
+          device().index());
+  if (!kernel.fit().launchable) {
+    fail(ErrorKind::kGroupTooLarge, "opencl:{} cannot run this kernel in work-groups of {}", device().index(),
+         launch.grid.group_size);
+  }
+  // What others put into a shared queue must find all earlier work there.
+  state_->queue.is_shared() ? released().issue(launch) : state_->batches.submit(launch);
+}
+
+int64_t Stream::commands() const { return state_->queue.commands() + state_->batches.ever_held(); }
 
 void Stream::upload(Location to, const void* from, int64_t bytes) {
   counters().bytes_to_device += bytes;
-  state_->staging.upload(to, from, bytes);
+  released().staging.upload(to, from, bytes);
   state_->queue.count_command();
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
   state_->health.require_device();
-  state_->queue.check_wait(
-      clEnqueueReadBuffer(state_->queue.open()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr,
-                          state_->queue.traced(Activity::Kind::kDownload, bytes).event()),
-      "copy from the device");
+  released().staging.download(to, from, bytes);
   counters().bytes_to_host += bytes;
   state_->raise_errors();
 }
@@ -91,7 +121,7 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
   if (same_buffer && to.offset == from.offset) return;
   const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
     state_->queue.check(
-        clEnqueueCopyBuffer(state_->queue.open()->get(), source, target, source_offset, target_offset, bytes, 0,
+        clEnqueueCopyBuffer(released().queue.open()->get(), source, target, source_offset, target_offset, bytes, 0,
                             nullptr, state_->queue.traced(Activity::Kind::kCopy, bytes).event()),
         "copy on the device");
   };
@@ -113,21 +143,21 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
 
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
   state_->queue.check(
-      clEnqueueFillBuffer(state_->queue.open()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
+      clEnqueueFillBuffer(released().queue.open()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
       "fill a buffer");
   state_->queue.count_command();
 }
 
-void Stream::run_on_host(HostJob job) { state_->host_jobs.run_in_order(std::move(job)); }
+void Stream::run_on_host(HostJob job) { released().host_jobs.run_in_order(std::move(job)); }
 
 void Stream::run_concurrently(Worker& thread, const BufferRange& range, bool writes, HostJob job) {
-  state_->host_jobs.run_concurrently(thread, range, writes, std::move(job));
+  released().host_jobs.run_concurrently(thread, range, writes, std::move(job));
 }
 
-cl_command_queue Stream::shared_queue() { return state_->queue.share(); }
+cl_command_queue Stream::shared_queue() { return released().queue.share(); }
 
 void Stream::record(Event& event) {
-  cl::Event marker = state_->queue.mark();
+  cl::Event marker = released().queue.mark();
   const std::scoped_lock lock(event.state_->mutex);
   event.state_->marker = std::move(marker);
   event.state_->device = &device();
@@ -139,13 +169,13 @@ void Stream::wait(const Event& event) {
     event.synchronize();
     return;
   }
-  state_->queue.barrier(marker, "wait for an event");
+  released().queue.barrier(marker, "wait for an event");
   state_->host_jobs.also_await(marker);
 }
 
 bool Stream::idle() {
   // A new marker takes a moment to complete even on an idle queue.
-  const cl::Event marker = state_->queue.mark();
+  const cl::Event marker = released().queue.mark();
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
   while (!complete(device(), marker)) {
     if (std::chrono::steady_clock::now() > deadline) return false;
@@ -156,11 +186,17 @@ bool Stream::idle() {
 
 void Stream::synchronize() {
   state_->health.require_device();
-  state_->queue.check_wait(finish(*state_->queue.open()), "run queued work");
-  state_->staging.release();
+  released().staging.finish();
   state_->raise_errors();
 }
 
-void Stream::drain() const { finish(*state_->queue.open()); }
+void Stream::drain() const {
+  try {
+    released();
+  } catch (const Error&) {
+    device().defer(std::current_exception());
+  }
+  finish(*state_->queue.open());
+}
 
 }  // namespace paddle_opencl

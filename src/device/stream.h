@@ -78,6 +78,9 @@ class Stream {
 
  private:
   struct State;
+  // With no launch left waiting for a batch.
+  State& released() const;
+
   std::unique_ptr<State> state_;
 };
 

@@ -10,6 +10,7 @@ from harness.device import (
     needs_two_devices,
     run_script,
     run_static,
+    tracing,
 )
 from harness.inputs import N, differentiable, distinct, fixed, indices, mask, positive, values, wide
 from harness.records import Op, suite
@@ -38,6 +39,7 @@ __all__ = [
     "suite",
     "to_numpy",
     "to_tensor",
+    "tracing",
     "values",
     "wide",
 ]

@@ -1,11 +1,14 @@
 """What the plugin has and does, and ways to reach it other than eager mode."""
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import paddle
@@ -45,6 +48,19 @@ def launching(*kernels):
     with measuring() as moved:
         yield
     assert set(kernels) <= moved["launches"].keys()
+
+
+@contextmanager
+def tracing():
+    """Gives a Counter that afterwards holds the device's launches by `op/kernel`, and its copies."""
+    started = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        paddle.device.synchronize()
+        with paddle.profiler.Profiler(on_trace_ready=paddle.profiler.export_chrome_tracing(folder)):
+            yield started
+            paddle.device.synchronize()
+        events = json.loads(next(Path(folder).iterdir()).read_text())["traceEvents"]
+    started.update(event["name"].split("[")[0] for event in events if event.get("cat") in ("Kernel", "Memcpy"))
 
 
 def run_static(build, *arrays):

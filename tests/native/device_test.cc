@@ -5,9 +5,11 @@
 
 #include <csignal>
 #include <filesystem>
+#include <numeric>
 #include <thread>
 
 #include "compute/map/map.h"
+#include "device/pinned.h"
 #include "device/program_cache.h"
 #include "plain_target.h"
 
@@ -28,6 +30,22 @@ TEST(Discovery, HidesCpusBesideAGpuUnlessAsked) {
   EXPECT_THAT(select_devices(all, "-1"), IsEmpty());
   EXPECT_THAT([&] { select_devices(all, "3"); }, ThrowsMessage<Error>(HasSubstr("below 3")));
   EXPECT_THAT([&] { select_devices(all, "1,1"); }, ThrowsMessage<Error>(HasSubstr("twice")));
+}
+
+TEST(PinnedBlocks, CarryMoreThanTheyHoldBothWays) {
+  const PlainTarget target;
+  std::vector<int32_t> sent(5'000'001);
+  std::iota(sent.begin(), sent.end(), 0);
+  const int64_t bytes = std::ssize(sent) * 4;
+  const compute::Temporary memory = target.temporary(DType::kInt32, {std::ssize(sent) + 1});
+  target.stream().synchronize();
+  Queue queue(device_at(0));
+  PinnedBlocks blocks(queue);
+  blocks.upload({.buffer = memory.buffer, .offset = 4}, sent.data(), bytes);
+  std::vector<int32_t> back(sent.size());
+  blocks.download(back.data(), {.buffer = memory.buffer, .offset = 4}, bytes);
+  EXPECT_TRUE(back == sent);
+  EXPECT_TRUE(target.download<int32_t>(memory.sliced(0, 1, std::ssize(sent))) == sent);
 }
 
 TEST(Capabilities, OverridesOnlyTakeAway) {

@@ -56,6 +56,8 @@ TEST(Formula, AMistakeIsReportedWithItsPlace) {
       {"complex z => `z + 1", "a real value is needed"},
       {"x => `x.re", "complex is needed, not T"},
       {"x => long i = `exp(x); i", "long is needed, not T"},
+      {"x => top = `SUM_EXP(x, 1); top", "this gives 2 values"},
+      {"x => a, b, c = `MOMENTS(x); a", "takes 3 arguments, not 1"},
       {"x => 1 + `SUM(x)", "must be all of a step's value"},
       {"x => a = SUM(x), b = MAX(x - `a); b", "a is known only after its pass"},
       {"x => a = SUM(x), b = `a; b", "either all values of a step combine"},

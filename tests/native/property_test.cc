@@ -63,7 +63,7 @@ TEST_P(Elements, Scan) {
   shape = some_shape(3, kElements);
   const Scan form{.exclusive = flip(), .reverse = flip()};
   Guarded x = input(shape), totals = output(with(shape, 1, 1)), out = output(shape);
-  scan(target, form, x, out);
+  running_sum(target, form, x, out);
   each_index(shape, [&](Index step) {
     const Dims i = with(step, 1, form.reverse ? shape[1] - 1 - step[1] : step[1]);
     out[i] = (totals[i] += x[i]) - (form.exclusive ? x[i] : 0);

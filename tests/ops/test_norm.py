@@ -1,6 +1,7 @@
 import numpy as np
 import paddle
 import paddle.nn.functional as F
+import pytest
 from paddle import _C_ops
 from paddle.incubate.nn.functional import fused_layer_norm, fused_rms_norm, fused_rms_norm_ext
 
@@ -152,6 +153,15 @@ def test_variance_survives_a_large_mean():
     x = (np.arange(64) % 2 + 1e6).astype("float32")[None]
     y = F.layer_norm(paddle.to_tensor(x), 64, epsilon=0.0)
     np.testing.assert_allclose(y.numpy(), [[-1, 1] * 32], rtol=1e-6)
+
+
+@pytest.mark.engine
+@pytest.mark.large
+def test_the_variance_of_a_long_row_survives_a_large_mean():
+    x = (np.random.default_rng(0).standard_normal((1, 300_001)) + 1e4).astype("float32")
+    y = F.layer_norm(paddle.to_tensor(x), x.size, epsilon=0.0).numpy()
+    assert abs(y.std(dtype="float64") - 1) < 1e-4
+    assert abs(y.mean(dtype="float64")) < 2 * np.spacing(x.max())
 
 
 def test_batch_norm_passes_a_single_value_through_as_the_cpu_does():

@@ -25,19 +25,26 @@ NEAR_ONE = values((N, 5, 7), 0.5, 1.25)
 
 
 def running(name, x, axis, exclusive=False, reverse=False, **rest):
-    is_sum = name.startswith("cumsum")
+    kernel = name.split("/")[0]
+    combine = {"cumsum": np.add, "cumprod": np.multiply, "logcumsumexp": np.logaddexp}[kernel]
 
     def reference(x):
         x = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
-        x = np.concatenate([np.full_like(x[:1], not is_sum), x[:-1]]) if exclusive else x
-        return np.moveaxis((np.cumsum if is_sum else np.cumprod)(x, 0)[:: -1 if reverse else 1], 0, axis)
+        x = np.concatenate([np.full_like(x[:1], combine.identity), x[:-1]]) if exclusive else x
+        return np.moveaxis(combine.accumulate(x, 0)[:: -1 if reverse else 1], 0, axis)
 
     def call(x):
-        return (
-            _C_ops.cumsum(x, axis, False, exclusive, reverse) if is_sum else _C_ops.cumprod(x, axis, exclusive, reverse)
-        )
+        return getattr(_C_ops, kernel)(x, axis, *[False] * (kernel != "cumprod"), exclusive, reverse)
 
     return Op(name, call, reference, [x], **rest)
+
+
+def running_extreme(name, x, axis, **rest):
+    def reference(x):
+        best = (np.maximum if name.startswith("cummax") else np.minimum).accumulate(x, axis)
+        return best, np.maximum.accumulate(np.where((x == best) | (x != x), np.indices(x.shape)[axis], 0), axis)
+
+    return Op(name, lambda x: getattr(paddle, name.split("/")[0])(x, axis), reference, [x], **rest)
 
 
 def order(x, axis, descending):
@@ -104,6 +111,24 @@ TestScans = suite(
     running("cumprod/complex", NEAR_ONE, 1, reverse=True, dtypes=["complex64"], engine=True),
     running("cumprod/zeros", differentiable([[2, 0, 3, 0, 5], [1, 2, 3, 4, 0]]), 1, **ONLY32),
     running("cumprod/exclusive", differentiable([[2, 0, 3, 4, 5], [0, 2, 3, 4, 1]]), 1, True, True, **ONLY32),
+    running(
+        "cumprod/long",
+        values((2, 9001), 0.99, 1.01),
+        1,
+        dtypes=["float32", "float64"],
+        grad=False,
+        rounds=4,
+        cpu="the CPU multiplies badly",
+    ),
+    running("cumsum/long_exclusive", values((2, 9001)), 1, exclusive=True, engine=True, grad=False, dtypes=["int32"]),
+    running("cumsum/long_columns", values((1, 2100, 5)), 1, reverse=True, engine=True, grad=False, dtypes=["int32"]),
+    running("logcumsumexp", values(), 1),
+    running("logcumsumexp/columns", values((N, 9, 5), -200, 200), 1, reverse=True, rounds=20, **ONLY32),
+    running("logcumsumexp/long", values((1, 9001)), 1, engine=True, rounds=4, cpu="the CPU sums badly", **ONLY32),
+    running_extreme("cummax", distinct(), 1),
+    running_extreme("cummin", distinct((N, 5, 7)), 1),
+    running_extreme("cummax/ties", values((2, 9001), -9, 9), 1, dtypes=["int32"], grad=False, engine=True),
+    running_extreme("cummin/nan", fixed([[3, 1, 1, np.nan, 0, np.nan, 2]]), 1, **ONLY32),
 )
 
 TestSorts = suite(
@@ -119,6 +144,7 @@ TestSorts = suite(
         cpu="the CPU's NaNs have no order",
     ),
     sorting("long", values((100_003,)), dtypes=["float32", "float64"], grad=False, engine=True, large=True),
+    sorting("several_tiles", values((2, 4500), -99, 99), dtypes=["int16"], grad=False, engine=True),
     top(3, 1, True),
     top(7, -1, False),
     Op("searchsorted", paddle.searchsorted, np.searchsorted, [ascending((19,)), values()], engine=True),
@@ -129,6 +155,7 @@ TestSorts = suite(
         [ascending((N, 9)), values()],
     ),
     unique("flat", values((3, 37)), dtypes=["int64", "float32", "int32"]),
+    unique("far_apart", fixed([2**40, -(2**62), 5, 2**40, 2**32 + 5]), dtypes=["int64"]),
     unique("rows", few((19, 3)), 0, dtypes=["float32", "int64"], cpu="the CPU gives any position, not the first"),
     unique("columns", few((2, 9, 1)), 1, **ONLY32),
 )
@@ -142,6 +169,22 @@ TestCounts = suite(
         ["int64", "int32"],
     ),
     Op("bincount/weights", paddle.bincount, np.bincount, [indices((37,), 9), values((37,))], **ONLY32),
+    Op(
+        "bincount/long",
+        paddle.bincount,
+        np.bincount,
+        [indices((9001,), 70), values((9001,))],
+        engine=True,
+        rounds=4,
+        **ONLY32,
+    ),
+    Op(
+        "bincount/many_bins",
+        paddle.bincount,
+        np.bincount,
+        [positive((99,))._replace(draw=lambda rng, shape, dtype: rng.integers(0, 9000, shape))],
+        ["int64"],
+    ),
     histogram("of_data", [values((3, 37))], dtypes=["float32", "float64", "int64"]),
     histogram("density", [values((3, 37)), positive((3, 37))], -1, 1, True, **ONLY32),
     Op(
@@ -152,6 +195,21 @@ TestCounts = suite(
         **ONLY32,
     ),
 )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_running_product_outlasts_its_parts_leaving_the_range(dtype):
+    factors = np.tile([2.0**100, 2.0**100, 2.0**-120, 2.0**-80, 2.0**-100, 2.0**-100, 2.0**120, 2.0**80], 5)
+    found = to_tensor(factors.astype(dtype)).cumprod(0).numpy()
+    assert found[3::4].tolist() == [1] * 10
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("shape", [(5000,), (3, 1500), (90, 7, 1, 9)])
+@pytest.mark.parametrize("share", [0.002, 0.5, 1])
+def test_nonzero_finds_coordinates_across_chunks(shape, share):
+    x = np.random.default_rng(0).random(shape) < share
+    assert_same(to_tensor(x).nonzero(), np.argwhere(x))
 
 
 def test_sorting_needs_no_float64_arithmetic():

@@ -1,7 +1,8 @@
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 
-from harness import N, Op, distinct, fixed, suite
+from harness import N, Op, distinct, fixed, measuring, suite
 
 
 def over_boxes(x, spans, combine):
@@ -74,6 +75,10 @@ TestPooling = suite(
     sliding("max_wide", "max", (N, 1, 10, 11), 8, 2),
     sliding("max_ties", "max", (1, 1, 4, 4), 2, 2, x=TIES, cpu="the CPU gives the lowest finite number for -inf"),
     sliding("mean", "avg", IMAGE, 3, 2, 1, dtypes=None, engine=True),
+    sliding("mean_of_blocks", "avg", (N, 2, 6, 57), 3, 3, dtypes=["float32", "float16"], engine=True),
+    sliding("max_of_all", "max", (N, 2, 5, 5), 5, 1),
+    sliding("mean_of_all", "avg", (N, 2, 5, 5), 5, 5),
+    adaptive("blocks", (N, 2, 6, 20), (2, 5)),
     sliding("mean_with_padding", "padded", (N, 2, 8, 9), 3, 2, 1, ceil=True),
     sliding("mean_channels_last", "avg", IMAGE, 2, 1, last=True),
     sliding("max", "max", (N, 1, 4, 5, 6), 2, 2, 1, dtypes=None),
@@ -145,6 +150,9 @@ TestBlending = suite(
     blend("bicubic", IMAGE, [5, 12], **ONLY64),
     blend("bilinear", IMAGE, [4, 20], align_corners=True, last=True),
     blend("bilinear", IMAGE, [14, 18], align_mode=1),
+    blend("bilinear", (N, 1, 2, 40), [37, 3]),
+    blend("bilinear", (N, 1, 1, 5), [6, 1], align_corners=True),
+    blend("bicubic", (N, 1, 2, 40), [37, 3]),
     blend("trilinear", (N, 2, 3, 4, 5), [5, 3, 8], dtypes=NARROW),
     blend("bicubic", IMAGE, [12, 5], dtypes=NARROW),
     blend("bicubic", IMAGE, [3, 17], align_corners=True),
@@ -152,7 +160,19 @@ TestBlending = suite(
 
 TestNearest = suite(
     nearest("double", (N, 2, 3, 4), [np.arange(6) // 2, np.arange(8) // 2], scale_factor=2, dtypes=None),
+    nearest("wide", (N, 1, 2, 19), [np.arange(4) // 2, np.arange(76) // 4], scale_factor=[2, 4], engine=True),
     nearest("size", IMAGE, [np.arange(4) * 7 // 4, np.arange(16) * 9 // 16], size=[4, 16], engine=True),
     nearest("channels_last", (N, 2, 3, 4), [np.arange(12) // 4, [0, 2]], scale_factor=[4, 0.5], last=True),
     nearest("volume", (N, 1, 2, 2, 2), [np.arange(4) // 2] * 3, scale_factor=2),
 )
+
+
+def test_a_window_that_follows_the_input_builds_no_further_program():
+    def pyramid(side):
+        x = paddle.ones([1, 2, side, side])
+        return [F.max_pool2d(x, side // parts).shape[-1] for parts in (1, 2)]
+
+    pyramid(8)
+    with measuring() as moved:
+        assert [pyramid(side) for side in (10, 12, 14)] == [[1, 2]] * 3
+    assert moved["program_builds"] + moved["program_loads"] == 0

@@ -100,6 +100,14 @@ TestMoves = suite(
 
 TestJoining = suite(
     Op("stack", lambda *x: paddle.stack(x, -2), lambda *x: np.stack(x, -2), [values()] * 3),
+    Op(
+        "concat/many",
+        lambda *x: paddle.concat(x, 1),
+        lambda *x: np.concatenate(x, 1),
+        [values((N, n)) for n in (2, 9, 33, 4, 5)],
+        ["float32", "int8"],
+        engine=True,
+    ),
     Op("unstack", lambda x: paddle.unstack(x, 1), lambda x: list(x.swapaxes(0, 1)), [BLOCK]),
     Op("unbind", lambda x: paddle.unbind(x, -1), lambda x: list(np.moveaxis(x, -1, 0)), [BLOCK], grad=True),
     Op("split", lambda x: x.split([2, -1, 1], 2), lambda x: np.split(x, [2, 6], 2), [BLOCK], grad=True),
@@ -125,6 +133,20 @@ TestPadding = suite(
     pad_volume("replicate", "edge", "NDHWC", dtypes=["float32"]),
     pad_volume("circular", "wrap", "NCDHW", dtypes=["float32"]),
 )
+
+
+@pytest.mark.parametrize(
+    ("mode", "name", "sides"),
+    [("circular", "wrap", [7, 5]), ("replicate", "edge", [9, 0]), ("reflect", "reflect", [2, 2])],
+)
+def test_padding_as_wide_as_it_may_be(mode, name, sides):
+    x = paddle.arange(3.0).reshape([1, 1, 3])
+    x.stop_gradient = False
+    sources = np.pad([0, 1, 2], sides, name)
+    y = F.pad(x, sides, mode, data_format="NCL")
+    y.sum().backward()
+    assert (y.flatten().tolist(), x.grad.flatten().tolist()) == (sources.tolist(), np.bincount(sources).tolist())
+
 
 TestDiagonals = suite(
     Op("diagonal", lambda x: x.diagonal(1, 2, 1), lambda x: x.diagonal(1, 2, 1), [BLOCK]),

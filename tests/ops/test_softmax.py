@@ -43,6 +43,11 @@ TestSoftmax = suite(
     along("softmax", -1, values(), engine=True),
     along("softmax/middle_axis", 1, values((N, 5, 19)), engine=True, **ONLY32),
     along("softmax/split_rows", -1, values((2, 9001)), engine=True, **ONLY32),
+    along("softmax/held_rows", -1, values((3, 1000)), engine=True, **ONLY32),
+    along("softmax/online", -1, values((1, 140_001), -30, 30, grad=False), grad=False, large=True, cpu=CLIPS, **ONLY32),
+    along(
+        "log_softmax/online", -1, values((1, 140_001), -30, 30, grad=False), grad=False, large=True, cpu=CLIPS, **ONLY32
+    ),
     along("softmax/0-d", 0, values(()), **ONLY32),
     along("softmax/masked", -1, MASKED, cpu=CLIPS, **ONLY32),
     Op(
@@ -64,6 +69,9 @@ TestSoftmax = suite(
 
 TestCrossEntropy = suite(
     cross_entropy("labels", values(), indices((N, 1), 37), engine=True),
+    cross_entropy(
+        "online", values((1, 140_001)), indices((1, 1), 140_001), large=True, cpu="the CPU sums badly", **ONLY32
+    ),
     cross_entropy("ignored", values((N, 3, 5)), indices((N, 1, 5), 3, dtype="int32"), axis=1, ignored=1, **ONLY32),
     cross_entropy("soft", values((2, 4)), fixed([[0.25] * 4, [0, 0.5, 0.5, 0]])._replace(shape=(2, 4))),
     cross_entropy("probabilities", SHARES, indices((N, 1), 7), logits=False, **ONLY32),
@@ -78,3 +86,12 @@ def test_a_label_out_of_range_raises_at_the_next_read(label):
     with pytest.raises(IndexError, match=rf"\[cross_entropy_with_softmax\] index {label} .* size 3"):
         F.cross_entropy(logits, paddle.to_tensor([0, label])).numpy()
     assert F.cross_entropy(logits, paddle.to_tensor([0, 2])).item() == pytest.approx(np.log(3))
+
+
+@pytest.mark.parametrize("length", [5, 140_001])
+def test_long_rows_treat_infinities_as_short_ones_do(length):
+    x = np.full((4, length), -np.inf, "float32")
+    x[1:, -1], x[2, 0], x[3, 1] = 0, np.inf, np.nan
+    y = paddle.nn.functional.softmax(paddle.to_tensor(x)).numpy()
+    assert np.isnan(y[[0, 2, 3]]).all()
+    assert y[1].tolist() == [0] * (length - 1) + [1]

@@ -161,3 +161,20 @@ def test_halves_round_to_even():
 def test_a_zero_leaves_the_powers_of_its_neighbours_alone():
     x = np.linspace(0, 4, 400) * (np.arange(400) % 3 > 0)
     assert_close(to_tensor(x).pow(1.5), x**1.5, floor=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "exact", "reach", "units"), [(paddle.exp, np.exp, 87, 3), (paddle.erf, special.erf, 5, 3)]
+)
+def test_exp_and_erf_keep_their_last_places(function, exact, reach, units):
+    x = np.concatenate([np.linspace(-reach, reach, 200_001), np.geomspace(1e-30, 1, 1001)]).astype("float32")
+    expected = exact(x.astype("float64"))
+    errors = abs(function(paddle.to_tensor(x)).numpy() - expected) / np.spacing(abs(expected).astype("float32"))
+    assert errors.max() <= units
+
+
+def test_gelu_keeps_its_precision_far_below_zero():
+    x = np.linspace(-12, 6, 20_000).astype("float32")
+    np.testing.assert_allclose(
+        paddle.nn.functional.gelu(paddle.to_tensor(x)).numpy(), x * special.ndtr(x.astype("float64")), 2e-5
+    )

@@ -4,9 +4,8 @@ import numpy as np
 import paddle.nn.functional as F
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from paddle import profiler
 
-from harness import assert_close, assert_same, to_numpy, to_tensor
+from harness import assert_close, assert_same, to_numpy, to_tensor, tracing
 
 pytestmark = [pytest.mark.engine, pytest.mark.large]
 
@@ -42,11 +41,10 @@ def on_device(x, w, dy, layout="NCHW", dtype="float32"):
     return np.moveaxis(to_numpy(y), channels, 1), np.moveaxis(to_numpy(x.grad), channels, 1), to_numpy(w.grad)
 
 
-def test_a_layer_takes_it_and_repeats_its_bits(tmp_path):
+def test_a_layer_takes_it_and_repeats_its_bits():
     first = on_device(*operands())
-    with profiler.Profiler(on_trace_ready=profiler.export_chrome_tracing(str(tmp_path))):
+    with tracing() as trace:
         second = on_device(*operands())
-    trace = next(tmp_path.iterdir()).read_text()
     assert "conv2d/winograd_out" in trace
     assert "conv2d_grad/winograd_out" in trace
     for ours, again in zip(first, second):
@@ -70,3 +68,31 @@ def test_narrow_floats_are_rounded_once():
     arrays = operands("float16")
     for ours, expected in zip(on_device(*arrays, dtype="float16"), by_definition(*arrays)):
         assert_close(ours, expected)
+
+
+@pytest.mark.parametrize(("taps", "padding"), [(3, [1, 1]), (2, [0, 1])])
+def test_volumes_take_it_slice_by_slice(taps, padding):
+    rng = np.random.default_rng(0)
+    depth = 16 + sum(padding) - taps + 1
+    x, w, dy = (
+        rng.uniform(-1, 1, each)
+        for each in [(2, 360 // taps, 16, 6, 6), (380, 360 // taps, taps, 3, 3), (2, 380, depth, 6, 6)]
+    )
+    padded = np.pad(x, [(0, 0), (0, 0), padding, (0, 0), (0, 0)])
+    y, dx, dw = np.zeros_like(dy), np.zeros_like(padded), np.zeros_like(w)
+    for n, tap in np.ndindex(2, taps):
+        slices = slice(tap, tap + depth)
+        parts = by_definition(padded[n, :, slices].swapaxes(0, 1), w[:, :, tap], dy[n].swapaxes(0, 1))
+        y[n] += parts[0].swapaxes(0, 1)
+        dx[n, :, slices] += parts[1].swapaxes(0, 1)
+        dw[:, :, tap] += parts[2]
+
+    x, w = to_tensor(x, "float32"), to_tensor(w, "float32")
+    x.stop_gradient = w.stop_gradient = False
+    with tracing() as trace:
+        found = F.conv3d(x, w, padding=[*padding, 1, 1, 1, 1])
+        found.backward(to_tensor(dy, "float32"))
+    assert "conv3d_grad/winograd_out" in trace
+    assert_close(found, y)
+    assert_close(x.grad, dx[:, :, padding[0] : padding[0] + 16], RECORDED_CALLS)
+    assert_close(w.grad, dw, RECORDED_CALLS)

@@ -92,8 +92,9 @@ bool has_few_queries(const Pass& pass, const KernelConfig& config) {
 }
 
 Plan on_cpu(const Capabilities& device, const Pass& pass, const KernelConfig& config) {
-  // Wide vectors come with twice the registers, but the tile of a large head would leave the cache.
-  const int most = device.vector_width == 16 && pass.features() <= 256 ? 4 : 2;
+  // More rows share each block that is fetched, but the tile of a large head would leave the cache.
+  const int most =
+      pass.features() <= 256 && (device.vector_width == 16 || pass.owned_rows() > 2L * config.width) ? 4 : 2;
   Plan plan{
       .name = "cpu", .config = config, .block = kCpuBlock, .vectors = pass.owned_rows() <= config.width ? 1 : most};
   plan.tile = plan.vectors * config.width;

@@ -8,7 +8,7 @@
 #define MY_PASSING(i) (i)
 #define LANES_PASS 0
 #define LEADS(l) true
-#define weight_of exp
+#define weight_of exponential
 
 typedef struct {
   T owned[(1 + HAS(DOTS, VALUE_SIDE)) * SLICE * VECTORS], passing[BLOCK * SLICE / W];
@@ -47,14 +47,18 @@ INLINE const S* stage(const Tiles* tiles, const Work* work, int side, int block)
   return (const S*)tiles->slabs->passing;
 }
 
-// Adds a [4, depth] times b [depth] to four Lines.
+// Adds a [4, depth] times b [depth] to four Lines, with as many of their vectors at a time as the registers hold.
+#define AT_ONCE (W * sizeof(S) == 64 || VECTORS < 2 ? VECTORS : 2)
+#define EACH_HELD(r, v) UNROLL for (int r = 0; r < 4; ++r) UNROLL for (int v = 0; v < AT_ONCE; ++v)
 INLINE void multiply(Line* sums, const S* a, int row_step, int depth_step, const Line* b, int depth) {
-  T held TABLE(4, VECTORS);
-  UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) held[r][v] = 0;
-  UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
-    UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) held[r][v] += a[r * row_step + k * depth_step] * b[k][v];
+  ROLLED for (int first = 0; first < VECTORS; first += AT_ONCE) {
+    T held TABLE(4, AT_ONCE);
+    EACH_HELD(r, v) held[r][v] = 0;
+    UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
+      EACH_HELD(r, v) held[r][v] += a[r * row_step + k * depth_step] * b[k][first + v];
+    }
+    EACH_HELD(r, v) sums[r][first + v] += held[r][v];
   }
-  UNROLL for (int r = 0; r < 4; ++r) EACH_VECTOR (v) sums[r][v] += held[r][v];
 }
 
 INLINE void dot_products(Tiles* tiles, const Work* work, int side, int block, Line products[MY_ROWS]) {

@@ -2,6 +2,7 @@
 
 #include "compute/autotune/choice.h"
 #include "compute/convolution/direct.h"
+#include "compute/convolution/volumes.h"
 #include "compute/convolution/winograd.h"
 #include "compute/copy/copy.h"
 #include "compute/depthwise/depthwise.h"
@@ -53,6 +54,8 @@ void convolve(const Target& target, const Convolution& form, const View& x, cons
   if (y.empty()) return;
   if (depthwise::applies(target.capabilities(), form.window, form.groups, filter)) {
     depthwise::convolve(target, form.window, x, filter, y);
+  } else if (volumes::pays(target, Pass::kForward, form, x, filter, y)) {
+    volumes::convolve(target, form, x, filter, y);
   } else {
     directly_or_by_winograd(target, Pass::kForward, form, x, filter, y, {direct::convolve, winograd::convolve},
                             {&x, &filter, &y});
@@ -68,6 +71,8 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
   check_shapes(form, x, filter, y);
   if (depthwise::applies(target.capabilities(), form.window, form.groups, filter)) {
     depthwise::convolve_transposed(target, form.window, y, filter, x);
+  } else if (volumes::pays(target, Pass::kTransposed, form, x, filter, y)) {
+    volumes::convolve_transposed(target, form, y, filter, x);
   } else {
     directly_or_by_winograd(target, Pass::kTransposed, form, x, filter, y,
                             {direct::convolve_transposed, winograd::convolve_transposed}, {&y, &filter, &x});
@@ -83,6 +88,8 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
   check_shapes(form, x, dfilter, dy);
   if (depthwise::applies(target.capabilities(), form.window, form.groups, dfilter)) {
     depthwise::convolve_filter_grad(target, form.window, x, dy, dfilter);
+  } else if (volumes::pays(target, Pass::kFilterGrad, form, x, dfilter, dy)) {
+    volumes::convolve_filter_grad(target, form, x, dy, dfilter);
   } else {
     directly_or_by_winograd(target, Pass::kFilterGrad, form, x, dfilter, dy,
                             {direct::convolve_filter_grad, winograd::convolve_filter_grad}, {&x, &dy, &dfilter});

@@ -86,7 +86,17 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
     return;
   }
   each_phase(form.window, transposed, x, [&](const Window& window, const View& taps, const View& phase) {
-    taps.empty() ? zero(target, phase) : correlate(target, window, image, taps, phase);
+    if (taps.empty()) {
+      zero(target, phase);
+    } else if (strided && phase.strides[1] != 1 &&
+               taps.at(0, 0).at(0, 0).size() > target.capabilities().tuning.gemm_depth) {
+      // A product returns to its sums for each block of terms, and stores scattered ones one by one.
+      const Temporary dense = target.temporary(phase.dtype, phase.shape);
+      correlate(target, window, image, taps, dense);
+      copy(target, dense, phase);
+    } else {
+      correlate(target, window, image, taps, phase);
+    }
   });
 }
 

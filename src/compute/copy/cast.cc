@@ -106,4 +106,30 @@ void add(const Target& target, const View& x, const View& y, const View& out) {
   }
 }
 
+void add_all(const Target& target, std::span<const View> terms, const View& out) {
+  constexpr auto kSums = std::to_array<std::string_view>(
+      {"a, b, c => a + b + c", "a, b, c, d => a + b + c + d", "a, b, c, d, e => a + b + c + d + e",
+       "a, b, c, d, e, f => a + b + c + d + e + f", "a, b, c, d, e, f, g => a + b + c + d + e + f + g",
+       "a, b, c, d, e, f, g, h => a + b + c + d + e + f + g + h"});
+  if (terms.size() < 2) {
+    terms.empty() ? zero(target, out) : cast(target, terms[0], out);
+    return;
+  }
+  const size_t most = emulated(target, out) ? 2 : kSums.size() + 2;
+  // The partial sums must not round, nor overwrite a term.
+  const Temporary partial = target.temporary(working_type(out.dtype), terms.size() > most ? out.shape : Dims{0});
+  for (size_t next = 1, count = 0; next < terms.size(); next += count - 1) {
+    count = std::min(most, terms.size() - next + 1);
+    const View& first = next == 1 ? terms[0] : partial;
+    const View& to = next + count - 1 == terms.size() ? out : partial;
+    if (count == 2) {
+      add(target, first, terms[next], to);
+      continue;
+    }
+    Operands inputs{first.parts()};
+    for (const View& term : terms.subspan(next, count - 1)) inputs.push_back(term.parts());
+    map(target, kSums.at(count - 3), inputs, {to.parts()}, math_type(out.dtype));
+  }
+}
+
 }  // namespace paddle_opencl::compute

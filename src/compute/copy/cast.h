@@ -17,5 +17,7 @@ Temporary conjugated(const Target& target, const View& from);
 void fill_rounded(const Target& target, const View& to, double value);
 // Integers wrap, and bools are or-ed.
 void add(const Target& target, const View& x, const View& y, const View& out);
+// From the first to the last, rounded to a narrow float only once. `out` may be one of them.
+void add_all(const Target& target, std::span<const View> terms, const View& out);
 
 }  // namespace paddle_opencl::compute

@@ -49,8 +49,11 @@ void keep_triangle(const Target& target, const View& from, const View& to, Trian
   Dims steps = Dims::filled(source.rank(), 0);
   steps[rows] = -sign;
   steps[rows + 1] = sign;
-  map(target, "x, long beyond => where(mask(beyond > 0), 0, x)",
-      {source, Operand::position(source.shape, steps, -sign * diagonal)}, {to.bits()});
+  const int64_t sides = from.shape[rows] + from.shape[rows + 1];
+  map(target,
+      sides < INT32_MAX / 4 ? "x, int beyond => where(mask(beyond > 0), 0, x)"
+                            : "x, long beyond => where(mask(beyond > 0), 0, x)",
+      {source, Operand::position(source.shape, steps, -sign * std::clamp(diagonal, -sides, sides))}, {to.bits()});
 }
 
 }  // namespace paddle_opencl::compute

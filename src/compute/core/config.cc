@@ -54,11 +54,12 @@ int64_t cpu_groups(const Capabilities& device, int64_t cost) {
 
 std::string prelude(const KernelConfig& config) {
   return fmt::format(
-      "#define CPU_STYLE {:d}\n#define FLOATING {:d}\n#define S {}\n#define W {}\n#define GROUP {}\ntypedef {} "
+      "#define CPU_STYLE {:d}\n#define FLOATING {:d}\n#define IS_FLOAT32 {:d}\n#define S {}\n#define W {}\n#define "
+      "GROUP {}\ntypedef {} "
       "Index;\n{}{}{}{}{}",
-      config.cpu_style(), is_float(config.math), info(config.math).opencl, config.width, config.group,
-      config.index32 ? "int" : "long", source::quirks, source::fault_params, source::task_params, source::prelude,
-      source::convert);
+      config.cpu_style(), is_float(config.math), config.math == DType::kFloat32, info(config.math).opencl, config.width,
+      config.group, config.index32 ? "int" : "long", source::quirks, source::fault_params, source::task_params,
+      source::prelude, source::convert);
 }
 
 std::string prelude(const KernelConfig& config, DType input, DType output) {

@@ -1,5 +1,5 @@
 // The start of every program, after quirks.cl. The host defines CPU_STYLE, GROUP, Index, and S and W: the lanes of the
-// vector type T. FLOATING tells whether those are floats.
+// vector type T. FLOATING tells whether those are floats, and IS_FLOAT32 whether of 32 bits.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -43,7 +43,27 @@
 #define DEFINE_UNALIGNED(type) typedef VEC(type) __attribute__((aligned(1), may_alias)) JOIN(unaligned_, type);
 #define MOVE_IN(space, type, p) (*(space const JOIN(unaligned_, type)*)(p))
 #define MOVE_OUT(space, type, p, x) (*(space JOIN(unaligned_, type)*)(p) = (x))
+// The first `count` lanes of a vector. A load may run on into bytes of the same page, which it then drops.
+#define DEFINE_PARTIAL_MOVES(type)                                                                 \
+  INLINE VEC(type) load_part_##type(global const type* p, int count) {                             \
+    VEC(type) x = 0;                                                                               \
+    if (count > 0 && (size_t)p % 4096 <= 4096 - sizeof(x)) {                                       \
+      x = MOVE_IN(global, type, p);                                                                \
+    } else {                                                                                       \
+      ROLLED for (int l = 0; l < count; ++l) x[l] = p[l];                                          \
+    }                                                                                              \
+    return LANES(type) < (type)max(count, 0) ? x : (VEC(type))(p[count - 1]);                      \
+  }                                                                                                \
+  INLINE void store_part_##type(global type* p, int count, VEC(type) x) {                          \
+    UNROLL for (int piece = W / 2; piece > 0; piece /= 2) {                                        \
+      const int done = count & -2 * piece;                                                         \
+      if (count & piece) __builtin_memcpy(p + done, (const type*)&x + done, piece * sizeof(type)); \
+    }                                                                                              \
+  }
 #else
+#define DEFINE_PARTIAL_MOVES(type)                                                                              \
+  INLINE VEC(type) load_part_##type(global const type* p, int count) { return load_lanes_##type(p, 1, count); } \
+  INLINE void store_part_##type(global type* p, int count, VEC(type) x) { store_lanes_##type(p, 1, count, x); }
 #define PREFETCH_FAR(p)
 #define PREFETCH(p)
 #define STORE_PAST_CACHE(p, x) (*(p) = (x))
@@ -88,24 +108,34 @@ DEFINE_UNALIGNED(S)
 #define CLAMPED_LANE(l) p[(l < count ? l : count - 1) * step]
 
 // Moves `count` elements that lie `step` apart. Loads repeat the last one, so that spare lanes hold nothing odd.
-#define DEFINE_ACCESS(type)                                                      \
-  DEFINE_UNALIGNED(type)                                                         \
-  INLINE VEC(type) load_##type(global const type* p, Index step, int count) {    \
-    if (step == 0) return (VEC(type))(*p);                                       \
-    if (step != 1 || count < W) return LANEWISE(type, CLAMPED_LANE);             \
-    if (ALIGNED(p)) return *(global const VEC(type)*)p;                          \
-    return MOVE_IN(global, type, p);                                             \
-  }                                                                              \
-  INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) { \
-    if (step != 1 || count < W) {                                                \
-      UNROLL for (int l = 0; l < W; ++l) {                                       \
-        if (l < count) p[l * step] = LANE_OF(type, x, l);                        \
-      }                                                                          \
-    } else if (ALIGNED(p)) {                                                     \
-      *(global VEC(type)*)p = x;                                                 \
-    } else {                                                                     \
-      MOVE_OUT(global, type, p, x);                                              \
-    }                                                                            \
+#define DEFINE_ACCESS(type)                                                               \
+  DEFINE_UNALIGNED(type)                                                                  \
+  INLINE VEC(type) load_lanes_##type(global const type* p, Index step, int count) {       \
+    return LANEWISE(type, CLAMPED_LANE);                                                  \
+  }                                                                                       \
+  INLINE void store_lanes_##type(global type* p, Index step, int count, VEC(type) x) {    \
+    UNROLL for (int l = 0; l < W; ++l) {                                                  \
+      if (l < count) p[l * step] = LANE_OF(type, x, l);                                   \
+    }                                                                                     \
+  }                                                                                       \
+  DEFINE_PARTIAL_MOVES(type)                                                              \
+  INLINE VEC(type) load_##type(global const type* p, Index step, int count) {             \
+    if (step == 0) return (VEC(type))(*p);                                                \
+    if (step != 1 || (!CPU_STYLE && count < W)) return load_lanes_##type(p, step, count); \
+    if (CPU_STYLE && count < W) return load_part_##type(p, count);                        \
+    if (ALIGNED(p)) return *(global const VEC(type)*)p;                                   \
+    return MOVE_IN(global, type, p);                                                      \
+  }                                                                                       \
+  INLINE void store_##type(global type* p, Index step, int count, VEC(type) x) {          \
+    if (step != 1 || (!CPU_STYLE && count < W)) {                                         \
+      store_lanes_##type(p, step, count, x);                                              \
+    } else if (CPU_STYLE && count < W) {                                                  \
+      store_part_##type(p, max(count, 0), x);                                             \
+    } else if (ALIGNED(p)) {                                                              \
+      *(global VEC(type)*)p = x;                                                          \
+    } else {                                                                              \
+      MOVE_OUT(global, type, p, x);                                                       \
+    }                                                                                     \
   }
 DEFINE_ACCESS(uchar)
 DEFINE_ACCESS(ushort)

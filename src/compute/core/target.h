@@ -18,13 +18,16 @@ class Target {
  public:
   explicit Target(Stream& stream) : Target(stream, stream.capabilities()) {}
   // With less than the device has.
-  Target(Stream& stream, const Capabilities& capabilities) : stream_(stream), capabilities_(capabilities) {}
+  Target(Stream& stream, const Capabilities& capabilities, int64_t scope = 0)
+      : stream_(stream), capabilities_(capabilities), scope_(scope) {}
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
   virtual ~Target() = default;
 
   Stream& stream() const { return stream_; }
   const Capabilities& capabilities() const { return capabilities_; }
+  // Whether it is a Batching.
+  bool batches() const { return scope_ != 0; }
 
   // Dense and uninitialised.
   Temporary temporary(DType dtype, const Dims& shape) const;
@@ -44,6 +47,16 @@ class Target {
     submit({.kernel = &kernel(variant), .grid = grid, .arguments = arguments});
   }
 
+  // For a variant that has a `batched` form. In a Batching it joins a batch if it `is_small`, and else may overtake
+  // one.
+  template <class Variant>
+  void launch_job(Variant variant, Grid grid, const Arguments& arguments, bool is_small) const {
+    Launch job{.kernel = &kernel(variant), .grid = grid, .arguments = arguments, .scope = scope_};
+    variant.batched = true;
+    if (batches() && is_small) job.joined = &kernel(variant);
+    submit(job);
+  }
+
   // Every launch of every engine comes here. A target may keep it, to issue it later or again.
   virtual void submit(const Launch& launch) const { stream_.issue(launch); }
 
@@ -53,6 +66,7 @@ class Target {
 
   Stream& stream_;
   const Capabilities& capabilities_;
+  int64_t scope_;
 };
 
 }  // namespace paddle_opencl::compute

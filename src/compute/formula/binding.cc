@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "compute/core/batching.h"
+#include "compute/formula/tree.h"
 #include "device/counters.h"
 
 namespace paddle_opencl::compute {
@@ -52,6 +54,11 @@ Axis Binding::axis(int index) const {
   return result;
 }
 
+bool Binding::suits_batch() const {
+  return target_.batches() && product(shape_) <= kLargestBatched &&
+         std::ranges::count(operands_, Kind::kFaults, &Operand::kind) == 0;
+}
+
 Signature Binding::signature(const Axis& lanes) const {
   Signature result{.inputs = inputs_, .formula = formula_};
   int64_t reach = product(shape_);
@@ -68,6 +75,11 @@ Signature Binding::signature(const Axis& lanes) const {
     if (operand.has_buffer() && !is_shared_key) widest = std::max(widest, size_of(operand.view.dtype));
   }
   result.config = config_for(target_.capabilities(), math_, reach);
+  // Two registers at a time halve a CPU's loop overhead, and hide each other's waits. Philox has too few left for that.
+  const auto is_random = [](const Variable& each) { return each.type == Type::vector(DType::kUInt64); };
+  if (result.config.cpu_style() && is_float(math_) && std::ranges::none_of(formula_.tree().parameters(), is_random)) {
+    result.config.width = std::min(2 * result.config.width, 16);
+  }
   // A work-item needs to move 16 bytes at a time to reach the speed of memory.
   result.config.width = std::max(result.config.width, 16 / widest);
   return result;

@@ -39,6 +39,9 @@ class Binding {
   const Dims& shape() const { return shape_; }
   Axis axis(int index) const;
 
+  // Whether its launch can be a job of a batch, and is small enough to gain by that.
+  bool suits_batch() const;
+
   // For a kernel whose vectors run along `lanes`.
   Signature signature(const Axis& lanes) const;
   // Adds the BUFFERS and Geometry of operands.cl.

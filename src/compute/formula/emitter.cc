@@ -63,8 +63,10 @@ std::string Emitter::expression(const Node& node) const {
       return fmt::format("{} ? {} : {}", parts[0], parts[1], parts[2]);
     case Kind::kPart:
       return fmt::format("{}.{}", parts[0], node.text);
-    case Kind::kCall:
-      return fmt::format("{}({})", node.text, fmt::join(parts, ", "));
+    case Kind::kCall: {
+      const std::string_view ours = lanes_of(node.type) == math_ ? find_function(node.text)->for_t : "";
+      return fmt::format("{}({})", ours.empty() ? node.text : ours, fmt::join(parts, ", "));
+    }
     case Kind::kConversion:
       return fmt::format("CONVERT({}, {})", lanes, parts[0]);
     case Kind::kRounding:

@@ -37,6 +37,7 @@ struct Function {
   std::string_view name;
   Prototype prototype;
   std::string_view partials;                  // a formula with its derivative by each parameter, if it has them
+  std::string_view for_t;                     // a function of maths.cl that takes its place for T
   const std::string_view* library = nullptr;  // that a program needs for it, beyond the prelude and maths.cl
 };
 

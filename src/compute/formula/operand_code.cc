@@ -1,6 +1,8 @@
 #include "compute/formula/operand_code.h"
 
+#include "compute/formula/job.cl.h"
 #include "compute/formula/operands.cl.h"
+#include "device/batches.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -32,37 +34,85 @@ std::string value_of(const Signature& signature, int operand) {
                                          value_of(signature, operand - 1)));
 }
 
-Emitter::Loaded load(const Signature& signature, int operand) {
+Emitter::Loaded load(const Signature& signature, OperandSet held, int operand) {
   const Slot& slot = signature.slots[operand];
   const Variable& parameter = signature.formula.tree().variables[operand];
   require(slot.kind != Kind::kAbsent, "the input '{}' is missing", parameter.name);
   require((slot.kind == Kind::kFaults) == (parameter.type.kind == Type::Kind::kFaults),
           "Operand::faults() goes with a parameter named faults, but input {} is '{}'", operand, parameter.name);
-  return {.code = value_of(signature, operand), .dtype = working_type(slot.dtype)};
+  return {.code = held[operand] ? decoded(slot.dtype, fmt::format("held{}_[slot_]", operand))
+                                : value_of(signature, operand),
+          .dtype = working_type(slot.dtype)};
+}
+
+struct Buffer {
+  std::string_view type;
+  std::string name;
+};
+
+std::vector<Buffer> buffers_of(const Signature& signature) {
+  std::vector<Buffer> buffers;
+  for (int i = 0; i < signature.slots.size(); ++i) {
+    const auto& [kind, dtype, access] = signature.slots[i];
+    if (kind != Kind::kTensor && kind != Kind::kIndexed && kind != Kind::kFaults) continue;
+    buffers.push_back({kind == Kind::kFaults ? "IndexFault" : storage_type(dtype), fmt::format("buffer{}", i)});
+  }
+  return buffers;
 }
 
 }  // namespace
 
-OperandCode::OperandCode(const Signature& signature)
+OperandCode::OperandCode(const Signature& signature, OperandSet held)
     : signature_(signature),
-      emitter_(signature.formula, signature.config.math, std::bind_front(load, std::cref(signature))) {
+      held_(held),
+      emitter_(signature.formula, signature.config.math, std::bind_front(load, std::cref(signature), held)) {
   const Tree& tree = emitter_.tree();
   const int outputs = signature.slots.size() - signature.inputs;
   require(tree.parameter_count == signature.inputs && std::ssize(tree.results) == outputs,
           "the formula '{}' got {} inputs and {} outputs", tree.text, signature.inputs, outputs);
 }
 
-std::string OperandCode::preamble(int axes, int lane_axis) const {
+std::string OperandCode::preamble(int axes, int lane_axis, bool batched) const {
   std::string text = prelude(signature_.config) + emitter_.libraries() + "#define BUFFERS ";
-  for (int i = 0; i < signature_.slots.size(); ++i) {
-    const Slot& slot = signature_.slots[i];
-    if (slot.kind == Kind::kTensor || slot.kind == Kind::kIndexed) {
-      text += fmt::format("global {}* buffer{}, ", storage_type(slot.dtype), i);
-    }
-    if (slot.kind == Kind::kFaults) text += fmt::format("global IndexFault* buffer{}, ", i);
-  }
+  for (const auto& [type, name] : buffers_of(signature_)) text += fmt::format("global {}* {}, ", type, name);
+  if (batched && !signature_.config.cpu_style()) text += "\n#define GEOMETRY_SPACE global";
   return text + fmt::format("\n#define OPERANDS {}\n#define AXES {}\n#define LANE_AXIS {}\n{}", signature_.slots.size(),
                             axes, lane_axis, source::operands);
+}
+
+std::string OperandCode::job(bool batched, bool with_scratch) const {
+  if (!batched) {
+    return fmt::format("#define JOBS 1\n#define SCRATCH {}\n{}", with_scratch ? "global ulong* scratch_," : "",
+                       source::job);
+  }
+  std::vector<Buffer> buffers = buffers_of(signature_);
+  if (with_scratch) buffers.push_back({"ulong", "scratch_"});
+  const int jobs = batch_capacity(static_cast<int>(buffers.size()));
+  std::string parameters;
+  std::string choice;
+  for (const auto& [type, name] : buffers) choice += fmt::format("global {0}* {1} = {1}_0; ", type, name);
+  for (int job = 0; job < jobs; ++job) {
+    std::vector<std::string> assignments;
+    for (const auto& [type, name] : buffers) {
+      parameters += fmt::format(", global {}* {}_{}", type, name, job);
+      assignments.push_back(fmt::format("{0} = {0}_{1}", name, job));
+    }
+    if (job > 0) choice += fmt::format("TAKE_JOB({}, ({})) ", job, fmt::join(assignments, ", "));
+  }
+  return fmt::format("#define JOBS {}\n#define ALL_BUFFERS {}\n#define CHOOSE_BUFFERS {}\n{}", jobs, parameters, choice,
+                     source::job);
+}
+
+std::string OperandCode::holding() const {
+  std::string declarations;
+  std::string loads;
+  for (int i = 0; i < signature_.inputs; ++i) {
+    if (!held_[i]) continue;
+    const std::string_view bits = storage_type(signature_.slots[i].dtype);
+    declarations += fmt::format("VEC({}) held{}_[4]; ", bits, i);
+    loads += fmt::format("held{0}_[slot_] = LOAD({1}, {0}, {2}); ", i, bits, lane_step(signature_, i));
+  }
+  return fmt::format("#define DECLARE_HELD {}\n#define HOLD_OPERANDS {}\n", declarations, loads);
 }
 
 std::vector<Expr> OperandCode::wanted(int first, int last) const {

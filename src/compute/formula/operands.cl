@@ -39,8 +39,12 @@ DEFINE_PICKS(ushort)
 DEFINE_PICKS(uint)
 DEFINE_PICKS(ulong)
 
+#ifndef GEOMETRY_SPACE
+#define GEOMETRY_SPACE private
+#endif
+
 // Moves `at` to element number `index` of the axes from `first` up to `last`.
-INLINE void advance(Index at[OPERANDS], const Geometry* geometry, int first, int last, Index index) {
+INLINE void advance(Index at[OPERANDS], GEOMETRY_SPACE const Geometry* geometry, int first, int last, Index index) {
   UNROLL for (int a = 0; a < AXES; ++a) {
     if (a < first || a >= last) continue;
     const Index size = geometry->axis[a].size;

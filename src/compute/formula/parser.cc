@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "compute/formula/builder.h"
+#include "compute/formula/combiners.h"
 #include "device/error.h"
 
 namespace paddle_opencl::compute {
@@ -12,7 +13,6 @@ namespace {
 
 using Kind = Node::Kind;
 
-constexpr auto kCombiners = std::to_array<std::string_view>({"SUM", "PRODUCT", "MAX", "MIN"});
 constexpr auto kPairs = std::to_array<std::string_view>({"=>", "==", "!=", "<=", ">=", "<<", ">>", "&&", "||"});
 
 // As in C; 0 for what is no binary operator.
@@ -64,8 +64,8 @@ std::string_view first_token(std::string_view text) {
 // By recursive descent:
 //   formula     = declaration {"," declaration} "=>" {step ";"} expression {"," expression}
 //   step        = definition {"," definition}
-//   definition  = declaration "=" (combiner "(" expression ")" | expression)
-//   declaration = [type] name
+//   definition  = declaration "=" expression | declaration {"," declaration} "=" combiner "(" expression {","
+//   expression} ")" declaration = [type] name
 class Parser {
  public:
   explicit Parser(std::string_view text) : text_(text), builder_(text) {
@@ -82,7 +82,7 @@ class Parser {
           builder_.parameter(name, type.value_or(name == "faults" ? Type{.kind = Type::Kind::kFaults} : Type{}));
     } while (accept(","));
     expect("=>");
-    while (is_name(peek()) && (peek(1) == "=" || (is_name(peek(1)) && peek(2) == "="))) step();
+    while (at_step()) step();
     const std::vector<Expr> results = expressions();
     if (!peek().empty()) here().fail(fmt::format("'{}' is not expected", peek()));
     return builder_.finish(results);
@@ -118,23 +118,54 @@ class Parser {
     return {take(), declared};
   }
 
+  // Whether names and an equals sign come next.
+  bool at_step() const {
+    size_t ahead = 0;
+    while (is_name(peek(ahead)) || peek(ahead) == ",") ++ahead;
+    return ahead > 0 && peek(ahead) == "=";
+  }
+
   void step() {
     const int pass = builder_.tree().passes;
     std::optional<bool> combining;
     do {
-      const auto [name, declared] = declaration();
+      std::vector declared{declaration()};
+      while (accept(",")) declared.push_back(declaration());
       expect("=");
-      const bool combines = std::ranges::count(kCombiners, peek()) > 0;
-      if (combining.value_or(combines) != combines) here().fail("either all values of a step combine, or none does");
+      const SourceLocation location = here();
+      const Combiner* combiner = find_combiner(peek());
+      const bool combines = combiner != nullptr;
+      if (combining.value_or(combines) != combines) location.fail("either all values of a step combine, or none does");
       combining = combines;
-      const std::string_view combiner = combines ? take() : "";
-      const Expr value = combines ? bracketed() : expression();
-      names_[name] = builder_.define({.name = name,
-                                      .value = declared ? builder_.as(*declared, value) : value,
-                                      .combiner = combiner,
-                                      .pass = combines ? pass : -1});
+      const std::vector<Expr> values = combines ? terms(*combiner) : std::vector{expression()};
+      if (declared.size() != values.size()) location.fail(fmt::format("this gives {} values", values.size()));
+      for (size_t i = 0; i < values.size(); ++i) {
+        const auto& [name, type] = declared[i];
+        if (names_.contains(name)) location.fail(fmt::format("{} is defined twice", name));
+        names_[name] = builder_.define({.name = name,
+                                        .value = type ? builder_.as(*type, values[i]) : values[i],
+                                        .combiner = combines ? combiner->name : "",
+                                        .pass = combines ? pass : -1});
+      }
     } while (accept(","));
     expect(";");
+  }
+
+  std::vector<Expr> terms(const Combiner& combiner) {
+    const SourceLocation location = here();
+    take();
+    expect("(");
+    std::vector<Expr> values = expressions();
+    expect(")");
+    if (std::ssize(values) != combiner.values) {
+      location.fail(fmt::format("{} takes {} arguments, not {}", combiner.name, combiner.values, values.size()));
+    }
+    if (combiner.values == 1) return values;
+    if (combiner.of_floats) builder_.require_floats({}, location);
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = builder_.as(i == 0 || combiner.of_floats ? Type{} : Type::vector(DType::kInt64), values[i]);
+    }
+    return values;
   }
 
   std::vector<Expr> expressions() {
@@ -202,7 +233,7 @@ class Parser {
 
   Expr call() {
     Node node{.kind = Kind::kCall, .text = peek(), .location = here()};
-    if (std::ranges::count(kCombiners, node.text) > 0)
+    if (find_combiner(node.text) != nullptr)
       node.location.fail(fmt::format("{} must be all of a step's value", node.text));
     take();
     expect("(");

@@ -47,7 +47,7 @@ struct Variable {
   std::string_view name;
   Type type;
   Expr value;                 // none for a parameter
-  std::string_view combiner;  // SUM, PRODUCT, MAX or MIN, if it combines that value over a row
+  std::string_view combiner;  // if it combines that value over a row; the values of one combiner are neighbours
   int pass = -1;              // in which it does
 };
 

@@ -40,9 +40,8 @@ inline constexpr auto kActivations = std::to_array<OpFormulas>({
     {"silu_grad", "x, y, dy => s = sigmoid(x); dy * s * (1 + x * (1 - s))"},
     {"swish", "x => x * sigmoid(x)"},
     {"swish_grad", "x, dy => s = sigmoid(x); dy * s * (1 + x * (1 - s))"},
-    {"gelu", "x => x * erfc(-x * C(0.70710678118654752)) / 2"},
-    {"gelu_grad",
-     "x, dy => dy * (erfc(-x * C(0.70710678118654752)) / 2 + x * exp(-x * x / 2) * C(0.39894228040143268))"},
+    {"gelu", "x => x * normal_cdf(x)"},
+    {"gelu_grad", "x, dy => dy * (normal_cdf(x) + x * normal_density(x))"},
     {"gelu_tanh", "x => x * sigmoid(C(1.5957691216057308) * x * (1 + C(0.044715) * x * x))"},
     {"gelu_tanh_grad",
      "x, dy => k = C(1.5957691216057308), s = sigmoid(k * x * (1 + C(0.044715) * x * x)); dy * (s + s * (1 - s) * k * "

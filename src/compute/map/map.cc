@@ -1,7 +1,9 @@
 #include "compute/map/map.h"
 
+#include "compute/formula/functions.h"
 #include "compute/formula/operand_code.h"
 #include "compute/map/map.cl.h"
+#include "compute/map/map_params.cl.h"
 #include "compute/map/transpose.h"
 
 namespace paddle_opencl::compute {
@@ -16,9 +18,23 @@ constexpr std::string_view kIdentity = "x => x";
 constexpr int64_t kCacheLine = 16;
 constexpr int64_t kLargeInput = 1 << 16;
 
+// Whether a step is so short that a second copy of it is quick to build, and pays.
+bool is_light(const Signature& signature) {
+  const Tree& tree = signature.formula.tree();
+  bool light = std::ranges::none_of(signature.slots, [](const Slot& each) { return each.access == Access::kStrided; });
+  const auto weigh = [&](const Node& node) {
+    const Function* called = node.kind == Node::Kind::kCall ? find_function(node.text) : nullptr;
+    if (called != nullptr && (called->library != nullptr || called->prototype.lanes == Lanes::kFloats)) light = false;
+  };
+  for (const Variable& step : tree.steps()) each_node(*step.value, weigh);
+  for (const Expr& result : tree.results) each_node(*result, weigh);
+  return light;
+}
+
 struct MapVariant {
   int rank;
   Signature signature;
+  bool batched = false;
   friend auto operator<=>(const MapVariant&, const MapVariant&) = default;
 
   Source source() const {
@@ -31,9 +47,12 @@ struct MapVariant {
         look_ahead += fmt::format("ASK_FOR_ROW({}, {}) ", i, i - 1);
       }
     }
-    return {.kernel_name = "map",
-            .text = fmt::format("{}#define BODY {{ {}}}\n#define LOOK_AHEAD {{ {}}}\n{}", code.preamble(rank, 0), body,
-                                look_ahead, source::map)};
+    return {
+        .kernel_name = "map",
+        .text = fmt::format(
+            "{}{}typedef MapParams Params;\n{}#define LIGHT {:d}\n#define BODY {{ {}}}\n#define LOOK_AHEAD {{ {}}}\n{}",
+            code.preamble(rank, 0, batched), source::map_params, code.job(batched, false), is_light(signature), body,
+            look_ahead, source::map)};
   }
 };
 
@@ -76,8 +95,9 @@ void launch(const Target& target, const Binding& binding, int lead) {
 
   Arguments arguments;
   binding.add_arguments(arguments, {{axes, variant.rank}});
-  arguments.add(per_line).add(vectors).add(share).add<int64_t>(past_cache ? 1 : 0);
-  target.launch(variant, {.groups = ceil_div(vectors, share * config.group), .group_size = config.group}, arguments);
+  arguments.add(MapParams{.per_line = per_line, .vectors = vectors, .share = share, .past_cache = past_cache ? 1 : 0});
+  target.launch_job(variant, {.groups = ceil_div(vectors, share * config.group), .group_size = config.group}, arguments,
+                    binding.suits_batch());
 }
 
 }  // namespace

@@ -13,10 +13,13 @@
 #define ASK_FOR_ROW(k, key) \
   UNROLL for (int i = 0; i < 4; ++i) PREFETCH_FAR((global const char*)LATER(k) + *LATER(key) + 64 * i);
 
-KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share_, long past_cache_) {
+KERNEL map(PARAMETERS) {
+  OPEN_JOB
+  const long per_line_ = params_.per_line, vectors_ = params_.vectors, share_ = params_.share,
+             past_cache_ = params_.past_cache;
 #if CPU_STYLE
   // A long run of vectors, which steps from line to line without dividing.
-  const long first_ = get_global_id(0) * share_;
+  const long first_ = group_id() * share_;
   long left_ = min(share_, vectors_ - first_);
   long line_ = first_ / per_line_;
   long position_ = (first_ - line_ * per_line_) * W;
@@ -28,6 +31,13 @@ KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share
       const long end_ = min(SIZE(0), position_ + left_ * W);
       left_ -= (end_ - position_ + W - 1) / W;
       if (next_ + LINES_AHEAD < SIZE(1)) LOOK_AHEAD
+#if LIGHT
+      // Tests at each step would take as long as the work.
+      for (; !past_cache_ && position_ + W <= end_; position_ += W) {
+        const int count_ = W, past_cache_ = 0;
+        BODY
+      }
+#endif
       for (; position_ < end_; position_ += W) {
         const int count_ = lanes_for(end_ - position_);
         BODY
@@ -36,7 +46,7 @@ KERNEL map(BUFFERS Geometry geometry_, long per_line_, long vectors_, long share
     }
   }
 #else
-  const Index vector_ = get_global_id(0);
+  const Index vector_ = (Index)group_id() * GROUP + (Index)get_local_id(0);
   if (vector_ >= (Index)vectors_) return;
   const Index line_ = vector_ < (Index)per_line_ ? 0 : vector_ / (Index)per_line_;
   const Index position_ = (vector_ - line_ * (Index)per_line_) * W;

@@ -68,7 +68,7 @@ Temporary dispatch_all(const Target& target, const View& chosen, int64_t experts
   const Temporary room = integers(target, {experts});
   map(target, "size, unit => (size + unit - 1) / unit * unit", {sizes.value_or(counted), alignment}, {room});
   const Temporary starts = integers(target, {experts});
-  scan(target, {.exclusive = true}, room.around(0), starts.around(0));
+  running_sum(target, {.exclusive = true}, room.around(0), starts.around(0));
   Temporary slots = integers(target, chosen.shape);
   map(target, "rank, start, room, faults => where(check_index(faults, rank, room, rank >= 0), start + rank, -1)",
       {ranks_and_places(target, queues).at(0, 0).reshaped(chosen.shape), of_expert(target, starts, chosen),

@@ -22,7 +22,7 @@ RouteSide side_of(const Route& route) {
 void rank_tokens(const Target& target, const View& types, const View& text_index, const View& image_index) {
   const Temporary ranks = target.temporary(DType::kInt32, {2, types.size()});
   map(target, "type => number(type == 0), number(type > 0)", {types}, {ranks.at(0, 0), ranks.at(0, 1)});
-  scan(target, {.exclusive = true}, ranks.around(1), ranks.around(1));
+  running_sum(target, {.exclusive = true}, ranks.around(1), ranks.around(1));
   map(target, "type, rank, old => where(type == 0, rank, old)", {types, ranks.at(0, 0), text_index}, {text_index});
   map(target, "type, rank, old => where(type > 0, rank, old)", {types, ranks.at(0, 1), image_index}, {image_index});
 }

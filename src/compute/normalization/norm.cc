@@ -2,7 +2,7 @@
 
 #include "compute/map/map.h"
 
-// Variances take a second pass around the mean: E[x^2] - E[x]^2 cancels when the mean is large.
+// Variances take a second pass around the mean, or a running mean: E[x^2] - E[x]^2 cancels when the mean is large.
 
 namespace paddle_opencl::compute {
 namespace {
@@ -34,11 +34,14 @@ Temporary from_all(const Target& target, const Peers& peers, const View& mine) {
 }  // namespace
 
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
-  reduce(target,
-         "x, scale, bias, n, epsilon => total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
-         "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n",
-         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
-         {.per_element = {y}, .per_row = {mean, variance}});
+  reduce(
+      target,
+      {.near = "x, scale, bias, n, epsilon => total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
+               "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n",
+       .online = "x, scale, bias, n, epsilon => mean, spread, count = MOMENTS(x, 0, 1);"
+                 "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n"},
+      {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
+      {.per_element = {y}, .per_row = {mean, variance}});
 }
 
 void layer_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
@@ -84,14 +87,18 @@ void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, 
 
 void batch_norm(const Target& target, const Norm& norm, const Moments& running, double momentum, const View& y,
                 const Moments& updated, const BatchStatistics& batch) {
-  reduce(target,
-         "x, scale, bias, old_mean, old_variance, n, epsilon, keep =>"
-         "total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
-         "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; (x - mean) * gain + bias,"
-         "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
-         {norm.x, norm.scale, norm.bias, running.mean, running.variance, length_of(norm), norm.epsilon, momentum},
-         norm.axes,
-         {.per_element = {y}, .per_row = {updated.mean, updated.variance, batch.mean, batch.inverse_deviation}});
+  reduce(
+      target,
+      {.near = "x, scale, bias, old_mean, old_variance, n, epsilon, keep =>"
+               "total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
+               "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; (x - mean) * gain + bias,"
+               "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
+       .online = "x, scale, bias, old_mean, old_variance, n, epsilon, keep => mean, spread, count = MOMENTS(x, 0, 1);"
+                 "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; (x - mean) * gain + bias,"
+                 "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse"},
+      {norm.x, norm.scale, norm.bias, running.mean, running.variance, length_of(norm), norm.epsilon, momentum},
+      norm.axes,
+      {.per_element = {y}, .per_row = {updated.mean, updated.variance, batch.mean, batch.inverse_deviation}});
 }
 
 void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
@@ -107,20 +114,18 @@ void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatisti
 void shared_batch_norm(const Target& target, const Peers& peers, const Norm& norm, const Moments& running,
                        double momentum, const View& y, const Moments& updated, const BatchStatistics& batch) {
   const Temporary mine = three_per_row(target, norm);
-  reduce(
-      target,
-      "x, n => total = SUM(x); mean = divided(total, larger(n, C(1))); spread = SUM(square(x - mean)); n, mean, spread",
-      {norm.x, length_of(norm)}, norm.axes, {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
+  reduce(target, "x => mean, spread, n = MOMENTS(x, 0, 1); n, mean, spread", {norm.x}, norm.axes,
+         {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
   const Temporary all = from_all(target, peers, mine);
-  reduce(
-      target,
-      "n, part_mean, part_spread, old_mean, old_variance, epsilon, keep => count = SUM(n), total = SUM(n * part_mean);"
-      "mean = divided(total, count); spread = SUM(part_spread + n * square(part_mean - mean));"
-      "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / count * (1 - keep), mean,"
-      "1 / sqrt(spread / count + epsilon)",
-      {all.at(1, 0), all.at(1, 1), all.at(1, 2), running.mean, running.variance, norm.epsilon, momentum}, only_axis(0),
-      {.per_row = {updated.mean.unsqueezed(0), updated.variance.unsqueezed(0), batch.mean.unsqueezed(0),
-                   batch.inverse_deviation.unsqueezed(0)}});
+  reduce(target,
+         "n, part_mean, part_spread, old_mean, old_variance, epsilon, keep =>"
+         "mean, spread, count = MOMENTS(part_mean, part_spread, n);"
+         "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / count * (1 - keep), mean,"
+         "1 / sqrt(spread / count + epsilon)",
+         {all.at(1, 0), all.at(1, 1), all.at(1, 2), running.mean, running.variance, norm.epsilon, momentum},
+         only_axis(0),
+         {.per_row = {updated.mean.unsqueezed(0), updated.variance.unsqueezed(0), batch.mean.unsqueezed(0),
+                      batch.inverse_deviation.unsqueezed(0)}});
   map(target, "x, mean, inverse, scale, bias => (x - mean) * (inverse * scale) + bias",
       {norm.x, batch.mean, batch.inverse_deviation, norm.scale, norm.bias}, {y});
 }

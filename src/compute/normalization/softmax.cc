@@ -3,11 +3,15 @@
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 
+// In the online forms, top - top is the NaN that an infinite top gives in the others.
+
 namespace paddle_opencl::compute {
 
 void softmax(const Target& target, const View& x, int axis, const View& y) {
-  reduce(target, "x => top = MAX(x); total = SUM(exp(x - top)); exp(x - top) / total", {x}, only_axis(axis),
-         {.per_element = {y}});
+  reduce(target,
+         {.near = "x => top = MAX(x); total = SUM(exp(x - top)); exp(x - top) / total",
+          .online = "x => top, sum = SUM_EXP(x, 1); total = sum + (top - top); exp(x - top) / total"},
+         {x}, only_axis(axis), {.per_element = {y}});
 }
 
 void masked_softmax(const Target& target, const View& x, const View& mask, const View& y) {
@@ -28,8 +32,10 @@ void softmax_grad(const Target& target, const View& y, const View& dy, int axis,
 }
 
 void log_softmax(const Target& target, const View& x, int axis, const View& y) {
-  reduce(target, "x => top = MAX(x); total = SUM(exp(x - top)); shift = log(total); x - top - shift", {x},
-         only_axis(axis), {.per_element = {y}});
+  reduce(target,
+         {.near = "x => top = MAX(x); total = SUM(exp(x - top)); shift = log(total); x - top - shift",
+          .online = "x => top, sum = SUM_EXP(x, 1); shift = log(sum + (top - top)); x - top - shift"},
+         {x}, only_axis(axis), {.per_element = {y}});
 }
 
 void log_softmax_grad(const Target& target, const View& y, const View& dy, int axis, const View& dx) {
@@ -53,18 +59,28 @@ void cross_entropy(const Target& target, const CrossEntropy& form, const View& x
            {x, labels}, axes, results);
     return;
   }
-  reduce(
-      target,
-      form.from_logits ? "x, long label, long column, long classes, long ignored, faults =>"
-                         "long counts = check_index(faults, label, classes, label != ignored); top = MAX(x);"
-                         "total = SUM(exp(x - top)), picked = SUM(where(mask(column == label), x - top, 0));"
-                         "exp(x - top) / total, where(mask(counts), log(total) - picked, 0)"
-                       : "p, long label, long column, long classes, long ignored, faults =>"
-                         "long counts = check_index(faults, label, classes, label != ignored);"
-                         "picked = SUM(where(mask(column == label), p, 0));"
-                         "p, where(mask(counts), -log(picked), 0)",
-      {x, labels, Operand::index_along(x.shape, form.axis), row_length(x.shape, axes), form.ignored, Operand::faults()},
-      axes, results);
+  const Operands inputs{
+      x, labels, Operand::index_along(x.shape, form.axis), row_length(x.shape, axes), form.ignored, Operand::faults()};
+  if (!form.from_logits) {
+    reduce(target,
+           "p, long label, long column, long classes, long ignored, faults =>"
+           "long counts = check_index(faults, label, classes, label != ignored);"
+           "picked = SUM(where(mask(column == label), p, 0));"
+           "p, where(mask(counts), -log(picked), 0)",
+           inputs, axes, results);
+    return;
+  }
+  reduce(target,
+         {.near = "x, long label, long column, long classes, long ignored, faults =>"
+                  "long counts = check_index(faults, label, classes, label != ignored); top = MAX(x);"
+                  "total = SUM(exp(x - top)), picked = SUM(where(mask(column == label), x - top, 0));"
+                  "exp(x - top) / total, where(mask(counts), log(total) - picked, 0)",
+          .online =
+              "x, long label, long column, long classes, long ignored, faults =>"
+              "long counts = check_index(faults, label, classes, label != ignored);"
+              "top, sum = SUM_EXP(x, 1), picked = SUM(where(mask(column == label), x, 0)); total = sum + (top - top);"
+              "exp(x - top) / total, where(mask(counts), log(total) - (picked - top), 0)"},
+         inputs, axes, results);
 }
 
 void cross_entropy_grad(const Target& target, const CrossEntropy& form, const View& probabilities, const View& labels,

@@ -1,5 +1,7 @@
 #include "compute/pooling/pool.h"
 
+#include <bit>
+
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/core/program.h"
@@ -7,6 +9,7 @@
 #include "compute/formula/library/maths.cl.h"
 #include "compute/index/selection.h"
 #include "compute/map/map.h"
+#include "compute/pooling/blocks.h"
 #include "compute/pooling/pool.cl.h"
 #include "compute/pooling/pool_params.cl.h"
 #include "compute/reduce/reduce.h"
@@ -28,8 +31,40 @@ PoolTensor tensor(const View& view) {
 }
 
 // Whether each channel becomes a single value, which the reduce engine does best.
-bool whole_image(const Pooling& form, const View& y) {
-  return form.boxes == Boxes::kAdaptive && y.size() == y.shape[0] * y.shape[1];
+bool whole_image(const Pooling& form, const View& x, const View& y) {
+  bool covered = form.boxes == Boxes::kSliding;
+  for (int i = 0; covered && i < form.window.size(); ++i) {
+    covered = form.window[i].origin == 0 && form.window[i].taps == x.shape[2 + i];
+  }
+  return (covered || form.boxes == Boxes::kAdaptive) && y.size() == y.shape[0] * y.shape[1];
+}
+
+// Whether it takes means over boxes that tile x.
+bool averages_blocks(const Pooling& form, const View& x, const View& y) {
+  if (form.combine == Combine::kMax || !are_blocks(y, x)) return false;
+  const auto tiles = [&](int i) {
+    const WindowAxis& along = form.window[i];
+    return along.origin == 0 && along.taps == along.stride && along.taps * y.shape[2 + i] == x.shape[2 + i];
+  };
+  return form.boxes == Boxes::kAdaptive || (form.boxes == Boxes::kSliding && tiles(0) && tiles(1));
+}
+
+// Whether it repeats each pixel. Only for a power of two is the ratio exact.
+bool repeats_pixels(const Pooling& form, const View& x, const View& y) {
+  const auto exact = [&](int i) {
+    const int64_t times = y.shape[2 + i] / x.shape[2 + i];
+    return std::has_single_bit<uint64_t>(times) && form.ratios.at(i) == 1 / static_cast<float>(times);
+  };
+  return form.boxes == Boxes::kFloor && are_blocks(x, y) && exact(0) && exact(1);
+}
+
+double box_size(const View& x, const View& y) { return static_cast<double>(x.size()) / static_cast<double>(y.size()); }
+
+// Whether a window is worth a program. Other large ones tend to follow the image's size, as in pyramids of pools.
+bool is_usual(const Window& window) {
+  return depthwise::is_small(window) && std::ranges::all_of(window, [](const WindowAxis& each) {
+           return each.taps <= 3 || (each.stride == 1 && each.origin == -(each.taps / 2));
+         });
 }
 
 void launch(const Target& target, const Pooling& form, const View& x, const View& y, const Output& dy,
@@ -111,10 +146,14 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
   const AxisSet spatial = axes_from(2, x.rank());
   if (x.empty()) {
     map(target, "value => value", {std::numeric_limits<double>::quiet_NaN()}, {y}, math_type(y.dtype));
-  } else if (whole_image(form, y) && form.combine == Combine::kMax) {
+  } else if (whole_image(form, x, y) && form.combine == Combine::kMax) {
     reduce(target, "x => top = MAX(x); top", {x}, spatial, {.per_row = {y}});
-  } else if (whole_image(form, y)) {
+  } else if (whole_image(form, x, y)) {
     mean_along(target, x, spatial, y);
+  } else if (averages_blocks(form, x, y)) {
+    shrink_blocks(target, x, box_size(x, y), y);
+  } else if (repeats_pixels(form, x, y)) {
+    repeat_blocks(target, x, 1, y);
   } else if (channels_last(x) && (form.boxes == Boxes::kFloor || form.boxes == Boxes::kRound)) {
     pick_pixels(target, form, x, y);
   } else if (channels_last(x) && form.boxes == Boxes::kSliding && form.combine != Combine::kMax &&
@@ -124,7 +163,7 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
     View means = y;
     while (means.rank() < boxes.rank()) means = means.unsqueezed(means.rank());
     mean_along(target, boxes, taps, means);
-  } else if (form.boxes == Boxes::kSliding && form.combine == Combine::kMax && depthwise::is_small(form.window)) {
+  } else if (form.boxes == Boxes::kSliding && form.combine == Combine::kMax && is_usual(form.window)) {
     depthwise::max_pool(target, form.window, x, y);
   } else {
     launch(target, form, x, y, std::nullopt, y);
@@ -139,8 +178,19 @@ void pool_grad(const Target& target, const Pooling& form, const View& x, const V
                const View& dx) {
   if (dx.empty() || dy.empty()) {
     zero(target, dx);
-  } else if (whole_image(form, dy) && form.combine != Combine::kMax) {
+  } else if (whole_image(form, dx, dy) && form.combine != Combine::kMax) {
     map(target, "dy, n => dy / n", {dy, static_cast<double>(row_length(dx.shape, axes_from(2, dx.rank())))}, {dx});
+  } else if (averages_blocks(form, dx, dy)) {
+    repeat_blocks(target, dy, box_size(dx, dy), dx);
+  } else if (repeats_pixels(form, dx, dy)) {
+    shrink_blocks(target, dy, 1, dx);
+  } else if (!target.capabilities().cpu_style() && form.combine == Combine::kMax) {
+    // Each box finds its winner once, for all of its inputs.
+    require(x.at(1, 0).at(0, 0).highest() - x.at(1, 0).at(0, 0).lowest() <= INT32_MAX,
+            "an image of shape {} is too large", x.shape);
+    const Temporary winners = target.temporary_like(y, DType::kInt32, y.shape);
+    launch(target, form, x, y, std::nullopt, winners);
+    launch(target, form, x, winners, dy, dx);
   } else if (!target.capabilities().cpu_style()) {
     launch(target, form, x, y, dy, dx);
   } else if (dx.dtype == math_type(dx.dtype)) {

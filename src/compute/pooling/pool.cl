@@ -1,5 +1,6 @@
 // Pooling and nearest-neighbour resizing over three spatial axes, with boxes of any size. On a GPU a work-item has one
-// element of the result. On a CPU it has rows of the output, or whole channels of the gradient.
+// element of the result, and a maximum's gradient gets the POSITIONS in place of y. On a CPU it has rows of the output,
+// or whole channels of the gradient.
 
 typedef struct {
   Index z, y, x;
@@ -81,6 +82,12 @@ INLINE Index first_attaining(const PoolParams* params, global const Stored* plan
 // The outputs whose spans hold `input`.
 INLINE Span holders_of(const PoolAxis* axis, Index input) {
   Span holders = {0, axis->outputs, 0};
+  if (SLIDING) {
+    const Index reach = input - (Index)axis->origin, past = reach - (Index)axis->taps, stride = axis->stride;
+    holders.begin = past < 0 ? 0 : past / stride + 1;
+    holders.end = reach < 0 ? 0 : min(reach / stride + 1, holders.end);
+    return holders;
+  }
   while (holders.begin < holders.end) {
     const Index middle = holders.begin + (holders.end - holders.begin) / 2;
     if (span_of(axis, middle).end <= input) {
@@ -153,9 +160,8 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
       const Box box = box_of(&params, output);
       const S gradient = load_one(dy + at(&params.dy, output));
       if (MAXIMUM) {
-        const S top = load_one(y + at(&params.y, output));
-        const Index mine = at(&params.x, here);
-        if (same(load_one(x + mine), top) && first_attaining(&params, x, box, top, &params.x) == mine) sum += gradient;
+        global const int* winners = (global const int*)ys + plane_of(&params.y, image, channel);
+        if (winners[at(&params.y, output)] == at(&params.x, here)) sum += gradient;
       } else {
         sum += gradient / count_of(box);
       }

@@ -87,10 +87,12 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   if (!replacement || out.shape[1] == 1) {  // a race of exponential clocks, which run as fast as their weights
     map(target, "w, ulong seed, ulong offset, ulong i => log(w) - log(random_exponential(seed, offset, i))",
         {weights, state.seed_operand(), state.offset, numbering(weights)}, {keys});
-    copy(target, argsort(target, keys, 1, true).sliced(1, 0, out.shape[1]), out);
+    copy(target, first_in_order(target, keys, 1, true, out.shape[1]), out);
     return;
   }
-  scan(target, {}, weights.around(1), keys.around(1));
+  running_sum(target, {}, weights.around(1), keys.around(1));
+  // Rounding must not leave room for a weight of zero.
+  scan(target, {}, "sum, w => top = MAX(where(w > 0, sum, 0)); top", {keys, weights}, 1, {keys});
   const Temporary points = target.temporary(keys.dtype, out.shape);
   map(target,
       "total, ulong seed, ulong offset, ulong i => smaller(total * random_uniform(seed, offset, i), nextafter(total, "

@@ -32,12 +32,12 @@ Temporary words_of(const Target& target, const View& x, bool descending, int shi
   const bool is_signed = info(x.dtype).name.front() != 'u';
   Temporary words = target.temporary(DType::kUInt64, {x.size() / x.shape.back(), x.shape.back()});
   map(target,
-      "x, sign, infinity, flip, shift, i => size = x & (sign - 1);"
+      "x, sign, infinity, flip, shift, ulong i => size = x & (sign - 1);"
       "real = where(size > infinity, sign + infinity + 1, where((x & sign) != 0, sign - size, sign + size));"
-      "(where(infinity == 0, x ^ sign, real) ^ flip) >> shift << 32 | i",
+      "CONVERT(ulong, (where(infinity == 0, x ^ sign, real) ^ flip) >> shift) << 32 | i",
       {x.bits(), is_signed ? uint64_t{1} << (bits - 1) : 0, infinity_bits(x.dtype),
        descending ? UINT64_MAX >> (64 - bits) : 0, shift, Operand::index_along(x.shape, x.rank() - 1)},
-      {words.reshaped(x.shape)}, DType::kUInt64);
+      {words.reshaped(x.shape)}, bits > kHalfWord ? DType::kUInt64 : DType::kUInt32);
   return words;
 }
 

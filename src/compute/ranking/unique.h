@@ -10,6 +10,6 @@ struct Distinct {
   Temporary counts;   // how often it does
   Temporary inverse;  // for each column, which of them it is
 };
-Distinct distinct_columns(const Target& target, const View& matrix);
+Distinct distinct_columns(const Target& target, const View& matrix, bool with_inverse);
 
 }  // namespace paddle_opencl::compute

@@ -2,8 +2,7 @@
 
 #include <bit>
 
-#include "compute/core/sub_group.h"
-#include "compute/formula/tree.h"
+#include "compute/formula/pass_code.h"
 #include "compute/reduce/reduce_params.cl.h"
 #include "compute/reduce/variant.h"
 
@@ -24,6 +23,11 @@ constexpr int64_t kBeyondCache = 1 << 19;
 constexpr int64_t kGpuStepsPerItem = 4;
 constexpr int64_t kGpuGroupsPerUnit = 4;
 constexpr int64_t kGpuAdjacentItems = 32;
+constexpr int64_t kHeldSegments = 4;
+constexpr int64_t kMostExchangeBytes = 16 << 10;
+constexpr int64_t kCachedRowBytes = 512 << 10;
+// A job of a batch is not split, so it must be small enough for one group.
+constexpr int64_t kLargestJob = 1 << 18;
 
 int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(n, 1))); }
 
@@ -45,7 +49,8 @@ ReduceParams make_plan(const Capabilities& device, const ReduceVariant& variant,
   } else {
     // Neighbouring work-items must read neighbouring addresses.
     const int64_t side_by_side = variant.along ? 1 : std::min(power_of_two_above(plan.units), kGpuAdjacentItems);
-    plan.items_per_task = std::min(power_of_two_above(plan.segments / kGpuStepsPerItem), config.group / side_by_side);
+    plan.items_per_task =
+        std::min(power_of_two_above(ceil_div(plan.segments, kGpuStepsPerItem)), config.group / side_by_side);
     wanted_tasks = device.compute_units * kGpuGroupsPerUnit * config.group / plan.items_per_task;
   }
   const int64_t per_item = plan.segments / plan.items_per_task;
@@ -66,6 +71,109 @@ ReduceParams make_plan(const Capabilities& device, const ReduceVariant& variant,
   return plan;
 }
 
+// One call, planned.
+class Reduction {
+ public:
+  Reduction(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, const Results& results,
+            std::optional<DType> math);
+
+  // Whether later passes find a row without going to memory.
+  bool stays_near() const;
+  void run();
+
+ private:
+  const Target& target_;
+  const Tree& tree_;
+  Binding binding_;
+  bool writes_elements_;
+  bool is_job_ = false;
+  Axes kept_, reduced_;
+  ReduceVariant variant_{};
+  ReduceParams plan_{};
+};
+
+Reduction::Reduction(const Target& target, Formula formula, const Operands& inputs, AxisSet axes,
+                     const Results& results, std::optional<DType> math)
+    : target_(target),
+      tree_(formula.tree()),
+      binding_(target, formula, inputs, math),
+      writes_elements_(std::ranges::any_of(results.per_element, &Operand::is_tensor)) {
+  binding_.add_outputs(results.per_element);
+  binding_.add_outputs(results.per_row);
+  const Dims& shape = binding_.shape();
+  for (const Operand& output : results.per_row) {
+    require(!output.is_tensor() || output.view.with_rank(shape.size()).shape == reduced_shape(shape, axes),
+            "the result has shape {}, but the output has {}", reduced_shape(shape, axes), output.view.shape);
+  }
+
+  for (int axis = 0; axis < shape.size(); ++axis) (axes[axis] ? reduced_ : kept_).push_back(binding_.axis(axis));
+  if (count(kept_) == 0) return;
+  kept_ = simplified(kept_, 0);
+  reduced_ = simplified(reduced_, 0);
+  if (kept_.empty()) kept_.push_back({});
+  if (reduced_.empty()) reduced_.push_back({});
+
+  const bool along = spacing(reduced_[0], 0) <= spacing(kept_[0], 0);
+  variant_ = {.along = along,
+              .kept_rank = std::max(kept_.size(), kUsualRank),
+              .reduced_rank = std::max(reduced_.size(), kUsualRank),
+              .per_element = results.per_element.size(),
+              .signature = binding_.signature(along ? reduced_[0] : kept_[0]),
+              .sub_groups = usable_sub_groups(target)};
+  KernelConfig& config = variant_.signature.config;
+  // Walking down columns, a CPU should use all of each cache line that it fetches.
+  if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
+  if (!config.cpu_style()) {
+    config.width = std::min(config.width, 8);
+    const int64_t exchanged = exchange_bytes(tree_, config.math) * (along ? 1 : config.width);
+    while (config.group * exchanged > kMostExchangeBytes) config.group /= 2;
+  }
+
+  plan_ = make_plan(target.capabilities(), variant_, kept_, reduced_);
+  is_job_ = binding_.suits_batch() && product(shape) <= kLargestJob;
+  if (is_job_) plan_.splits = 1;
+  if (is_job_ || plan_.splits > 1) return;
+  if (config.cpu_style()) {
+    variant_.held = along && writes_elements_ && reduced_.size() == 1 && reduced_[0].size <= MOST_KEPT_TERMS &&
+                    costly_sum(tree_) != nullptr;
+  } else {
+    variant_.held =
+        tree_.passes + (writes_elements_ ? 1 : 0) > 1 && plan_.segments <= kHeldSegments * plan_.items_per_task;
+  }
+}
+
+bool Reduction::stays_near() const {
+  const KernelConfig& config = variant_.signature.config;
+  if (!config.cpu_style()) return variant_.held;
+  const int64_t bytes = count(reduced_) * size_of(config.math);
+  return plan_.splits == 1 ? bytes * (variant_.along ? 1 : config.width) <= kCachedRowBytes
+                           : bytes * count(kept_) <= kCachedRowBytes;
+}
+
+void Reduction::run() {
+  if (plan_.units == 0) return;
+  const KernelConfig& config = variant_.signature.config;
+  const int64_t values = plan_.splits > 1 ? tree_.passes * most_values(tree_) : 0;
+  const Temporary partials = target_.temporary(DType::kUInt64, {values, plan_.units, plan_.splits, config.width});
+  plan_.partials = partials.element_offset();
+  const int64_t cost = product(binding_.shape()) * binding_.operands().size();
+
+  // Split rows take a launch for each pass, and a last one for the results.
+  for (plan_.phase = plan_.splits > 1 ? 0 : tree_.passes; plan_.phase <= tree_.passes; ++plan_.phase) {
+    const bool rows_only = plan_.phase == tree_.passes && !writes_elements_;
+    plan_.tasks = plan_.units * (rows_only ? 1 : plan_.splits);
+    if (config.cpu_style()) plan_.share = ceil_div(plan_.tasks, cpu_groups(target_.capabilities(), cost));
+    Arguments arguments;
+    binding_.add_arguments(arguments, {{kept_, variant_.kept_rank}, {reduced_, variant_.reduced_rank}});
+    arguments.write(partials.range()).add(plan_);
+    target_.launch_job(variant_,
+                       {.groups = ceil_div(plan_.tasks, plan_.share * config.group / plan_.items_per_task),
+                        .group_size = config.group,
+                        .work = cost * kWorkPerElement},
+                       arguments, is_job_);
+  }
+}
+
 }  // namespace
 
 AxisSet axes_from(int first, int rank) { return (1U << rank) - (1U << first); }
@@ -83,61 +191,13 @@ int64_t row_length(const Dims& shape, AxisSet axes) { return product(reduced_sha
 
 void reduce(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, const Results& results,
             std::optional<DType> math) {
-  Binding binding(target, formula, inputs, math);
-  binding.add_outputs(results.per_element);
-  binding.add_outputs(results.per_row);
-  const Dims& shape = binding.shape();
-  for (const Operand& output : results.per_row) {
-    require(!output.is_tensor() || output.view.with_rank(shape.size()).shape == reduced_shape(shape, axes),
-            "the result has shape {}, but the output has {}", reduced_shape(shape, axes), output.view.shape);
-  }
+  Reduction(target, formula, inputs, axes, results, math).run();
+}
 
-  Axes kept;
-  Axes reduced;
-  for (int axis = 0; axis < shape.size(); ++axis) (axes[axis] ? reduced : kept).push_back(binding.axis(axis));
-  if (count(kept) == 0) return;
-  kept = simplified(kept, 0);
-  reduced = simplified(reduced, 0);
-  if (kept.empty()) kept.push_back({});
-  if (reduced.empty()) reduced.push_back({});
-
-  const bool along = spacing(reduced[0], 0) <= spacing(kept[0], 0);
-  ReduceVariant variant{.along = along,
-                        .kept_rank = std::max(kept.size(), kUsualRank),
-                        .reduced_rank = std::max(reduced.size(), kUsualRank),
-                        .per_element = results.per_element.size(),
-                        .signature = binding.signature(along ? reduced[0] : kept[0]),
-                        .sub_groups = usable_sub_groups(target)};
-  KernelConfig& config = variant.signature.config;
-  // Walking down columns, a CPU should use all of each cache line that it fetches.
-  if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
-  // A task's work-items meet in local memory, with a vector each.
-  if (!config.cpu_style()) config.width = std::min(config.width, 8);
-
-  ReduceParams plan = make_plan(target.capabilities(), variant, kept, reduced);
-  const Tree& tree = formula.tree();
-  const Temporary partials =
-      target.temporary(DType::kUInt64, {plan.splits > 1 ? tree.combined : 0, plan.units, plan.splits, config.width});
-  plan.partials = partials.element_offset();
-
-  // Split rows take a launch for each pass, and a last one for the results.
-  const bool writes_elements = std::ranges::any_of(results.per_element, &Operand::is_tensor);
-  for (plan.phase = plan.splits > 1 ? 0 : tree.passes; plan.phase <= tree.passes; ++plan.phase) {
-    const bool rows_only = plan.phase == tree.passes && !writes_elements;
-    const int64_t tasks = plan.units * (rows_only ? 1 : plan.splits);
-    if (config.cpu_style()) {
-      const int64_t cost = product(shape) * binding.operands().size();
-      plan.share = ceil_div(tasks, cpu_groups(target.capabilities(), cost));
-    }
-    Arguments arguments;
-    binding.add_arguments(arguments, {{kept, variant.kept_rank}, {reduced, variant.reduced_rank}});
-    arguments.write(partials.range()).add(plan).add(tasks);
-    target.launch(variant,
-                  {.groups = ceil_div(tasks, plan.share * config.group / plan.items_per_task),
-                   .group_size = config.group,
-                   .work = product(shape) * binding.operands().size() * kWorkPerElement},
-                  arguments);
-  }
+void reduce(const Target& target, const RowFormulas& formulas, const Operands& inputs, AxisSet axes,
+            const Results& results) {
+  Reduction near(target, formulas.near, inputs, axes, results, std::nullopt);
+  near.stays_near() ? near.run() : reduce(target, formulas.online, inputs, axes, results);
 }
 
 }  // namespace paddle_opencl::compute

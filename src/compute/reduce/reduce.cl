@@ -1,30 +1,15 @@
 // Runs a formula's STEPS on each row. The first KEPT axes pick a row and the others walk it, in segments of its
 // innermost axis. Vectors run ALONG the row, or else across neighbouring rows. On a GPU `items_per_task` work-items
-// share a task, and on a CPU one has `share` tasks.
+// share a task and a segment is one vector; on a CPU a work-item has `share` tasks.
+//
+// If a row is HELD, each work-item has up to four of its segments, reads them once and keeps them in registers. A CPU
+// finds a row in its cache, but may KEEP the terms of one pass for the results.
 //
 // With one split, a single launch does everything. Otherwise launch number `phase` walks for that pass alone and leaves
 // partial results, from which later launches finish the pass. Names end in _ to keep clear of the formula's.
 
-#define START_SUM(type) 0
-#define START_PRODUCT(type) 1
-#define START_MAX(type) LOWEST_##type
-#define START_MIN(type) HIGHEST_##type
-#define LOWEST_float -INFINITY
-#define LOWEST_double -INFINITY
-#define LOWEST_int INT_MIN
-#define LOWEST_long LONG_MIN
-#define LOWEST_uint 0
-#define LOWEST_ulong 0
-#define HIGHEST_float INFINITY
-#define HIGHEST_double INFINITY
-#define HIGHEST_int INT_MAX
-#define HIGHEST_long LONG_MAX
-#define HIGHEST_uint UINT_MAX
-#define HIGHEST_ulong ULONG_MAX
-#define START(type, op) ((VEC(type))((type)(START_##op(type))))
+#define SPLIT (!HELD && JOBS == 1 && params_.splits > 1)
 
-#define WALKS(pass) (active_ && (params_.splits == 1 || params_.phase == pass))
-#define EACH_SEGMENT for (Index segment_ = first_ + item_in_task_; segment_ < last_; segment_ += items_per_task_)
 #define OPEN_SEGMENT                                                                                           \
   const Index line_ = params_.segments_per_line == 1 ? segment_ : segment_ / (Index)params_.segments_per_line; \
   const Index begin_ = (segment_ - line_ * (Index)params_.segments_per_line) * (Index)params_.segment_length;  \
@@ -32,65 +17,128 @@
   Index at_[OPERANDS];                                                                                         \
   EACH_OPERAND (k) at_[k] = row_[k];                                                                           \
   advance(at_, &geometry_, KEPT + 1, AXES, line_);
-#define EACH_STEP for (Index position_ = begin_; position_ < end_; position_ += ALONG ? W : 1)
 
-#if ALONG
-#define AT(k, step) (at_[k] + position_ * (step))
-#define OPEN_STEP const int count_ = lanes_for(end_ - position_);
-#define DROP_SPARE_LANES(type, op, x) \
-  if (count_ < W) x = CONVERT(MASK_##type, LANES(int) < count_) ? x : START(type, op);
-#define JOIN_LANES(type, op, x)                                               \
-  UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                      \
-    x = COMBINE_##op((VEC(type))(x.even, x.even), (VEC(type))(x.odd, x.odd)); \
+#if HELD
+#define IN_SLOT(slot, DO, pass)                                    \
+  {                                                                \
+    const int slot_ = slot;                                        \
+    const Index segment_ = item_in_task_ + slot * items_per_task_; \
+    if (segment_ < last_) {                                        \
+      OPEN_SEGMENT                                                 \
+      DO(pass)                                                     \
+    }                                                              \
   }
+#define EACH_SEGMENT(DO, pass) {IN_SLOT(0, DO, pass) IN_SLOT(1, DO, pass) IN_SLOT(2, DO, pass) IN_SLOT(3, DO, pass)}
 #else
-#define AT(k, step) (at_[k] + position_ * STRIDE(KEPT, k))
-#define OPEN_STEP PREFETCH_FAR(ADDRESS(0, 0) + 4 * W);
-#define DROP_SPARE_LANES(type, op, x)
-#define JOIN_LANES(type, op, x)
+#define EACH_SEGMENT(DO, pass)                                                                   \
+  for (Index segment_ = first_ + item_in_task_; segment_ < last_; segment_ += items_per_task_) { \
+    OPEN_SEGMENT                                                                                 \
+    DO(pass)                                                                                     \
+  }
 #endif
 
-#define DECLARE(type, op, x) VEC(type) x = START(type, op);
-#define TAKE(type, op, x, expression)          \
-  {                                            \
-    VEC(type) term_ = (VEC(type))(expression); \
-    DROP_SPARE_LANES(type, op, term_)          \
-    x = COMBINE_##op(x, term_);                \
+#if !ALONG
+#define AT(k, step) (at_[k] + position_ * STRIDE(KEPT, k))
+#define EACH_STEP(DO, a, pass)                                                               \
+  for (Index position_ = begin_; position_ < (CPU_STYLE ? end_ : begin_ + 1); ++position_) { \
+    PREFETCH_FAR(ADDRESS(0, 0) + 4 * W);                                                     \
+    DO(a, pass)                                                                              \
   }
-#define PARTIAL(type, value, split) \
-  ((global type*)(partials_ + params_.partials + (((value) * params_.units + unit_) * params_.splits + (split)) * W))
-#define FINISH(type, op, x, pass, value)                                                                \
-  if (params_.splits > 1 && params_.phase > pass) {                                                     \
-    for (Index other_ = item_in_task_; other_ < params_.splits; other_ += items_per_task_) {            \
-      const VEC(type) term_ = VLOAD(PARTIAL(type, value, other_));                                      \
-      x = COMBINE_##op(x, term_);                                                                       \
-    }                                                                                                   \
-  }                                                                                                     \
-  JOIN_TEAM(type, op, x, items_per_task_, item_pitch_, exchange_)                                       \
-  if (params_.splits > 1 && WALKS(pass) && item_in_task_ == 0) VSTORE(x, PARTIAL(type, value, split_)); \
-  JOIN_LANES(type, op, x)
+#define JOIN_LANES(pass)
+#else
+#define AT(k, step) (at_[k] + position_ * (step))
+#if CPU_STYLE
+// Whole vectors have a loop without tests.
+#define EACH_STEP(DO, a, pass)                                                             \
+  Index position_ = begin_;                                                                \
+  ROLLED for (const int count_ = W; position_ + W <= end_; position_ += W) { DO(a, pass) } \
+  if (position_ < end_) {                                                                  \
+    const int count_ = min((int)(end_ - position_), W - 1);                                \
+    DO(a, pass)                                                                            \
+  }
+#else
+#define EACH_STEP(DO, a, pass)                    \
+  const Index position_ = begin_;                 \
+  const int count_ = lanes_for(end_ - position_); \
+  {DO(a, pass)}
+#endif
+#define HALVE_VALUE(type, i, x, start, a, b) \
+  const VEC(type) even_##x = (VEC(type))(a##x.even, a##x.even), odd_##x = (VEC(type))(a##x.odd, a##x.odd);
+#define JOIN_LANES(pass)                                                  \
+  UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                  \
+    VALUES_##pass(HALVE_VALUE, all_, all_) MERGE(pass, all_, even_, odd_) \
+  }
+#endif
 
-KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, ReduceParams params_, long tasks_) {
+#define KEPT_TERM kept_[(ulong)position_ / W]
+#define TAKE_TERM(a, pass) \
+  DECLARE(pass, term_)     \
+  TERMS_##pass(term_) KEEP_##pass if (ALONG) DROP_SPARE_LANES(pass, term_, count_) MERGE(pass, a, a, term_)
+#if CPU_STYLE
+// A segment is combined alone before it joins the rest.
+#define COMBINE(pass) DECLARE(pass, part_) EACH_STEP(TAKE_TERM, part_, pass) MERGE(pass, all_, all_, part_)
+#else
+#define COMBINE(pass) EACH_STEP(TAKE_TERM, all_, pass)
+#endif
+
+#define HOLD_STEP(a, pass) HOLD_OPERANDS
+#define HOLD(pass) EACH_STEP(HOLD_STEP, all_, pass)
+
+// While a CPU writes a row from its cache, the next can come from memory.
+#define ASK_FOR_NEXT_ROW(k) \
+  if (ALONG) PREFETCH_FAR(ADDRESS(k, 1) + STRIDE(0, k));
+#define WRITE_STEP(a, pass) \
+  LOOK_AHEAD                \
+  ELEMENT_RESULTS
+#define WRITE(pass) EACH_STEP(WRITE_STEP, all_, pass)
+
+#define PARTIAL(type, pass, i, split)           \
+  ((global type*)(scratch_ + params_.partials + \
+                  (((pass * MOST_VALUES + i) * params_.units + unit_) * params_.splits + split) * W))
+#define LOAD_PARTIAL(type, i, x, start, a, pass) a##x = VLOAD(PARTIAL(type, pass, i, other_));
+#define STORE_PARTIAL(type, i, x, start, a, pass) VSTORE(a##x, PARTIAL(type, pass, i, split_));
+#define NOTHING(pass)
+
+#define PASS(pass)                                                                           \
+  DECLARE(pass, all_)                                                                        \
+  if (active_ && (!SPLIT || params_.phase == pass)) {                                        \
+    EACH_SEGMENT(COMBINE, pass)                                                              \
+    JOIN_LANES(pass)                                                                         \
+  }                                                                                          \
+  if (SPLIT && params_.phase > pass) {                                                       \
+    for (Index other_ = item_in_task_; other_ < params_.splits; other_ += items_per_task_) { \
+      DECLARE(pass, term_)                                                                   \
+      VALUES_##pass(LOAD_PARTIAL, term_, pass) MERGE(pass, all_, all_, term_)                \
+    }                                                                                        \
+  }                                                                                          \
+  JOIN_STATES(pass, all_, items_per_task_, item_pitch_, NOTHING)                             \
+  if (SPLIT && active_ && params_.phase == pass && item_in_task_ == 0) {                     \
+    VALUES_##pass(STORE_PARTIAL, all_, pass)                                                 \
+  }                                                                                          \
+  PUBLISH(pass, all_)
+
+KERNEL reduce(PARAMETERS) {
+  OPEN_JOB
 #if CPU_STYLE
   const int items_per_task_ = 1, item_in_task_ = 0;
   const bool active_ = true;
+  T kept_[MOST_KEPT_TERMS / W];
   const long first_task_ = group_id() * params_.share;
-  for (long task_ = first_task_; task_ < min(first_task_ + params_.share, tasks_); ++task_)
+  for (long task_ = first_task_; task_ < min(first_task_ + params_.share, params_.tasks); ++task_)
 #else
-  local VEC(ulong) exchange_[GROUP];
+  DECLARE_EXCHANGE
   const int items_per_task_ = params_.items_per_task, tasks_per_group_ = GROUP / items_per_task_,
             item_ = get_local_id(0);
   const int item_in_task_ = ALONG ? item_ % items_per_task_ : item_ / tasks_per_group_,
             item_pitch_ = ALONG ? 1 : tasks_per_group_;
   const Index wanted_ = group_id() * tasks_per_group_ + (ALONG ? item_ / items_per_task_ : item_ % tasks_per_group_);
-  const bool active_ = wanted_ < tasks_;
+  const bool active_ = wanted_ < params_.tasks;
   const Index task_ = active_ ? wanted_ : 0;
 #endif
   {
-    const Index split_ = task_ < params_.units ? 0 : task_ / (Index)params_.units;
+    const Index split_ = !SPLIT || task_ < params_.units ? 0 : task_ / (Index)params_.units;
     const Index unit_ = task_ - split_ * (Index)params_.units;
-    const Index per_split_ =
-        params_.splits == 1 ? params_.segments : (params_.segments + params_.splits - 1) / params_.splits;
+    const Index per_split_ = SPLIT ? (params_.segments + params_.splits - 1) / params_.splits : params_.segments;
     const Index first_ = split_ * per_split_, last_ = min(first_ + per_split_, (Index)params_.segments);
 
     const Index outer_ = unit_ < params_.units_per_line ? 0 : unit_ / (Index)params_.units_per_line;
@@ -102,18 +150,19 @@ KERNEL reduce(BUFFERS Geometry geometry_, global ulong* partials_, ReduceParams 
     // Outside the loops over a row, operands are read and written at its start.
     const Index *at_ = row_, position_ = 0;
     const int count_ = ALONG ? 1 : lanes_for(SIZE(0) - inner_);
-    STEPS
+#if HELD
+    DECLARE_HELD
+    if (active_)
+      EACH_SEGMENT
+        (HOLD, 0)
+#endif
+        STEPS
     if (active_ && params_.phase == LAST_PHASE) {
 #if WRITES_ELEMENTS
-      EACH_SEGMENT {
-        OPEN_SEGMENT
-        EACH_STEP {
-          OPEN_STEP
-          ELEMENT_RESULTS
-        }
-      }
+      EACH_SEGMENT
+        (WRITE, 0)
 #endif
-      if (split_ == 0 && item_in_task_ == 0) ROW_RESULTS
+          if (split_ == 0 && item_in_task_ == 0) ROW_RESULTS
     }
   }
 }

@@ -32,4 +32,12 @@ struct Results {
 void reduce(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, const Results& results,
             std::optional<DType> math = std::nullopt);
 
+// Two formulas for one function.
+struct RowFormulas {
+  Formula near;    // for rows that stay in a GPU's registers or a CPU's cache
+  Formula online;  // with fewer passes, for those that come from memory each time
+};
+void reduce(const Target& target, const RowFormulas& formulas, const Operands& inputs, AxisSet axes,
+            const Results& results);
+
 }  // namespace paddle_opencl::compute

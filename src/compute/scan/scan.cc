@@ -1,117 +1,138 @@
 #include "compute/scan/scan.h"
 
-#include "compute/copy/cast.h"
-#include "compute/core/program.h"
-#include "compute/map/map.h"
+#include <bit>
+
+#include "compute/formula/operand_code.h"
+#include "compute/formula/pass_code.h"
 #include "compute/scan/scan.cl.h"
 #include "compute/scan/scan_params.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-enum class Pass : uint8_t { kTotals, kResults, kPositions, kCarries };
+constexpr int kUsualRank = 2;
+// Splits share a long row out, and keep its sums accurate.
+constexpr int64_t kMostSteps = 1024;
+constexpr int64_t kFewestSteps = 8;
+constexpr int64_t kLargestTeam = 32;
+constexpr int64_t kGpuGroupsPerUnit = 4;
 
-// Chunks share a long row out, and keep its sums accurate.
-constexpr int64_t kCpuChunk = 1024;
-constexpr int64_t kGpuChunk = 32;
+struct ScanVariant {
+  bool along;  // whether vectors run along a row, or across neighbouring rows
+  int kept_rank;
+  Signature signature;
+  SubGroups sub_groups;
+  friend auto operator<=>(const ScanVariant&, const ScanVariant&) = default;
 
-int64_t chunk_for(const Target& target) { return target.capabilities().cpu_style() ? kCpuChunk : kGpuChunk; }
-
-// Complex numbers become pairs of lanes.
-View as_lanes(const View& view) {
-  if (!is_complex(view.dtype)) return view;
-  require(view.shape[2] == 1 || view.strides[2] == 1, "complex numbers must be scanned in dense tensors");
-  View pairs = view.real();
-  pairs.shape[2] *= 2;
-  pairs.strides[2] = 1;
-  return pairs;
-}
-
-ScanTensor tensor_of(const View& view) {
-  const View lanes = as_lanes(view);
-  return {
-      .offset = lanes.element_offset(), .outer = lanes.strides[0], .step = lanes.strides[1], .inner = lanes.strides[2]};
-}
-
-// `carries` has what comes before each chunk, unless it is empty.
-void run_pass(const Target& target, Pass pass, const Scan& form, const View& from, const View& carries,
-              const View& to) {
-  const Dims shape = as_lanes(from).shape;
-  KernelConfig config = config_for(target.capabilities(), math_type(to.dtype));
-  if (shape[2] <= 4) config.width = 4;
-  const Program program{.kernel = "scan",
-                        .texts = {&source::scan_params, &source::scan},
-                        .config = config,
-                        .input = from.real().dtype,
-                        .output = to.real().dtype,
-                        .macros = {{"TOTALS", pass == Pass::kTotals},
-                                   {"RESULTS", pass == Pass::kResults},
-                                   {"POSITIONS", pass == Pass::kPositions},
-                                   {"CARRIES", pass == Pass::kCarries},
-                                   {"PRODUCT", form.product},
-                                   {"COMPLEX", form.product && is_complex(to.dtype)},
-                                   {"ALONE", shape[2] == 1}}};
-  Arguments arguments;
-  arguments.read(from.range())
-      .add(tensor_of(from))
-      .read(carries.range())
-      .add(tensor_of(carries))
-      .write(to.range())
-      .add(tensor_of(to));
-  const int64_t chunk = chunk_for(target);
-  arguments.add(shape[1])
-      .add(shape[2])
-      .add(chunk)
-      .add<int64_t>(form.exclusive ? 1 : 0)
-      .add<int64_t>(carries.empty() ? 0 : 1);
-  const int64_t chunks = pass == Pass::kCarries ? 1 : ceil_div(shape[1], chunk);
-  run_tasks(target, program, arguments, shape[0] * chunks * ceil_div(shape[2], config.width),
-            from.size() * (shape[2] == 1 ? 16 : 2));
-}
-
-// What comes before each chunk, and with `spare` also before one more.
-Temporary carries_for(const Target& target, const Scan& form, const View& from, DType dtype, int64_t spare) {
-  const int64_t chunks = ceil_div(from.shape[1], chunk_for(target));
-  Temporary carries = target.temporary(dtype, {from.shape[0], chunks + spare > 1 ? chunks + spare : 0, from.shape[2]});
-  if (carries.empty()) return carries;
-  run_pass(target, Pass::kTotals, form, from, carries.sliced(1, 0, 0), carries);
-  if (form.product && is_float(math_type(dtype))) {
-    run_pass(target, Pass::kCarries, form, from, carries, carries);
-  } else {
-    scan(target, {.product = form.product, .exclusive = true}, carries, carries);
+  Source source() const {
+    const OperandCode code(signature);
+    const Tree& tree = signature.formula.tree();
+    require(tree.passes == 1 && tree.combined == std::ssize(tree.steps()), "the formula '{}' is not one pass",
+            tree.text);
+    const int results = signature.slots.size() - signature.inputs;
+    return {.kernel_name = "scan",
+            .text = fmt::format("{}{}{}#define ALONG {:d}\n#define KEPT {}\n#define RESULTS {{ {}{}}}\n{}",
+                                code.preamble(kept_rank + 1, along ? kept_rank : 0), source::scan_params,
+                                pass_code(code.emitter(), signature.config.math, sub_groups), along, kept_rank,
+                                code.emitter().loads(code.wanted(0, results)), code.stores(0, results), source::scan)};
   }
-  return carries;
+
+  // For rows of that length.
+  int64_t team(int64_t length) const {
+    const auto vectors = static_cast<uint64_t>(ceil_div(length, signature.config.width));
+    const int64_t most =
+        std::min<int64_t>(sub_groups.size > 1 ? sub_groups.size : kLargestTeam, signature.config.group);
+    return along ? std::min(static_cast<int64_t>(std::bit_ceil(vectors)), most) : 1;
+  }
+  int64_t steps(int64_t length) const {
+    return along ? ceil_div(length, team(length) * signature.config.width) : length;
+  }
+};
+
+int64_t steps_per_split(const Capabilities& device, const ScanVariant& variant, int64_t units, int64_t length) {
+  const KernelConfig& config = variant.signature.config;
+  const int64_t steps = variant.steps(length);
+  // Splitting reads a row twice, so it pays only if it brings several times the work-items.
+  const int64_t wanted = device.compute_units * (config.cpu_style() ? 1 : kGpuGroupsPerUnit * config.group);
+  const int64_t for_speed = wanted / (units * variant.team(length));
+  const int64_t most = for_speed < 4 || steps < 4 * kFewestSteps ? kMostSteps : ceil_div(steps, for_speed);
+  return ceil_div(steps, ceil_div(steps, std::clamp(most, kFewestSteps, kMostSteps)));
 }
 
 }  // namespace
 
-void scan(const Target& target, const Scan& form, const View& from, const View& to) {
-  if (to.empty()) return;
-  const View source = form.reverse ? from.flipped(1) : from;
-  run_pass(target, Pass::kResults, form, source, carries_for(target, form, source, working_type(to.dtype), 0),
-           form.reverse ? to.flipped(1) : to);
-}
-
-Temporary nonzero_positions(const Target& target, const View& x) {
-  if (x.empty()) return target.temporary(DType::kInt64, {0});
-  const Temporary flags = with_dtype(target, x.reshaped({1, x.size(), 1}), DType::kBool);
-  const Temporary carries = carries_for(target, {}, flags, DType::kInt64, 1);
-  Temporary positions = target.temporary(DType::kInt64, {target.read(carries.at(1, carries.shape[1] - 1))});
-  if (!positions.empty()) run_pass(target, Pass::kPositions, {}, flags, carries, positions.around(0));
-  return positions;
-}
-
-Temporary nonzero_coordinates(const Target& target, const View& x) {
-  return coordinates_of(target, nonzero_positions(target, x), x.shape);
-}
-
-Temporary coordinates_of(const Target& target, const View& positions, const Dims& shape) {
-  const Temporary by_axis = target.temporary(DType::kInt64, {shape.size(), positions.size()});
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    map(target, "position, stride, size => position / stride % size",
-        {positions, dense_strides(shape)[axis], shape[axis]}, {by_axis.at(0, axis)});
+void scan(const Target& target, const Scan& form, Formula formula, Operands inputs, int axis, Operands outputs,
+          std::optional<DType> math) {
+  for (Operands* operands : {&inputs, &outputs}) {
+    for (Operand& each : *operands) {
+      require(!form.reverse || each.kind != Operand::Kind::kPosition, "a position cannot be scanned in reverse");
+      if (form.reverse && each.is_tensor()) each.view = each.view.flipped(axis);
+    }
   }
-  return {by_axis.swapped(0, 1), by_axis.owner};
+  Binding binding(target, formula, inputs, math);
+  binding.add_outputs(outputs);
+  const int64_t size = product(binding.shape());
+  if (size == 0) return;
+  const Axes row{binding.axis(axis)};
+  Axes kept;
+  for (int i = 0; i < binding.shape().size(); ++i) kept.push_back(i == axis ? Axis{} : binding.axis(i));
+  kept = simplified(kept, 0);
+  if (kept.empty()) kept.push_back({});
+
+  const bool along = spacing(row[0], 0) <= spacing(kept[0], 0);
+  ScanVariant variant{.along = along,
+                      .kept_rank = std::max(kept.size(), kUsualRank),
+                      .signature = binding.signature(along ? row[0] : kept[0]),
+                      .sub_groups = usable_sub_groups(target)};
+  KernelConfig& config = variant.signature.config;
+  // Walking down columns, a CPU should use all of each cache line that it fetches.
+  if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
+  if (!config.cpu_style()) config.width = std::min(config.width, 8);
+
+  const int64_t length = row[0].size;
+  ScanParams plan{.units_per_line = ceil_div(kept[0].size, along ? 1 : config.width), .share = 1};
+  plan.units = count(kept) / kept[0].size * plan.units_per_line;
+  const int64_t steps = steps_per_split(target.capabilities(), variant, plan.units, length);
+  plan.splits = ceil_div(variant.steps(length), steps);
+  const Temporary partials = target.temporary(DType::kUInt64, {plan.splits > 1 ? formula.tree().combined : 0,
+                                                               plan.units, plan.splits, along ? 1 : config.width});
+  plan.partials = partials.element_offset();
+
+  for (plan.phase = plan.splits > 1 ? SCAN_TOTALS : SCAN_RESULTS; plan.phase <= SCAN_RESULTS; ++plan.phase) {
+    const bool of_totals = plan.phase == SCAN_CARRIES;
+    plan.length = of_totals ? plan.splits : length;
+    plan.team = variant.team(plan.length);
+    plan.steps = of_totals ? variant.steps(plan.splits) : steps;
+    plan.exclusive = of_totals || form.exclusive ? 1 : 0;
+    plan.tasks = plan.units * (of_totals ? 1 : plan.splits);
+    const int64_t cost = size / length * plan.length * (binding.operands().size() + 2);
+    if (config.cpu_style()) plan.share = ceil_div(plan.tasks, cpu_groups(target.capabilities(), cost));
+    Arguments arguments;
+    binding.add_arguments(arguments, {{kept, variant.kept_rank}, {row, 1}});
+    arguments.write(partials.range()).add(plan);
+    target.launch(variant,
+                  {.groups = ceil_div(plan.tasks * plan.team, plan.share * config.group),
+                   .group_size = config.group,
+                   .work = cost * kWorkPerElement},
+                  arguments);
+  }
+}
+
+void running_sum(const Target& target, const Scan& form, const View& from, const View& to) {
+  scan(target, form, "x => total = SUM(x); total", {from.parts()}, 1, {to.parts()}, math_type(to.dtype));
+}
+
+void running_product(const Target& target, const Scan& form, const View& from, const View& to) {
+  Formula formula = "x => product = PRODUCT(x); product";
+  if (is_float(to.dtype)) {
+    formula = "x => m, e = SCALED_PRODUCT(scaled(x, -exponent_of(x)), exponent_of(x)); scaled(m, e)";
+  } else if (is_complex(to.dtype)) {
+    formula =
+        "complex z => re, im, e = COMPLEX_PRODUCT(scaled(z.re, -exponent_of(larger(fabs(z.re), fabs(z.im)))),"
+        "scaled(z.im, -exponent_of(larger(fabs(z.re), fabs(z.im)))), exponent_of(larger(fabs(z.re), fabs(z.im))));"
+        "complex_of(scaled(re, e), scaled(im, e))";
+  }
+  scan(target, form, formula, {from}, 1, {to}, math_type(to.dtype));
 }
 
 }  // namespace paddle_opencl::compute

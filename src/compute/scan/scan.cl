@@ -1,57 +1,134 @@
-// A task walks one chunk of the middle axis, with a vector of the inner one. It leaves the chunk's TOTALS, its running
-// RESULTS, or the POSITIONS of its set flags.
+// Runs a formula's one pass along the axis after the KEPT ones, and stores its RESULTS for each element. Vectors run
+// ALONG that axis, or else across neighbouring rows. On a GPU a team takes neighbouring vectors at each step.
+//
+// The first phase leaves each split's total, the second turns those into what comes before each split, and the last
+// starts from there. Sums go by aligned halves (Sklansky), so within a split a zero repeats the result before it.
 
-#if COMPLEX
-#define IDENTITY where(mask(LANES(int) % 2 == 0), 1, 0)
-INLINE T combine(T a, T b) {
-  T product = 0;
-  product.even = a.even * b.even - a.odd * b.odd;
-  product.odd = a.even * b.odd + a.odd * b.even;
-  return product;
-}
+#define AT(k, step) (row_[k] + position_ * (ALONG ? (step) : STRIDE(KEPT, k)))
+#define EXCHANGED 1
+
+#define PARTIAL(type, i, split)                                                                               \
+  (ALONG ? (global type*)(scratch_ + params_.partials + (i * params_.units + unit_) * params_.splits) + split \
+         : (global type*)(scratch_ + params_.partials + ((i * params_.units + unit_) * params_.splits + split) * W))
+#define LOAD_PARTIALS(type, i, x, start, a, split)  \
+  {                                                 \
+    global const type* p = PARTIAL(type, i, split); \
+    const int count = lanes_, step = 1;             \
+    a##x = LANEWISE(type, CLAMPED_LANE);            \
+  }
+#define STORE_PARTIALS(type, i, x, start, a, split)                         \
+  UNROLL for (int l_ = 0; l_ < W; ++l_) {                                   \
+    if (l_ < lanes_) PARTIAL(type, i, split)[l_] = LANE_OF(type, a##x, l_); \
+  }
+
+#define REARRANGE(type, to, from, PICK_LANE) \
+  {                                          \
+    const VEC(type) lanes_of_ = from;        \
+    typedef type Lane;                       \
+    to = LANEWISE(type, PICK_LANE);          \
+  }
+#define LAST_LANE(l) LANE_OF(Lane, lanes_of_, W - 1)
+#define END_OF_EARLIER_HALF(l) LANE_OF(Lane, lanes_of_, (l & -(2 * half_)) + half_ - 1)
+#define LANE_BEFORE(l) LANE_OF(Lane, lanes_of_, l > 0 ? l - 1 : 0)
+#define LAST_VALUE(type, i, x, start, a, b) REARRANGE(type, a##x, b##x, LAST_LANE)
+#define HALF_VALUE(type, i, x, start, a, b) REARRANGE(type, a##x, b##x, END_OF_EARLIER_HALF)
+#define KEEP_LATER_HALF(type, i, x, start, a, b) a##x = CONVERT(MASK_##type, (LANES(int) & half_) != 0) ? b##x : a##x;
+#define DELAY_VALUE(type, i, x, start, a, b) \
+  REARRANGE(type, a##x, a##x, LANE_BEFORE)   \
+  a##x = CONVERT(MASK_##type, LANES(int) == 0) ? b##x : a##x;
+
+#define SCAN_HALVES(half)                    \
+  if (half < W) {                            \
+    const int half_ = half < W ? half : 1;   \
+    DECLARE(0, joined_)                      \
+    VALUES_0(HALF_VALUE, joined_, run_)      \
+    MERGE(0, joined_, joined_, run_)         \
+    VALUES_0(KEEP_LATER_HALF, run_, joined_) \
+  }
+#define TAKE_EARLIER(pass)           \
+  if (IS_LATER) {                    \
+    MERGE(0, run_, other_, run_)     \
+    MERGE(0, ahead_, other_, ahead_) \
+  }
+
+KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanParams params_) {
+#if CPU_STYLE
+  const int team_ = 1, member_ = 0;
+  const bool active_ = true;
+  const long first_task_ = group_id() * params_.share;
+  for (long task_ = first_task_; task_ < min(first_task_ + params_.share, params_.tasks); ++task_)
 #else
-#define IDENTITY C(PRODUCT)
-INLINE T combine(T a, T b) { return PRODUCT ? a * b : a + b; }
+  DECLARE_EXCHANGE
+  const int team_ = ALONG ? params_.team : 1, member_ = get_local_id(0) & (team_ - 1);
+  const Index wanted_ = get_global_id(0) >> popcount(team_ - 1);
+  const bool active_ = wanted_ < params_.tasks;
+  const Index task_ = active_ ? wanted_ : 0;
 #endif
+  {
+    const Index split_ = task_ / (Index)params_.units, unit_ = task_ - split_ * (Index)params_.units;
+    const Index outer_ = unit_ / (Index)params_.units_per_line;
+    const Index inner_ = (unit_ - outer_ * (Index)params_.units_per_line) * (ALONG ? 1 : W);
+    Index row_[OPERANDS];
+    EACH_OPERAND (k) row_[k] = inner_ * STRIDE(0, k);
+    advance(row_, &geometry_, 1, KEPT, outer_);
 
-#define AT(tensor, i) (tensor.offset + outer * tensor.outer + (i) * tensor.step + first_lane * tensor.inner)
-#define CARRY_LANE(l) carries[AT(carry, chunk) + min(l, count - 1) * carry.inner]
-
-KERNEL scan(global const Stored* from, ScanTensor x, global const S* carries, ScanTensor carry, global Stored_out* to,
-            ScanTensor y, long length, long inner, long chunk_length, long exclusive, long has_carries, Tasks tasks) {
-  const long chunks = (length + chunk_length - 1) / chunk_length, vectors = (inner + W - 1) / W;
-#if CARRIES
-  // A task turns a whole line's totals of a product into what comes before each. A total can leave the range of floats
-  // though no running product does; such a chunk is walked again.
-  EACH_TASK (task, tasks) {
-    const long first_lane = task % vectors * W, outer = task / vectors;
-    const int count = ALONE ? 1 : lanes_for(inner - first_lane);
-    T running = IDENTITY;
-  ROLLED for (long chunk = 0; chunk < chunks; ++chunk) {
-      const T total = LANEWISE(S, CARRY_LANE);
-      store_out(to + AT(y, chunk), y.inner, count, running);
-      T size = fabs(total), walked = running;
-      if (COMPLEX) size.even = size.odd = size.even + size.odd;
-      const long first = chunk * chunk_length, end = all(isnormal(size)) ? first : min(first + chunk_length, length);
-      ROLLED for (long i = first; i < end; ++i) walked = combine(walked, load(from + AT(x, i), ALONE ? 0 : x.inner, count));
-      running = where(isnormal(size), combine(running, total), walked);
+    DECLARE(0, before_)  // the split
+    DECLARE(0, carry_)   // within it
+    if (params_.phase == SCAN_RESULTS && params_.splits > 1) {
+      const int lanes_ = ALONG ? 1 : W;
+      VALUES_0(LOAD_PARTIALS, before_, split_)
+    }
+    const Index stride_ = ALONG ? team_ * W : 1, first_ = split_ * (Index)params_.steps * stride_;
+    const Index end_ = min(first_ + (Index)params_.steps * stride_, (Index)params_.length);
+    // Barriers need the same steps in all work-items.
+    const Index stop_ = CPU_STYLE ? end_ : first_ + (Index)params_.steps * stride_;
+    Index start_ = first_;
+    do {
+      const Index position_ = start_ + member_ * W;
+      const bool inside_ = active_ && position_ < end_;
+      const int count_ = lanes_for(ALONG ? end_ - position_ : SIZE(0) - inner_), lanes_ = ALONG ? count_ : W;
+      DECLARE(0, run_)
+      if (inside_) {
+        if (params_.phase == SCAN_CARRIES) {
+          VALUES_0(LOAD_PARTIALS, run_, position_)
+        } else {
+          TERMS_0(run_)
+        }
+        if (ALONG) DROP_SPARE_LANES(0, run_, count_)
+      }
+      DECLARE(0, ahead_)  // of this vector, within the step
+      DECLARE(0, total_)  // of the step
+#if ALONG
+      SCAN_HALVES(1)
+      SCAN_HALVES(2)
+      SCAN_HALVES(4)
+      SCAN_HALVES(8)
+      VALUES_0(LAST_VALUE, total_, run_)
+      JOIN_STATES(0, total_, team_, 1, TAKE_EARLIER)
+      if (params_.exclusive) {
+        VALUES_0(DELAY_VALUE, run_, ahead_)
+      }
+#else
+      COPY(0, total_, run_)
+      if (params_.exclusive) {
+        COPY(0, run_, ahead_)
+      }
+#endif
+      if (inside_ && params_.phase != SCAN_TOTALS) {
+        MERGE(0, run_, carry_, run_)
+        MERGE(0, run_, before_, run_)
+        if (params_.phase == SCAN_CARRIES) {
+          VALUES_0(STORE_PARTIALS, run_, position_)
+        } else {
+          PUBLISH(0, run_)
+          RESULTS
+        }
+      }
+      MERGE(0, carry_, carry_, total_)
+    } while ((start_ += stride_) < stop_);
+    if (active_ && params_.phase == SCAN_TOTALS && member_ == 0) {
+      const int lanes_ = ALONG ? 1 : W;
+      VALUES_0(STORE_PARTIALS, carry_, split_)
     }
   }
-#else
-  EACH_TASK (task, tasks) {
-    const long first_lane = task % vectors * W, chunk = task / vectors % chunks, outer = task / vectors / chunks;
-    const int count = ALONE ? 1 : lanes_for(inner - first_lane);
-    const T before = has_carries ? LANEWISE(S, CARRY_LANE) : IDENTITY;
-    // A sum is more accurate from zero, but a product must start where it stands so as to stay in range.
-    T running = PRODUCT ? before : IDENTITY;
-  ROLLED for (long i = chunk * chunk_length, end = min(i + chunk_length, length); i < end; ++i) {
-      const T value = load(from + AT(x, i), ALONE ? 0 : x.inner, count), next = combine(running, value);
-      const T result = exclusive ? running : next;
-      if (RESULTS) store_out(to + AT(y, i), y.inner, count, PRODUCT ? result : before + result);
-      if (POSITIONS && value.s0 != 0) to[AT(y, (long)(before + running).s0)] = i;
-      running = next;
-    }
-    if (TOTALS) store_out(to + AT(y, chunk), y.inner, count, running);
-  }
-#endif
 }

@@ -1,23 +1,24 @@
 #pragma once
 
 #include "compute/core/target.h"
+#include "compute/formula/formula.h"
+#include "compute/formula/operand.h"
 
 namespace paddle_opencl::compute {
 
 struct Scan {
-  bool product = false;    // or else a sum
   bool exclusive = false;  // whether each result leaves out its own element
   bool reverse = false;
 };
 
-// Running sums or products along the middle one of three axes, in the math type of `to`, which may be `from`.
-void scan(const Target& target, const Scan& form, const View& from, const View& to);
+// Runs a formula whose steps are one pass along an axis. Its results see what has been combined up to their element.
+// Tensors have the full rank, and an output may be an input. T is `math`, or by default the first input's math type.
+void scan(const Target& target, const Scan& form, Formula formula, Operands inputs, int axis, Operands outputs,
+          std::optional<DType> math = std::nullopt);
 
-// The int64 positions, in a dense tensor, of the elements that are not zero. It waits for their number.
-Temporary nonzero_positions(const Target& target, const View& x);
-// The same as a row of coordinates for each.
-Temporary nonzero_coordinates(const Target& target, const View& x);
-// A row of coordinates for each position in a dense tensor of this shape.
-Temporary coordinates_of(const Target& target, const View& positions, const Dims& shape);
+// Along the middle one of three axes, in the math type of `to`.
+void running_sum(const Target& target, const Scan& form, const View& from, const View& to);
+// No part of a product overflows or underflows, unless the result does.
+void running_product(const Target& target, const Scan& form, const View& from, const View& to);
 
 }  // namespace paddle_opencl::compute

@@ -1,10 +1,15 @@
 #include "compute/sequence/ctc.h"
 
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
+#include "compute/core/program.h"
+#include "compute/formula/library/maths.cl.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
 #include "compute/normalization/softmax.h"
 #include "compute/reduce/reduce.h"
+#include "compute/sequence/ctc.cl.h"
+#include "compute/sequence/ctc_params.cl.h"
 
 // The forward-backward algorithm of Graves et al. (2006), in logarithms. A transcript's states are its labels, with a
 // blank before each and after the last.
@@ -12,33 +17,37 @@
 namespace paddle_opencl::compute {
 namespace {
 
-// The log-probability [time, batch, state] of all paths up to and including each step, from the state `start`. A path
-// stays, moves on by one, or skips a blank between different labels.
-Temporary sweep(const Target& target, const View& emissions, const View& states, const Operand& start,
-                const View& steps, bool backwards) {
+constexpr int kGroup = 64;
+
+// The log-probabilities [direction, time, batch, state] of all paths up to and including each step, in the order of
+// each direction's steps.
+Temporary sweep(const Target& target, const View& emissions, const View& states, const View& last_states,
+                const View& lengths) {
   const auto [time, batch, count] = std::array{emissions.shape[0], emissions.shape[1], emissions.shape[2]};
-  // Two impossible states lie on either side, and one step before.
-  const Temporary padded = target.temporary(emissions.dtype, {time + 1, batch, count + 4});
-  const auto paths = [&](int64_t row, int64_t back) {
-    return padded.at(0, row).sliced(1, backwards ? 2 + back : 2 - back, count);
-  };
-  map(target, "never => never", {-std::numeric_limits<double>::infinity()}, {padded}, padded.dtype);
-  map(target, "long state, long start => where(mask(state == start), 0, -INFINITY)",
-      {Operand::index_along({count}, 0), start}, {paths(0, 0)}, padded.dtype);
-  for (int64_t row = 0; row < time; ++row) {
-    const int64_t t = backwards ? time - 1 - row : row;
-    map(target,
-        "stay, step, skip, emission, long label, long other, long t, long steps =>"
-        "jump = where(mask(label == other), -INFINITY, skip), top = larger(larger(stay, step), jump);"
-        "shift = where(isinf(top), 0, top);"
-        "where(mask(t < steps), log(exp(stay - shift) + exp(step - shift) + exp(jump - shift)) + shift + emission, "
-        "stay)",
-        {paths(row, 0), paths(row, 1), paths(row, 2), emissions.at(0, t), states.sliced(1, 2, count),
-         states.sliced(1, backwards ? 4 : 0, count), t, steps},
-        {paths(row + 1, 0)});
-  }
-  const View by_time = padded.sliced(0, 1, time).sliced(2, 2, count);
-  return {backwards ? by_time.flipped(0) : by_time, padded.owner};
+  const Temporary paths = target.temporary(emissions.dtype, {2, batch, time + 1, count + 4});
+  const Temporary steps = target.temporary(DType::kInt64, lengths.shape);
+  cast(target, lengths, steps);
+  Program program{.kernel = "ctc",
+                  .texts = {&source::maths, &source::ctc_params, &source::ctc},
+                  .config = config_for(target.capabilities(), emissions.dtype),
+                  .input = emissions.dtype,
+                  .output = emissions.dtype};
+  program.config.group = std::min(program.config.group, kGroup);
+  Arguments arguments;
+  for (const View& each : {emissions, states, last_states, View(steps)}) arguments.read(each.range());
+  arguments.write(paths.range())
+      .add(CtcParams{.emissions = emissions.element_offset(),
+                     .states = states.element_offset(),
+                     .last_states = last_states.element_offset(),
+                     .steps = steps.element_offset(),
+                     .paths = paths.element_offset(),
+                     .time = time,
+                     .batch = batch,
+                     .count = count});
+  target.launch(program,
+                {.groups = 2 * batch, .group_size = program.config.group, .work = paths.size() * 8 * kWorkPerElement},
+                arguments);
+  return {paths.sliced(2, 1, time).sliced(3, 2, count).swapped(1, 2), paths.owner};
 }
 
 }  // namespace
@@ -71,8 +80,9 @@ void ctc(const Target& target, const View& logits, const Transcripts& transcript
       select_along(target, scores, 2, states.sliced(1, 2, 2 * longest + 1).unsqueezed(0), Negative::kIsFault);
   const Temporary emissions = target.temporary(scores.dtype, emitted.shape());
   gather(target, emitted, emissions);
-  const Temporary ahead = sweep(target, emissions, states, 0, steps, false);
-  const Temporary behind = sweep(target, emissions, states, last_states, steps, true);
+  const Temporary paths = sweep(target, emissions, states, last_states, steps);
+  const View ahead = paths.at(0, 0);
+  const View behind = paths.at(0, 1).flipped(0);
 
   const Temporary total = target.temporary(scores.dtype, {batch, 1});
   reduce(target,

@@ -2,8 +2,10 @@
 
 #include "compute/core/program.h"
 #include "compute/core/sub_group.h"
+#include "compute/scan/scan.h"
 #include "compute/sort/merge.cl.h"
 #include "compute/sort/radix.cl.h"
+#include "compute/sort/radix_tiles.cl.h"
 #include "compute/sort/smallest.cl.h"
 #include "compute/sort/sort_params.cl.h"
 
@@ -15,6 +17,8 @@ constexpr int64_t kLeastForRadix = 128;
 constexpr int64_t kLeastForWideDigits = 8192;
 constexpr int64_t kLeastChunk = 16384;
 constexpr int64_t kCostPerWord = 16;
+constexpr int kSmallestTileGroup = 64;
+constexpr int kLargestTileGroup = 256;  // for 27 KiB of local memory
 
 constexpr int64_t kCpuSelectionChunk = 1 << 15;
 constexpr int kSmallTeam = 8;
@@ -67,6 +71,35 @@ void radix_sort(const Target& target, Temporary& words, Temporary& spare, int lo
   }
 }
 
+void radix_sort_in_tiles(const Target& target, Temporary& words, Temporary& spare, int low, int high) {
+  const int64_t rows = words.shape[0];
+  const int64_t length = words.shape[1];
+  Program program = program_for(target, "radix_tiles", source::radix_tiles);
+  int& group = program.config.group;
+  group = std::min(
+      group, length <= int64_t{kSmallestTileGroup} * TILE_WORDS_PER_ITEM ? kSmallestTileGroup : kLargestTileGroup);
+  const int64_t tiles = ceil_div(length, int64_t{group} * TILE_WORDS_PER_ITEM);
+  const int64_t bits = tiles > 1 ? 8 : high - low;
+  const Temporary places = target.temporary(DType::kInt64, {tiles > 1 ? rows : 0, 256 * tiles, 1});
+  for (int64_t shift = low; shift < high; shift += bits) {
+    const auto launch = [&](bool counts) {
+      program.macros = {{"COUNTS", counts}};
+      Arguments arguments;
+      add_views(arguments, words, {spare, places});
+      arguments.add(length).add(shift).add(bits);
+      target.launch(program,
+                    {.groups = rows * tiles, .group_size = group, .work = words.size() * bits * kWorkPerElement},
+                    arguments);
+    };
+    if (tiles > 1) {
+      launch(true);
+      running_sum(target, {.exclusive = true}, places, places);
+    }
+    launch(false);
+    std::swap(words, spare);
+  }
+}
+
 }  // namespace
 
 Temporary smallest_words(const Target& target, Temporary words, int64_t count) {
@@ -95,10 +128,11 @@ Temporary smallest_words(const Target& target, Temporary words, int64_t count) {
 void sort_words(const Target& target, Temporary& words, int low, int high) {
   if (words.empty() || words.shape[1] == 1) return;
   Temporary spare = target.temporary(words.dtype, words.shape);
-  if (target.capabilities().cpu_style() && words.shape[1] >= kLeastForRadix) {
-    radix_sort(target, words, spare, low, high);
-  } else {
+  const Capabilities& device = target.capabilities();
+  if (words.shape[1] < kLeastForRadix || (!device.cpu_style() && device.work_group < kSmallestTileGroup)) {
     merge_sort(target, words, spare);
+  } else {
+    (device.cpu_style() ? radix_sort : radix_sort_in_tiles)(target, words, spare, low, high);
   }
 }
 

@@ -24,17 +24,7 @@ void add_n(const Context& ctx, const std::vector<const phi::TensorBase*>& tensor
     terms.push_back(ctx.view(dense ? *static_cast<const DenseTensor*>(tensor)
                                    : tables.emplace_back(densified(ctx, *static_cast<const SelectedRows*>(tensor)))));
   }
-  const View to = ctx.output(out, tensors.at(0)->dtype());
-  if (terms.size() < 2) {
-    terms.empty() ? compute::zero(ctx, to) : compute::cast(ctx, terms[0], to);
-    return;
-  }
-  // The partial sums must not round, nor overwrite a term.
-  const Temporary partial = ctx.temporary(working_type(to.dtype), terms.size() > 2 ? to.shape : Dims{0});
-  const View& so_far = partial;
-  for (size_t i = 1; i < terms.size(); ++i) {
-    compute::add(ctx, i == 1 ? terms[0] : so_far, terms[i], i + 1 == terms.size() ? to : so_far);
-  }
+  compute::add_all(ctx, terms, ctx.output(out, tensors.at(0)->dtype()));
 }
 
 // The gradients of an op on two broadcast tensors.

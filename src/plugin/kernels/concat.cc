@@ -3,7 +3,9 @@
 #include "plugin/kernels/concat.h"
 
 #include "compute/copy/copy.h"
+#include "compute/core/batching.h"
 #include "compute/reduce/sum_to.h"
+#include "device/batches.h"
 #include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
@@ -23,17 +25,30 @@ std::vector<View> pieces(const View& whole, Ins tensors, int axis) {
   return views;
 }
 
+// Copies the pieces of one op, together if they are many.
+class Copier {
+ public:
+  Copier(const Context& ctx, size_t pieces) : ctx_(ctx), batching_(ctx), many_(pieces >= kFewestJobs) {}
+
+  void operator()(const View& from, const View& to) const {
+    if (!to.empty()) compute::copy(many_ ? static_cast<const compute::Target&>(batching_) : ctx_, from, to);
+  }
+  void operator()(const View& from, Out out) const {
+    if (out != nullptr) (*this)(from, ctx_.output(out, paddle_type(from.dtype), from.shape));
+  }
+
+ private:
+  const Context& ctx_;
+  compute::Batching batching_;
+  bool many_;
+};
+
 void concat_grad(const Context& ctx, Ins tensors, In dout, const Scalar& along, Outs gradients) {
   const auto from = pieces(ctx.view(dout), tensors, normalize_axis(along.to<int64_t>(), dout.dims().size()));
+  const Copier copy(ctx, gradients.size());
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (gradients[i] == nullptr) continue;
-    const View to = ctx.output(gradients[i], dout.dtype(), shape_of(*tensors[i]));
-    if (!to.empty()) compute::copy(ctx, from[i], to);
+    if (gradients[i] != nullptr) copy(from[i], ctx.output(gradients[i], dout.dtype(), shape_of(*tensors[i])));
   }
-}
-
-void copy_out(const Context& ctx, const View& from, Out out) {
-  if (out != nullptr) compute::copy(ctx, from, ctx.output(out, paddle_type(from.dtype), from.shape));
 }
 
 // One section may be -1, for the rest.
@@ -44,10 +59,11 @@ void split(const Context& ctx, In x, const IntArray& sections, const Scalar& alo
   for (const int64_t size : sections.GetData()) rest -= std::max<int64_t>(size, 0);
   require(sections.size() == parts.size() && (rest == 0 || std::ranges::count(sections.GetData(), -1) == 1),
           "sections {} do not add up to axis {} of shape {}", sections.GetData(), axis, whole.shape);
+  const Copier copy(ctx, parts.size());
   int64_t start = 0;
   for (size_t i = 0; i < parts.size(); ++i) {
     const int64_t size = sections.GetData()[i] < 0 ? rest : sections.GetData()[i];
-    copy_out(ctx, whole.sliced(axis, start, size), parts[i]);
+    copy(whole.sliced(axis, start, size), parts[i]);
     start += size;
   }
 }
@@ -60,7 +76,8 @@ void split_with_num(const Context& ctx, In x, int count, const Scalar& along, Ou
 
 void unbind(const Context& ctx, In x, int axis, Outs parts) {
   const View whole = ctx.view(x);
-  for (int i = 0; i < std::ssize(parts); ++i) copy_out(ctx, whole.at(normalize_axis(axis, whole.rank()), i), parts[i]);
+  const Copier copy(ctx, parts.size());
+  for (int i = 0; i < std::ssize(parts); ++i) copy(whole.at(normalize_axis(axis, whole.rank()), i), parts[i]);
 }
 
 void unstack(const Context& ctx, In x, int axis, int /*count*/, Outs parts) { unbind(ctx, x, axis, std::move(parts)); }
@@ -74,8 +91,9 @@ void meshgrid(const Context& ctx, Ins vectors, Outs grids) {
     require(vector->dims().size() <= 1, "the inputs must be vectors, but one has {} axes", vector->dims().size());
     shape.push_back(vector->numel());
   }
+  const Copier copy(ctx, grids.size());
   for (int i = 0; i < shape.size(); ++i) {
-    copy_out(ctx, along(ctx.view(*vectors[i]), i, shape.size()).broadcast_to(shape), grids[i]);
+    copy(along(ctx.view(*vectors[i]), i, shape.size()).broadcast_to(shape), grids[i]);
   }
 }
 
@@ -99,8 +117,9 @@ void concat(const Context& ctx, Ins tensors, const Scalar& along, Out out) {
     if (tensor->dims().size() == shape.size()) shape[axis] += tensor->dims()[axis];
   }
   const std::vector<View> to = pieces(ctx.output(out, model.dtype(), shape), tensors, axis);
+  const Copier copy(ctx, to.size());
   for (size_t i = 0; i < to.size(); ++i) {
-    if (!to[i].empty()) compute::copy(ctx, ctx.view(*tensors[i]), to[i]);
+    if (!to[i].empty()) copy(ctx.view(*tensors[i]), to[i]);
   }
 }
 
@@ -109,10 +128,11 @@ void stack(const Context& ctx, Ins tensors, int axis, Out out) {
   axis = normalize_axis(axis, shape.size() + 1);
   shape.insert(axis, std::ssize(tensors));
   const View whole = ctx.output(out, tensors[0]->dtype(), shape);
+  const Copier copy(ctx, tensors.size());
   for (int i = 0; i < std::ssize(tensors); ++i) {
     require(tensors[i]->dims() == tensors[0]->dims(), "cannot stack shapes {} and {}", shape_of(*tensors[0]),
             shape_of(*tensors[i]));
-    compute::copy(ctx, ctx.view(*tensors[i]), whole.at(axis, i));
+    copy(ctx.view(*tensors[i]), whole.at(axis, i));
   }
 }
 

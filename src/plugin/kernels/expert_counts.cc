@@ -33,7 +33,7 @@ void build_src_rank_and_local_expert_id(const Context& ctx, In counts, Longs hos
   require(local > 0, "num_local_experts must be positive, but is {}", local);
   const Dims shape{std::reduce(host_counts.begin(), host_counts.end())};
   const Temporary ends = ctx.temporary(DType::kInt64, {counts.numel()});
-  compute::scan(ctx, {}, ctx.view(counts).flat().around(0), ends.around(0));
+  compute::running_sum(ctx, {}, ctx.view(counts).flat().around(0), ends.around(0));
   const Temporary tokens = ctx.temporary(DType::kInt64, shape);
   const Temporary experts = ctx.temporary(DType::kInt64, shape);
   compute::map(ctx, "i => i", {Operand::index_along(shape, 0)}, {tokens});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/core/batching.h"
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
@@ -34,7 +35,11 @@ void apply(const Context& ctx, In x, Rest... rest, Out out) {
   if (dtype != x.dtype()) ctx.separate(out, x);
   Dims shape;
   for (const Operand& input : inputs) shape = compute::broadcast_shapes(shape, input.view.shape);
-  compute::map(ctx, kFormulas.for_type(working), inputs, {ctx.output(out, dtype, shape)}, math_type(working));
+  const auto run = [&](const compute::Target& target) {
+    compute::map(target, kFormulas.for_type(working), inputs, {ctx.output(out, dtype, shape)}, math_type(working));
+  };
+  // Clipping multiplies each gradient by one number.
+  Formula.view() == "multiply" && inputs.back().view.size() == 1 ? run(compute::Batching(ctx)) : run(ctx);
 }
 
 // `dtypes`, and the complex ones if the formula has a form for them.

@@ -206,7 +206,7 @@ Temporary origins(const Context& ctx, In x, In repeats, int axis, int64_t size) 
   const Temporary ends = ctx.temporary(DType::kInt64, {length});
   compute::map(ctx, "n, limit, faults => where(check_index(faults, n, limit, C(-1)), n, 0)",
                {ctx.view(repeats).flat(), INT64_MAX, Operand::faults()}, {ends}, DType::kInt64);
-  compute::scan(ctx, {}, ends.around(0), ends.around(0));
+  compute::running_sum(ctx, {}, ends.around(0), ends.around(0));
   const int64_t total = length == 0 ? 0 : ctx.read(ends.at(0, length - 1));
   require(size < 0 || size == total, "output_size is {}, but the repeats make {}", size, total);
   Temporary index = ctx.temporary(DType::kInt64, {total});

@@ -1,6 +1,6 @@
 // What GradScaler calls.
 
-#include "compute/copy/copy.h"
+#include "compute/core/batching.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/kernels/group.h"
@@ -9,25 +9,26 @@ namespace paddle_opencl::plugin {
 namespace {
 
 void check_finite_and_unscale(const Context& ctx, Ins tensors, In scale, Outs outputs, Out found_out) {
-  const View found = ctx.output(found_out, DataType::BOOL).flat();
-  compute::zero(ctx, found);
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const View x = ctx.view(*tensors[i]).flat();
-    compute::reduce(ctx,
-                    "x, scale, before => bad = MAX(number(~isfinite(x))); inverse = 1 / scale; x * inverse, (bad > 0) "
-                    "| (before != 0)",
-                    {x, ctx.view(scale).flat(), found}, compute::only_axis(0),
-                    {.per_element = {ctx.output_like(outputs.at(i), *tensors[i])->flat()}, .per_row = {found}});
+  const compute::Batching batching(ctx);
+  const Temporary flags = ctx.temporary(DType::kInt32, {std::ssize(tensors)});
+  for (int64_t i = 0; i < flags.size(); ++i) {
+    compute::reduce(
+        batching, "x, scale => bad = MAX(number(~isfinite(x))); inverse = 1 / scale; x * inverse, number(bad > 0)",
+        {ctx.view(*tensors[i]).flat(), ctx.view(scale).flat()}, compute::only_axis(0),
+        {.per_element = {ctx.output_like(outputs.at(i), *tensors[i])->flat()}, .per_row = {flags.sliced(0, i, 1)}});
   }
+  compute::reduce(ctx, "flag => most = MAX(flag); most > 0", {flags}, compute::only_axis(0),
+                  {.per_row = {ctx.output(found_out, DataType::BOOL).flat()}});
 }
 
 void update_loss_scaling(const Context& ctx, Ins tensors, In found_infinite, In scale, In good_steps, In bad_steps,
                          int raise_after, int lower_after, float raise_by, float lower_by, const Scalar& stop,
                          Outs outputs, Out scale_out, Out good_out, Out bad_out) {
   const View found = ctx.view(found_infinite).reshaped({});
+  const compute::Batching batching(ctx);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const View x = ctx.view(*tensors[i]);
-    compute::choose(ctx, found, constant(ctx, 0, tensors[i]->dtype()), x, *ctx.output_like(outputs.at(i), *tensors[i]));
+    compute::map(batching, "x, found => where(found != 0, 0, x)", {ctx.view(*tensors[i]).bits(), found},
+                 {ctx.output_like(outputs.at(i), *tensors[i])->bits()});
   }
   if (stop.to<bool>()) return;
   compute::map(ctx,

@@ -3,6 +3,7 @@
 #include "compute/copy/cast.h"
 #include "compute/map/map.h"
 #include "compute/moe/experts.h"
+#include "compute/scan/nonzero.h"
 #include "compute/scan/scan.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
@@ -68,8 +69,8 @@ void masked_select_grad(const Context& ctx, In x, In mask, In dout, Out dx) {
 }
 
 void nonzero(const Context& ctx, In x, Out out) {
-  const Temporary found = compute::nonzero_coordinates(ctx, ctx.view(x));
-  compute::copy(ctx, found, ctx.output(out, DataType::INT64, found.shape));
+  const compute::Nonzeros found(ctx, ctx.view(x));
+  found.write(shape_of(x), ctx.output(out, DataType::INT64, {found.count(), x.dims().size()}));
 }
 
 // It does not wait to count them. More than `count` are reported, and fewer leave rows of zeros.
@@ -77,7 +78,7 @@ void restrict_nonzero(const Context& ctx, In x, int64_t count, Out out) {
   require(count >= 0, "total_true_num cannot be negative, but is {}", count);
   const Temporary flags = compute::with_dtype(ctx, ctx.view(x).flat(), DType::kBool);
   const Temporary slots = ctx.temporary(DType::kInt64, flags.shape);
-  compute::scan(ctx, {.exclusive = true}, flags.around(0), slots.around(0));
+  compute::running_sum(ctx, {.exclusive = true}, flags.around(0), slots.around(0));
   compute::map(ctx, "slot, flag => where(flag != 0, slot, -1)", {slots, flags}, {slots});
   const Temporary found = compute::coordinates_of(
       ctx, compute::by_row(ctx, slots, Operand::index_along(slots.shape, 0), count, 0), shape_of(x));

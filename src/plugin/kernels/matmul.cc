@@ -3,6 +3,7 @@
 #include "compute/gemm/matmul.h"
 
 #include "compute/copy/cast.h"
+#include "compute/formula/composer.h"
 #include "compute/linalg/inverse.h"
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
@@ -209,21 +210,34 @@ Product linear_product(const Context& ctx, In x, In y, bool transpose_x, bool tr
   return {folded(ctx.view(x), transpose_x ? 1 : x.dims().size() - 1), ctx.view(y), transpose_x, transpose_y};
 }
 
+compute::Formula after_bias(compute::Formula activation) {
+  compute::Composer composer;
+  const std::vector terms{composer.input(), composer.input()};
+  return composer.finish({composer.apply(activation, {composer.apply(compute::formulas_of("add").real, terms)})});
+}
+
 // `reserve` keeps the activation's input. The GELU is the tanh form, as in cuBLAS.
 void fused_gemm_epilogue(const Context& ctx, In x, In y, In bias, bool transpose_x, bool transpose_y, Text activation,
                          Out out, Out reserve) {
   require(activation == "none" || activation == "relu" || activation == "gelu", "there is no activation '{}'",
           activation);
-  const Temporary sums = linear_product(ctx, x, y, transpose_x, transpose_y).unrounded(ctx);
-  const View to = ctx.output(out, x.dtype()).reshaped(sums.shape);
+  const Product product = linear_product(ctx, x, y, transpose_x, transpose_y);
+  const View to = ctx.output(out, x.dtype()).reshaped(product.shape());
+  const auto multiply = [&](compute::Formula epilogue, const View& into) {
+    compute::matmul(ctx, product.left(product.x), product.right(product.y), {epilogue, {ctx.view(bias)}}, into);
+  };
+  static const auto kRelu = after_bias(compute::formulas_of("relu").real);
+  static const auto kGelu = after_bias(compute::formulas_of("gelu_tanh").real);
   if (activation == "none") {
-    compute::add(ctx, sums, ctx.view(bias), to);
-    return;
+    multiply(compute::formulas_of("add").real, to);
+  } else if (reserve == nullptr) {
+    multiply(activation == "relu" ? kRelu : kGelu, to);
+  } else {
+    const View sums = ctx.output(reserve, x.dtype(), to.shape);
+    multiply(compute::formulas_of("add").real, sums);
+    compute::map(ctx, activation == "relu" ? compute::formulas_of("relu").real : compute::formulas_of("gelu_tanh").real,
+                 {sums}, {to});
   }
-  compute::add(ctx, sums, ctx.view(bias), sums);
-  if (reserve != nullptr) compute::cast(ctx, sums, ctx.output(reserve, x.dtype(), sums.shape));
-  compute::map(ctx, activation == "relu" ? compute::formulas_of("relu").real : compute::formulas_of("gelu_tanh").real,
-               {sums}, {to});
 }
 
 void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In dout, bool transpose_x,

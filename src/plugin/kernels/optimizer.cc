@@ -1,4 +1,4 @@
-#include "compute/map/formulas.h"
+#include "compute/core/batching.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/kernels/group.h"
@@ -6,6 +6,8 @@
 
 namespace paddle_opencl::plugin {
 namespace {
+
+using compute::Batching;
 
 // With master weights, an update reads and writes those, and the parameter gets a rounded copy.
 struct Weights {
@@ -26,7 +28,7 @@ View single(const Context& ctx, In tensor) { return ctx.view(tensor).reshaped({}
 void sgd(const Context& ctx, In parameter, In rate, In gradient, Maybe master, bool multi_precision, Out parameter_out,
          Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
-  compute::map(ctx, "w, g, rate => next = w - rate * g; next, next",
+  compute::map(Batching(ctx), "w, g, rate => next = w - rate * g; next, next",
                {weights.current, ctx.view(gradient), single(ctx, rate)}, {weights.parameter, weights.master});
 }
 
@@ -34,7 +36,7 @@ void momentum(const Context& ctx, In parameter, In gradient, In velocity, In rat
               bool nesterov, Text regularization, float coefficient, bool multi_precision, float rescale,
               Out parameter_out, Out velocity_out, Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
-  compute::map(ctx,
+  compute::map(Batching(ctx),
                "w, g, v, rate, mu, decay, rescale, nesterov => force = g * rescale + where(decay != 0, decay * w, 0);"
                "speed = v * mu + force; next = w - rate * where(nesterov != 0, force + speed * mu, speed);"
                "next, next, speed",
@@ -47,7 +49,7 @@ void adagrad(const Context& ctx, In parameter, In gradient, In squares, In rate,
              bool multi_precision, Out parameter_out, Out squares_out, Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(
-      ctx,
+      Batching(ctx),
       "w, g, s, rate, epsilon => total = s + g * g; next = w - rate * g / (sqrt(total) + epsilon); next, next, total",
       {weights.current, ctx.view(gradient), ctx.view(squares), single(ctx, rate), epsilon},
       {weights.parameter, weights.master, ctx.output_like(squares_out, squares)});
@@ -58,7 +60,7 @@ void adadelta(const Context& ctx, In parameter, In gradient, In squares, In upda
               Out master_out) {
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(
-      ctx,
+      Batching(ctx),
       "w, g, s, u, rate, rho, epsilon => mean = rho * s + (1 - rho) * g * g;"
       "step = g * sqrt((u + epsilon) / (mean + epsilon)); next = w - rate * step;"
       "next, next, mean, rho * u + (1 - rho) * step * step",
@@ -73,7 +75,7 @@ void rmsprop(const Context& ctx, In parameter, In squares, In gradient, In veloc
   require(!centered || means.is_initialized(), "a centered update needs the mean gradient");
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(
-      ctx,
+      Batching(ctx),
       "w, g, s, v, m, rate, rho, mu, epsilon, centered => power = rho * s + (1 - rho) * g * g;"
       "mean = where(centered != 0, rho * m + (1 - rho) * g, 0);"
       "speed = mu * v + rate * g / sqrt(power - mean * mean + epsilon); w - speed, w - speed, speed, power, mean",
@@ -88,11 +90,25 @@ Operand power_of_beta(const Context& ctx, In power) {
   return on_device(power) ? Operand(single(ctx, power)) : Operand(read_doubles(ctx, power).at(0));
 }
 
-void advance_power(const Context& ctx, In power, double beta, Out out) {
-  if (on_device(power)) {
-    compute::map(ctx, compute::formulas_of("multiply").real, {ctx.view(power), beta}, {ctx.output_like(out, power)});
+// Whether loss scaling skips this step. A flag on the device is not waited for.
+struct Skip {
+  Operand flag = 0;
+
+  Skip(const Context& ctx, Maybe given) {
+    if (given) flag = on_device(*given) ? Operand(single(ctx, *given)) : read_scalars(ctx, *given).at(0).to<bool>();
+  }
+};
+
+// A power that depends on a flag on the device moves there.
+void advance_power(const Context& ctx, In power, double beta, const Skip& skip, Out out) {
+  if (on_device(power) || skip.flag.is_tensor()) {
+    const Operand old = power_of_beta(ctx, power);
+    const View to = *ctx.output_like(out, power);
+    compute::map(Batching(ctx), "power, beta, skip => where(skip != 0, power, power * beta)", {old, beta, skip.flag},
+                 {to}, math_type(to.dtype));
     return;
   }
+  if (skip.flag.view.offset != 0) beta = 1;
   const double next = read_doubles(ctx, power).at(0) * beta;
   out->Resize(power.dims());
   if (power.dtype() == DataType::FLOAT64) {
@@ -109,25 +125,25 @@ void adamw(const Context& ctx, In parameter, In gradient, In rate, In first, In 
            bool multi_precision, bool shared_powers, bool amsgrad, Out parameter_out, Out first_out, Out second_out,
            Out second_max_out, Out power1_out, Out power2_out, Out master_out) {
   require(!amsgrad || second_max.is_initialized(), "amsgrad needs the largest second moment");
-  const bool skipped = skip.is_initialized() && read_scalars(ctx, *skip).at(0).to<bool>();
+  const Skip skipped(ctx, skip);
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   compute::map(
-      ctx,
-      skipped ? "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon => w, w, m, v, top"
-              : "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon => step = rate * ratio;"
-                "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g, most = larger(power, top);"
-                "root = sqrt(1 - p2);"
-                "next = w - w * step * decay - step * root / (1 - p1) * mean / (sqrt(most) + epsilon * root);"
-                "next, next, mean, power, most",
+      Batching(ctx),
+      "w, g, m, v, top, rate, ratio, decay, b1, b2, p1, p2, epsilon, skip => step = rate * ratio;"
+      "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g, most = larger(power, top);"
+      "root = sqrt(1 - p2);"
+      "next = w - w * step * decay - step * root / (1 - p1) * mean / (sqrt(most) + epsilon * root);"
+      "stays = skip != 0, kept = where(stays, w, next);"
+      "kept, kept, where(stays, m, mean), where(stays, v, power), where(stays, top, most)",
       {weights.current, ctx.view(gradient), ctx.view(first), ctx.view(second),
        amsgrad ? Operand(ctx.view(*second_max)) : Operand(0.0), single(ctx, rate), rate_ratio, with_decay ? decay : 0,
        beta1.to<double>(), beta2.to<double>(), power_of_beta(ctx, power1), power_of_beta(ctx, power2),
-       epsilon.to<double>()},
+       epsilon.to<double>(), skipped.flag},
       {weights.parameter, weights.master, ctx.output_like(first_out, first), ctx.output_like(second_out, second),
        amsgrad ? ctx.output_like(second_max_out, *second_max) : std::nullopt});
   if (shared_powers) return;
-  advance_power(ctx, power1, skipped ? 1 : beta1.to<double>(), power1_out);
-  advance_power(ctx, power2, skipped ? 1 : beta2.to<double>(), power2_out);
+  advance_power(ctx, power1, beta1.to<double>(), skipped, power1_out);
+  advance_power(ctx, power2, beta2.to<double>(), skipped, power2_out);
 }
 
 void adam(const Context& ctx, In parameter, In gradient, In rate, In first, In second, Maybe second_max, In power1,
@@ -145,16 +161,16 @@ void lamb(const Context& ctx, In parameter, In gradient, In rate, In first, In s
           Maybe master, Maybe skip, float decay, float beta1, float beta2, float epsilon, bool always_adapt,
           bool multi_precision, Out parameter_out, Out first_out, Out second_out, Out power1_out, Out power2_out,
           Out master_out) {
-  const bool skipped = skip.is_initialized() && read_scalars(ctx, *skip).at(0).to<bool>();
+  const Skip skipped(ctx, skip);
   const Weights weights(ctx, parameter, master, multi_precision, parameter_out, master_out);
   const Temporary step = ctx.temporary(math_type(weights.current.dtype), weights.current.shape);
-  compute::map(ctx,
-               skipped ? "w, g, m, v, decay, b1, b2, p1, p2, epsilon => 0, m, v"
-                       : "w, g, m, v, decay, b1, b2, p1, p2, epsilon =>"
-                         "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g;"
-                         "mean / (1 - p1) / (sqrt(power / (1 - p2)) + epsilon) + decay * w, mean, power",
+  compute::map(Batching(ctx),
+               "w, g, m, v, decay, b1, b2, p1, p2, epsilon, skip =>"
+               "mean = b1 * m + (1 - b1) * g, power = b2 * v + (1 - b2) * g * g;"
+               "step = mean / (1 - p1) / (sqrt(power / (1 - p2)) + epsilon) + decay * w, stays = skip != 0;"
+               "where(stays, 0, step), where(stays, m, mean), where(stays, v, power)",
                {weights.current, ctx.view(gradient), ctx.view(first), ctx.view(second), decay, beta1, beta2,
-                power_of_beta(ctx, power1), power_of_beta(ctx, power2), epsilon},
+                power_of_beta(ctx, power1), power_of_beta(ctx, power2), epsilon, skipped.flag},
                {step, ctx.output_like(first_out, first), ctx.output_like(second_out, second)});
   compute::reduce(ctx,
                   "w, step, rate, adapts => size = SUM(w * w), length = SUM(step * step);"
@@ -162,8 +178,8 @@ void lamb(const Context& ctx, In parameter, In gradient, In rate, In first, In s
                   "w - rate * trust * step, w - rate * trust * step",
                   {weights.current, step, single(ctx, rate), decay > 0 || always_adapt},
                   compute::axes_from(0, step.rank()), {.per_element = {weights.parameter, weights.master}});
-  advance_power(ctx, power1, skipped ? 1 : beta1, power1_out);
-  advance_power(ctx, power2, skipped ? 1 : beta2, power2_out);
+  advance_power(ctx, power1, beta1, skipped, power1_out);
+  advance_power(ctx, power2, beta2, skipped, power2_out);
 }
 
 // With a row-sparse gradient, SGD, Adagrad and lazy Adam touch only its rows. The others' state decays in every row.

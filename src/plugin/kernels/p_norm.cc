@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compute/core/batching.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/row_sparse.h"
@@ -58,8 +59,9 @@ void normalize_grad(const Context& ctx, In x, In /*norm*/, In dout, int axis, fl
                   {.per_element = {ctx.output_like(dx, x)}});
 }
 
+// Clipping by the global norm calls it for each gradient.
 void squared_l2_norm(const Context& ctx, In x, Out out) {
-  compute::reduce(ctx, "x => total = SUM(x * x); total", {ctx.view(x).flat()}, compute::only_axis(0),
+  compute::reduce(compute::Batching(ctx), "x => total = SUM(x * x); total", {ctx.view(x).flat()}, compute::only_axis(0),
                   {.per_row = {ctx.output(out, x.dtype()).flat()}});
 }
 

@@ -1,6 +1,9 @@
+#include <utility>
+
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
-#include "compute/index/scatter.h"
-#include "compute/map/map.h"
+#include "compute/core/batching.h"
+#include "compute/reduce/sum_to.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 
@@ -48,20 +51,43 @@ Dims leading(const IntArray& paddings) {
   return {paddings[4], paddings[2], paddings[0]};
 }
 
-// Where each element of a padded volume comes from.
-compute::Selection sources(const Context& ctx, const View& x, const Dims& padded, const Dims& before, Text mode) {
+// Along one axis: `count` padded elements from `to` on are those from `from` on, `step` apart.
+struct Stretch {
+  int64_t to, count, from, step;
+};
+
+std::vector<Stretch> stretches_of(int64_t size, int64_t before, int64_t padded, Text mode) {
   require(mode == "reflect" || mode == "replicate" || mode == "circular", "there is no padding mode '{}'", mode);
-  compute::Formula formula = "i, n => modulo(i, n)";
-  if (mode == "replicate") formula = "i, n => clip(i, C(0), n - 1)";
-  if (mode == "reflect") formula = "i, n => folded = modulo(i, 2 * n - 2); smaller(folded, 2 * n - 2 - folded)";
-  std::array<Temporary, 3> owners;
-  std::array<View, 3> indices;
-  for (int i = 0; i < 3; ++i) {
-    const View& index = owners.at(i) = ctx.temporary(DType::kInt64, {padded[2 + i]});
-    compute::map(ctx, formula, {Operand::position(index.shape, {1}, -before[i]), x.shape[2 + i]}, {index});
-    indices.at(i) = index.with_rank(3).swapped(i, 2);
+  std::vector<Stretch> stretches;
+  for (int64_t to = 0; to < padded; to += stretches.back().count) {
+    const int64_t i = to - before;
+    const int64_t left = std::min(i < 0 ? -i : padded, padded - to);
+    const int64_t wrapped = (i % size + size) % size;
+    if (wrapped == i || (mode == "circular" && size > 1)) {
+      stretches.push_back({to, std::min(left, size - wrapped), wrapped, 1});
+    } else if (mode == "reflect") {
+      stretches.push_back({to, left, i < 0 ? -i : 2 * size - 2 - i, -1});
+    } else {
+      stretches.push_back({to, left, i < 0 ? 0 : size - 1, 0});
+    }
   }
-  return compute::select_block(ctx, x, 2, indices);
+  // The longest that is no repetition comes first.
+  std::ranges::stable_sort(stretches, std::greater{}, [](const Stretch& each) { return each.step * each.count; });
+  return stretches;
+}
+
+// Calls `visit(part of the image, part of the padded one)` for boxes that cover the latter. The first may broadcast.
+template <class Visit>
+void each_box(const View& image, const View& whole, const Dims& before, Text mode, const Visit& visit, int axis = 2) {
+  if (axis == image.rank()) {
+    visit(image, whole);
+    return;
+  }
+  for (const auto& [to, count, from, step] :
+       stretches_of(image.shape[axis], before[axis - 2], whole.shape[axis], mode)) {
+    each_box(step == 0 ? image.sliced(axis, from, 1) : image.sliced(axis, from, count, step),
+             whole.sliced(axis, to, count), before, mode, visit, axis + 1);
+  }
 }
 
 void pad3d(const Context& ctx, In x, const IntArray& paddings, Text mode, double value, Text format, Out out) {
@@ -76,7 +102,9 @@ void pad3d(const Context& ctx, In x, const IntArray& paddings, Text mode, double
       require(whole.empty() || paddings[i] <= 0 || size > (mode == "reflect" ? paddings[i] : 0),
               "an axis of size {} is too short for {} padding of {}", size, mode, paddings[i]);
     }
-    if (!whole.empty()) compute::gather(ctx, sources(ctx, image, shape, before, mode), whole);
+    if (whole.empty()) return;
+    const compute::Batching batching(ctx);
+    each_box(image, whole, before, mode, [&](const View& from, const View& to) { compute::copy(batching, from, to); });
     return;
   }
   const auto [from, to] = common_part(image, whole, before, 2);
@@ -86,15 +114,32 @@ void pad3d(const Context& ctx, In x, const IntArray& paddings, Text mode, double
 
 void pad3d_grad(const Context& ctx, In x, In dout, const IntArray& paddings, Text mode, double /*value*/, Text format,
                 Out dx) {
-  const View image = channels_first(ctx.zeros(dx, dout.dtype(), x), format);
+  const View image = channels_first(ctx.output(dx, dout.dtype(), shape_of(x)), format);
   const View whole = channels_first(ctx.view(dout), format);
-  if (mode != "constant") {
-    compute::scatter(ctx, sources(ctx, image, whole.shape, leading(paddings), mode), whole,
-                     {.merge = compute::Merge::kSum});
+  if (mode == "constant" || whole.empty()) {
+    const auto [to, from] = common_part(image, whole, leading(paddings), 2);
+    if (to.shape != image.shape) compute::zero(ctx, image);
+    compute::copy(ctx, from, to);
     return;
   }
-  const auto [to, from] = common_part(image, whole, leading(paddings), 2);
-  compute::copy(ctx, from, to);
+  // Narrow floats must not round in between.
+  const DType working = is_float(image.dtype) ? math_type(image.dtype) : image.dtype;
+  const Temporary sums =
+      working == image.dtype ? Temporary{image, nullptr} : ctx.temporary_like(image, working, image.shape);
+  bool started = false;
+  each_box(sums, whole, leading(paddings), mode, [&](const View& to, const View& from) {
+    if (!std::exchange(started, true)) {
+      if (to.shape != sums.shape) compute::zero(ctx, sums);
+      compute::sum_to(ctx, from, to);
+    } else if (from.shape == to.shape) {
+      compute::add(ctx, to, from, to);
+    } else {
+      const Temporary part = ctx.temporary(working, to.shape);
+      compute::sum_to(ctx, from, part);
+      compute::add(ctx, to, part, to);
+    }
+  });
+  compute::cast(ctx, sums, image);
 }
 
 void add_kernels(Registry& registry) {

@@ -99,10 +99,9 @@ constexpr Name kAmongTies =
 constexpr Name kProductGrad =
     "x, y, dy => zeros = SUM(number(x == 0)), product = PRODUCT(where(x == 0, 1, x));"
     "where(zeros > number(x == 0), 0, dy * (product / where(x == 0, 1, x)))";
-constexpr Name kLogSumExp =
-    "x => top = MAX(x); shift = where(isfinite(top), top, 0); total = SUM(exp(x - shift)); log(total) + shift";
+constexpr Name kLogSumExp = "x => top, total = SUM_EXP(x, 1); log(total) + top";
 // A softmax, which the rounded result would give less well.
-constexpr Name kLogSumExpGrad = "x, y, dy => top = MAX(x); total = SUM(exp(x - top)); dy * exp(x - top) / total";
+constexpr Name kLogSumExpGrad = "x, y, dy => top, total = SUM_EXP(x, 1); dy * exp(x - top) / total";
 
 void add_kernels(Registry& registry) {
   using LongList = std::vector<int64_t>;
@@ -127,12 +126,8 @@ void add_kernels(Registry& registry) {
   registry.add<"logsumexp_grad", combined_grad<kLogSumExpGrad, IntList>>(kFloats);
   registry.add<"any", truth<"x => found = MAX(number(x != 0)); found > 0">>(kReals | kComplex);
   registry.add<"all", truth<"x => found = MAX(number(x == 0)); found <= 0">>(kReals | kComplex);
-  registry.add<"argmax", position<"x, long i => top = MAX(x);"
-                                  "long first = MIN(CONVERT(long, (x == top) | (x != x)) ? i : LONG_MAX); first">>(
-      kNumbers);
-  registry.add<"argmin", position<"x, long i => bottom = MIN(x);"
-                                  "long first = MIN(CONVERT(long, (x == bottom) | (x != x)) ? i : LONG_MAX); first">>(
-      kNumbers);
+  registry.add<"argmax", position<"x, long i => top, first = ARGMAX(x, i); first">>(kNumbers);
+  registry.add<"argmin", position<"x, long i => bottom, first = ARGMIN(x, i); first">>(kNumbers);
 }
 
 const KernelGroup kGroup(add_kernels);

@@ -22,7 +22,7 @@ Temporary images_of(const Context& ctx, const View& x, In boxes, Maybe counts) {
   const Temporary ends = ctx.temporary(DType::kInt64, {x.shape[0]});
   if (counts) {
     require(counts->numel() == x.shape[0], "boxes_num has {} numbers for {} images", counts->numel(), x.shape[0]);
-    compute::scan(ctx, {}, ctx.view(*counts).flat().around(0), ends.around(0));
+    compute::running_sum(ctx, {}, ctx.view(*counts).flat().around(0), ends.around(0));
   } else {
     require(!boxes.lod().empty(), "boxes_num is missing");
     fill_with(ctx, ends, std::vector<Scalar>(boxes.lod().back().begin() + 1, boxes.lod().back().end()));

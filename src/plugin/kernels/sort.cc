@@ -1,6 +1,7 @@
 // Sorting, and counting equal values.
 
 #include "compute/copy/cast.h"
+#include "compute/index/histogram.h"
 #include "compute/map/map.h"
 #include "compute/ranking/argsort.h"
 #include "compute/ranking/unique.h"
@@ -64,7 +65,8 @@ void unique(const Context& ctx, In x, bool wants_first, bool wants_inverse, bool
   const int axis = axes.empty() ? 0 : normalize_axis(axes[0], from.rank());
   const Temporary columns = compute::cloned(ctx, from.moved(axis, from.rank() - 1));
   const Dims sides = from.around(axis).shape;
-  const compute::Distinct distinct = compute::distinct_columns(ctx, columns.reshaped({sides[0] * sides[2], sides[1]}));
+  const compute::Distinct distinct =
+      compute::distinct_columns(ctx, columns.reshaped({sides[0] * sides[2], sides[1]}), wants_inverse);
   const compute::Selection chosen = compute::select_block(ctx, from, axis, std::array<View, 1>{distinct.first});
   compute::gather(ctx, chosen, ctx.output(out, x.dtype(), chosen.shape()));
   const auto deliver = [&](bool wanted, const View& numbers, Out to) {
@@ -75,12 +77,12 @@ void unique(const Context& ctx, In x, bool wants_first, bool wants_inverse, bool
   deliver(wants_counts, distinct.counts, counts);
 }
 
-// Adds each element's weight, or 1, to its bin.
-void count_into(const Context& ctx, const View& bins, Maybe weights, compute::Negative negative, const View& totals) {
-  compute::zero(ctx, totals);
-  add_to_zeros(ctx, compute::select_along(ctx, totals, 0, bins, negative),
-               weights ? compute::with_dtype(ctx, ctx.view(*weights).flat(), totals.dtype)
-                       : constant(ctx, 1, paddle_type(totals.dtype)));
+void count_into(const Context& ctx, const View& bins, Maybe weights, const View& totals) {
+  const Temporary converted = compute::with_dtype(ctx, weights ? ctx.view(*weights).flat() : totals, totals.dtype);
+  require(!weights || converted.size() == bins.size(), "there are {} weights for {} values", converted.size(),
+          bins.size());
+  compute::histogram(ctx, compute::with_dtype(ctx, bins, DType::kInt64), weights ? Output(converted) : std::nullopt,
+                     totals);
 }
 
 void bincount(const Context& ctx, In x, Maybe weights, const Scalar& least, Out out) {
@@ -93,8 +95,7 @@ void bincount(const Context& ctx, In x, Maybe weights, const Scalar& least, Out 
           std::min(size, least.to<int64_t>()));
   DataType dtype = DataType::INT64;
   if (weights) dtype = weights->dtype() == DataType::FLOAT32 ? DataType::FLOAT32 : DataType::FLOAT64;
-  count_into(ctx, bins, weights, compute::Negative::kIsFault,
-             ctx.output(out, dtype, {std::max(size, least.to<int64_t>())}));
+  count_into(ctx, bins, weights, ctx.output(out, dtype, {std::max(size, least.to<int64_t>())}));
 }
 
 // An empty range means that of the data.
@@ -120,7 +121,7 @@ void histogram(const Context& ctx, In x, Maybe weights, int64_t count, float low
                "n - 1), -1)",
                {from, range.at(0, 0), range.at(0, 1), count}, {bins}, range.dtype);
   const Temporary totals = ctx.temporary(weights ? DType::kFloat32 : DType::kInt64, {count});
-  count_into(ctx, bins, weights, compute::Negative::kSelectsNothing, totals);
+  count_into(ctx, bins, weights, totals);
   const View to = ctx.output(out, weights || density ? DataType::FLOAT32 : DataType::INT64, {count});
   if (!density || from.empty()) {
     compute::cast(ctx, totals, to);

@@ -4,7 +4,7 @@
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
 #include "compute/reduce/sum_to.h"
-#include "compute/scan/scan.h"
+#include "compute/scan/nonzero.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/selections.h"
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "compute/copy/copy.h"
 #include "device/device.h"
 #include "device/error.h"
 #include "device/process.h"
@@ -41,10 +42,39 @@ C_Status download(C_Device device, C_Stream stream, void* to, const void* from, 
   });
 }
 
+// For engines that need no scratch memory.
+class BareTarget final : public compute::Target {
+ public:
+  using Target::Target;
+
+ private:
+  std::shared_ptr<void> allocate(int64_t /*bytes*/) const override {
+    fail(ErrorKind::kUnsupported, "there is no pool");
+  }
+};
+
+// A CPU's driver copies on one core, and our kernel on all.
+void copy_within(Stream& stream, Location to, Location from, int64_t bytes) {
+  constexpr int64_t kWorthAllCores = 1 << 20;
+  const auto words = [&](Location at) {
+    return compute::View{.buffer = at.buffer,
+                         .offset = at.offset,
+                         .dtype = compute::DType::kUInt32,
+                         .shape = {bytes / 4},
+                         .strides = {1}};
+  };
+  if (stream.capabilities().cpu_style() && bytes >= kWorthAllCores && (to.offset | from.offset | bytes) % 4 == 0 &&
+      to.device == from.device && !overlap(words(to), words(from))) {
+    compute::copy(BareTarget(stream), words(from), words(to));
+  } else {
+    stream.copy(to, from, bytes);
+  }
+}
+
 C_Status copy(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
   const auto bytes = static_cast<int64_t>(size);
   return guarded([&] {
-    if (bytes > 0) stream_of(device, stream).copy(locate(to, bytes), locate(from, bytes), bytes);
+    if (bytes > 0) copy_within(stream_of(device, stream), locate(to, bytes), locate(from, bytes), bytes);
   });
 }
 

@@ -53,8 +53,68 @@ INLINE T saturating_tanh(T x) {
   return where(fabs(x) > (DOUBLE ? C(19.1) : C(9.1)), copysign(C(1), x), tanh(x));
 }
 
+// A CPU driver's exp, erf and erfc take several times as long as these, which are for float32. The polynomials are
+// minimax fits. exp and erf are within two units in the last place, and erfc within six.
+#if CPU_STYLE && IS_FLOAT32
+INLINE T exponential(T x) {
+  // Vanishing lanes must not pass through subnormal numbers, which are slow.
+  const VEC(int) vanishes = x < -104.0f;
+  x = AS(float, AS(int, where(x > 89.0f, 89, x)) & ~vanishes);
+  const T shifted = x * 1.44269504f + 0x1.8p23f, n = shifted - 0x1.8p23f;
+  const T r = n * -1.42860677e-6f + (n * -0.693145752f + x);
+  const T r2 = r * r;
+  const T rest = (0.0013814558f * r2 + (0.00836873613f * r + 0.041668389f)) * r2 + (0.166665211f * r + 0.49999994f);
+  // 2^n in two factors, as it may lie beyond the normal numbers.
+  const VEC(uint) first = AS(uint, shifted) >> 1 << 23, second = (AS(uint, shifted) << 23) - first;
+  const T result = (rest * r2 + r + 1) * AS(float, first + 0x3f800000u) * AS(float, second + 0x3f800000u);
+  return AS(float, AS(int, result) & ~vanishes);
+}
+
+// exp(x * x) * erfc(x), from 0 to where erfc vanishes.
+INLINE T scaled_erfc(T x) {
+  const T t = 2 / (2 + x), u = t - 0.5f, u2 = u * u;
+  const T upper = (-0.0590979196f * u2 + (0.0483248942f * u + 0.0953287259f)) * u2 + (-0.103000596f * u - 0.171868056f);
+  return t * ((upper * u2 + (0.145740911f * u + 0.558939219f)) * u2 + (0.687160969f * u + 0.510791361f));
+}
+
+INLINE T normal_cdf(T x) {
+  const T tail = exponential(x * x * -0.5f) * (0.5f * scaled_erfc(fabs(x) * 0.707106781f));
+  return where(x < 0, tail, 1 - tail);
+}
+
+INLINE T complementary_erf(T x) {
+  const T size = where(fabs(x) > 11, 11, fabs(x));
+  T scaled = scaled_erfc(size);
+  // The square of the upper twelve bits is exact, and the rest is so small that four terms give its exp.
+  const T upper = AS(float, AS(int, size) & -4096), rest = (upper - size) * (upper + size);
+  scaled += scaled * rest * (1 + rest * (0.5f + rest * (0.166666667f + rest * 0.0416666667f)));
+  const T tail = where(x == 0, 1, exponential(-upper * upper) * scaled);
+  return where(x < 0, 2 - tail, tail);
+}
+
+INLINE T error_function(T x) {
+  const T s = where(fabs(x) < 1, x * x, 0);
+  const T series =
+      ((((7.85385782e-5f * s - 0.000801019254f) * s + 0.00518832775f) * s - 0.026853811f) * s + 0.112835854f) * s -
+      0.37612626f;
+  const T far = 1 - complementary_erf(where(fabs(x) > 5, 5, fabs(x)));
+  return where(fabs(x) < 1, x * (series * s + 0.128379167f) + x, where(x < 0, -far, far));
+}
+#else
+#define exponential exp
+#define complementary_erf erfc
+#define error_function erf
+INLINE T normal_cdf(T x) { return erfc(-x * C(0.70710678118654752)) / 2; }
+#endif
+
+INLINE T normal_density(T x) { return exponential(x * x * -0.5f) * C(0.39894228040143268); }
+
+// The e of x = m * 2^e with m from 1 up to 2, or 0 if there is none; and x * 2^e.
+INLINE T exponent_of(T x) { return where(isfinite(x) & (x != 0), CONVERT(S, ilogb(x)), 0); }
+INLINE T scaled(T x, T e) { return ldexp(x, CONVERT(int, clip(e, C(-4096), C(4096)))); }
+
 // log(1 + exp(x)), without overflow.
-INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exp(-fabs(x))); }
+INLINE T softplus(T x) { return larger(x, C(0)) + log1p(exponential(-fabs(x))); }
 
 // Takes the sign of y. A float quotient is not to be trusted here, but fmod is exact.
 INLINE T modulo(T x, T y) {
@@ -71,7 +131,7 @@ INLINE T floor_quotient(T x, T y) {
 
 // exp never overflows here, so both tails keep their precision.
 INLINE T sigmoid(T x) {
-  const T decay = exp(-fabs(x));
+  const T decay = exponential(-fabs(x));
   return where(x < 0, decay, 1) / (1 + decay);
 }
 

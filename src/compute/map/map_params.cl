@@ -1,0 +1,3 @@
+typedef struct {
+  long per_line, vectors, share, past_cache;
+} MapParams;

@@ -1,0 +1,38 @@
+// A task has a chunk of the flags. It `counts` those that are set, or writes their coordinates.
+
+KERNEL nonzero(global const uchar* flags, global long* ends, global long* found, NonzeroParams p, long counts,
+               Tasks tasks) {
+  flags += p.flags;
+  ends += p.ends;
+  found += p.found;
+  EACH_TASK (task, tasks) {
+    const long begin = task * p.chunk, end = min(begin + p.chunk, p.length);
+    if (counts) {
+      T set = 0;
+  ROLLED for (long i = begin; i < end; i += W) {
+        const int count = lanes_for(end - i);
+        set -= (load(flags + i, 1, count) != 0) & (LANES(int) < count);
+      }
+      ends[task] = sum_of_lanes(set);
+      continue;
+    }
+    const long stop = ends[task];
+    long next = task > 0 ? ends[task - 1] : 0;
+    ROLLED for (Index i = begin, line = i / (Index)p.sizes[0]; next < stop; ++line) {
+      const long first = next;
+      const Index start = line * (Index)p.sizes[0];
+      // Each element is written, and stays only if it is set: a branch would often be guessed wrong.
+      ROLLED for (; i < start + (Index)p.sizes[0] && next < stop; ++i) {
+        if (CPU_STYLE || flags[i] != 0) found[(next + 1) * p.rank - 1] = i - start;
+        next += flags[i] != 0;
+      }
+      Index rest = line;
+      UNROLL for (int axis = 1; axis < NONZERO_RANK; ++axis) {
+        if (axis >= p.rank || next == first) continue;
+        const Index coordinate = rest % (Index)p.sizes[axis];
+        ROLLED for (long row = first; row < next; ++row) found[(row + 1) * p.rank - 1 - axis] = coordinate;
+        rest /= (Index)p.sizes[axis];
+      }
+    }
+  }
+}
