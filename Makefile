@@ -102,9 +102,13 @@ test-install: wheel
 vendors: develop
 	$(BIN)/python -m vendors $(TARGETS)
 
-bench: libraries .venv-libraries/rivals.group
+bench: libraries .venv-libraries/rivals.group build/torch
 	$(LIBRARIES) -m pip --quiet install --no-deps --ignore-requires-python rapidocr-onnxruntime==1.4.4  # for its weights
-	$(LIBRARIES) bench/run.py $(if $(ONLY),'$(ONLY)',--chart docs/performance.svg)
+	$(LIBRARIES) bench/run.py --cpu-torch build/torch/bin/python $(if $(ONLY),'$(ONLY)',--chart docs/performance.svg)
+
+# PyPI's PyTorch would bring CUDA.
+build/torch:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge pytorch-cpu torchvision python=3.12
 
 wheel: develop .venv/wheel.group
 	rm -rf dist build/wheel

@@ -10,8 +10,8 @@ from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
 
-import gpu_rows
 import paddle
+import torch_rows
 from paddle import nn
 from paddle.vision import models
 from serving import SHAPES, THREADS, Job, serve
@@ -162,16 +162,16 @@ def tiny_ops() -> Job:
 
 def repeated(op: Job) -> Job:
     def job() -> None:
-        for _ in range(gpu_rows.CALLS):
+        for _ in range(torch_rows.CALLS):
             op()
         paddle.device.synchronize()
 
     return job
 
 
-def convolution(form: gpu_rows.Convolution, shrink: int) -> Job:
+def convolution(form: torch_rows.Convolution, shrink: int) -> Job:
     function = getattr(nn.functional, f"conv{len(form.x) - 2}d" + "_transpose" * form.transposed)
-    inputs = [paddle.randn(shape).astype(form.dtype) for shape in (gpu_rows.shrunk(form.x, shrink), form.filter)]
+    inputs = [paddle.randn(shape).astype(form.dtype) for shape in (torch_rows.shrunk(form.x, shrink), form.filter)]
     for each in inputs:
         each.stop_gradient = False
     forward = partial(function, *inputs, **form.options())
@@ -179,7 +179,7 @@ def convolution(form: gpu_rows.Convolution, shrink: int) -> Job:
     return repeated(lambda: paddle.grad(forward(), inputs, gradient))
 
 
-def attention(form: gpu_rows.Attention, shrink: int) -> Job:
+def attention(form: torch_rows.Attention, shrink: int) -> Job:
     import_module("paddle_opencl")  # which sends attention to our kernel
     inputs = [paddle.randn(shape).astype(form.dtype) for shape in form.shapes(shrink)]
     for each in inputs:
@@ -189,15 +189,25 @@ def attention(form: gpu_rows.Attention, shrink: int) -> Job:
     return repeated((lambda: paddle.grad(forward(), inputs, gradient)) if form.backward else forward)
 
 
-def gpu_job(name: str, shrink: int) -> Job:
-    if name in gpu_rows.PRODUCTS:
-        a, b = (paddle.randn(shape).astype(gpu_rows.dtype_of(name)) for shape in gpu_rows.operands(name, shrink))
+def one_op(form: torch_rows.Op, shrink: int) -> Job:
+    x = paddle.randn(torch_rows.shrunk(form.shape, shrink))
+    x.stop_gradient = not form.backward
+    forward = partial(form.call, paddle, x)
+    gradient = paddle.ones_like(forward()) if form.backward else None
+    return repeated((lambda: paddle.grad(forward(), x, gradient)) if form.backward else forward)
+
+
+def torch_row_job(name: str, shrink: int) -> Job:
+    if name in torch_rows.OPS:
+        return one_op(torch_rows.OPS[name], shrink)
+    if name in torch_rows.PRODUCTS:
+        a, b = (paddle.randn(shape).astype(torch_rows.dtype_of(name)) for shape in torch_rows.operands(name, shrink))
         return repeated(partial(paddle.matmul, a, b))
-    if name in gpu_rows.ATTENTION:
-        return attention(gpu_rows.ATTENTION[name], shrink)
-    if name in gpu_rows.CONVOLUTIONS:
-        return convolution(gpu_rows.CONVOLUTIONS[name], shrink)
-    shape = gpu_rows.shrunk(gpu_rows.MODELS[name], shrink)
+    if name in torch_rows.ATTENTION:
+        return attention(torch_rows.ATTENTION[name], shrink)
+    if name in torch_rows.CONVOLUTIONS:
+        return convolution(torch_rows.CONVOLUTIONS[name], shrink)
+    shape = torch_rows.shrunk(torch_rows.MODELS[name], shrink)
     if name == "resnet50_infer_32":
         return resnet50_predictor(shape)
     make: Callable[..., Job] = bert_training if name.startswith("bert") else resnet50_training
@@ -221,7 +231,7 @@ JOBS: dict[str, Callable[[], Job]] = {
 def prepare(name: str, device: str, shrink: str = "1") -> Job:
     paddle.set_device(device)
     paddle.base.core.set_num_threads(THREADS)
-    return JOBS[name]() if name in JOBS else gpu_job(name, int(shrink))
+    return JOBS[name]() if name in JOBS else torch_row_job(name, int(shrink))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import gpu_rows
+import torch_rows
 
 FOLDER = Path(__file__).resolve().parent
 ROUNDS = 9
@@ -59,15 +59,20 @@ def verdict(speed: float | None, target: float | None) -> str:
     return f"{speed:6.2f}" + ("" if target is None else f"  {'meets' if speed >= target else 'MISSES'} {target}")
 
 
-def find_torch_device() -> str | None:
-    """PyTorch's GPU, if both sides have one. Says which, or why not."""
+def first_device() -> list[str]:
+    """Its kind and its name."""
     finished = subprocess.run([sys.executable, "-c", FIRST_DEVICE], capture_output=True, text=True)
     if finished.returncode != 0:
         sys.exit("There is no OpenCL device to time. Run `python -m paddle_opencl` for help.")
-    kind, name = finished.stdout.splitlines()[-1].split("\t")
+    return finished.stdout.splitlines()[-1].split("\t")
+
+
+def find_torch_device() -> str | None:
+    """PyTorch's device of the same kind as ours. Says which, or why there is none."""
+    kind, name = first_device()
     if "GPU" not in kind:
-        reason = f"{name} is no GPU"
-    elif not (find_spec("torch") and find_spec("torchvision")):
+        return "cpu"
+    if not (find_spec("torch") and find_spec("torchvision")):
         reason = f"install torch and torchvision for {name} with {sys.executable} -m pip"
     else:
         import torch_rivals
@@ -107,8 +112,8 @@ def time_engines(program: Path, only: str, torch_device: str | None) -> None:
 class Worker:
     """A process that holds one model on one device."""
 
-    def __init__(self, script: str, *arguments: str) -> None:
-        command = [sys.executable, str(FOLDER / script), *arguments]
+    def __init__(self, script: str, *arguments: str, python: str = sys.executable) -> None:
+        command = [python, str(FOLDER / script), *arguments]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, text=True, bufsize=1, **pipes)  # type: ignore[call-overload]
         self.peak = 0.0
@@ -163,19 +168,24 @@ def time_language(name: str, rival_name: str, target: float) -> Row:
     return label, report(label, pairs, target), target
 
 
-def time_beside_torch(only: str, device: str, shrink: int) -> list[Row]:
-    speeds = {}
-    for name in filter(re.compile(only).search, gpu_rows.NAMES):
-        ours = Worker("models.py", name, "opencl", str(shrink))
-        rival = Worker("torch_rivals.py", name, device, str(shrink))
-        speeds[name] = report(f"{name} / torch", alternately(ours, rival), gpu_rows.TARGETS.get(name))
+def time_beside_torch(only: str, device: str, python: str) -> list[Row]:
+    """On a CPU only the models are drawn."""
+    on_cpu = device == "cpu"
+    targets = torch_rows.CPU_TARGETS if on_cpu else torch_rows.TARGETS
+    shrink, speeds = str(torch_rows.CPU_SHRINK if on_cpu else 1), {}
+    for name in filter(re.compile(only).search, targets if on_cpu else torch_rows.NAMES):
+        ours = Worker("models.py", name, "opencl", shrink)
+        rival = Worker("torch_rivals.py", name, device, shrink, python=python)
+        speeds[name] = report(f"{name} / torch", alternately(ours, rival), targets.get(name))
         ours.close()
         rival.close()
-    rows = [(f"{name} / torch", speeds[name], target) for name, target in gpu_rows.TARGETS.items() if name in speeds]
-    if speeds.keys() >= gpu_rows.CONVOLUTIONS.keys():
-        label, mean = "conv, geometric mean / torch", geometric_mean(speeds[name] for name in gpu_rows.CONVOLUTIONS)
-        print(f"{label:58}{verdict(mean, gpu_rows.CONVOLUTIONS_TARGET)}")
-        rows.append((label, mean, gpu_rows.CONVOLUTIONS_TARGET))
+    drawn = [name for name in speeds if name in targets and (name in torch_rows.MODELS or not on_cpu)]
+    rows = [(f"{name} / torch", speeds[name], targets[name]) for name in drawn]
+    if speeds.keys() >= torch_rows.CONVOLUTIONS.keys():
+        mean = geometric_mean(speeds[name] for name in torch_rows.CONVOLUTIONS)
+        label = "conv, geometric mean / torch"
+        print(f"{label:58}{verdict(mean, torch_rows.CONVOLUTIONS_TARGET)}")
+        rows.append((label, mean, torch_rows.CONVOLUTIONS_TARGET))
     return rows
 
 
@@ -196,17 +206,17 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default=".", help="a regular expression for the names of the cases")
     parser.add_argument("--engines", type=Path, default=FOLDER.parent / "build/develop/engine_benchmarks")
     parser.add_argument("--chart", type=Path, help="draw the models' speeds into this picture")
-    parser.add_argument("--torch", choices=["cuda", "xpu", "cpu"], help="PyTorch's device; by default its GPU, if any")
-    parser.add_argument("--shrink", type=int, default=1, help="divide the batches of the rows beside PyTorch")
+    parser.add_argument("--cpu-torch", default=sys.executable, help="a Python that has PyTorch, for timing a CPU")
     options = parser.parse_args()
-    torch_device = options.torch or find_torch_device()
-    time_engines(options.engines, options.only, torch_device)
+    torch_device = find_torch_device()
+    time_engines(options.engines, options.only, None if torch_device == "cpu" else torch_device)
     print(f"\n{'Model / rival':36}{'ours':>11}{'rival':>11}{'speed':>6}{'':14}peak memory over cpu")
     rows = []
     for name, targets in MODEL_TARGETS.items():
         rows += time_model(name, targets) if re.search(options.only, name) else []
     rows += [time_language(name, *rest) for name, rest in LANGUAGE_TARGETS.items() if re.search(options.only, name)]
-    rows += time_beside_torch(options.only, torch_device, options.shrink) if torch_device else []
+    torch_python = options.cpu_torch if torch_device == "cpu" else sys.executable
+    rows += time_beside_torch(options.only, torch_device, torch_python) if torch_device else []
     rows += [time_all_reduce()] if re.search(options.only, "all_reduce") else []
     if options.chart and rows:
         import chart

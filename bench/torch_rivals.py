@@ -1,4 +1,4 @@
-"""The cases of engines.cc and gpu_rows.py in PyTorch, which on a GPU means its vendor's libraries.
+"""The cases of engines.cc and torch_rows.py in PyTorch, which on a GPU means its vendor's libraries.
 `torch_rivals.py NAME DEVICE SHRINK` answers as models.py does."""
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import gpu_rows
 import torch
+import torch_rows
 from serving import THREADS, Job, serve
 from torch import nn
 from torch.nn import functional, grad
@@ -70,28 +70,28 @@ def seconds(name: str, device: str) -> float | None:
     if work is None:
         return None
     timer = Timer("job()", globals={"job": repeated(work, device)}, num_threads=THREADS)
-    return float(timer.blocked_autorange().median) / gpu_rows.CALLS
+    return float(timer.blocked_autorange().median) / torch_rows.CALLS
 
 
 def repeated(op: Job, device: str) -> Job:
     def job() -> None:
-        for _ in range(gpu_rows.CALLS):
+        for _ in range(torch_rows.CALLS):
             op()
         getattr(torch, device).synchronize()
 
     return job
 
 
-def convolution(form: gpu_rows.Convolution, shrink: int, device: str) -> Job:
+def convolution(form: torch_rows.Convolution, shrink: int, device: str) -> Job:
     function = getattr(functional, "conv" + "_transpose" * form.transposed + f"{len(form.x) - 2}d")
-    shapes, dtype = (gpu_rows.shrunk(form.x, shrink), form.filter), getattr(torch, form.dtype)
+    shapes, dtype = (torch_rows.shrunk(form.x, shrink), form.filter), getattr(torch, form.dtype)
     inputs = [torch.randn(shape, dtype=dtype, device=device, requires_grad=True) for shape in shapes]
     forward = partial(function, *inputs, **form.options())
     gradient = torch.ones_like(forward())
     return repeated(lambda: torch.autograd.grad(forward(), inputs, gradient), device)
 
 
-def attention(form: gpu_rows.Attention, shrink: int, device: str) -> Job:
+def attention(form: torch_rows.Attention, shrink: int, device: str) -> Job:
     dtype = getattr(torch, form.dtype)
     inputs = [
         torch.randn(shape, dtype=dtype, device=device, requires_grad=form.backward) for shape in form.shapes(shrink)
@@ -143,16 +143,25 @@ def bert_training(shape: list[int], mixed: bool, device: str) -> Job:
     return training(lambda: model(words)[:, 0], words[:, 0] % 4, torch.optim.AdamW(model.parameters(), 1e-5), mixed)
 
 
-def gpu_job(name: str, device: str, shrink: int) -> Job:
-    if name in gpu_rows.PRODUCTS:
-        dtype = getattr(torch, gpu_rows.dtype_of(name))
-        a, b = (torch.randn(shape, dtype=dtype, device=device) for shape in gpu_rows.operands(name, shrink))
+def one_op(form: torch_rows.Op, shrink: int, device: str) -> Job:
+    x = torch.randn(torch_rows.shrunk(form.shape, shrink), device=device, requires_grad=form.backward)
+    forward = partial(form.call, torch, x)
+    gradient = torch.ones_like(forward()) if form.backward else None
+    return repeated((lambda: torch.autograd.grad(forward(), x, gradient)) if form.backward else forward, device)
+
+
+def torch_row_job(name: str, device: str, shrink: int) -> Job:
+    if name in torch_rows.OPS:
+        return one_op(torch_rows.OPS[name], shrink, device)
+    if name in torch_rows.PRODUCTS:
+        dtype = getattr(torch, torch_rows.dtype_of(name))
+        a, b = (torch.randn(shape, dtype=dtype, device=device) for shape in torch_rows.operands(name, shrink))
         return repeated(lambda: a @ b, device)
-    if name in gpu_rows.ATTENTION:
-        return attention(gpu_rows.ATTENTION[name], shrink, device)
-    if name in gpu_rows.CONVOLUTIONS:
-        return convolution(gpu_rows.CONVOLUTIONS[name], shrink, device)
-    shape = gpu_rows.shrunk(gpu_rows.MODELS[name], shrink)
+    if name in torch_rows.ATTENTION:
+        return attention(torch_rows.ATTENTION[name], shrink, device)
+    if name in torch_rows.CONVOLUTIONS:
+        return convolution(torch_rows.CONVOLUTIONS[name], shrink, device)
+    shape = torch_rows.shrunk(torch_rows.MODELS[name], shrink)
     mixed = name.endswith("amp")
     if name.startswith("bert"):
         return bert_training(shape, mixed, device)
@@ -160,4 +169,4 @@ def gpu_job(name: str, device: str, shrink: int) -> Job:
 
 
 if __name__ == "__main__":
-    serve(lambda: gpu_job(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+    serve(lambda: torch_row_job(sys.argv[1], sys.argv[2], int(sys.argv[3])))

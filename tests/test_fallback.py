@@ -103,7 +103,7 @@ def test_where_writes_through_a_view():
 
 
 def falls_back_first(x):
-    return paddle.logcumsumexp(x) * 2
+    return paddle.kthvalue(x, 2, keepdim=True)[0] * 2
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_a_predictor_whose_first_op_falls_back(saved):
         predictor.run()
         results = [predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()]
         results += [predictor.run([paddle.to_tensor(x, place=place)])[0].numpy() for place in ("opencl:0", "cpu")]
-        np.testing.assert_allclose(results, [2 * np.logaddexp.accumulate(x)] * 3, 1e-6)
+        np.testing.assert_allclose(results, [[4]] * 3)
         """,
         MODEL=saved / "falls",
     )
@@ -135,7 +135,7 @@ def test_a_predictor_whose_first_op_falls_back(saved):
 @pytest.mark.parametrize(
     ("model", "status", "message"),
     [
-        ("falls.json", 1, "1 x logcumsumexp (float32): no OpenCL kernel"),
+        ("falls.json", 1, "1 x kthvalue (float32): no OpenCL kernel"),
         ("linear", 0, "Every op runs on the device"),
         ("linear/inference", 0, "Every op runs on the device"),
         ("absent", 1, "There is no .json or .pdmodel file"),
@@ -154,23 +154,23 @@ def test_fallbacks_are_counted_and_the_first_of_each_warns():
         import paddle_opencl
         x = paddle.ones([3])
         for _ in range(2):
-            paddle.logcumsumexp(x), paddle.cummax(x), x + x
+            paddle.kthvalue(x, 2), paddle.mode(x), x + x
         paddle.enable_static()
-        paddle.static.Executor().run(fetch_list=[paddle.logcumsumexp(paddle.ones([3]))])
+        paddle.static.Executor().run(fetch_list=[paddle.kthvalue(paddle.ones([3]), 2)[0]])
         paddle.disable_static()
-        paddle.logcumsumexp(x.cpu())
-        assert paddle_opencl.stats()["fallbacks"] == {"cummax": 2, "logcumsumexp": 3}, paddle_opencl.stats()
-        assert "cummax" not in paddle_opencl.stats()["launches"]
+        paddle.kthvalue(x.cpu(), 2)
+        assert paddle_opencl.stats()["fallbacks"] == {"mode": 2, "kthvalue": 3}, paddle_opencl.stats()
+        assert "mode" not in paddle_opencl.stats()["launches"]
     """
     warnings = [line for line in run_script(script).stderr.splitlines() if "falls back" in line]
-    assert ["logcumsumexp" in warnings[0], "cummax" in warnings[1], len(warnings)] == [True, True, 2]
+    assert ["kthvalue" in warnings[0], "mode" in warnings[1], len(warnings)] == [True, True, 2]
     assert "falls back" not in run_script(script, PADDLE_OPENCL_WARN_FALLBACK=" '0' ").stderr
     assert "WARN_FALLBACK has 'never'" in run_script("", PADDLE_OPENCL_WARN_FALLBACK="never").stderr
 
 
 def test_paddles_flag_refuses_them():
-    with pytest.raises(RuntimeError, match=r"logcumsumexp.*float32.*FLAGS_enable_api_kernel_fallback"):
-        paddle.logcumsumexp(paddle.ones([3]))
+    with pytest.raises(RuntimeError, match=r"kthvalue.*float32.*FLAGS_enable_api_kernel_fallback"):
+        paddle.kthvalue(paddle.ones([3]), 2)
     with pytest.raises(RuntimeError, match="dense_to_coo"):
         paddle.eye(2).to_sparse_coo(2)
 

@@ -294,7 +294,7 @@ def test_a_norm_that_measures_its_batch_is_not_folded(predict):
 
 def test_operands_from_an_op_that_falls_back(predict):
     paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
-    predict(Net(lambda parts, x, y: paddle.logcumsumexp(paddle.tanh(paddle.cummax(x, 1)[0] * 2) + 1, 1) + y))
+    predict(Net(lambda parts, x, y: paddle.kthvalue(paddle.tanh(x.kthvalue(2, 1, True)[0] * x) + 1, 1, 1, True)[0] + y))
 
 
 def test_a_clone_answers_alike(predict):

@@ -20,8 +20,8 @@ from vendors.stand_in import name_workload
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "bench"))
 
-import gpu_rows  # noqa: E402
 import models  # noqa: E402
+import torch_rows  # noqa: E402
 from serving import SHAPES  # noqa: E402
 
 NARROW = ("float16", "bfloat16")
@@ -45,7 +45,7 @@ def predict(model: nn.Layer, *shape: int) -> None:
 
 def benchmark(name: str) -> None:
     with paddle.set_grad_enabled(True):
-        (models.JOBS[name]() if name in models.JOBS else models.gpu_job(name, 1))()
+        (models.JOBS[name]() if name in models.JOBS else models.torch_row_job(name, 1))()
 
 
 def separable(inputs: int, outputs: int, taps: int, stride: object) -> nn.Layer:
@@ -226,7 +226,7 @@ def routing() -> None:
     ops.text_image_gather_scatter(tokens, text, image, types, text_index, image_index, True)
 
 
-BENCHMARKS = [*gpu_rows.NAMES, "resnet50_infer_eager", "mobilenetv3_train", "encoder_train", "lstm_train"]
+BENCHMARKS = [*torch_rows.NAMES, "resnet50_infer_eager", "mobilenetv3_train", "encoder_train", "lstm_train"]
 ENGINES = products, convolutions, elementwise, reductions, many_tensors, indexing, windows, routing, experts, sampling
 ATTENTION = attention, attention_with_extras, cached_attention, masked_by_rows, paged_attention
 WORKLOADS: dict[str, Callable[[], None]] = {

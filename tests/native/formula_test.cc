@@ -110,6 +110,17 @@ TEST_F(Formulas, FollowThePrecedenceOfCAndMayShadowItsNames) {
               ElementsAre(31, 1, 7));
 }
 
+TEST_F(Formulas, AnOutputMayOverlapAnInputOrLieInItsGaps) {
+  for (const int64_t shift : {1, 2, 3}) {
+    const Temporary all = floats({0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+    const auto columns = [&](int64_t first) { return all.sliced(0, first, 8).reshaped({2, 4}).sliced(1, 0, 2); };
+    map(target, "x => -x", {columns(0)}, {columns(shift)});
+    const std::vector<float> found = target.download<float>(all);
+    EXPECT_THAT((std::array{found[shift], found[shift + 1], found[shift + 4], found[shift + 5]}),
+                ElementsAre(0, -1, -4, -5));
+  }
+}
+
 // A float32 has too few digits for this sum.
 constexpr std::string_view kLowBits = "x, long n => long sum = CONVERT(long, x) + n + 16777216; CONVERT(T, sum & 3)";
 

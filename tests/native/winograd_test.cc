@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "compute/convolution/direct.h"
+#include "compute/convolution/volumes.h"
 #include "compute/convolution/winograd_transform.h"
 #include "property.h"
 
@@ -148,6 +149,30 @@ TEST_P(Winograd, SumsAgainWhatOverflowsInATransform) {
   expect_all_as_direct();
   fill(y, 0x1.8p127F);
   expect_as_direct(Pass::kTransposed);
+}
+
+TEST_P(Winograd, TakesVolumesSliceBySlice) {
+  using Method = void (*)(const Target&, const Convolution&, const View&, const View&, const View&);
+  const int64_t taps = 3 + GetParam();
+  const int64_t before = draw(0, taps - 1);
+  const int64_t depth = 5 + before + draw(0, taps - 1) - taps + 1;
+  form = padded_by(1, 0);
+  form.window.insert(0, {.taps = taps, .origin = -before});
+  x = input({2, 6, 5, 4, 7}), filter = input({17, 6, taps, 3, 3}), y = input({2, 17, depth, 4, 5});
+  const auto agree = [&](Method ours, Method plain, const View& a, const View& b, const Dims& shape) {
+    const Guarded result = input(shape);
+    ours(target, form, a, b, result);
+    const std::vector<double> values = found(result);
+    plain(target, form, a, b, result);
+    const std::vector<double> wanted = found(result);
+    // Sums of small whole numbers, so any wrong term is off by 1 or more.
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      ASSERT_TRUE(std::isnan(wanted[i]) ? std::isnan(values[i]) : std::abs(values[i] - wanted[i]) < 0.01) << i;
+    }
+  };
+  agree(volumes::convolve, direct::convolve, x, filter, y.shape);
+  agree(volumes::convolve_transposed, direct::convolve_transposed, y, filter, x.shape);
+  agree(volumes::convolve_filter_grad, direct::convolve_filter_grad, x, y, filter.shape);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, Winograd, testing::Values(0, 1));

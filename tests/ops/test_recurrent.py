@@ -4,7 +4,7 @@ import pytest
 from paddle import _C_ops
 from scipy.special import expit
 
-from harness import Op, assert_close, fixed, suite, values
+from harness import Op, assert_close, fixed, suite, tracing, values
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 SHORT = (4, 1, 3)
@@ -77,3 +77,23 @@ def test_dropout_between_layers_is_the_same_in_both_passes():
     assert y.mean().item() == pytest.approx(1, abs=0.1)
     assert_close(paddle.grad(y, x)[0], y.numpy())
     assert_close(layer.eval()(x)[0], x.numpy())
+
+
+def test_a_time_step_takes_one_product_and_one_map_each_way():
+    def launches(steps):
+        with tracing() as trace:
+            model(paddle.ones([2, steps, 8]))[0].sum().backward()
+        return sum(count for name, count in trace.items() if name.startswith("rnn"))
+
+    model = paddle.nn.LSTM(8, 8, direction="bidirect")
+    assert launches(12) - launches(6) <= 6 * 4
+
+
+def test_ctc_takes_no_launch_for_a_time_step():
+    def launches(steps):
+        labels, lengths = paddle.ones([2, 2], "int32"), paddle.full([2], 2, "int64")
+        with tracing() as trace:
+            paddle.nn.functional.ctc_loss(paddle.ones([steps, 2, 3]), labels, lengths * 2, lengths)
+        return trace["warpctc/ctc"], trace["warpctc/map"]
+
+    assert launches(5) == launches(9) == (1, launches(5)[1])

@@ -56,11 +56,29 @@ struct MapVariant {
   }
 };
 
+// Whether views of one layout, `shift` elements apart, lie in each other's gaps along some axis.
+bool interleave(const View& view, int64_t shift) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const int64_t period = std::abs(view.strides[axis]);
+    if (period == 0) continue;
+    int64_t extent = 1;  // of the axes that do not step by whole periods
+    for (int other = 0; other < view.rank(); ++other) {
+      if (view.strides[other] % period != 0) extent += std::abs(view.strides[other]) * (view.shape[other] - 1);
+    }
+    const int64_t phase = std::abs(shift) % period;
+    if (phase >= extent && period - phase >= extent) return true;
+  }
+  return false;
+}
+
 // Whether writing `output` can change an element of `input` before it is read.
 bool clobbers(const Operand& output, const Operand& input) {
   if (!output.is_tensor() || !input.is_tensor() || !overlap(output.view, input.view)) return false;
   const View& a = output.view;
   const View& b = input.view;
+  if (a.dtype == b.dtype && a.shape == b.shape && a.strides == b.strides) {
+    return a.offset != b.offset && !interleave(a, (a.offset - b.offset) / size_of(a.dtype));
+  }
   if (a.offset != b.offset || size_of(a.dtype) != size_of(b.dtype)) return true;
   for (int axis = 0; axis < a.rank(); ++axis) {
     if (broadcast_stride(a, axis, a.rank()) != broadcast_stride(b, axis, a.rank())) return true;

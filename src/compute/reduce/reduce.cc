@@ -23,6 +23,8 @@ constexpr int64_t kBeyondCache = 1 << 19;
 constexpr int64_t kGpuStepsPerItem = 4;
 constexpr int64_t kGpuGroupsPerUnit = 4;
 constexpr int64_t kGpuAdjacentItems = 32;
+// With more in a pass, wide vectors would spill.
+constexpr int64_t kMostWideValues = 6;
 constexpr int64_t kHeldSegments = 4;
 constexpr int64_t kMostExchangeBytes = 16 << 10;
 constexpr int64_t kCachedRowBytes = 512 << 10;
@@ -124,7 +126,7 @@ Reduction::Reduction(const Target& target, Formula formula, const Operands& inpu
   // Walking down columns, a CPU should use all of each cache line that it fetches.
   if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
   if (!config.cpu_style()) {
-    config.width = std::min(config.width, 8);
+    config.width = std::min(config.width, most_values(tree_) > kMostWideValues ? 2 : 8);
     const int64_t exchanged = exchange_bytes(tree_, config.math) * (along ? 1 : config.width);
     while (config.group * exchanged > kMostExchangeBytes) config.group /= 2;
   }

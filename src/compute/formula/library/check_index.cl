@@ -13,11 +13,14 @@ INLINE VEC(long) check_index(Faults faults, VEC(long) index, VEC(long) size, VEC
   UNROLL for (int round = 1; round < W; round *= 2) outside = (VEC(long))(outside.even | outside.odd, outside.even | outside.odd);
   if (outside.s0 != 0 && atomic_cmpxchg(&faults.record->raised, 0, 1) == 0) {
     const VEC(long) bad = used & ~inside;
-    int lane = 0;
-    while (LANE_OF(long, bad, lane) == 0) ++lane;
+    long first = 0, its_size = 0;
+    UNROLL for (int l = W - 1; l >= 0; --l) {
+      first = LANE_OF(long, bad, l) != 0 ? LANE_OF(long, index, l) : first;
+      its_size = LANE_OF(long, bad, l) != 0 ? LANE_OF(long, size, l) : its_size;
+    }
     faults.record->operation = faults.operation;
-    faults.record->index = LANE_OF(long, index, lane);
-    faults.record->size = LANE_OF(long, size, lane);
+    faults.record->index = first;
+    faults.record->size = its_size;
   }
   return used & inside;
 }

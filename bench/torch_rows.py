@@ -1,8 +1,9 @@
-"""The work that a GPU does both here and in PyTorch. A first axis is a batch, which `shrink` divides for a trial."""
+"""The work that a device does both here and in PyTorch. A first axis is a batch, which `shrink` divides for a CPU."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
 CALLS = 20  # of an op between two waits
@@ -37,6 +38,34 @@ class Attention(NamedTuple):
         return [shrunk((self.batch, length, 16, self.size), shrink) for length in (self.queries, self.keys, self.keys)]
 
 
+class Op(NamedTuple):
+    """A call that reads the same in both. It gets the framework's module and a tensor."""
+
+    call: Callable[[Any, Any], Any]
+    shape: Shape = (8192, 4096)
+    backward: bool = False
+
+
+IMAGES = (32, 256, 56, 56)
+OPS = {
+    "norm/layer+": Op(lambda m, x: m.nn.functional.layer_norm(x, [768]), (16384, 768), True),
+    "norm/group+": Op(lambda m, x: m.nn.functional.group_norm(x, 32), IMAGES, True),
+    "norm/softmax_128+": Op(lambda m, x: m.nn.functional.softmax(x, -1), (131072, 128), True),
+    "norm/softmax_4096": Op(lambda m, x: m.nn.functional.softmax(x, -1)),
+    "window/max_pool+": Op(lambda m, x: m.nn.functional.max_pool2d(x, 3, 2, 1), (32, 64, 112, 112), True),
+    "window/nearest+": Op(lambda m, x: m.nn.functional.interpolate(x, scale_factor=2), (16, 128, 64, 64), True),
+    "window/pad_reflect+": Op(lambda m, x: m.nn.functional.pad(x, [1, 1, 1, 1], "reflect"), IMAGES, True),
+    "map/add": Op(lambda m, x: x + x),
+    "map/cast": Op(lambda m, x: x.to(m.float16)),
+    "map/gelu+": Op(lambda m, x: m.nn.functional.gelu(x), backward=True),
+    "reduce/rows": Op(lambda m, x: x.sum(1)),
+    "reduce/argmax": Op(lambda m, x: x.argmax(1)),
+    "order/cumsum": Op(lambda m, x: x.cumsum(1)),
+    "order/sort": Op(lambda m, x: x.argsort(), (4096, 1024)),
+    "order/top_50": Op(lambda m, x: x.topk(50), (64, 128000)),
+    "order/nonzero": Op(lambda m, x: (x > 0).nonzero(), (4096, 1024)),
+    "fft/real": Op(lambda m, x: m.fft.rfft(x), (4096, 1024)),
+}
 PRODUCTS: dict[str, tuple[Shape, Shape]] = {
     "gemm/4096": ((4096, 4096), (4096, 4096)),
     "gemm/4096x768x3072": ((4096, 768), (768, 3072)),
@@ -74,8 +103,9 @@ MODELS: dict[str, Shape] = {
     **dict.fromkeys(["bert_train", "bert_train_amp"], (32, 128)),
 }
 
-# PyTorch's time over ours. The convolutions have one target together, for their geometric mean.
+# PyTorch's time over ours on a GPU. The convolutions have one target together, for their geometric mean.
 TARGETS = {
+    **{name: 0.7 if name.startswith("order") else 0.85 for name in OPS if not name.startswith("fft")},
     **dict.fromkeys(PRODUCTS, 0.85),
     **dict.fromkeys(["gemm/4096_float16", "gemm/4096_bfloat16"], 0.45),  # OpenCL cannot use NVIDIA's wgmma
     **{name: 0.8 if form.dtype == "float32" else 0.5 for name, form in ATTENTION.items()},
@@ -85,7 +115,10 @@ TARGETS = {
     "resnet50_infer_32": 1.0,
 }
 CONVOLUTIONS_TARGET = 0.8
-NAMES = [*PRODUCTS, *CONVOLUTIONS, *ATTENTION, *MODELS]
+NAMES = [*OPS, *PRODUCTS, *CONVOLUTIONS, *ATTENTION, *MODELS]
+# A CPU has those in float32.
+CPU_TARGETS = {name: 0.8 for name in NAMES if not any(word in name for word in ("float16", "amp", "one_query"))}
+CPU_SHRINK = 16
 
 
 def shrunk(shape: Shape, shrink: int) -> list[int]:
