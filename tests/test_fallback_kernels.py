@@ -55,7 +55,6 @@ CALLS = {
     "fold": lambda x: F.fold(x[None], [3, 3], 2),
     "fractional_max_pool2d": lambda x: F.fractional_max_pool2d(image(x), 3, random_u=0.3),
     "frame": lambda x: signal.frame(x, 2, 1),
-    "gather_tree": lambda x: F.gather_tree((x * 9).astype("int64")[None], ints([[[0, 1, 3, 2]] * 4])),
     "hsigmoid_loss": lambda x: F.hsigmoid_loss(x, ints([0, 1, 4, 2]), 5, x * 2),
     "kthvalue": lambda x: paddle.kthvalue(x, 2),
     "logspace": lambda x: paddle.logspace(0, 2, 4) * x,

@@ -4,6 +4,7 @@
 #include "compute/convolution/strided_gradient.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/multiply.h"
+#include "compute/reduce/sum_to.h"
 #include "compute/units/units.h"
 #include "compute/window/patches.h"
 #include "compute/window/phases.h"
@@ -64,9 +65,47 @@ Temporary laid_out_for_units(const Target& target, const Convolution& form, cons
   return {moved.moved(image.rank() - 1, 1), moved.owner};
 }
 
+// With so few outputs, a CPU would spend its time on fetching patches.
+bool has_few_outputs(const Target& target, const Window& window, const View& grouped, const View& y) {
+  constexpr int64_t kLeastPixels = 1024;
+  const int64_t taps = grouped.size() / (grouped.shape[0] * grouped.shape[1] * grouped.shape[2]);
+  return target.capabilities().cpu_style() && grouped.shape[1] <= gemm::kMostFewRows && taps > 1 &&
+         grouped.shape[1] * taps <= grouped.shape[2] && y.size() / y.shape[1] >= kLeastPixels &&
+         std::ranges::all_of(window,
+                             [](const WindowAxis& each) { return each.stride == 1 && std::abs(each.dilation) == 1; });
+}
+
+// Multiplies each pixel by all taps, and then adds up the shifted products.
+void correlate_by_taps(const Target& target, const Window& window, const View& x, const View& grouped, const View& y) {
+  const int rank = window.size();
+  const int64_t groups = grouped.shape[0];
+  Window reach;
+  View reached = y;
+  Dims shape{y.shape[0], groups, grouped.shape[1], 1};
+  for (int i = 0; i < rank; ++i) {
+    const auto& [taps, stride, dilation, origin] = window[i];
+    reach.push_back({.origin = std::min(origin, origin + (taps - 1) * dilation)});
+    shape.insert(4 + i, taps);
+    shape.push_back(reached.shape[2 + i] += taps - 1);
+  }
+  const Temporary by_tap = target.temporary(math_type(y.dtype), shape);
+  View products = by_tap;
+  for (int i = 0; i < rank; ++i) products = products.moved(4, products.rank() - 1);
+  contract(target, weights(grouped), inputs(patches(target, x, reached, reach), groups), products);
+  for (int i = 0; i < rank; ++i) {
+    products = products.sliced(4 + i, window[i].origin - reach[i].origin, y.shape[2 + i]);
+    products.strides[4 + rank + i] += window[i].dilation * products.strides[4 + i];
+  }
+  sum_to(target, products, outputs(y, groups));
+}
+
 void correlate(const Target& target, const Window& window, const View& x, const View& grouped, const View& y) {
   const int64_t groups = grouped.shape[0];
-  multiply_patches(target, weights(grouped), x, y, window, groups, outputs(y, groups));
+  if (has_few_outputs(target, window, grouped, y)) {
+    correlate_by_taps(target, window, x, grouped, y);
+  } else {
+    multiply_patches(target, weights(grouped), x, y, window, groups, outputs(y, groups));
+  }
 }
 
 }  // namespace

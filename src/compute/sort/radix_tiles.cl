@@ -62,7 +62,7 @@ KERNEL radix_tiles(global const ulong* from, long from_offset, global ulong* to,
       SLOT(place) = mine[i];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-  } while ((low += 4) < shift + bits);
+  } while ((low += 4) < min(shift + bits, 64l));
 
   local ushort* const run_starts = counts;
   EACH_OF_MINE (i) {
