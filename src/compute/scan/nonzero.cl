@@ -11,7 +11,7 @@ KERNEL nonzero(global const uchar* flags, global long* ends, global long* found,
       T set = 0;
   ROLLED for (long i = begin; i < end; i += W) {
         const int count = lanes_for(end - i);
-        set -= (load(flags + i, 1, count) != 0) & (LANES(int) < count);
+        set += where((load(flags + i, 1, count) != 0) & (LANES(int) < count), ONE, 0);
       }
       ends[task] = sum_of_lanes(set);
       continue;
