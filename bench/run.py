@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import torch_rows
+from serving import SHAPES
 
 FOLDER = Path(__file__).resolve().parent
 ROUNDS = 9
@@ -28,7 +29,7 @@ ENGINE_TARGETS = (
 )
 # For each model, its rivals and the target against each.
 MODEL_TARGETS: dict[str, dict[str, float]] = {
-    **{name: {"cpu": 1, "onnxruntime": 1, "openvino": 0.8} for name in ("ocr_det", "ocr_rec", "resnet50_infer")},
+    **{name: dict.fromkeys(["cpu", "onnxruntime", "openvino"], 1.1) for name in SHAPES},
     "resnet50_infer_eager": {"cpu": 2.5},
     "resnet18_train": {"cpu": 4},
     "mobilenetv3_train": {"cpu": 2},

@@ -77,6 +77,7 @@ TestConvolution = suite(
         groups=2,
         dtypes=["float32", "float16"],
     ),
+    conv("conv2d/narrow_groups", (2, 24, 27, 43), (21, 8, 3, 2), 1, [(2, 0), (1, 3)], (1, 2), groups=3),
     conv("conv2d/few_inputs", (2, 3, 47, 50), (20, 3, 4, 3), 2, 1, last=True),
     conv("conv2d/one_axis", (N, 4, 21), (6, 4, 5), 2, 2),
     conv("conv2d/large", (2, 40, 61, 45), (70, 40, 3, 3), padding=1, **HEAVY),

@@ -1,5 +1,6 @@
 #include "compute/convolution/direct.h"
 
+#include "compute/convolution/narrow.h"
 #include "compute/convolution/padding.h"
 #include "compute/convolution/strided_gradient.h"
 #include "compute/copy/copy.h"
@@ -33,7 +34,13 @@ View weights(const View& grouped) {
 void multiply_patches(const Target& target, const View& other, const View& x, const View& y, const Window& window,
                       int64_t groups, const View& c) {
   if (target.capabilities().cpu_style()) {
-    contract(target, other, inputs(patches(target, x, y, window), groups), c);
+    const Temporary boxes = patches(target, x, y, window);
+    const View grouped = inputs(boxes, groups);
+    if (narrow::applies(target.capabilities(), grouped, other, c)) {
+      narrow::correlate(target, grouped, other, c);
+    } else {
+      contract(target, other, grouped, c);
+    }
     return;
   }
   MaskedPatches masked(x, y, window);

@@ -8,7 +8,7 @@
 namespace paddle_opencl::compute {
 namespace {
 
-constexpr int64_t kRows = 2;
+constexpr int64_t kColumns = 8;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
     return;
   }
   const KernelConfig config = config_for(device, math_type(x.dtype));
-  const int columns = device.vector_width == 16 ? 8 : 4;  // wide vectors come with twice the registers
+  const int rows = device.vector_width == 16 ? 2 : 1;  // wide vectors come with twice the registers
   const View filter = taps.value_or(x);
   const DepthwiseNhwcParams params{.x = x.element_offset(),
                                    .taps = filter.element_offset(),
@@ -36,8 +36,8 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                    .out_width = y.shape[2],
                                    .top = window[0].origin,
                                    .left = window[1].origin,
-                                   .down = ceil_div(y.shape[1], kRows),
-                                   .across = ceil_div(y.shape[2], columns)};
+                                   .down = ceil_div(y.shape[1], rows),
+                                   .across = ceil_div(y.shape[2], kColumns)};
   Arguments arguments;
   arguments.read(x.range()).read(filter.range()).write(y.range()).add(params);
   epilogue.add_arguments(arguments, config.math);
@@ -48,8 +48,8 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                  .input = x.dtype,
                                  .output = y.dtype,
                                  .macros = {{"MAXIMUM", !taps},
-                                            {"ROWS", kRows},
-                                            {"COLUMNS", columns},
+                                            {"ROWS", rows},
+                                            {"COLUMNS", kColumns},
                                             {"TAPS_Y", window[0].taps},
                                             {"TAPS_X", window[1].taps},
                                             {"STRIDE_Y", window[0].stride},

@@ -18,6 +18,19 @@ INLINE void take_row(global const Stored* line, Index pitch, int first, int end,
   }
 }
 
+INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corner, Index top, int first, int end,
+                        global const Stored* taps, T sums[ROWS][COLUMNS]) {
+  ROLLED for (int ty = 0; ty < TAPS_Y; ++ty) {
+    T weights[TAPS_X];
+    UNROLL for (int tx = 0; tx < TAPS_X; ++tx) weights[tx] = MAXIMUM ? C(0) : load(taps + (ty * TAPS_X + tx) * p->channels, 1, W);
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+      const Index down = r * STRIDE_Y + ty * DILATION_Y;
+      if (top + down < 0 || top + down >= p->height) continue;
+      take_row(corner + down * p->width * p->channels, p->channels, first, end, weights, sums[r]);
+    }
+  }
+}
+
 KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global Stored_out* y, DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
   const Epilogue epilogue = EPILOGUE;
   const Index channels = p.channels, width = p.width, out_width = p.out_width;
@@ -32,30 +45,24 @@ KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global 
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
       T sums TABLE(ROWS, COLUMNS);
       EACH_OUTPUT (r, c) sums[r][c] = PADDING;
-      ROLLED for (int ty = 0; ty < TAPS_Y; ++ty) {
-        T weights[TAPS_X];
-        UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
-          weights[tx] = MAXIMUM ? C(0) : load(taps + p.taps + (ty * TAPS_X + tx) * channels + channel, 1, W);
-        }
-        UNROLL for (int r = 0; r < ROWS; ++r) {
-          const Index row = top + r * STRIDE_Y + ty * DILATION_Y;
-          if (row < 0 || row >= p.height || r >= rows) continue;
-          global const Stored* line = x + p.x + ((image * p.height + row) * width + left) * channels + channel;
-          if (first == 0 && end == SPAN) {
-            take_row(line, channels, 0, SPAN, weights, sums[r]);
-          } else {
-            take_row(line, channels, first, end, weights, sums[r]);
-          }
-          if (ty < TAPS_Y - STRIDE_Y) continue;
-          UNROLL for (int i = 0; i < COLUMNS * STRIDE_X; ++i) PREFETCH_FAR(line + (SPAN + i) * channels);
-        }
+      global const Stored* const corner = x + p.x + ((image * p.height + top) * width + left) * channels + channel;
+      // Tiles at the sides have a loop of their own, so that the others test no column.
+      if (first == 0 && end == SPAN) {
+        take_window(&p, corner, top, 0, SPAN, taps + p.taps + channel, sums);
+      } else {
+        take_window(&p, corner, top, first, end, taps + p.taps + channel, sums);
+      }
+      // The rows that the tile above did not read, for the next tile.
+      UNROLL for (int r = 0; r < ROWS * STRIDE_Y; ++r) {
+        global const Stored* line = corner + ((ROWS - 1) * STRIDE_Y + (TAPS_Y - 1) * DILATION_Y - r) * width * channels;
+        if (next * sizeof(Stored) % 64 != 0) continue;
+        UNROLL for (int i = 0; i < COLUMNS * STRIDE_X; ++i) PREFETCH_FAR(line + (SPAN + i) * channels);
       }
       T spilled TABLE(ROWS, COLUMNS);  // a copy, so that `sums` itself can stay in registers
       EACH_OUTPUT (r, c) spilled[r][c] = sums[r][c];
-      ROLLED for (int r = 0; r < ROWS; ++r) {
-        ROLLED for (int c = 0; c < COLUMNS; ++c) {
-          if (r >= rows || c >= columns) continue;
-          const Index at = ((image * p.out_height + out_y + r) * out_width + out_x + c) * channels + channel;
+      Index at = ((image * p.out_height + out_y) * out_width + out_x) * channels + channel;
+      ROLLED for (int r = 0; r < rows; ++r, at += (out_width - columns) * channels) {
+        ROLLED for (int c = 0; c < columns; ++c, at += channels) {
           PREFETCH_FAR(y + at + COLUMNS * channels);
           store_out(y + at, 1, W, finish(&epilogue, spilled[r][c], at, channel, W));
         }

@@ -16,6 +16,8 @@ constexpr std::string_view kIdentity = "x => x";
 
 // In elements.
 constexpr int64_t kCacheLine = 16;
+constexpr int64_t kShortLine = 3;
+constexpr int64_t kLongLine = 4096;
 constexpr int64_t kLargeInput = 1 << 16;
 
 // Whether a step is so short that a second copy of it is quick to build, and pays.
@@ -98,6 +100,11 @@ void launch(const Target& target, const Binding& binding, int lead) {
   for (int axis = 0; axis < binding.shape().size(); ++axis) axes.push_back(binding.axis(axis));
   axes = simplified(axes, lead);
   if (axes.empty()) axes.push_back({});
+  // A CPU moves a long strided line faster than many of a few elements, such as an image's colours.
+  if (target.capabilities().cpu_style() && axes.size() > 1 && axes[0].size <= kShortLine && axes[1].size >= kLongLine &&
+      axes[1].strides[lead] == axes[0].size) {
+    std::swap(axes[0], axes[1]);
+  }
 
   const MapVariant variant{.rank = std::max(axes.size(), kUsualRank), .signature = binding.signature(axes[0])};
   const KernelConfig& config = variant.signature.config;

@@ -72,7 +72,7 @@ std::vector<Stretch> stretches_of(int64_t size, int64_t before, int64_t padded, 
     }
   }
   // The longest that is no repetition comes first.
-  std::ranges::stable_sort(stretches, std::greater{}, [](const Stretch& each) { return each.step * each.count; });
+  std::ranges::sort(stretches, {}, [](const Stretch& each) { return std::pair(-each.step * each.count, each.to); });
   return stretches;
 }
 
