@@ -117,7 +117,7 @@
   }                                                                                          \
   PUBLISH(pass, all_)
 
-KERNEL reduce(PARAMETERS) {
+COMBINING_KERNEL reduce(PARAMETERS) {
   OPEN_JOB
 #if CPU_STYLE
   const int items_per_task_ = 1, item_in_task_ = 0;

@@ -51,7 +51,7 @@
     MERGE(0, ahead_, other_, ahead_) \
   }
 
-KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanParams params_) {
+COMBINING_KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanParams params_) {
 #if CPU_STYLE
   const int team_ = 1, member_ = 0;
   const bool active_ = true;
