@@ -1,9 +1,11 @@
 // Windows that stay within a channel.
 
+#include <numeric>
+
 #include "compute/map/map.h"
 #include "compute/pooling/pool.h"
 #include "compute/pooling/regions.h"
-#include "paddle/phi/core/generator.h"
+#include "plugin/kernels/generator.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/images.h"
 #include "plugin/kernels/selections.h"
@@ -149,35 +151,40 @@ void lp_pool_grad(const Context& ctx, In x, In out, In dout, const IntArray& tap
 }
 
 // Graham's pseudo-random boxes (2014), in float32 as Paddle places them. With `taps` they have that size and may
-// overlap.
-void add_fractional_bounds(std::vector<Scalar>& bounds, int64_t inputs, int64_t outputs, int64_t taps, float u) {
+// overlap. `bounds` is [outputs, 2].
+void place_fractional_boxes(const Context& ctx, const View& u, int64_t inputs, int64_t taps, const View& bounds) {
+  const int64_t outputs = bounds.shape[0];
   require(outputs > 0 && outputs - 1 + std::max<int64_t>(taps, 1) <= inputs,
           "{} windows of {} do not fit in {} elements", outputs, std::max<int64_t>(taps, 1), inputs);
   const auto real = [](int64_t number) { return static_cast<float>(number); };
   const float alpha = real(inputs - taps) / real(std::max<int64_t>(outputs - (taps > 0 ? 1 : 0), 1));
   const int64_t base = inputs / outputs;
-  if (taps == 0) u *= std::min(real(base + 2) / alpha - 1, real(inputs + 1 - base) / alpha - real(outputs - 1));
-  const auto start = [&](int64_t i) {
-    return static_cast<int64_t>((real(i) + u) * alpha) - static_cast<int64_t>(u * alpha);
-  };
-  for (int64_t i = 0; i < outputs; ++i) {
-    bounds.insert(bounds.end(),
-                  {std::max<int64_t>(start(i), 0), std::min(taps > 0 ? start(i) + taps : start(i + 1), inputs)});
-  }
+  const float reach =
+      taps > 0 ? 1 : std::min(real(base + 2) / alpha - 1, real(inputs + 1 - base) / alpha - real(outputs - 1));
+  // A launch of its own, so that no compiler rounds it together with the sums below.
+  const Temporary shift = ctx.temporary(DType::kFloat32, {});
+  compute::map(ctx, "u, reach => u * reach", {u, double{reach}}, {shift});
+  compute::map(
+      ctx,
+      "shift, i, alpha, taps, inputs => first = trunc(shift * alpha); start = trunc((i + shift) * alpha) - first;"
+      "next = trunc((i + 1 + shift) * alpha) - first;"
+      "larger(start, 0), smaller(where(taps > 0, start + taps, next), inputs)",
+      {shift, Operand::index_along({outputs}, 0), double{alpha}, taps, inputs}, {bounds.at(1, 0), bounds.at(1, 1)});
 }
 
-// A `u` of 0 asks for a random one.
+// A `u` of 0 asks for a random one. The device draws it, so that each replay has another.
 void fractional_max_pool(const Context& ctx, In x, Ints /*size*/, Ints taps, float u, bool /*wants_positions*/, Out out,
                          Out positions) {
   require(u >= 0 && u < 1, "random_u must be between 0 and 1, not {}", u);
-  if (u == 0) u = static_cast<float>(ctx.paddle().GetGenerator()->Random64() >> 40) * 0x1p-24F;
+  const Temporary drawn = ctx.temporary(DType::kFloat32, {});
+  u == 0 ? compute::uniform(ctx, next_state(ctx), 0, 1, drawn) : fill_with(ctx, drawn, u);
   const View from = ctx.view(x), to = ctx.output(out, x.dtype());
-  std::vector<Scalar> listed;
-  for (int axis = 2; axis < from.rank(); ++axis) {
-    add_fractional_bounds(listed, from.shape[axis], to.shape[axis], taps.empty() ? 0 : taps.at(axis - 2), u);
+  const Temporary bounds = ctx.temporary(DType::kInt32, {1, std::reduce(to.shape.begin() + 2, to.shape.end()), 2});
+  int64_t placed = 0;
+  for (int axis = 2; axis < from.rank(); placed += to.shape[axis++]) {
+    place_fractional_boxes(ctx, drawn, from.shape[axis], taps.empty() ? 0 : taps.at(axis - 2),
+                           bounds.at(0, 0).sliced(0, placed, to.shape[axis]));
   }
-  const Temporary bounds = ctx.temporary(DType::kInt32, {1, std::ssize(listed) / 2, 2});
-  fill_with(ctx, bounds, listed);
   compute::pool_regions(ctx, {.bounds = bounds}, from, to, ctx.output(positions, DataType::INT32, to.shape));
 }
 
