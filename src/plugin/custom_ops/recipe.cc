@@ -142,6 +142,21 @@ const auto& remembered(const Wiring& recipe) {
 
 bool Wiring::drops() const { return std::ranges::count(steps, "dropout") > 0; }
 
+int Wiring::tensors_before_dropout() const {
+  std::vector<int> sources;  // of each step
+  size_t used = 0;
+  for (const std::string& name : steps) {
+    int bits = 0;
+    for (int i = Formula(compute::find_formulas(name).real).tree().parameter_count; i > 0; --i) {
+      const auto [index, source] = std::div(wiring.at(used++), Recipe::kSources);
+      bits |= source == Recipe::kTensor ? 1 << index : source == Recipe::kStep ? sources.at(index) : 0;
+    }
+    if (name == "dropout") return bits;
+    sources.push_back(bits);
+  }
+  return 0;
+}
+
 Formula Wiring::formula() const { return steps.empty() ? Formula() : remembered<compose>(*this); }
 
 const ChainGradients& Wiring::gradients() const { return remembered<compose_gradients>(*this); }

@@ -41,6 +41,8 @@ struct Wiring {
   size_t numbers;
 
   bool drops() const;
+  // A bit for each tensor from which what enters the dropout is computed.
+  int tensors_before_dropout() const;
   // Its parameters are the tensors and then the numbers, and its result is the last step's. Without steps it is empty.
   // Steps are rounded to the math type, and only the result to the tensors' dtype. With dropout it also takes a seed,
   // an offset and the element's number, and gives whether that was kept.

@@ -1,6 +1,7 @@
 // The operators that fusion puts into a `to_static` program. Each gives its result, and what else its gradient needs.
 // The gradients compute all the steps between again.
 
+#include "compute/copy/copy.h"
 #include "compute/formula/composer.h"
 #include "compute/map/formulas.h"
 #include "compute/map/map.h"
@@ -45,9 +46,14 @@ std::vector<Tensor> run(Tensors tensors, size_t results, const Body& body) {
   return made;
 }
 
-Dims common_shape(const Placed& given) {
+bool has(int bits, size_t position) { return ((bits >> position) & 1) != 0; }
+
+// Of the tensors that have a bit in `chosen`.
+Dims common_shape(const Placed& given, int chosen = ~0) {
   Dims shape;
-  for (const View& each : given.views()) shape = compute::broadcast_shapes(shape, each.shape);
+  for (int i = 0; i < given.views().size(); ++i) {
+    if (has(chosen, i)) shape = compute::broadcast_shapes(shape, given.view(i).shape);
+  }
   return shape;
 }
 
@@ -55,8 +61,6 @@ void add_operands(Operands& operands, const Placed& given, Floats numbers) {
   for (const View& each : given.views()) operands.push_back(each);
   for (const double number : numbers) operands.push_back(number);
 }
-
-bool has(int bits, size_t position) { return ((bits >> position) & 1) != 0; }
 
 // `summed` has a bit for each axis over which the chain's values are added up, and `dropped` for those that then go.
 std::vector<Tensor> chain(Tensors tensors, Names steps, Ints wiring, Floats numbers, int /*serial*/, int /*wanted*/,
@@ -80,7 +84,10 @@ std::vector<Tensor> chain(Tensors tensors, Names steps, Ints wiring, Floats numb
       const compute::RandomState state = next_state(ctx);
       operands.push_back(state.seed_operand());
       operands.push_back(state.offset);
-      operands.push_back(Operand::position(shape, compute::dense_strides(shape)));
+      // An open size may turn out as 1, and then a later step repeats what the dropout gave.
+      const Dims drawn = common_shape(given, recipe.tensors_before_dropout());
+      const View numbering{.shape = drawn, .strides = compute::dense_strides(drawn)};
+      operands.push_back(Operand::position(shape, numbering.broadcast_to(shape).strides));
       compute::map(ctx, recipe.formula(), operands, {out.make(0, dtype, shape), kept});
     } else {
       compute::map(ctx, recipe.formula(), operands, {out.make(0, dtype, shape)});
@@ -148,8 +155,10 @@ std::vector<Tensor> batch_norm(Tensors tensors, Names steps, Ints wiring, Floats
     const ActivatedNorm call(given, numbers, format, epsilon);
     const View& x = given.view(0);
     const compute::Moments running{given.view(3).reshaped(call.channels), given.view(4).reshaped(call.channels)};
-    compute::batch_norm(ctx, call.norm, running, momentum, channels_first(out.make(0, x.dtype, x.shape), format),
-                        running, call.statistics(out.make(1, math_type(x.dtype), {2, call.channels[1]})),
+    const View y = channels_first(out.make(0, x.dtype, x.shape), format);
+    const View saved = out.make(1, math_type(x.dtype), {2, call.channels[1]});
+    if (x.empty()) return;  // it has no statistics
+    compute::batch_norm(ctx, call.norm, running, momentum, y, running, call.statistics(saved),
                         {Wiring{steps, wiring, 1, numbers.size()}.formula(), call.numbers});
   });
 }
@@ -166,12 +175,18 @@ std::vector<Tensor> batch_norm_grad(Tensors tensors, const Tensor& saved, const 
           return gradient ? Output(gradient->reshaped(call.channels)) : std::nullopt;
         };
         const Output dx = out.gradient_if(has(wanted, 0), 0, given.view(0));
+        const compute::NormGradients gradients{.x = dx ? Output(channels_first(*dx, format)) : std::nullopt,
+                                               .scale = per_channel(1),
+                                               .bias = per_channel(2)};
+        if (given.view(0).empty()) {
+          for (const Output& each : {gradients.scale, gradients.bias}) {
+            if (each) compute::zero(ctx, *each);
+          }
+          return;
+        }
         const Placed arriving(ctx, {dout});
         compute::batch_norm_grad(ctx, call.norm, call.statistics(ctx.view(dense(saved))),
-                                 channels_first(arriving.view(0), format),
-                                 {.x = dx ? Output(channels_first(*dx, format)) : std::nullopt,
-                                  .scale = per_channel(1),
-                                  .bias = per_channel(2)},
+                                 channels_first(arriving.view(0), format), gradients,
                                  {Wiring{steps, wiring, 1, numbers.size()}.gradients().all, call.numbers});
       });
 }
