@@ -12,6 +12,7 @@
 #include "plugin/passes/passes.h"
 #include "plugin/runtime/accumulation.h"
 #include "plugin/runtime/callbacks.h"
+#include "plugin/runtime/executor.h"
 #include "plugin/runtime/executor_waits.h"
 #include "plugin/runtime/replays.h"
 
@@ -39,6 +40,7 @@ void start(CustomRuntimeParams& parameters) {
   redirect_row_sparse_accumulation();
   register_custom_ops();
   replay_predictors();
+  run_graphs_in_order();
   drop_executor_waits();
   set_callbacks(*parameters.interface);
   parameters.version = {.major = PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION,

@@ -2,6 +2,7 @@
 
 #include "plugin/custom_ops/custom_op.h"
 #include "plugin/kernels/row_sparse.h"
+#include "plugin/runtime/current.h"
 #include "plugin/runtime/redirect.h"
 
 // NOLINTBEGIN(readability-identifier-naming): Paddle exports these, but ships no header for them.
@@ -26,8 +27,7 @@ RowSparse rows_in(const Tensor& tensor) { return *static_cast<const SelectedRows
 // The place of the first that is on one of our devices.
 std::optional<phi::Place> our_place(const Tensor& a, const Tensor& b) {
   for (const Tensor* each : {&a, &b}) {
-    if (each->has_allocation() && each->is_custom_device() && each->place().GetDeviceType() == kDeviceType)
-      return each->place();
+    if (each->has_allocation() && is_ours(each->place())) return each->place();
   }
   return std::nullopt;
 }

@@ -230,6 +230,10 @@ const phi::CustomContext& context_at(const phi::Place& place) {
   return *static_cast<phi::CustomContext*>(phi::DeviceContextPool::Instance().Get(place));
 }
 
+bool is_ours(const phi::Place& place) {
+  return place.GetType() == phi::AllocationType::CUSTOM && place.GetDeviceType() == kDeviceType;
+}
+
 void set_callbacks(C_DeviceInterface& table) {
   set_device_callbacks(table);
   set_stream_callbacks(table);

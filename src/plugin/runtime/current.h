@@ -7,5 +7,6 @@ namespace paddle_opencl::plugin {
 // For code that Paddle calls without a context: the device that it last chose in this thread, and a device's context.
 phi::Place current_place();
 const phi::CustomContext& context_at(const phi::Place& place);
+bool is_ours(const phi::Place& place);
 
 }  // namespace paddle_opencl::plugin
