@@ -14,7 +14,7 @@ from paddle_opencl._fusions import fusions
 
 def run_pass(name: str, program: Any) -> None:
     manager = paddle.pir.PassManager()
-    manager.add_pass(f"opencl_static_{name}_pass", {})
+    manager.add_pass(f"opencl_{name}_pass", {})
     manager.run(program)
 
 
@@ -26,10 +26,9 @@ def fused(origin: RunnableProgram) -> RunnableProgram:
         _patterns.rewrite(program, _patterns.attention)
     for name in ("batch_norm", "elementwise"):
         if name in fusions:
-            run_pass(name, program)
+            run_pass(f"static_{name}", program)
     if "linear" in fusions:
         _patterns.rewrite(program, _patterns.linear)
-    run_pass("detached", program)
     return RunnableProgram(program, (origin.x_names, origin.param_names, origin.out_names), origin.out_stop_gradients)
 
 
@@ -50,7 +49,8 @@ class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
 
     def _append_backward(self, forward: RunnableProgram) -> RunnableProgram:
         whole = super()._append_backward(forward)
-        run_pass("release", whole.program)
+        for name in ("release", "snapshot"):
+            run_pass(f"static_{name}", whole.program)
         return whole
 
 
@@ -59,11 +59,15 @@ def apply() -> None:
         if not is_current():
             return original(self, inputs)
         if "_opencl_twin" not in vars(self):
-            # One queue gains nothing from several threads, and a capture would not see their work.
-            paddle.set_flags({"FLAGS_enable_pir_in_executor_trace_run": True})
             self._opencl_twin = FusedLayer.of(self)
         self._opencl_twin.training = self.training
         return original(self._opencl_twin, inputs)
 
     for name in ("__call__", "sot_call"):
         wraps(PartialProgramLayer, name)(call)
+
+    @wraps("paddle.jit.dy2static.pir_partial_program", "apply_general_passes")
+    def simplify(original: Function, program: Any, *, enable_cse: bool = True, **options: Any) -> None:
+        if enable_cse and is_current():
+            run_pass("merge_subexpressions", program)
+        original(program, enable_cse=enable_cse and not is_current(), **options)

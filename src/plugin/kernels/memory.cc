@@ -53,7 +53,16 @@ void strided_copy(const Context& ctx, In x, Longs dims, Longs strides, int64_t o
   if (!to.empty()) compute::copy(ctx, from.size() == to.size() && from.dense() ? from.reshaped(to.shape) : from, to);
 }
 
-void share_data(const Context& /*ctx*/, In x, Out out) { out->ShareDataWith(x); }
+// A predictor's inputs come through this as the caller has them, which may be on the host or with strides.
+void share_data(const Context& ctx, In x, Out out) {
+  if (!x.has_allocation() || (on_device(x) && x.meta().is_contiguous())) {
+    out->ShareDataWith(x);
+    return;
+  }
+  DenseTensor placed;
+  ctx.assign(&placed, x);
+  out->ShareDataWith(placed);
+}
 
 // Lays tensors end to end in one, of which the outputs become parts.
 void coalesce_tensor(const Context& ctx, Ins inputs, DataType dtype, bool copy_data, bool set_constant,

@@ -89,8 +89,7 @@ class LayoutConverter {
     Value result = op->result(0);
     const pir::Type type = result.type();
     result.set_type(permuted_type(result, kToLast));
-    Op next = &*std::next(pir::Block::Iterator(*op));
-    const Value back = graph_.add(next, "pd_op.transpose", {result}, {{"perm", list_attribute(kToFirst)}}, type);
+    const Value back = graph_.add(after(op), "pd_op.transpose", {result}, {{"perm", list_attribute(kToFirst)}}, type);
     result.ReplaceUsesWithIf(back, [&](pir::OpOperand use) { return use.owner() != back.defining_op(); });
     converted_[back.defining_op()] = result;
   }

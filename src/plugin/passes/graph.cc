@@ -35,11 +35,6 @@ double number_in(pir::Attribute attribute) {
   return std::numeric_limits<double>::quiet_NaN();
 }
 
-std::vector<Value> changed_by(Op op) {
-  if (name_of(op) == "batch_norm_") return {op->operand_source(1), op->operand_source(2)};  // its running statistics
-  return op->operands_source();
-}
-
 bool only_reshapes(Op op) {
   const std::string name = name_of(op);
   return name == "reshape" || name == "unsqueeze" || name == "squeeze" || name == "flatten" || name == "assign";
@@ -53,7 +48,7 @@ phi::DataType paddle_dtype(Value value) {
 }  // namespace
 
 std::string name_of(Op op) {
-  const std::string name = op != nullptr ? op->name() : "";
+  const std::string name = op != nullptr ? full_name_of(op) : "";
   const bool is_foreign = name.starts_with("custom_op.") && !name.starts_with("custom_op.opencl_");
   return is_foreign ? name : name.substr(name.find('.') + 1);
 }
@@ -75,7 +70,7 @@ Dims integers_of(Op op, const std::string& attribute) {
 bool changes_in_place(Op op) {
   const std::string name = name_of(op);
   if (name == "batch_norm_") return number_of(op, "is_test") == 0 && number_of(op, "use_global_stats") == 0;
-  return name.ends_with('_') || name == "set_parameter" || name == "share_data" || name == "share_var";
+  return (name.ends_with('_') && name != "share_data_") || name == "set_parameter";
 }
 
 bool is_float(Value value) {
@@ -110,26 +105,7 @@ Graph::Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capa
 Graph::Graph(pir::Block& block) : block_(block) {
   block.Walk([&](Op op) {
     if (op->isa<pir::ParameterOp>()) ++parameter_ops_[text_of(op, "parameter_name")];
-    if (!changes_in_place(op)) return;
-    const auto mark = [&](Value value) {
-      changed_.insert(value);
-      if (!name_of(op).starts_with("share_")) written_.insert(value);
-    };
-    for (const Value value : changed_by(op)) {
-      mark(value);
-      if (!value || name_of(value.defining_op()) != "combine") continue;
-      for (const Value member : value.defining_op()->operands_source()) mark(member);
-    }
   });
-}
-
-bool Graph::is_stable(Value value) const {
-  if (changed_.contains(value)) return false;
-  // The result of an op in place is its input under another name.
-  Op source = value.defining_op();
-  return source == nullptr || !changes_in_place(source) ||
-         (name_of(source) == "batch_norm_" && value == source->result(0)) ||
-         (source->num_operands() > 0 && source->operand_source(0).HasOneUse());
 }
 
 bool Graph::is_constant(Value value) const {

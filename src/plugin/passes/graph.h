@@ -9,6 +9,7 @@
 #include "paddle/pir/include/core/builtin_attribute.h"
 #include "paddle/pir/include/core/builtin_type.h"
 #include "paddle/pir/include/core/operation.h"
+#include "plugin/passes/aliases.h"
 
 namespace paddle::framework {
 class Scope;
@@ -28,6 +29,7 @@ std::string text_of(Op op, const std::string& attribute);
 Dims integers_of(Op op, const std::string& attribute);
 
 bool changes_in_place(Op op);
+inline Op after(Op op) { return &*std::next(pir::Block::Iterator(*op)); }
 
 // Whether it is a dense tensor of float32 or a 16-bit float, which are what the passes change.
 bool is_float(Value value);
@@ -53,10 +55,9 @@ class Graph {
   const Capabilities& device() const { return *device_; }
   std::vector<Op> ops() const;
 
-  // Whether no op changes it in place, so that its readers may move.
-  bool is_stable(Value value) const;
-  // Whether an op writes to it, and does not merely share it.
-  bool is_written(Value value) const { return written_.contains(value); }
+  // As they were before the pass.
+  const Aliases& aliases() const { return aliases_; }
+  bool is_stable(Value value) const { return aliases_.is_stable(value); }
   bool is_constant(Value value) const;
 
   HostTensor constant(Value value) const;
@@ -83,8 +84,7 @@ class Graph {
   paddle::framework::Scope* parameters_ = nullptr;
   const Capabilities* device_ = nullptr;
   std::unordered_set<Op> removed_;
-  std::unordered_set<Value> changed_;
-  std::unordered_set<Value> written_;
+  Aliases aliases_{block_};
   std::unordered_map<std::string, int> parameter_ops_;  // how many name each
 };
 

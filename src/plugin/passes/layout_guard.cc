@@ -1,9 +1,7 @@
 #include "plugin/passes/layout_guard.h"
 
 #include "paddle/pir/include/core/builtin_attribute.h"
-#include "paddle/pir/include/core/builtin_op.h"
-#include "paddle/pir/include/pass/pass.h"
-#include "paddle/pir/include/pass/pass_manager.h"
+#include "plugin/passes/wrapped_pass.h"
 #include "plugin/runtime/redirect.h"
 
 // Paddle exports this, but ships no header for it.
@@ -16,21 +14,11 @@ namespace {
 
 constexpr const char* kMark = "opencl_layout";
 
-class GuardedPass final : public pir::Pass {
+class GuardedPass final : public WrappedPass {
  public:
-  explicit GuardedPass(std::unique_ptr<pir::Pass> pass)
-      : Pass(pass->name(), pass->pass_info().opt_level), inner_(pir::IrContext::Instance(), pass_info().opt_level) {
-    inner_.AddPass(std::move(pass));
-  }
+  using WrappedPass::WrappedPass;
 
-  bool CanApplyOn(pir::Operation* op) const override { return op->isa<pir::ModuleOp>() && !op->HasAttribute(kMark); }
-
-  void Run(pir::Operation* module) override {
-    if (!inner_.Run(module->dyn_cast<pir::ModuleOp>().program())) SignalPassFailure();
-  }
-
- private:
-  pir::PassManager inner_;
+  bool CanApplyOn(pir::Operation* op) const override { return WrappedPass::CanApplyOn(op) && !has_had_our_passes(*op); }
 };
 
 std::unique_ptr<pir::Pass> guarded_pass() { return std::make_unique<GuardedPass>(pir::CreateTransferLayoutPass()); }
@@ -41,6 +29,8 @@ void guard_layouts() {
   if (can_have("the guard against transfer_layout_pass", pir::CreateTransferLayoutPass))
     redirect(pir::CreateTransferLayoutPass, guarded_pass);
 }
+
+bool has_had_our_passes(const pir::Operation& module) { return module.HasAttribute(kMark); }
 
 void mark_layout_as_chosen(pir::Operation& module) {
   module.set_attribute(kMark, pir::BoolAttribute::get(module.ir_context(), true));

@@ -10,8 +10,11 @@
 #include "paddle/pir/include/pass/pass_registry.h"
 #include "plugin/boundary.h"
 #include "plugin/custom_ops/registration.h"
+#include "plugin/passes/constant_folding.h"
+#include "plugin/passes/in_place.h"
 #include "plugin/passes/layout_guard.h"
 #include "plugin/passes/rewrites.h"
+#include "plugin/passes/subexpressions.h"
 #include "plugin/passes/training.h"
 #include "plugin/runtime/replays.h"
 
@@ -19,16 +22,16 @@ namespace paddle_opencl::plugin {
 namespace {
 
 // A predictor drops the op that would move an input to where its reader runs, so a reader that falls back to the CPU
-// takes a device address for a host one. Behind an `assign`, which takes a tensor from anywhere, Paddle knows the
-// place.
+// takes a device address for a host one. Behind a `share_data_`, which takes a tensor from anywhere, Paddle knows the
+// place, and what the model writes still reaches the caller's tensor.
 void place_inputs(Graph& graph) {
   const std::vector<Op> ops = graph.ops();
   for (size_t i = 0; i + 1 < ops.size(); ++i) {
     if (name_of(ops[i]) != "data" && name_of(ops[i]) != "feed") continue;
     const Value input = ops[i]->result(0);
     if (!input.type().isa<pir::DenseTensorType>()) continue;
-    const Value copy = graph.add(ops[i + 1], "pd_op.assign", {input}, {}, input.type());
-    input.ReplaceUsesWithIf(copy, [&](pir::OpOperand use) { return use.owner() != copy.defining_op(); });
+    const Value placed = graph.add(ops[i + 1], "pd_op.share_data_", {input}, {}, input.type());
+    input.ReplaceUsesWithIf(placed, [&](pir::OpOperand use) { return use.owner() != placed.defining_op(); });
   }
 }
 
@@ -40,29 +43,10 @@ void separate_outputs(Graph& graph) {
   for (Op op : graph.ops()) {
     if (name_of(op) != "fetch" || !op->operand_source(0).type().isa<pir::DenseTensorType>()) continue;
     const Value value = op->operand_source(0);
-    if (fetched.insert(value).second && value.defining_op()->num_operands() > 0) continue;
+    const bool is_first = fetched.insert(graph.aliases().storage_of(value)).second;
+    if (is_first && !graph.aliases().is_external(value) && value.defining_op()->num_operands() > 0) continue;
     graph.set_operand(op, 0,
                       graph.add(op, "pd_op.npu_identity", {value}, {{"format", attribute(copies++)}}, value.type()));
-  }
-}
-
-// Paddle lets a value's last reader overwrite it, though a `detach()` of it may be read later. So that gets a copy,
-// which Paddle in turn makes in place where it is the last reader.
-void separate_detached(Graph& graph) {
-  std::vector<Op> detaches;
-  for (Op outer : graph.ops()) {
-    outer->Walk([&](Op op) {
-      if (name_of(op) == "share_data_") detaches.push_back(op);
-    });
-  }
-  for (Op op : detaches) {
-    const Value source = op->operand_source(0);
-    const std::string origin = name_of(source.defining_op());
-    const bool is_kept = origin == "data" || origin == "feed" || origin == "parameter";
-    if (is_kept || !source.type().isa<pir::DenseTensorType>() || graph.is_written(source) ||
-        graph.is_written(op->result(0)))
-      continue;
-    op->operand(0).set_source(graph.add(op, "pd_op.assign", {source}, {}, source.type()));
   }
 }
 
@@ -79,7 +63,7 @@ phi::DataType input_type(Value input) {
   return type.isa<pir::BoolType>() ? DataType::BOOL : DataType::UNDEFINED;
 }
 
-// A replay repeats only the device's work, so the program must neither keep state nor do anything on the host.
+// A replay repeats only the device's work, so the program must do nothing on the host.
 void allow_replay(Graph& graph) {
   static const std::set<std::string> kActOnHost{"assert", "print", "py_func", "save_combine", "seed", "set_parameter"};
   bool allowed = true;
@@ -87,7 +71,6 @@ void allow_replay(Graph& graph) {
     outer->Walk([&](Op op) {
       const std::string name = name_of(op);
       if (kActOnHost.contains(name) || name.starts_with("custom_op.")) allowed = false;
-      if (op->isa<pir::ParameterOp>() && !graph.is_stable(op->result(0))) allowed = false;
     });
   }
   for (Op op : graph.ops()) {
@@ -98,6 +81,8 @@ void allow_replay(Graph& graph) {
     op->set_attribute(kReplayable, list_attribute(declared));
   }
 }
+
+constexpr const char* kSubexpressionPass = "opencl_merge_subexpressions_pass";
 
 struct Rewrite {
   const char* name;
@@ -113,7 +98,6 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_winograd_pass", pack_for_winograd},
     {"opencl_pack_weights_pass", pack_weights},
     {"opencl_place_inputs_pass", place_inputs},
-    {"opencl_separate_detached_pass", separate_detached},
     {"opencl_separate_outputs_pass", separate_outputs},
     {"opencl_replay_pass", allow_replay},
 });
@@ -121,8 +105,8 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
 constexpr auto kTrainingRewrites = std::to_array<Rewrite>({
     {"opencl_static_batch_norm_pass", fuse_batch_norms},
     {"opencl_static_elementwise_pass", fuse_chains},
-    {"opencl_static_detached_pass", separate_detached},
     {"opencl_static_release_pass", release_chain_inputs},
+    {"opencl_static_snapshot_pass", snapshot_gradient_inputs},
 });
 
 class RewritePass final : public pir::Pass {
@@ -157,11 +141,15 @@ class RewritePass final : public pir::Pass {
 
 std::vector<std::string> register_passes() {
   guard_layouts();
+  confine_constant_folding();
+  confine_in_place_pass();
+  confine_subexpression_pass();
+  pir::PassRegistry::Instance().Insert(kSubexpressionPass, make_subexpression_pass);
   std::vector<std::string> names;
   for (const Rewrite& rewrite : kRewrites) {
     pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
     // Paddle runs this after our passes in any case, and it can make two outputs one.
-    if (rewrite.apply == separate_outputs) names.emplace_back("common_subexpression_elimination_pass");
+    if (rewrite.apply == separate_outputs) names.emplace_back(kSubexpressionPass);
     names.emplace_back(rewrite.name);
   }
   for (const Rewrite& rewrite : kTrainingRewrites)

@@ -86,6 +86,11 @@ std::set<int> wires_read(Op gradient) {
   return read;
 }
 
+// Whether the caller can reach its storage between the forward and the backward pass.
+bool is_exposed(const Graph& graph, Value value) {
+  return is_float(value) && (graph.aliases().is_external(value) || graph.aliases().is_returned(value));
+}
+
 }  // namespace
 
 void fuse_batch_norms(Graph& graph) {
@@ -150,6 +155,30 @@ void release_chain_inputs(Graph& graph) {
         tensors[i] = arriving;
     }
     graph.set_operand(gradient, 0, graph.add_list(gradient, tensors));
+  }
+}
+
+void snapshot_gradient_inputs(Graph& graph) {
+  std::unordered_map<Value, Value> copies;
+  const auto snapshot = [&](Value value) {
+    if (!is_exposed(graph, value) || !graph.is_stable(value) || value.defining_op() == nullptr) return value;
+    Value& copy = copies[value];
+    if (!copy) copy = graph.add(after(value.defining_op()), "pd_op.assign", {value}, {}, value.type());
+    return copy;
+  };
+  for (Op gradient : graph.ops()) {
+    if (name_of(gradient) == "flash_attn_grad") {
+      constexpr int kQuery = 0, kResult = 3, kMask = 6;
+      for (const int position : {kQuery, kResult, kMask})
+        gradient->operand(position).set_source(snapshot(gradient->operand_source(position)));
+    } else if (name_of(gradient) == "opencl_chain_grad") {
+      const std::set<int> read = wires_read(gradient);
+      std::vector<Value> tensors = tensors_in(gradient->operand_source(0));
+      for (size_t i = 0; i < tensors.size(); ++i) {
+        if (read.contains(Recipe::wire(Recipe::kTensor, i))) tensors[i] = snapshot(tensors[i]);
+      }
+      graph.set_operand(gradient, 0, graph.add_list(gradient, tensors));
+    }
   }
 }
 
