@@ -19,24 +19,27 @@ Event::Event() : state_(std::make_unique<State>()) {}
 Event::~Event() = default;
 
 bool Event::reached() const {
-  const auto [marker, device] = state_->latest();
-  return device == nullptr || complete(*device, marker);
+  const auto [marker, device, clock] = state_->latest();
+  const bool is_reached = device == nullptr || complete(*device, marker);
+  if (is_reached) order::note_host_wait(clock);
+  return is_reached;
 }
 
 void Event::synchronize() const {
-  if (const auto [marker, device] = state_->latest(); device != nullptr) wait_for(*device, marker);
+  const auto [marker, device, clock] = state_->latest();
+  if (device != nullptr) wait_for(*device, marker);
+  order::note_host_wait(clock);
 }
 
 double Event::milliseconds_until(const Event& later) const {
-  const auto [start, device] = state_->latest();
-  const auto [end, later_device] = later.state_->latest();
-  require(device != nullptr && device == later_device, "both events must have been recorded, on one device");
-  wait_for(*device, start);
-  wait_for(*device, end);
+  const State::Point start = state_->latest(), end = later.state_->latest();
+  require(start.device != nullptr && start.device == end.device, "both events must have been recorded, on one device");
+  synchronize();
+  later.synchronize();
   const auto time = [](const cl::Event& marker) {
     return static_cast<int64_t>(marker.getProfilingInfo<CL_PROFILING_COMMAND_END>());
   };
-  return static_cast<double>(time(end) - time(start)) / 1e6;
+  return static_cast<double>(time(end.marker) - time(start.marker)) / 1e6;
 }
 
 }  // namespace paddle_opencl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device.h"
+#include "device/order.h"
 #include "device/process.h"
 #include "device/stream.h"
 
@@ -11,14 +12,19 @@ bool complete(Device& device, const cl::Event& event);
 void wait_for(Device& device, const cl::Event& event);
 
 struct Event::State {
-  std::mutex mutex;
-  cl::Event marker;
-  Device* device = nullptr;
+  struct Point {
+    cl::Event marker;
+    Device* device = nullptr;
+    order::Clock clock;
+  };
 
-  std::pair<cl::Event, Device*> latest() {
+  std::mutex mutex;
+  Point point;
+
+  Point latest() {
     require_original_process();
     const std::scoped_lock lock(mutex);
-    return {marker, device};
+    return point;
   }
 };
 

@@ -37,10 +37,9 @@ cl::Kernel twin_of(Kernel& kernel) {
 
 }  // namespace
 
-void Recording::keep(Location location, bool written) {
-  if (location.buffer == nullptr) return;
-  buffers_.try_emplace(location.buffer, location.buffer, true);
-  if (written) written_.push_back(location);
+void Recording::keep(const Access& access) {
+  buffers_.try_emplace(access.range.buffer, access.range.buffer, true);
+  accesses_.push_back(access);
 }
 
 cl_mem Recording::constant(const void* bytes, size_t size) {
@@ -48,16 +47,12 @@ cl_mem Recording::constant(const void* bytes, size_t size) {
   const cl::Buffer buffer(device_.context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, size, const_cast<void*>(bytes),
                           &status);
   device_.health().check_call(status, "allocate a buffer");
-  keep({.buffer = buffer()}, false);
-  return buffer();
+  return buffers_.emplace(buffer(), buffer).first->first;
 }
 
 void Recording::add(const Launch& launch) {
   const std::scoped_lock lock(mutex_);
-  for (const Arguments::Entry& entry : launch.arguments.entries()) {
-    const BufferRange range = launch.arguments.range(entry);
-    keep({.buffer = range.buffer, .offset = range.offset}, entry.kind == Arguments::Kind::kWritten);
-  }
+  for (const Access& access : accesses_of(launch)) keep(access);
   Launch alone = launch;
   if (launch.arguments.random_state()) alone.joined = nullptr;  // a batch's table could not be changed
   batches_.submit(alone);
@@ -66,22 +61,26 @@ void Recording::add(const Launch& launch) {
 
 void Recording::add_upload(Location to, const void* from, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  add_copy(to, {.buffer = constant(from, bytes), .device = to.device}, bytes);
+  add_command({.to = to, .from = {.buffer = constant(from, bytes), .device = to.device}, .bytes = bytes});
 }
 
 void Recording::add_copy(Location to, Location from, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
+  keep(reading(from, bytes));
+  add_command({.to = to, .from = from, .bytes = bytes});
+}
+
+void Recording::add_command(const Copy& copy) {
   batches_.release();
-  keep(to, true);
-  keep(from, false);
-  commands_.emplace_back(Copy{.to = to, .from = from, .bytes = bytes});
+  keep(writing(copy.to, copy.bytes));
+  commands_.emplace_back(copy);
   ++added_;
 }
 
 void Recording::add_fill(Location to, uint8_t value, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   batches_.release();
-  keep(to, true);
+  keep(writing(to, bytes));
   commands_.emplace_back(Fill{.to = to, .value = value, .bytes = bytes});
   ++added_;
 }
@@ -121,6 +120,7 @@ std::vector<std::string> Recording::describe() {
 void Recording::play(Stream& stream, const Redraw& redraw) {
   const std::scoped_lock lock(mutex_);
   batches_.release();
+  order::note_command(stream, accesses_);
   for (const auto& command : commands_) {
     if (const auto* run = std::get_if<Run>(&command)) {
       if (run->random) {

@@ -6,6 +6,7 @@
 
 #include "device/batches.h"
 #include "device/memory.h"
+#include "device/order.h"
 
 namespace paddle_opencl {
 
@@ -31,8 +32,8 @@ class Recording final : Batches::Issuer {
   void add_fill(Location to, uint8_t value, int64_t bytes);
   // How many it was given. Batches make fewer commands of them.
   int64_t added() const { return added_; }
-  // Where each range that it writes begins.
-  const std::vector<Location>& written() const { return written_; }
+  // All that it touches, but for the constants that it holds itself.
+  const std::vector<Access>& accesses() const { return accesses_; }
   // A line for each command.
   std::vector<std::string> describe();
 
@@ -57,7 +58,8 @@ class Recording final : Batches::Issuer {
   void issue_joined(Kernel& kernel, Grid grid, std::span<const std::byte> table,
                     const std::function<void(cl_kernel, cl_mem)>& bind) override;
   cl_mem constant(const void* bytes, size_t size);
-  void keep(Location location, bool written);
+  void keep(const Access& access);
+  void add_command(const Copy& copy);
 
   Device& device_;
   std::atomic<int64_t> added_;
@@ -65,7 +67,7 @@ class Recording final : Batches::Issuer {
   Batches batches_{*this};
   std::vector<std::variant<Run, Copy, Fill>> commands_;
   std::map<cl_mem, cl::Buffer> buffers_;
-  std::vector<Location> written_;
+  std::vector<Access> accesses_;
 };
 
 // Between start() and stop(), a device's streams pass their work to its recording, and do not run it.

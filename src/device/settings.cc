@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "device/error.h"
+
 namespace paddle_opencl {
 
 std::string_view trimmed(std::string_view text) {
@@ -16,6 +18,12 @@ std::string_view trimmed(std::string_view text) {
 std::optional<std::string_view> setting(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr ? std::optional(trimmed(value)) : std::nullopt;
+}
+
+bool is_switched_on(const char* variable, bool by_default) {
+  const std::string_view value = setting(variable).value_or("");
+  require(value.empty() || value == "0" || value == "1", "{} has '{}', but takes 0 or 1", variable, value);
+  return value.empty() ? by_default : value == "1";
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {

@@ -12,6 +12,7 @@
 #include "device/event_state.h"
 #include "device/host_jobs.h"
 #include "device/index_faults.h"
+#include "device/order.h"
 #include "device/pacer.h"
 #include "device/process.h"
 #include "device/recording.h"
@@ -137,6 +138,7 @@ void Stream::issue(const Launch& launch) {
   require(&kernel.device() == &device(), "a launch for opencl:{} cannot run on opencl:{}", kernel.device().index(),
           device().index());
   const auto recorder = Recorder::active(device());
+  if (!recorder && order::is_checked()) order::note_command(*this, accesses_of(launch));
   if (!recorder && !state_->queue.is_shared()) {
     state_->backlog.takes(launch) ? state_->backlog.add(launch, [this, launch] { state_->submit(launch); })
                                   : state_->submit(launch);
@@ -182,6 +184,7 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
     return;
   }
   require_original_process();
+  order::note_command(*this, {writing(to, bytes)});
   if (state_->backlog.takes(bytes)) {
     const std::string_view data(static_cast<const char*>(from), bytes);
     state_->backlog.add({to.buffer},
@@ -194,7 +197,10 @@ void Stream::upload(Location to, const void* from, int64_t bytes) {
 void Stream::download(void* to, Location from, int64_t bytes) {
   interrupt_recording("a read-back");
   state_->health.require_device();
+  order::note_command(*this, {reading(from, bytes)});
+  const order::Clock awaited = order::clock_of(*this);
   released().staging.download(to, from, bytes);
+  order::note_host_wait(awaited);
   counters().bytes_to_host += bytes;
   state_->raise_errors();
 }
@@ -211,11 +217,11 @@ void Stream::copy(Location to, Location from, int64_t bytes) {
     std::vector<std::byte> host(bytes);
     device_at(from.device).transfer_stream().download(host.data(), from, bytes);
     upload(to, host.data(), bytes);
-  } else if (state_->backlog.takes()) {
-    state_->backlog.add({to.buffer, from.buffer}, [=, this] { state_->copy(to, from, bytes); });
-  } else {
-    state_->copy(to, from, bytes);
+    return;
   }
+  order::note_command(*this, {reading(from, bytes), writing(to, bytes)});
+  state_->backlog.takes() ? state_->backlog.add({to.buffer, from.buffer}, [=, this] { state_->copy(to, from, bytes); })
+                          : state_->copy(to, from, bytes);
 }
 
 void Stream::fill(Location to, uint8_t value, int64_t bytes) {
@@ -224,6 +230,7 @@ void Stream::fill(Location to, uint8_t value, int64_t bytes) {
     return;
   }
   require_original_process();
+  order::note_command(*this, {writing(to, bytes)});
   state_->backlog.takes() ? state_->backlog.add({to.buffer}, [=, this] { state_->fill(to, value, bytes); })
                           : state_->fill(to, value, bytes);
 }
@@ -235,6 +242,7 @@ void Stream::run_on_host(HostJob job) {
 
 void Stream::run_concurrently(Worker& thread, const BufferRange& range, bool writes, HostJob job) {
   interrupt_recording("work of the host");
+  order::note_command(*this, {{.range = range, .writes = writes}});
   released().host_jobs.run_concurrently(thread, range, writes, std::move(job));
 }
 
@@ -244,23 +252,25 @@ cl_command_queue Stream::shared_queue() {
 }
 
 void Stream::record(Event& event) {
-  cl::Event marker = released().queue.mark();
+  Event::State::Point point{.device = &device(), .clock = order::clock_of(*this)};
+  point.marker = released().queue.mark();
   const std::scoped_lock lock(event.state_->mutex);
-  event.state_->marker = std::move(marker);
-  event.state_->device = &device();
+  event.state_->point = std::move(point);
 }
 
 void Stream::wait(const Event& event) {
-  const auto [marker, owner] = event.state_->latest();
+  const auto [marker, owner, clock] = event.state_->latest();
   if (owner != &device()) {  // a queue can wait only for events of its own context
     event.synchronize();
     return;
   }
   released().queue.barrier(marker, "wait for an event");
   state_->host_jobs.also_await(marker);
+  order::note_stream_wait(*this, clock);
 }
 
 bool Stream::idle() {
+  const order::Clock awaited = order::clock_of(*this);
   // A new marker takes a moment to complete even on an idle queue.
   const cl::Event marker = released().queue.mark();
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
@@ -268,22 +278,27 @@ bool Stream::idle() {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::yield();
   }
+  order::note_host_wait(awaited);
   return true;
 }
 
 void Stream::synchronize() {
   state_->health.require_device();
+  const order::Clock awaited = order::clock_of(*this);
   released().staging.finish();
+  order::note_host_wait(awaited);
   state_->raise_errors();
 }
 
 void Stream::drain() const {
+  const order::Clock awaited = order::clock_of(*this);
   try {
     released();
   } catch (const Error&) {
     device().defer(std::current_exception());
   }
   finish(*state_->queue.open());
+  order::note_host_wait(awaited);
 }
 
 }  // namespace paddle_opencl

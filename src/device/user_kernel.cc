@@ -3,6 +3,7 @@
 #include <map>
 
 #include "device/device.h"
+#include "device/order.h"
 #include "device/trace.h"
 
 namespace paddle_opencl {
@@ -62,6 +63,11 @@ void UserKernel::launch(Stream& stream, std::span<const Argument> arguments, std
           "set a kernel argument");
   }
   cl_command_queue queue = stream.shared_queue();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto [address, bytes] = arguments[i];
+    if (order::is_checked() && is_tensor(i) && bytes > 0)
+      order::note_command(stream, {(parameters_[i].read_only ? reading : writing)(locate(address, bytes), bytes)});
+  }
   check(clEnqueueNDRangeKernel(queue, kernel_(), global.size(), nullptr, global.data(), local, 0, nullptr,
                                Traced({.device = device.index(), .queue = queue, .kernel = kernel_()}).event()),
         "launch the kernel");

@@ -4,9 +4,51 @@
 
 namespace paddle_opencl::plugin {
 
+Capture::Capture(Device& device) : Recorder(device), host_engine_(*phi::DefaultCPUGenerator()->GetCPUEngine()) {}
+
 void Capture::note_use(const Holder& holder) {
   const std::scoped_lock lock(mutex_);
-  kept_.insert(holder);
+  if (!is_pooled(holder)) kept_.insert(holder);
+  note_owned(holder->ptr(), static_cast<int64_t>(holder->size()));
+}
+
+void Capture::note_copy(const void* address, int64_t bytes) {
+  if (!can_pin()) {
+    interrupt("a copy of Paddle's own while FLAGS_use_stream_safe_cuda_allocator is off");
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  pins_.try_emplace(address, address);
+  note_owned(address, bytes);
+}
+
+void Capture::note_upload() {
+  if (host_has_drawn()) interrupt("an upload after the CPU has drawn random numbers");
+}
+
+bool Capture::host_has_drawn() const { return *phi::DefaultCPUGenerator()->GetCPUEngine() != host_engine_; }
+
+void Capture::note_owned(const void* address, int64_t bytes) {
+  if (!order::is_checked()) return;
+  const Location start = locate(address);
+  owned_.push_back({.buffer = start.buffer, .offset = start.offset, .bytes = bytes});
+}
+
+// A launch's range may reach beyond its tensor, so only its start is judged.
+void Capture::check_ownership() {
+  const std::scoped_lock lock(mutex_);
+  if (is_known_to_own_all_) return;
+  for (const Access& access : recording().accesses()) {
+    const BufferRange& used = access.range;
+    const auto has_start = [&](const BufferRange& owned) {
+      return owned.buffer == used.buffer && owned.offset <= used.offset && used.offset < owned.offset + owned.bytes;
+    };
+    if (used.bytes > 0 && std::ranges::none_of(owned_, has_start)) {
+      fail(ErrorKind::kUnavailable, "a replay {} {} bytes that its graph does not own",
+           access.writes ? "writes" : "reads", used.bytes);
+    }
+  }
+  is_known_to_own_all_ = true;
 }
 
 void Capture::note_op(Operation& op) {
@@ -46,6 +88,7 @@ void Capture::abandon() {
 }
 
 void Capture::replay(Stream& stream) {
+  if (order::is_checked()) check_ownership();
   std::vector<PhiloxState> fresh;
   for (const Draws& draws : draws_) {
     const auto [seed, offset] = draws.generator->IncrementOffset(draws.count);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <map>
+#include <random>
 #include <set>
 
 #include "device/counters.h"
 #include "device/recording.h"
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/generator.h"
+#include "plugin/pins.h"
 
 namespace paddle_opencl::plugin {
 
@@ -16,7 +18,7 @@ using Holder = std::shared_ptr<phi::Allocation>;
 // draws from generators.
 class Capture : public Recorder {
  public:
-  using Recorder::Recorder;
+  explicit Capture(Device& device);
 
   // That of the calling thread, or null.
   static std::shared_ptr<Capture> active(const Device& device) {
@@ -26,7 +28,11 @@ class Capture : public Recorder {
   // Storage for a tensor that an op makes. With null, Paddle's allocator gives it.
   virtual Holder allocate(int64_t /*bytes*/) { return nullptr; }
   // An op uses this storage.
-  virtual void note_use(const Holder& holder);
+  void note_use(const Holder& holder);
+  // Paddle copies to or from this address itself, and shows no storage.
+  void note_copy(const void* address, int64_t bytes);
+  // What is uploaded is fixed at the capture, so it must not be random.
+  void note_upload();
   void note_op(Operation& op);
   void note_draw(phi::Generator& generator, PhiloxState state);
 
@@ -37,7 +43,9 @@ class Capture : public Recorder {
   void replay(Stream& stream);
 
  protected:
-  const std::set<Holder>& kept() const { return kept_; }
+  // Whether the storage is in a pool that only this capture's work uses, where it must stay free to be used again.
+  virtual bool is_pooled(const Holder& holder) const = 0;
+  bool host_has_drawn() const;
 
  private:
   struct Draws {
@@ -46,8 +54,15 @@ class Capture : public Recorder {
     uint64_t count;
   };
 
-  std::mutex mutex_;  // guards these while it records
+  void note_owned(const void* address, int64_t bytes);
+  void check_ownership();
+
+  std::mt19937_64 host_engine_;  // as it was at the start
+  std::mutex mutex_;             // guards these while it records
   std::set<Holder> kept_;
+  std::map<const void*, Pin> pins_;
+  std::vector<BufferRange> owned_;  // only while order is checked
+  bool is_known_to_own_all_ = false;
   std::map<Operation*, int64_t> ops_;
   std::vector<Draws> draws_;
 };

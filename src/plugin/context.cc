@@ -7,6 +7,7 @@
 #include "device/process.h"
 #include "paddle/phi/core/os_info.h"
 #include "plugin/capture.h"
+#include "plugin/side_streams.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -73,13 +74,16 @@ Context::Context(const phi::CustomContext& paddle, bool takes_views, const Capab
     : Target(stream_of(paddle), lowered != nullptr ? *lowered : stream_of(paddle).capabilities()),
       paddle_(paddle),
       takes_views_(takes_views),
-      capture_(Capture::active(stream().device())) {}
+      capture_(Capture::active(stream().device())) {
+  note_op_on(stream());
+}
 
 View Context::located(In tensor, const Dims& strides) const {
   View result{.dtype = dtype_of(tensor.dtype()), .shape = shape_of(tensor), .strides = strides};
   if (result.empty()) return result;
   require(tensor.has_allocation(), "a tensor of shape {} has no data", result.shape);
   if (capture_) capture_->note_use(tensor.Holder());
+  note_use_on(stream(), tensor.Holder()->ptr());
   const char* first = static_cast<const char*>(tensor.Holder()->ptr()) + tensor.offset();
   const int64_t element = size_of(result.dtype);
   const Location location =
@@ -157,6 +161,7 @@ void Context::assign(Out out, In source) const {
     compute::copy(*this, from, output(out, source.dtype(), from.shape));
     return;
   }
+  if (capture_) capture_->note_upload();
   const DenseTensor held = source;  // NOLINT(performance-unnecessary-copy-initialization): `out` may be the source
   const View to = output(out, held.dtype(), shape_of(held));
   stream().upload(locate(out->data()), held.data(), to.size() * size_of(to.dtype));
@@ -172,6 +177,8 @@ std::shared_ptr<void> Context::allocate(int64_t bytes) const {
   DenseTensor scratch;
   scratch.Resize({bytes});
   void* address = allocate(&scratch, DataType::UINT8);
+  if (capture_) capture_->note_use(scratch.Holder());
+  note_use_on(stream(), address);
   return {scratch.Holder(), address};
 }
 

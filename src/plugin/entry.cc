@@ -2,6 +2,7 @@
 
 #include "device/counters.h"
 #include "device/device.h"
+#include "device/order.h"
 #include "device/program_cache.h"
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
@@ -10,6 +11,7 @@
 #include "plugin/fallback/fallback.h"
 #include "plugin/kernels/group.h"
 #include "plugin/passes/passes.h"
+#include "plugin/pins.h"
 #include "plugin/runtime/accumulation.h"
 #include "plugin/runtime/callbacks.h"
 #include "plugin/runtime/executor.h"
@@ -34,7 +36,8 @@ void start(CustomRuntimeParams& parameters) {
     if (discover_devices().empty()) fail(ErrorKind::kUnavailable, "no OpenCL driver offers a device");
     fail(ErrorKind::kUnavailable, "{} hides every device", kVisibleDevicesVariable);
   }
-  const bool warns = warns_of_fallbacks();
+  const bool warns = is_switched_on(kWarnVariable, true);
+  order::is_checked();  // so that a bad value is named now
   KernelGroup::add_all(registry());
   fallback_table() = add_fallbacks(warns);
   redirect_row_sparse_accumulation();
@@ -42,6 +45,7 @@ void start(CustomRuntimeParams& parameters) {
   replay_predictors();
   run_graphs_in_order();
   drop_executor_waits();
+  guard_freed_blocks();
   set_callbacks(*parameters.interface);
   parameters.version = {.major = PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION,
                         .minor = PADDLE_CUSTOM_RUNTIME_MINOR_VERSION,

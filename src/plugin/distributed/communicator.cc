@@ -3,6 +3,7 @@
 #include "compute/core/view.h"
 #include "device/counters.h"
 #include "device/device.h"
+#include "device/order.h"
 #include "paddle/phi/core/distributed/collective/process_group.h"
 
 namespace paddle_opencl::plugin {
@@ -107,7 +108,8 @@ void Communicator::check_usable(const Stream& stream, std::initializer_list<cons
 }
 
 template <class Work>
-void Communicator::run(Stream& stream, const Work& work) {
+void Communicator::run(Stream& stream, const Region& from, const Region& to, const Work& work) {
+  order::note_command(stream, {reading(from.start(), from.bytes()), writing(to.start(), to.bytes())});
   stream.run_on_host([work, tag = next_tag(kCollectives)](cl_command_queue queue) { work(queue, tag); });
 }
 
@@ -139,7 +141,7 @@ void Communicator::reduce(Stream& stream, const Region& from, const Region& to, 
                           std::optional<int> root) {
   check_usable(stream, {&from, &to}, root.value_or(0));
   check_reduction(how, dtype);
-  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, from, to, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(from.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
       const std::span<std::byte> chunk = staging(0, bytes);
       const int64_t share = share_of(bytes, size());
@@ -159,7 +161,7 @@ void Communicator::reduce_scatter(Stream& stream, const Region& from, const Regi
                                   Reduction how) {
   check_usable(stream, {&from, &to});
   check_reduction(how, dtype);
-  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, from, to, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(to.bytes(), share_of(kChunk, size()), [&](int64_t offset, int64_t bytes) {
       const std::vector<Message> parts = cut(staging(0, bytes * size()), size(), bytes);
       for (const auto& [peer, part] : parts) from.read(queue, peer * to.bytes() + offset, part);
@@ -171,23 +173,24 @@ void Communicator::reduce_scatter(Stream& stream, const Region& from, const Regi
 
 void Communicator::broadcast(Stream& stream, const Region& data, int root) {
   check_usable(stream, {&data}, root);
-  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
-    in_chunks(data.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
-      const std::span<std::byte> chunk = staging(0, bytes);
-      if (rank() == root) {
-        data.read(queue, offset, chunk);
-        exchange(tag, to_everyone(chunk, size()), {});
-      } else {
-        exchange(tag, {}, {{root, chunk}});
-        data.write(queue, offset, chunk);
-      }
-    });
-  });
+  run(stream, data, Region(data.start(), rank() == root ? 0 : data.bytes()),
+      [=, this](cl_command_queue queue, uint64_t tag) {
+        in_chunks(data.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
+          const std::span<std::byte> chunk = staging(0, bytes);
+          if (rank() == root) {
+            data.read(queue, offset, chunk);
+            exchange(tag, to_everyone(chunk, size()), {});
+          } else {
+            exchange(tag, {}, {{root, chunk}});
+            data.write(queue, offset, chunk);
+          }
+        });
+      });
 }
 
 void Communicator::all_gather(Stream& stream, const Region& from, const Region& to) {
   check_usable(stream, {&from, &to});
-  run(stream, [=, this](cl_command_queue queue, uint64_t tag) {
+  run(stream, from, to, [=, this](cl_command_queue queue, uint64_t tag) {
     in_chunks(from.bytes(), share_of(kChunk, size()), [&](int64_t offset, int64_t bytes) {
       const std::vector<Message> parts = cut(staging(0, bytes * size()), size(), bytes);
       from.read(queue, offset, parts[rank()].bytes);

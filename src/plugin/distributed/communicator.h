@@ -67,7 +67,7 @@ class Communicator {
   uint64_t next_tag(Line line);
   void check_usable(const Stream& stream, std::initializer_list<const Region*> regions, int peer = 0);
   template <class Work>
-  void run(Stream& stream, const Work& work);
+  void run(Stream& stream, const Region& from, const Region& to, const Work& work);
   // Gives each rank its part of `parts`, and leaves in this rank's the reduction of all that it got.
   void reduce_parts(uint64_t tag, const std::vector<Message>& parts, std::span<std::byte> inbox, compute::DType dtype,
                     Reduction how);

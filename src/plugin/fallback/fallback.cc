@@ -102,12 +102,6 @@ std::optional<phi::Kernel> kernel_for(const Fallback& fallback, const phi::Kerne
 
 }  // namespace
 
-bool warns_of_fallbacks() {
-  const std::string_view value = setting(kWarnVariable).value_or("");
-  require(value.empty() || value == "0" || value == "1", "{} has '{}', but takes 0 or 1", kWarnVariable, value);
-  return value != "0";
-}
-
 // They go under the backend CUSTOM, which Paddle tries after the device's own and before the CPU. So lists of Paddle's
 // registry do not show them as OpenCL kernels.
 std::string add_fallbacks(bool warns) {

@@ -9,7 +9,4 @@ namespace paddle_opencl::plugin {
 // Call it after all device kernels are registered. Returns a line for each: its name and its dtypes.
 std::string add_fallbacks(bool warns);
 
-// The setting. Throws if it is wrong.
-bool warns_of_fallbacks();
-
 }  // namespace paddle_opencl::plugin

@@ -12,6 +12,7 @@
 #include "device/stream.h"
 #include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/backends/device_base.h"
+#include "plugin/capture.h"
 #include "plugin/registry.h"
 #include "plugin/runtime/callback_tools.h"
 #include "plugin/runtime/collectives.h"
@@ -19,6 +20,7 @@
 #include "plugin/runtime/executor_waits.h"
 #include "plugin/runtime/graphs.h"
 #include "plugin/runtime/profiler.h"
+#include "plugin/side_streams.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -31,10 +33,27 @@ C_Status constant(C_Device /*device*/, Result* result) {
   return C_SUCCESS;
 }
 
+// Paddle's own copies use memory as ops do.
+Location locate_copied(Stream& stream, const void* address, int64_t bytes) {
+  if (const auto capture = Capture::active(stream.device())) capture->note_copy(address, bytes);
+  note_use_on(stream, address);
+  return locate(address, bytes);
+}
+
+// A copy's block may be from any stream's pool, and Paddle orders it only with the current stream.
+void wait_for_other_users(C_Device device, Stream& copying) {
+  note_op_on(plugin::stream_of(context_at(phi::CustomPlace(kDeviceType, device->id))));
+  wait_for_ops(copying);
+}
+
 C_Status upload(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
   const auto bytes = static_cast<int64_t>(size);
   return guarded([&] {
-    if (bytes > 0) stream_of(device, stream).upload(locate(to, bytes), from, bytes);
+    if (bytes == 0) return;
+    if (const auto capture = Capture::active(device_of(device))) capture->note_upload();
+    Stream& chosen = stream_of(device, stream);
+    wait_for_other_users(device, chosen);
+    chosen.upload(locate_copied(chosen, to, bytes), from, bytes);
   });
 }
 
@@ -77,7 +96,9 @@ void copy_within(Stream& stream, Location to, Location from, int64_t bytes) {
 C_Status copy(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
   const auto bytes = static_cast<int64_t>(size);
   return guarded([&] {
-    if (bytes > 0) copy_within(stream_of(device, stream), locate(to, bytes), locate(from, bytes), bytes);
+    if (bytes == 0) return;
+    Stream& chosen = stream_of(device, stream);
+    copy_within(chosen, locate_copied(chosen, to, bytes), locate_copied(chosen, from, bytes), bytes);
   });
 }
 
@@ -93,6 +114,7 @@ C_Status copy_between(C_Device to_device, C_Device from_device, void* to, const 
 
 template <auto Transfer>
 C_Status blocking(C_Device device, void* to, const void* from, size_t size) {
+  guarded([&] { wait_for_other_users(device, stream_of(device, nullptr)); });
   Transfer(device, nullptr, to, from, size);
   return guarded([&] { stream_of(device, nullptr).synchronize(); });
 }
@@ -140,7 +162,13 @@ void set_stream_callbacks(C_DeviceInterface& table) {
     return guarded([&] { *stream = reinterpret_cast<C_Stream>(device_of(device).create_stream()); });
   };
   table.destroy_stream = [](C_Device device, C_Stream stream) {
-    return releasing([&] { device_of(device).destroy_stream(reinterpret_cast<Stream*>(stream)); });
+    return releasing([&] {
+      auto* ending = reinterpret_cast<Stream*>(stream);
+      if (ending == nullptr) return;  // it could not be made
+      ending->drain();
+      forget_stream(ending);
+      device_of(device).destroy_stream(ending);
+    });
   };
   table.query_stream = [](C_Device device, C_Stream stream) {
     return guarded([&] { return stream_of(device, stream).idle(); });
@@ -179,24 +207,19 @@ void set_stream_callbacks(C_DeviceInterface& table) {
 
 void set_memory_callbacks(C_DeviceInterface& table) {
   table.device_memory_allocate = [](C_Device device, void** address, size_t size) {
-    return guarded([&] {
-      *address = allocate(device_of(device), static_cast<int64_t>(size));
-      note_allocation(device_of(device), *address);
-    });
+    return guarded([&] { *address = allocate(device_of(device), static_cast<int64_t>(size)); });
   };
   table.device_memory_deallocate = [](C_Device, void* address, size_t) {
-    return releasing([&] {
-      note_deallocation(address);
-      deallocate(address);
-    });
+    return releasing([&] { deallocate(address); });
   };
   table.device_memory_set = [](C_Device device, void* address, unsigned char value, size_t size) {
     const auto bytes = static_cast<int64_t>(size);
     return guarded([&] {
       if (bytes == 0) return;
       device_of(device).synchronize();
-      stream_of(device, nullptr).fill(locate(address, bytes), value, bytes);
-      stream_of(device, nullptr).synchronize();
+      Stream& stream = stream_of(device, nullptr);
+      stream.fill(locate_copied(stream, address, bytes), value, bytes);
+      stream.synchronize();
     });
   };
   table.async_memory_copy_h2d = upload;

@@ -1,35 +1,20 @@
 #include "plugin/runtime/graphs.h"
 
 #include <fstream>
+#include <typeinfo>
 
 #include "plugin/capture.h"
 #include "plugin/exports.h"
 #include "plugin/paddle_releases.h"
 #include "plugin/runtime/callback_tools.h"
+#include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-struct Pools {
-  std::mutex mutex;
-  std::set<cl_mem> buffers;
-};
-
-Pools& pools() {
-  static auto* all = new Pools;
-  return *all;
-}
-
 class Graph final : public Capture {
  public:
   using Capture::Capture;
-
-  // What is in its pool is safe, and must be free to be used again within the step.
-  void note_use(const Holder& holder) override {
-    cl_mem buffer = locate(holder->ptr()).buffer;
-    const std::scoped_lock lock(pools().mutex);
-    if (!pools().buffers.contains(buffer)) Capture::note_use(holder);
-  }
 
   void interrupt(std::string_view work) override {
     const int op = OperationScope::current_id();
@@ -47,6 +32,13 @@ class Graph final : public Capture {
   }
 
  private:
+  // Paddle gives each graph a pool, though not all that is made during a capture comes from it. The class of that
+  // pool's allocations has no header.
+  bool is_pooled(const Holder& holder) const override {
+    const phi::Allocation& allocation = *holder;
+    return std::string_view(typeid(allocation).name()).ends_with("CUDAGraphAllocator17PrivateAllocationE");
+  }
+
   std::string failure_;
 };
 
@@ -97,17 +89,6 @@ void set_blas_callbacks(C_DeviceInterface& table) {
 #endif
 
 }  // namespace
-
-void note_allocation(const Device& device, const void* address) {
-  if (address == nullptr || !std::dynamic_pointer_cast<Graph>(Recorder::active(device))) return;
-  const std::scoped_lock lock(pools().mutex);
-  pools().buffers.insert(locate(address).buffer);
-}
-
-void note_deallocation(const void* address) {
-  const std::scoped_lock lock(pools().mutex);
-  if (!pools().buffers.empty()) pools().buffers.erase(locate(address).buffer);
-}
 
 void set_graph_callbacks([[maybe_unused]] C_DeviceInterface& table) {
 #if PADDLE_HAS_GRAPHS
@@ -166,6 +147,21 @@ PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_capturing() {
 // Empty unless a capture is under way in any thread, and has not been interrupted.
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_graph_is_recording() {
   return reply([] { return capturing() && !capturing()->has_failed() ? "yes" : ""; });
+}
+
+// While it is on, this thread's ops run at once, and take their memory from Paddle's usual pool.
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_pause_capture(int on) {
+  thread_local std::optional<Recorder::Pause> pause;
+  thread_local const phi::Allocator* graph_pool = nullptr;
+  return reply([&] {
+#if PADDLE_HAS_GRAPHS
+    auto& context = const_cast<phi::CustomContext&>(context_at(current_place()));
+    if (on != 0) graph_pool = &context.GetCUDAGraphAllocator();
+    context.SetCUDAGraphAllocator(on != 0 ? &context.GetAllocator() : graph_pool);
+#endif
+    on != 0 ? void(pause.emplace()) : pause.reset();
+    return "";
+  });
 }
 
 // For what Python knows that a graph cannot hold.

@@ -17,7 +17,7 @@ class Rehearsal final : public Capture {
   using Capture::Capture;
 
  private:
-  void note_use(const Holder& /*holder*/) override {}
+  bool is_pooled(const Holder& /*holder*/) const override { return true; }  // nothing runs, so nothing is kept
   void interrupt(std::string_view work) override { fail(ErrorKind::kUnsupported, "a rehearsal cannot hold {}", work); }
 };
 

@@ -1,13 +1,15 @@
 #include "plugin/runtime/replays.h"
 
 #include <list>
-#include <ranges>
 
 #include "device/trace.h"
+#include "paddle/fluid/pir/dialect/kernel/ir/kernel_type.h"
 #include "paddle/pir/include/core/builtin_attribute.h"
 #include "paddle/pir/include/core/program.h"
 #include "plugin/capture.h"
 #include "plugin/exports.h"
+#include "plugin/passes/graph.h"
+#include "plugin/passes/in_place.h"
 #include "plugin/registry.h"
 #include "plugin/runtime/current.h"
 #include "plugin/runtime/executor_waits.h"
@@ -74,7 +76,6 @@ class Workspace {
   }
 
   bool has(const Holder& holder) const { return holders_.contains(holder.get()); }
-  auto blocks() const { return blocks_ | std::views::values; }
 
  private:
   std::multimap<int64_t, Holder> blocks_;  // by size
@@ -102,6 +103,7 @@ class Replay final : public Capture {
       input->clear();
       input->ResetHolder(block);
       ctx.assign(input, original);
+      note_use(block);
       inputs_.push_back(place_of(*input));
     }
     Tensors outputs;
@@ -120,7 +122,7 @@ class Replay final : public Capture {
         outputs_.push_back(place_of(*output));
       }
     }
-    if (!plain || !owns_what_it_writes()) give_up();
+    if (!plain || host_has_drawn()) give_up();
     restore(inputs);
     if (given_up_) return false;
     finish();
@@ -162,9 +164,7 @@ class Replay final : public Capture {
     if (block == nullptr) give_up();
     return block;
   }
-  void note_use(const Holder& holder) override {
-    if (!workspace_.has(holder)) Capture::note_use(holder);
-  }
+  bool is_pooled(const Holder& holder) const override { return workspace_.has(holder); }
   void interrupt(std::string_view /*work*/) override { give_up(); }
 
   void give_up() {
@@ -176,23 +176,6 @@ class Replay final : public Capture {
     originals_.clear();
   }
 
-  // Paddle makes some copies itself, into storage that no op of ours may ever see.
-  bool owns_what_it_writes() {
-    std::map<std::pair<cl_mem, int64_t>, int64_t> sizes;
-    const auto add = [&](const Holder& holder) {
-      const Location start = locate(holder->ptr());
-      sizes[{start.buffer, start.offset}] = static_cast<int64_t>(holder->size());
-    };
-    std::ranges::for_each(workspace_.blocks(), add);
-    std::ranges::for_each(kept(), add);
-    return std::ranges::all_of(recording().written(), [&](const Location& at) {
-      const auto after = sizes.upper_bound({at.buffer, at.offset});
-      if (after == sizes.begin()) return false;
-      const auto& [start, size] = *std::prev(after);
-      return start.first == at.buffer && at.offset < start.second + size;
-    });
-  }
-
   const phi::CustomContext& paddle_;
   Workspace& workspace_;
   std::vector<DenseTensor> originals_;
@@ -202,33 +185,77 @@ class Replay final : public Capture {
 
 class Predictor {
  public:
-  Predictor(NaiveExecutor* executor, const pir::Program& program) : executor_(executor) {
-    for (const pir::Operation& op : *program.block()) {
-      const auto text = [&](const char* name) {
-        return op.HasAttribute(name) ? op.attribute<pir::StrAttribute>(name).AsString() : "";
-      };
+  Predictor(NaiveExecutor* executor, pir::Block& block) : executor_(executor) {
+    const Aliases aliases(block);
+    is_replayable_ = !aliases.changes_state();
+    std::set<std::string> given;  // an output with the name of an input or a weight is that variable
+    for (pir::Operation& op : block) {
+      const auto text = [&](const char* name) { return op.attribute<pir::StrAttribute>(name).AsString(); };
+      if (name_of(&op) == "data" || name_of(&op) == "feed") given.insert(text("name"));
+      if (name_of(&op) == "parameter") given.insert(text("parameter_name"));
       if (op.HasAttribute(kReplayable)) {
         inputs_.push_back(text("name"));
         std::vector<int64_t>& numbers = declared_.emplace_back();
         for (const pir::Attribute each : op.attribute<pir::ArrayAttribute>(kReplayable).AsVector())
           numbers.push_back(each.dyn_cast<pir::Int64Attribute>().data());
       }
-      if (op.name() == "builtin.shadow_output") outputs_.push_back(text("output_name"));
-      if (text("op_name") == "pd_op.fetch") outputs_.push_back(text("name"));
+      if (name_of(&op) == "fetch") is_replayable_ = false;
+      if (name_of(&op) != "shadow_output") continue;
+      const pir::Value output = op.operand_source(0);
+      if (aliases.is_external(output) || given.contains(text("output_name")) ||
+          !output.type().isa<paddle::dialect::AllocatedDenseTensorType>()) {
+        is_replayable_ = false;
+      } else {
+        outputs_.push_back(text("output_name"));
+      }
     }
+    is_replayable_ = is_replayable_ && !inputs_.empty() && !outputs_.empty();
   }
 
-  bool is_replayable() const { return !inputs_.empty() && !outputs_.empty(); }
+  // A hook must see each op run.
+  void forbid_replay() { is_replayable_ = false; }
 
   void rehearse(const Guess& guess, const std::function<void()>& interpret) const {
+    if (!is_replayable_) return;
     plugin::rehearse(guess, find(inputs_), declared_, interpret);
+    for (DenseTensor* output : find(outputs_)) output->clear();
   }
 
   void run(const std::function<void()>& interpret) {
+    const Tensors outputs = find(outputs_);
+    release_results(outputs) && is_replayable_ ? replay_or_interpret(interpret) : interpret();
+    for (size_t i = 0; i < outputs.size(); ++i) results_[i] = outputs[i]->Holder();
+  }
+
+ private:
+  struct Case {
+    std::vector<std::pair<DataType, phi::DDim>> inputs;
+    int64_t runs = 0;
+    std::shared_ptr<Replay> replay;
+  };
+
+  // The caller may still hold the last results, or pass them in again, so the next ones get storage of their own.
+  // Returns false if the caller has given an output its storage, which then stays.
+  bool release_results(const Tensors& outputs) {
+    results_.resize(outputs.size());
+    bool all_are_ours = true;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]->Holder() == results_[i].lock()) {
+        outputs[i]->clear();
+      } else {
+        all_are_ours = all_are_ours && !outputs[i]->has_allocation();
+      }
+    }
+    return all_are_ours;
+  }
+
+  void replay_or_interpret(const std::function<void()>& interpret) {
     const Tensors inputs = find(inputs_);
     const phi::Place place = inputs[0]->has_allocation() ? inputs[0]->place() : phi::Place();
-    const auto is_ours = [&](const DenseTensor* each) { return Replay::is_plain(*each) && each->place() == place; };
-    if (!std::ranges::all_of(inputs, is_ours) || place.GetDeviceType() != kDeviceType || is_tracing() ||
+    const auto can_be_copied = [&](const DenseTensor* each) {
+      return Replay::is_plain(*each) && each->place() == place;
+    };
+    if (!std::ranges::all_of(inputs, can_be_copied) || !is_ours(place) || is_tracing() ||
         Recorder::active(device_at(place.GetDeviceId()))) {
       interpret();
       return;
@@ -237,7 +264,6 @@ class Predictor {
     if (++known.runs == 2) {
       const auto replay = std::make_shared<Replay>(context_at(place), workspace_);
       const auto run = [&] {
-        for (DenseTensor* output : find(outputs_)) output->clear();  // the caller may hold their storage
         interpret();
         return find(outputs_);
       };
@@ -250,13 +276,6 @@ class Predictor {
     known.replay->run(inputs, find(outputs_));
     ++replays;
   }
-
- private:
-  struct Case {
-    std::vector<std::pair<DataType, phi::DDim>> inputs;
-    int64_t runs = 0;
-    std::shared_ptr<Replay> replay;
-  };
 
   Tensors find(const std::vector<std::string>& names) const {
     Tensors tensors;
@@ -276,6 +295,8 @@ class Predictor {
   NaiveExecutor* executor_;
   std::vector<std::string> inputs_, outputs_;
   std::vector<std::vector<int64_t>> declared_;
+  bool is_replayable_ = false;
+  std::vector<std::weak_ptr<phi::Allocation>> results_;  // of the last run
   Workspace workspace_;
   std::list<Case> cases_;  // the latest first
 };
@@ -308,8 +329,8 @@ class Predictors {
 void prepare(NaiveExecutor* executor, framework::Scope* scope, const pir::Program& program,
              const framework::interpreter::ExecutionConfig& config) {
   PrepareInterpreterCore(executor, scope, program, config);
-  const auto predictor = std::make_shared<Predictor>(executor, program);
-  Predictors::all().set(executor, predictor->is_replayable() ? predictor : nullptr);
+  pir::Block& block = *const_cast<pir::Program&>(program).block();  // Paddle walks only blocks that may change
+  Predictors::all().set(executor, uses_device(block) ? std::make_shared<Predictor>(executor, block) : nullptr);
 }
 
 void run(NaiveExecutor* executor, const std::vector<std::string>& feeds, bool fetches, bool switches_stream) {
@@ -327,11 +348,15 @@ void run(NaiveExecutor* executor, const std::vector<std::string>& feeds, bool fe
   }
 }
 
-// A hook must see each op run.
-template <auto Original, class... Arguments>
-void forget_before(NaiveExecutor* executor, Arguments... arguments) {
+template <auto Original>
+void add_hook(NaiveExecutor* executor, const framework::Hook& hook) {
+  if (const auto predictor = Predictors::all().find(executor)) predictor->forbid_replay();
+  Original(executor, hook);
+}
+
+void destroy(NaiveExecutor* executor) {
   Predictors::all().set(executor, nullptr);
-  Original(executor, arguments...);
+  Destroy(executor);
 }
 
 }  // namespace
@@ -357,9 +382,9 @@ void replay_predictors() {
   is_redirected = true;
   redirect(framework::PrepareInterpreterCore, prepare);
   redirect(framework::RunInterpreterCore, run);
-  redirect(framework::RegisterInputHook, forget_before<framework::RegisterInputHook, const framework::Hook&>);
-  redirect(framework::RegisterOutputHook, forget_before<framework::RegisterOutputHook, const framework::Hook&>);
-  redirect(framework::Destroy, forget_before<framework::Destroy>);
+  redirect(framework::RegisterInputHook, add_hook<framework::RegisterInputHook>);
+  redirect(framework::RegisterOutputHook, add_hook<framework::RegisterOutputHook>);
+  redirect(framework::Destroy, destroy);
 }
 
 }  // namespace paddle_opencl::plugin
