@@ -44,6 +44,7 @@ PADDLES_OWN = [
     "paddle_3_2",
     "precision",
     "predictor",
+    "pruning",
     "row_sparse",
     "saving",
     "tensor",

@@ -1,0 +1,78 @@
+"""When it saves a model, Paddle drops each op whose result nothing reads. So `paddle.assign(new, cache)` is lost,
+though the cache is read later, or by the next run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import paddle
+from paddle.autograd.backward_utils import ValueSet, get_real_op_inputs
+
+from paddle_opencl._adapters._patching import Function, is_current, wraps
+
+
+def shared_operands(op: Any) -> dict[int, int]:
+    """For each result that lies in an operand's storage, the position of that operand."""
+    if op.name() == "pd_op.share_data_":
+        return {0: 0}
+    return dict(paddle.base.core.pir.get_op_inplace_info(op)) if op.name().endswith("_") else {}
+
+
+def storage_of(value: Any) -> Any:
+    if not value.initialized() or (op := value.get_defining_op()) is None:
+        return value
+    for result, operand in shared_operands(op).items():
+        if op.result(result).is_same(value):
+            return storage_of(op.operand_source(operand))
+    return value
+
+
+def written_by(op: Any) -> Iterator[Any]:
+    for block in op.blocks():
+        for inner in block.ops:
+            yield from written_by(inner)
+    if op.name() not in ("pd_op.share_data_", "pd_op.batch_norm_"):  # saving freezes the statistics
+        yield from (storage_of(op.operand_source(operand)) for operand in shared_operands(op).values())
+
+
+def ops_of_inference(ops: list[Any], feeds: ValueSet) -> list[Any]:
+    """Without those that need a gradient or an input that is not saved, as an optimizer's and a metric's do."""
+    kept, unknown = [], ValueSet()
+    for op in ops:
+        is_other_input = op.name() == "pd_op.data" and op.result(0) not in feeds and not op.result(0).persistable
+        if is_other_input or op.name().endswith("_grad") or any(each in unknown for each in get_real_op_inputs(op)):
+            unknown.update(op.results())
+        else:
+            kept.append(op)
+    return kept
+
+
+def needed_ops(ops: list[Any], feeds: ValueSet, targets: list[Any]) -> set[int]:
+    writes = {op.id(): list(written_by(op)) for op in ops_of_inference(ops, feeds)}
+    lasting = ValueSet(feeds)  # storage that the caller or the next run reads
+    while True:
+        needed, values, read = set(), ValueSet(targets), ValueSet([*lasting, *map(storage_of, targets)])
+        for op in reversed(ops):
+            if any(each in values for each in op.results()) or any(each in read for each in writes.get(op.id(), ())):
+                needed.add(op.id())
+                values.update(operands := [each for each in get_real_op_inputs(op) if each.initialized()])
+                read.update([storage_of(each) for each in operands])
+        if not (state := [each for each in read if each.persistable and each not in lasting]):
+            return needed
+        lasting.update(state)
+
+
+def prune(original: Function, program: Any, feed_vars: list[Any], target_vars: list[Any]) -> None:
+    ops, feeds = program.global_block().ops, ValueSet(feed_vars)
+    if not is_current() or not any(True for op in ops for _ in written_by(op)):
+        original(program, feed_vars, target_vars)
+        return
+    needed = needed_ops(ops, feeds, target_vars)
+    for op in reversed(ops):
+        if op.id() not in needed and not any(each in feeds for each in op.results()):
+            program.global_block().remove_op(op)
+
+
+def apply() -> None:
+    wraps("paddle.static.pir_io", "pir_prune_with_input")(prune)
