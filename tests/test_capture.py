@@ -108,14 +108,115 @@ def clipped(rate, parameters):
     ],
     ids=["overflow", "freed_gradients", "recompute", "to_static"],
 )
-def test_ways_of_training(options, monkeypatch):
-    monkeypatch.setattr(paddle.Tensor, "__float__", paddle.Tensor.item)  # or Paddle's scaler fails with NumPy 2.4
+def test_ways_of_training(options):
     assert train(True, clipped, **options) == train(False, clipped, **options)
+
+
+def in_groups(make_optimizer):
+    return lambda rate, parameters: make_optimizer(rate, parameters=[{"params": parameters[i::3]} for i in range(3)])
+
+
+@pytest.mark.parametrize("name", ["AdamW", "Momentum"])
+def test_an_overflow_skips_every_group_of_parameters(name):
+    options = {"make_optimizer": in_groups(getattr(optimizer, name)), "amp": True, "spoiled": (2, 6)}
+    assert train(True, **options) == train(False, **options)
+
+
+BEFORE_THE_CAPTURE = {
+    "none": lambda x: None,
+    "cleared": lambda x: ((x * 5).sum().backward(), x.clear_gradient()),
+    "freed": lambda x: ((x * 5).sum().backward(), x.clear_gradient(False)),
+    "pending": lambda x: (x * 5).sum().backward(),
+}
+
+
+@pytest.mark.parametrize("length", [3, 70_000])
+@pytest.mark.parametrize("before", BEFORE_THE_CAPTURE)
+def test_gradients_add_up_as_in_eager_mode(before, length):
+    def gradients(replays):
+        x, seen = paddle.ones([length]).requires_grad_(), []
+        BEFORE_THE_CAPTURE[before](x)
+        if replays:  # with x as nothing but a local variable
+            graph = CUDAGraph()
+            graph.capture_begin()
+            (x * 2).sum().backward()
+            graph.capture_end()
+        for action in "rrcrerfrcercr":
+            if action in "cf":
+                x.clear_gradient(action == "c")
+            else:
+                graph.replay() if replays and action == "r" else (x * 2).sum().backward()
+                seen.append(set(x.grad.tolist()))
+        return seen
+
+    assert gradients(True) == gradients(False)
+
+
+@pytest.mark.parametrize("clear", [lambda x: x.clear_gradient(), lambda x: x.clear_gradient(False)])
+def test_gradients_that_the_step_clears_or_makes_anew_do_not(clear):
+    weight, x = paddle.ones([3]).requires_grad_(), paddle.ones([3])
+
+    def step():
+        clear(weight)
+        fresh = x.detach().requires_grad_()
+        (weight * fresh * 2).sum().backward()
+        return fresh
+
+    graph, fresh = captured(step)
+    for _ in range(3):
+        graph.replay()
+    assert (weight.grad.tolist(), fresh.grad.tolist()) == ([2] * 3, [2] * 3)
+
+
+@pytest.mark.parametrize("keep_gradients", [True, False])
+def test_batches_accumulate_in_one_graph_and_update_in_another(keep_gradients):
+    def weights(replays):
+        paddle.seed(0)
+        net, x = nn.Linear(4, 2), paddle.zeros([3, 4])
+        updater = optimizer.Momentum(0.1, parameters=net.parameters())
+        eager = [lambda: net(x).square().sum().backward(), lambda: updater.step() or updater.clear_grad(keep_gradients)]
+        eager[0](), eager[1]()
+        accumulate, update = [captured(each)[0].replay for each in eager] if replays else eager
+        for step in (
+            accumulate,
+            accumulate,
+            update,
+            eager[0],
+            update,
+            eager[0],
+            accumulate,
+            eager[1],
+            accumulate,
+            update,
+        ):
+            x.normal_()
+            step()
+        return net.weight.tolist()
+
+    assert weights(True) == weights(False)
+
+
+def test_the_rate_may_be_set_after_the_capture():
+    weight = nn.Parameter(paddle.zeros([1]))
+    updater = optimizer.SGD(1.0, [weight])
+
+    def step():
+        weight.sum().backward()
+        updater.step()
+        updater.clear_grad()
+
+    step()
+    graph, rate, seen = captured(step)[0], optimizer.lr.ExponentialDecay(8, 0.5), []
+    for change in (lambda: updater.set_lr(2), lambda: updater.set_lr_scheduler(rate), rate.step):
+        change()
+        seen.append(graph.replay() or weight.item())
+    assert seen == [-3, -11, -15]
 
 
 def test_replays_draw_what_eager_mode_would():
     def draw():
-        return paddle.stack([paddle.rand([9]), paddle.randn([9]), paddle.randperm(9).astype("float32")])
+        boxes = F.fractional_max_pool2d(paddle.arange(256.0).reshape([1, 1, 16, 16]), 3).flatten()
+        return paddle.stack([paddle.rand([9]), paddle.randn([9]), paddle.randperm(9).astype("float32"), boxes])
 
     graph, drawn = captured(draw)
     paddle.seed(3)
@@ -136,6 +237,36 @@ def test_a_graph_keeps_its_memory():
     assert (set(result.tolist()), set(paddle.concat(others).tolist())) == ({8}, {-1})
 
 
+COPIES = {
+    "into": lambda held, kept: held[0].copy_(kept, False) is None,
+    "from": lambda held, kept: kept.copy_(held[0], False) is None,
+    "set_value": lambda held, kept: held[0].set_value(np.ones(64, "float32")),
+    "to_tensor": lambda held, kept: paddle.to_tensor(np.ones(64, "float32")) is None,
+}
+
+
+@pytest.mark.parametrize("name", COPIES)
+def test_and_that_of_paddles_own_copies(name):
+    held, kept = [paddle.full([64], 3.0)], paddle.full([64], 3.0)
+    graph, _ = captured(lambda: COPIES[name](held, kept))
+    held.clear()
+    others = [paddle.full([64], -1.0) for _ in range(500)]
+    graph.replay()
+    assert (set(kept.tolist()), set(paddle.concat(others).tolist())) == ({3}, {-1})
+
+
+def test_a_graph_uses_its_memory_again_within_a_step():
+    def step():
+        y = paddle.ones([1 << 16])
+        for _ in range(40):
+            y = y.flip(0)
+
+    before = paddle.device.memory_reserved()
+    graph, _ = captured(step)
+    assert paddle.device.memory_reserved() - before <= 4 << 18
+    graph.reset()
+
+
 @pytest.mark.parametrize(
     ("work", "cause"),
     [
@@ -144,6 +275,7 @@ def test_a_graph_keeps_its_memory():
         (lambda x: x[x > 0], "a read-back in"),
         (lambda x: paddle.linalg.eigvals(x.diag()), "in eigvals"),
         (lambda x: (paddle.rand([1]), paddle.seed(777), paddle.rand([1])), "a change of seed in uniform"),
+        (lambda x: x + paddle.rand([3], device="cpu").to("opencl"), "the CPU has drawn"),
         (lambda x: optimizer.Adam(parameters=[nn.Parameter(x)]).step(), "first step"),
     ],
 )

@@ -4,7 +4,7 @@ reads back whether to skip a step; a replay could do none of that."""
 import atexit
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Optional
 
 import paddle
@@ -13,6 +13,7 @@ from paddle.device.cuda.graphs import CUDAGraph
 from paddle.optimizer import Optimizer
 
 from paddle_opencl import _native
+from paddle_opencl._adapters._gradients import Gradients
 from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
 
 # The graph between `capture_begin` and `capture_end`, which an error may have kept from being called.
@@ -68,19 +69,32 @@ def adapt_graph() -> None:
         for optimizer in _optimizers:
             move_state(optimizer, self._place)
         original(self)
-        _open = self
+        _open, self._opencl_preludes, self._opencl_gradients = self, {}, Gradients()
 
     @wraps(CUDAGraph, "capture_end")
     def end(original: Function, self: Any) -> None:
         global _open
-        original(self)
-        _open = None
+        try:
+            if _open is not None:
+                _open._opencl_gradients.finish(capturing())
+        finally:
+            original(self)
+            _open = None
 
     @wraps(CUDAGraph, "replay")
     def replay(original: Function, self: Any) -> None:
         for prelude in self._opencl_preludes.values():
             prelude()
-        original(self)
+        with self._opencl_gradients.replaying() if self._graph is not None else nullcontext():
+            original(self)
+
+    @wraps(paddle.base.core.eager, "run_backward")
+    def backward(original: Function, tensors: Any, *args: Any) -> None:
+        Gradients.last_replayed = None
+        if _open is not None and capturing():
+            _open._opencl_gradients.backward(lambda: original(tensors, *args), tensors)
+        else:
+            original(tensors, *args)
 
     @wraps(paddle.static.Executor, "run")
     def run(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -96,7 +110,7 @@ def adapt_optimizer() -> None:
             original(self)
         elif self._global_learning_rate() is None:
             _native.table("interrupt", b"an optimizer's first step, which sets up its state")
-        elif not isinstance(self._learning_rate, float):
+        else:  # a scheduler may also be set later
             before_each_replay(self, lambda: original(self))
 
     @wraps(Optimizer, "_add_accumulator")
@@ -108,16 +122,20 @@ def adapt_optimizer() -> None:
         return original(self, name, param, *args, **kwargs)
 
 
+def weights_in(group: Any) -> list[paddle.Tensor]:
+    """Those with a gradient, of what an optimizer updates in one pass."""
+    return [
+        weight for weight, gradient in (group["params"] if isinstance(group, dict) else group) if gradient is not None
+    ]
+
+
 @contextmanager
-def undone_if(overflowed: paddle.Tensor, optimizer: Any) -> Iterator[None]:
+def undone_if(overflowed: paddle.Tensor, optimizer: Any, weights: list[paddle.Tensor]) -> Iterator[None]:
     def state() -> list[paddle.Tensor]:
-        groups = optimizer._param_groups
-        weights = [each for group in groups for each in group["params"]] if isinstance(groups[0], dict) else groups
-        return [
-            *(each for each in weights if each.grad is not None),
-            *optimizer._master_weights.values(),
-            *state_of(optimizer),
-        ]
+        masters = [optimizer._master_weights[each.name] for each in weights if each.name in optimizer._master_weights]
+        names = {each.name for each in (*weights, *masters)}
+        sums = (each for by_name in optimizer._accumulators.values() for name, each in by_name.items() if name in names)
+        return [*weights, *masters, *sums]
 
     with paddle.no_grad(), paddle.amp.auto_cast(enable=False):
         before = [each.clone() for each in state()]
@@ -168,13 +186,19 @@ def adapt_scaler() -> None:
             counts[self] = Counts()
 
     @wraps(Optimizer, "_create_optimization_pass")
-    def step(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    def step(original: Function, self: Any, group: Any, *args: Any, **kwargs: Any) -> Any:
+        if _open is None or not capturing():
+            return original(self, group, *args, **kwargs)
+        _open._opencl_gradients.note_reading(weights_in(group))
         overflowed = self._get_auxiliary_var("found_inf")
-        if not isinstance(overflowed, paddle.Tensor) or not capturing():
-            return original(self, *args, **kwargs)
+        if not isinstance(overflowed, paddle.Tensor):
+            return original(self, group, *args, **kwargs)
         self._set_auxiliary_var("found_inf", False)
-        with undone_if(overflowed, self):
-            return original(self, *args, **kwargs)
+        try:
+            with undone_if(overflowed, self, weights_in(group)):
+                return original(self, group, *args, **kwargs)
+        finally:
+            self._set_auxiliary_var("found_inf", overflowed)  # for the next group
 
     @wraps(AmpScaler, "_update")
     def update(original: Function, self: Any) -> None:

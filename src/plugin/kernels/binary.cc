@@ -11,7 +11,10 @@ namespace {
 
 void add(const Context& ctx, In x, In y, Out out) {
   const View left = ctx.view(x), right = ctx.view(y);
-  compute::add(ctx, left, right, ctx.output(out, x.dtype()));
+  const bool accumulates = out->IsSharedBufferWith(x);
+  const View sum = ctx.output(out, x.dtype());
+  // Gradients and averages are added up for many tensors in a row.
+  accumulates ? compute::add(compute::Batching(ctx), left, right, sum) : compute::add(ctx, left, right, sum);
 }
 
 void add_n(const Context& ctx, const std::vector<const phi::TensorBase*>& tensors, Out out) {
