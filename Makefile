@@ -14,13 +14,18 @@ NATIVE_SOURCES = $(shell find src include tests bench examples vendors -name '*.
 SMALL_GPU := PADDLE_OPENCL_OVERRIDE=shape=gpu,work_group=256,local_memory=32768,float64=0,buffer=67108864
 SMALL_CPU := PADDLE_OPENCL_OVERRIDE=shape=cpu,vector_width=4,local_memory=32768
 
+# Races between streams are errors, and one queue lags behind the others.
+IN_ANY_ORDER := PADDLE_OPENCL_CHECK_ORDER=1 LD_PRELOAD=$(CURDIR)/build/develop/libopencl_delays.so
+ORDER_TESTS := $(addprefix tests/test_,capture.py distributed.py graph_meaning.py passes.py predictor_replay.py \
+                                       random_programs.py to_static.py)
+
 CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
               --config-settings=cmake.define.PADDLE_OPENCL_DEVELOP=ON
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
 .PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
-        test-inexact-division test-huge test-install test-paddles vendors bench wheel sycl lint format develop libraries
+        test-programs test-inexact-division test-huge test-install test-paddles vendors bench wheel sycl lint format develop libraries
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
@@ -29,6 +34,7 @@ demo: .venv/build.group .venv/demo.group
 
 test: develop test-native
 	$(PYTEST) --every-kernel
+	$(IN_ANY_ORDER) $(PYTEST) $(ORDER_TESTS)
 	$(SMALL_GPU) $(PYTEST) -m engine
 	scripts/on-driver oclgrind $(PYTEST) -m engine --skip-large
 
@@ -89,6 +95,9 @@ $(UNITS:%=units/%): develop
 	$(call in_halves,,scripts/on-driver $(@F) build/develop/native_tests --gtest_filter='*/units*:*/Products.*/3:*/Heads.*/3')
 	scripts/on-driver $(@F) $(PYTEST) --full -k float16 $(addprefix tests/ops/test_,attention.py convolution.py matmul.py quantize.py)
 	scripts/on-driver $(@F) $(PYTEST) --dist=worksteal tests/matrix_units
+
+test-programs: develop
+	$(IN_ANY_ORDER) $(PYTEST) --full tests/test_random_programs.py -k every_way
 
 test-inexact-division: develop
 	LD_PRELOAD=$(CURDIR)/build/develop/libinexact_division.so $(PYTEST) tests/ops

@@ -13,17 +13,18 @@ add_executable(engine_benchmarks bench/engines.cc)
 target_include_directories(engine_benchmarks PRIVATE tests/native)
 target_link_libraries(engine_benchmarks PRIVATE compute benchmark::benchmark PkgConfig::OpenBLAS)
 
-add_library(opencl_faults MODULE tests/faults/shim.cc)
-target_compile_definitions(opencl_faults PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(opencl_faults PRIVATE ${CMAKE_DL_LIBS})
-add_library(inexact_division MODULE tests/faults/inexact_division.cc)
-target_compile_definitions(inexact_division PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(inexact_division PRIVATE ${CMAKE_DL_LIBS})
+# Libraries that stand between the plugin and the driver.
+function(add_shim name source)
+  add_library(${name} MODULE ${source})
+  target_compile_definitions(${name} PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()
 
-add_library(units_emulator MODULE tests/matrix_units/emulator.cc)
-target_compile_definitions(units_emulator PRIVATE CL_TARGET_OPENCL_VERSION=120
-                           EMULATION_FOLDER="${PROJECT_SOURCE_DIR}/tests/matrix_units")
-target_link_libraries(units_emulator PRIVATE ${CMAKE_DL_LIBS})
+add_shim(opencl_faults tests/faults/shim.cc)
+add_shim(opencl_delays tests/faults/delays.cc)
+add_shim(inexact_division tests/faults/inexact_division.cc)
+add_shim(units_emulator tests/matrix_units/emulator.cc)
+target_compile_definitions(units_emulator PRIVATE EMULATION_FOLDER="${PROJECT_SOURCE_DIR}/tests/matrix_units")
 
 add_library(stand_in_driver MODULE vendors/driver.cc)
 target_compile_definitions(stand_in_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)

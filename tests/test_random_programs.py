@@ -8,7 +8,7 @@ import paddle.nn.functional as F
 import pytest
 from paddle import nn
 
-from harness import assert_close, assert_same, to_numpy, to_tensor
+from harness import assert_close, assert_same, programs, to_numpy, to_tensor
 
 SEEDS = [pytest.param(seed, marks=[pytest.mark.full] * (seed >= 8)) for seed in range(40)]
 
@@ -125,3 +125,17 @@ def test_predictors_follow_the_cpu(seed, tmp_path):
     assert len(found) == len(expected)
     for result, wanted in zip(found, expected):
         assert_close(result, wanted, 1e-4, what=str(net.steps))
+
+
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.full] * (seed >= 24)) for seed in range(1000)])
+def test_every_way_to_run_a_program_follows_eager_mode(seed, tmp_path):
+    program = programs.Program(seed)
+    expected = list(programs.eagerly(program, tmp_path))
+    for way in programs.ways_to_run(program):
+        calls = list(way(programs.Program(seed), tmp_path))
+        assert len(calls) == len(expected)
+        for number, (found, wanted) in enumerate(zip(calls, expected)):
+            for kind, arrays in found.items():
+                assert len(arrays) == len(wanted[kind])
+                for ours, right in zip(arrays, wanted[kind]):
+                    assert_close(ours, right, 1e-4, floor=1, what=f"{kind} of call {number} {way.__name__}:\n{program}")

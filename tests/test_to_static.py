@@ -11,6 +11,7 @@ from paddle import nn
 
 import paddle_opencl
 from harness import assert_close, measuring, run_script, to_numpy, to_tensor, tracing
+from harness.networks import Net
 from paddle_opencl import _native
 
 CHAIN, NORM, ATTENTION, LINEAR = "opencl_chain", "opencl_batch_norm", "flash_attn", "fused_gemm_epilogue"
@@ -41,16 +42,6 @@ BINARY = [
     paddle.minimum,
     lambda x, y: x / (x * x + y + 9).abs(),
 ]
-
-
-class Net(nn.Layer):
-    def __init__(self, function, *layers):
-        super().__init__()
-        self.function, self.parts = function, nn.LayerList(layers)
-
-    @paddle.jit.not_to_static
-    def forward(self, inputs):
-        return self.function(*self.parts, *inputs)
 
 
 def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=True):

@@ -68,8 +68,6 @@ EXPORT void opencl_faults_limit(size_t group, size_t launch) {
     if (status != nullptr) *status = planned;               \
     return nullptr;                                         \
   }
-#define EVENT_PARAMETERS cl_uint count, const cl_event *awaited, cl_event *event
-#define EVENTS count, awaited, event
 
 CREATES(cl_mem, clCreateBuffer, (cl_context context, cl_mem_flags flags, size_t bytes, void* host, cl_int* status),
         (context, flags, bytes, host, status))
@@ -81,22 +79,7 @@ RETURNS_STATUS(clBuildProgram,
                (cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
                 void (*notify)(cl_program, void*), void* data),
                (program, count, devices, options, notify, data))
-RETURNS_STATUS(clEnqueueReadBuffer,
-               (cl_command_queue queue, cl_mem from, cl_bool blocks, size_t offset, size_t bytes, void* to,
-                EVENT_PARAMETERS),
-               (queue, from, blocks, offset, bytes, to, EVENTS))
-RETURNS_STATUS(clEnqueueWriteBuffer,
-               (cl_command_queue queue, cl_mem to, cl_bool blocks, size_t offset, size_t bytes, const void* from,
-                EVENT_PARAMETERS),
-               (queue, to, blocks, offset, bytes, from, EVENTS))
-RETURNS_STATUS(clEnqueueCopyBuffer,
-               (cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset, size_t bytes,
-                EVENT_PARAMETERS),
-               (queue, from, to, from_offset, to_offset, bytes, EVENTS))
-RETURNS_STATUS(clEnqueueFillBuffer,
-               (cl_command_queue queue, cl_mem to, const void* pattern, size_t pattern_bytes, size_t offset,
-                size_t bytes, EVENT_PARAMETERS),
-               (queue, to, pattern, pattern_bytes, offset, bytes, EVENTS))
+FOR_EACH_TRANSFER(RETURNS_STATUS)
 RETURNS_STATUS(clEnqueueMarkerWithWaitList, (cl_command_queue queue, EVENT_PARAMETERS), (queue, EVENTS))
 RETURNS_STATUS(clEnqueueBarrierWithWaitList, (cl_command_queue queue, EVENT_PARAMETERS), (queue, EVENTS))
 RETURNS_STATUS(clWaitForEvents, (cl_uint count, const cl_event* events), (count, events))

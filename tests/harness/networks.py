@@ -2,6 +2,18 @@ import paddle
 from paddle import nn
 
 
+class Net(nn.Layer):
+    """Runs `function(*layers, *inputs)`."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.parts = function, nn.LayerList(layers)
+
+    @paddle.jit.not_to_static
+    def forward(self, inputs):
+        return self.function(*self.parts, *inputs)
+
+
 def small_net():
     return nn.Sequential(
         nn.Conv2D(3, 8, 3, padding=1),
@@ -17,9 +29,15 @@ def small_net():
     )
 
 
+def predictor_for(model, folder, specs):
+    paddle.jit.save(model.eval(), str(folder / "net"), specs)
+    weights = folder / "net.pdiparams"
+    config = paddle.inference.Config(str(folder / "net.json"), str(weights) if weights.exists() else "")
+    config.enable_custom_device("opencl")
+    config.disable_glog_info()
+    return paddle.inference.create_predictor(config)
+
+
 def predictor_of(model, folder):
     """For images of any size."""
-    paddle.jit.save(model.eval(), str(folder / "net"), [paddle.static.InputSpec([None, 3, None, None])])
-    config = paddle.inference.Config(str(folder / "net.json"), str(folder / "net.pdiparams"))
-    config.enable_custom_device("opencl")
-    return paddle.inference.create_predictor(config)
+    return predictor_for(model, folder, [paddle.static.InputSpec([None, 3, None, None])])
