@@ -53,7 +53,7 @@ void strided_copy(const Context& ctx, In x, Longs dims, Longs strides, int64_t o
   if (!to.empty()) compute::copy(ctx, from.size() == to.size() && from.dense() ? from.reshaped(to.shape) : from, to);
 }
 
-// A predictor's inputs come through this as the caller has them, which may be on the host or with strides.
+// A predictor's written inputs come through this as the caller has them, which may be on the host or with strides.
 void share_data(const Context& ctx, In x, Out out) {
   if (!x.has_allocation() || (on_device(x) && x.meta().is_contiguous())) {
     out->ShareDataWith(x);
