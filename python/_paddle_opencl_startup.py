@@ -1,10 +1,33 @@
 """Python runs this when it starts, by paddle_opencl.pth, so that command lines need not import paddle_opencl. It does
-nothing until Paddle, or a library on it, is imported."""
+nothing until Paddle, or a library on it, is looked for."""
 
 import sys
 
-# These would import Paddle halfway through a module that has to be adapted.
-PADDLE_FIRST = ("paddleformers", "rapidocr.inference_engine.paddle")
+LIBRARIES = ("paddle", "paddleformers", "paddlex", "rapidocr")
+
+
+class Harmless:
+    """Turns an error into a warning, since nothing of ours may fail another's import."""
+
+    def __init__(self, task: str) -> None:
+        self.task = task
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: object, _trace: object) -> bool:
+        if isinstance(error, Exception):
+            warn(f"paddle_opencl could not {self.task}: {error!r}")
+        return isinstance(error, Exception)
+
+
+def warn(message: str) -> None:
+    import warnings
+
+    try:
+        warnings.warn(message, stacklevel=3)
+    except Warning as warning:  # under -W error
+        warnings.showwarning(warning, type(warning), __file__, 0)
 
 
 class Watcher:
@@ -14,18 +37,17 @@ class Watcher:
 
     @classmethod
     def find_spec(cls, name: str, *_: object) -> object:
-        try:
-            if name in PADDLE_FIRST:
-                __import__("paddle")
-            if name not in ("paddle", "paddlex") or cls.has_fired:
-                return None
-            cls.has_fired = True
-            __import__("_paddle_opencl_hooks")
-        except ImportError:  # an install without dependencies must break nothing
+        if name not in LIBRARIES or cls.has_fired:
             return None
         from importlib.util import find_spec
 
-        return find_spec(name)  # through the finder that the hooks have added
+        cls.has_fired = True
+        if find_spec("wrapt") is None:  # an install without dependencies must break nothing
+            return None
+        with Harmless("watch for Paddle"):
+            __import__("_paddle_opencl_hooks")
+            return find_spec(name)  # through the finders that the hooks have added
+        return None
 
 
 sys.meta_path.insert(0, Watcher)  # type: ignore[arg-type]

@@ -56,6 +56,41 @@ def test_a_process_without_paddle_imports_only_the_watcher():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "_paddle_opencl_startup\n"
 
 
+def python(script, *options, **arguments):
+    return subprocess.run([sys.executable, *options, "-c", script], capture_output=True, text=True, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("lack", "shows"),
+    [
+        ("import os; vars(os).pop('memfd_create', None)", ""),  # as conda-forge's Python
+        ("import tempfile; tempfile.tempdir = '/no/such/folder'", "Succeed in loading"),
+        ("import sys; sys.modules['paddle_opencl._adapters.data'] = None", "could not apply its adapter 'data'"),
+        ("import sys; sys.modules['paddle_opencl'] = None", "could not adapt paddle"),
+        ("import sys; sys.modules['_paddle_opencl_hooks'] = None", "could not watch for Paddle"),
+    ],
+)
+def test_nothing_that_the_hook_lacks_fails_the_import(lack, shows):
+    finished = python(f"{lack}; import paddle; print(paddle.get_device())", "-W", "error:paddle_opencl")
+    assert finished.stdout == "opencl:0\n", finished.stderr
+    assert shows in finished.stderr if shows else finished.stderr == ""
+
+
+def test_another_module_may_be_called_paddle(tmp_path):
+    (tmp_path / "paddle.py").write_text("print('pong')")
+    finished = python("import paddle", cwd=tmp_path)
+    assert (finished.stdout, finished.stderr) == ("pong\n", "")
+
+
+def test_looking_for_a_library_imports_no_paddle(tmp_path):
+    for package in ("paddleformers/cli", "rapidocr/inference_engine/paddle"):
+        (tmp_path / package).mkdir(parents=True)
+        (tmp_path / package / "__init__.py").touch()
+    names = "paddle", "paddlex", "paddleformers", "paddleformers.cli", "rapidocr.inference_engine.paddle"
+    script = f"import importlib.util, sys; list(map(importlib.util.find_spec, {names})); print('paddle' in sys.modules)"
+    assert python(script, cwd=tmp_path).stdout == "False\n"
+
+
 def test_other_lines_of_the_log_are_shown(tmp_path):
     root = edited_install(tmp_path, LOADER, b"", b"")
     assert "POCL" in run_script("", CUSTOM_DEVICE_ROOT=root, POCL_DEBUG="general").stderr.upper()
