@@ -113,11 +113,14 @@ void scatter_grad(const Context& ctx, In index, In updates, In dout, bool /*over
 
 // The last axis of `index` holds coordinates.
 Selection points(const Context& ctx, const View& x, In index) {
-  const View all = ctx.view(index).with_rank(1);
+  const View given = ctx.view(index).with_rank(1);
+  const Temporary all = given.dense() ? Temporary{given, nullptr} : compute::cloned(ctx, given);
   const int64_t count = compute::product({all.shape.begin(), all.shape.end() - 1});
   const View listed = all.reshaped({count, all.shape.back()});
   if (listed.shape[1] == 0) {  // each point is the whole tensor
-    return compute::select_along(ctx, x.reshaped({1, x.size()}), 0, Operand::position({count, 1}, {0, 0}));
+    Dims shape = Dims::filled(x.rank() + 1, 1);
+    shape[0] = count;
+    return compute::select_along(ctx, x.unsqueezed(0), 0, Operand::position(shape, Dims::filled(shape.size(), 0)));
   }
   compute::FixedVector<View, compute::kMaxRank> coordinates;
   for (int64_t i = 0; i < listed.shape[1]; ++i) coordinates.push_back(listed.at(1, i));
@@ -307,7 +310,7 @@ void add_kernels(Registry& registry) {
   registry.add<"index_add_grad", index_add_grad>(kSummable);
   registry.add<"scatter", scatter>(kAllTypes);
   registry.add<"scatter_grad", scatter_grad>(kAllTypes);
-  registry.add<"gather_nd", gather_nd>(kAllTypes);
+  registry.add_for_views<"gather_nd", gather_nd>(kAllTypes);
   registry.add<"gather_nd_grad", gather_nd_grad>(kSummable);
   registry.add<"scatter_nd_add", scatter_nd_add>(kSummable);
   registry.add<"scatter_nd_add_grad", scatter_nd_add_grad>(kSummable);
