@@ -3,7 +3,7 @@ import paddle
 import pytest
 from paddle import _C_ops, _legacy_C_ops
 
-from harness import N, Op, suite, values, wide
+from harness import N, Op, assert_close, suite, to_tensor, values, wide
 
 OLD = "only old models have it"
 NO_BACKWARD = "graphs have no gradient for the activation"
@@ -168,3 +168,18 @@ def test_nan_stays_in_its_row_and_column():
 def test_sizes_that_do_not_meet_are_refused():
     with pytest.raises(ValueError, match=r"3.*4"):
         paddle.ones([2, 3]) @ paddle.ones([4, 2])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kept_as"), [("float32", "float32"), ("bfloat16", "float32"), ("float16", "float16")]
+)
+def test_param_grad_add_writes_into_the_gradients_that_it_is_given(dtype, kept_as):
+    """Here they are parts of one buffer, as sharded training has them, and the results are dropped."""
+    x, dy = np.arange(6.0).reshape(2, 3), np.arange(8.0).reshape(2, 4)
+    buffer = paddle.ones([20], kept_as)
+    gradients = buffer[2:14].reshape([3, 4]), buffer[14:18]
+    for _ in range(2):
+        _C_ops.fused_linear_param_grad_add(
+            to_tensor(x, dtype), to_tensor(dy, dtype), *gradients, dtype != kept_as, True
+        )
+    assert_close(buffer, 1 + 2 * np.concatenate([[0, 0], (x.T @ dy).ravel(), dy.sum(0), [0, 0]]))

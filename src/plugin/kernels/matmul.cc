@@ -202,20 +202,24 @@ void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In 
   if (dbias != nullptr) compute::sum_to(ctx, gradient, ctx.output(dbias, dout.dtype(), {given.shape[1]}));
 }
 
+// It adds into the gradients that it is given, though Paddle does not declare that, and callers rely on it.
 void fused_linear_param_grad_add(const Context& ctx, In x, In dout, Maybe dweight, Maybe dbias, bool multi_precision,
                                  bool has_bias, Out dweight_out, Out dbias_out) {
   const auto accumulate = [&](const View& sums, Maybe old, Out out) {
-    const Operand before = ctx.view_or(old, sums.shape, 0);
-    const DataType dtype = multi_precision ? wide_type(x.dtype()) : x.dtype();
-    if (old && old->dtype() != dtype) ctx.separate(out, *old);
-    compute::map(ctx, compute::formulas_of("add").real, {sums, before}, {ctx.output(out, dtype, sums.shape)});
+    if (old) out->ShareDataWith(*old);
+    const View to = old ? ctx.view(*old).reshaped(sums.shape)
+                        : ctx.output(out, multi_precision ? wide_type(x.dtype()) : x.dtype(), sums.shape);
+    compute::map(ctx, compute::formulas_of("add").real, {sums, ctx.view_or(old, sums.shape, 0)}, {to});
   };
   const View gradient = folded(ctx.view(dout), dout.dims().size() - 1);
-  accumulate(Product{folded(ctx.view(x), x.dims().size() - 1), gradient, true}.unrounded(ctx), dweight, dweight_out);
-  if (!has_bias || dbias_out == nullptr) return;
-  const Temporary sums = ctx.temporary(math_type(gradient.dtype), {gradient.shape[1]});
-  compute::sum_to(ctx, gradient, sums);
-  accumulate(sums, dbias, dbias_out);
+  // Both sums come first, since a call whose work-groups are refused runs again.
+  const Temporary products = Product{folded(ctx.view(x), x.dims().size() - 1), gradient, true}.unrounded(ctx);
+  if (has_bias && dbias_out != nullptr) {
+    const Temporary sums = ctx.temporary(math_type(gradient.dtype), {gradient.shape[1]});
+    compute::sum_to(ctx, gradient, sums);
+    accumulate(sums, dbias, dbias_out);
+  }
+  accumulate(products, dweight, dweight_out);
 }
 
 // out[b, o] = x[b] weight[o] y[b], through the products of each x and y.
