@@ -2,24 +2,64 @@
 
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
 #include "plugin/kernels/attention_call.h"
 #include "plugin/kernels/group.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
+void stretch(View& view, int axis, int64_t size) {
+  if (view.shape[axis] != 1) return;
+  view.shape[axis] = size;
+  view.strides[axis] = 0;
+}
+
+// The adapters also send graphs here whose sizes were open, so it takes what products and a softmax would: a batch or a
+// length of 1 broadcasts. A mask without axes puts the causal diagonal at the first key, for want of an attribute.
+Attention flash_form(const Layout& layout, In q, In k, In v, bool causal, float dropout, Maybe mask) {
+  Attention form = layout.form(q, k, v, causal, dropout, mask);
+  const Dims masked = form.mask ? form.mask->with_rank(4).shape : Dims::filled(4, 1);
+  for (const int64_t batch : {form.q.shape[0], form.k.shape[0], form.v.shape[0], masked[0]}) {
+    for (View* each : {&form.q, &form.k, &form.v}) {
+      if (batch != 1) stretch(*each, 0, batch);
+    }
+  }
+  stretch(form.q, 2, masked[2]);
+  stretch(form.k, 2, masked[3]);
+  form.most_queries = form.q.shape[2];
+  form.most_keys = form.k.shape[2];
+  if (causal && form.mask && form.mask->rank() == 0) {
+    form.mask.reset();
+    align_to_start(layout.ctx, form);
+  }
+  return form;
+}
+
 void flash_attn(const Context& ctx, In q, In k, In v, Maybe fixed_state, Maybe mask, float dropout, bool causal,
                 bool with_weights, bool is_test, Text generator, Out out, Out weights, Out log_sums, Out random_state) {
   const Layout layout{ctx};
-  forward(layout, layout.form(q, k, v, causal, is_test ? 0 : dropout, mask), shape_of(q),
-          {out, log_sums, random_state, with_weights ? weights : nullptr}, {fixed_state.get_ptr(), generator});
+  const Attention form = flash_form(layout, q, k, v, causal, is_test ? 0 : dropout, mask);
+  forward(layout, form, form.q.swapped(1, 2).shape, {out, log_sums, random_state, with_weights ? weights : nullptr},
+          {fixed_state.get_ptr(), generator});
 }
 
 void flash_attn_grad(const Context& ctx, In q, In k, In v, In out, In log_sums, In random_state, Maybe mask, In dout,
                      float dropout, bool causal, Out dq, Out dk, Out dv) {
   const Layout layout{ctx};
-  backward(layout, layout.form(q, k, v, causal, dropout, mask), {out, log_sums, dout, &random_state},
-           QkvGradients(layout, {&q, &k, &v}, {dq, dk, dv}).views);
+  const Attention form = flash_form(layout, q, k, v, causal, dropout, mask);
+  const QkvGradients gradients(layout, {&q, &k, &v}, {dq, dk, dv});
+  const std::array inputs{&form.q, &form.k, &form.v};
+  std::array<Temporary, 3> whole;
+  for (size_t i = 0; i < whole.size(); ++i) {
+    const View& given = gradients.views.at(i);
+    const Dims shape = inputs.at(i)->swapped(1, 2).shape;
+    whole.at(i) = shape == given.shape ? Temporary{given, nullptr} : ctx.temporary(given.dtype, shape);
+  }
+  backward(layout, form, {out, log_sums, dout, &random_state}, {whole[0], whole[1], whole[2]});
+  for (size_t i = 0; i < whole.size(); ++i) {
+    if (whole.at(i).shape != gradients.views.at(i).shape) compute::sum_to(ctx, whole.at(i), gradients.views.at(i));
+  }
 }
 
 Attention packed_form(const Context& ctx, Attention form, const Packing& queries, const Packing& keys, float scale) {

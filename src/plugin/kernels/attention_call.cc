@@ -1,12 +1,30 @@
 #include "plugin/kernels/attention_call.h"
 
 #include <cmath>
+#include <functional>
 
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/generator.h"
 
 namespace paddle_opencl::plugin {
+namespace {
+
+// Entries of a batch that differ only in their values share their weights, and so what dropout does to those. Each then
+// runs as the first. `run` gets a form, and a function that narrows its other tensors alike.
+void in_parts(const Layout& layout, const Attention& form, const auto& run) {
+  const bool shares_dropout = form.dropout > 0 && layout.packed < 0 && form.q.strides[0] == 0 &&
+                              form.k.strides[0] == 0 && (!form.mask || form.mask->with_rank(4).shape[0] == 1);
+  if (!shares_dropout) return run(form, std::identity{});
+  for (int64_t i = 0; i < form.q.shape[0]; ++i) {
+    const auto entry = [i](const View& view) { return view.sliced(0, i, 1); };
+    Attention part = form;
+    for (View* each : {&part.q, &part.k, &part.v}) *each = entry(*each);
+    run(part, entry);
+  }
+}
+
+}  // namespace
 
 Layout Layout::of_packed(const Context& ctx, In query_ends) {
   require(query_ends.numel() > 0, "cu_seqlens_q is empty");
@@ -67,6 +85,11 @@ void pack(const Context& ctx, Attention& form, const Packing& queries, const Pac
       ctx, form, {table.at(0, 0), table.at(0, 1), table.at(0, 2), table.at(0, 3), shift.value_or(table.at(0, 4))});
 }
 
+void align_to_start(const Context& ctx, Attention& form) {
+  if (form.causal && form.most_queries != form.most_keys)
+    form.spans = compute::make_spans(ctx, form, {0, form.most_queries, 0, form.most_keys, 0});
+}
+
 void forward(const Layout& layout, Attention form, Dims q, const ForwardOutputs& to, const Seeds& seeds) {
   const Context& ctx = layout.ctx;
   if (form.dropout == 0) {  // which tells the gradient, as that is not told of is_test
@@ -86,10 +109,14 @@ void forward(const Layout& layout, Attention form, Dims q, const ForwardOutputs&
   const DataType dtype = paddle_type(form.q.dtype);
   const Dims sums = layout.packed < 0 ? Dims{all[0], all[1], all[2]} : Dims{all[1], all[2]};
   const View log_sums = layout.shared(layout.output(to.log_sums, wide_type(dtype), sums).with_rank(3));
-  compute::attend(ctx, form, layout(layout.output(to.out, dtype, q)), log_sums);
-  if (to.weights == nullptr) return;
-  compute::attention_weights(ctx, form, log_sums,
-                             ctx.output(to.weights, dtype, {all[0], all[1], form.most_queries, form.most_keys}));
+  const View out = layout(layout.output(to.out, dtype, q));
+  Output weights;
+  if (to.weights != nullptr)
+    weights = ctx.output(to.weights, dtype, {all[0], all[1], form.most_queries, form.most_keys});
+  in_parts(layout, form, [&](const Attention& part, const auto& of) {
+    compute::attend(ctx, part, of(out), of(log_sums));
+    if (weights) compute::attention_weights(ctx, part, of(log_sums), of(*weights));
+  });
 }
 
 void backward(const Layout& layout, Attention form, const Saved& saved, const std::array<View, 3>& gradients,
@@ -97,13 +124,15 @@ void backward(const Layout& layout, Attention form, const Saved& saved, const st
   const Context& ctx = layout.ctx;
   if (saved.random_state == nullptr || saved.random_state->numel() != 2) form.dropout = 0;
   if (form.dropout > 0) form.random_state = ctx.view(*saved.random_state);
-  compute::attend_grad(ctx, form, layout(ctx.view(saved.out)),
-                       layout.shared(ctx.view(saved.log_sums).with_rank(3).sliced(2, 0, form.q.shape[2])),
-                       {.dout = layout(ctx.view(saved.dout)),
-                        .dq = layout(gradients[0]),
-                        .dk = layout(gradients[1]),
-                        .dv = layout(gradients[2]),
-                        .dmask = dmask});
+  const View log_sums = layout.shared(ctx.view(saved.log_sums).with_rank(3).sliced(2, 0, form.q.shape[2]));
+  in_parts(layout, form, [&](const Attention& part, const auto& of) {
+    compute::attend_grad(ctx, part, of(layout(ctx.view(saved.out))), of(log_sums),
+                         {.dout = of(layout(ctx.view(saved.dout))),
+                          .dq = of(layout(gradients[0])),
+                          .dk = of(layout(gradients[1])),
+                          .dv = of(layout(gradients[2])),
+                          .dmask = dmask});
+  });
 }
 
 QkvGradients::QkvGradients(const Layout& layout, const std::array<const DenseTensor*, 3>& inputs,

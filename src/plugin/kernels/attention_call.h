@@ -40,6 +40,9 @@ struct Packing {
 void pack(const Context& ctx, Attention& form, const Packing& queries, const Packing& keys,
           const std::optional<Operand>& shift = {});
 
+// Lets the first query of a causal form see only the first key.
+void align_to_start(const Context& ctx, Attention& form);
+
 // Where dropout's random numbers come from, if not from Paddle's generator.
 struct Seeds {
   const DenseTensor* fixed = nullptr;

@@ -9,11 +9,6 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-void align_to_start(const Context& ctx, Attention& form) {
-  if (form.causal && form.most_queries != form.most_keys)
-    form.spans = compute::make_spans(ctx, form, {0, form.most_queries, 0, form.most_keys, 0});
-}
-
 Output bias_gradient(const Context& ctx, Maybe bias, Out dbias) {
   return bias ? ctx.output_like(dbias, *bias) : std::nullopt;
 }
