@@ -1,13 +1,16 @@
 """Teaches libraries that know only a list of devices about this one. Each file adapts one library, when that is
 imported, and changes nothing for other devices."""
 
-import warnings
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import NamedTuple
 
+import paddle
 import wrapt
 from packaging.specifiers import SpecifierSet
+
+from _paddle_opencl_startup import Harmless, warn
 
 
 class Adapter(NamedTuple):
@@ -24,9 +27,10 @@ class Adapter(NamedTuple):
         if not SpecifierSet(self.versions).contains(found, prereleases=True):
             message = f"paddle_opencl adapts {self.distribution}{self.versions}, and leaves "
             message += f"{self.distribution} {found} as it is"
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         elif found.startswith(ONLY_WITH.get(self.file, "")):
-            import_module(f"{__name__}.{self.file}").apply()
+            with Harmless(f"apply its adapter '{self.file}' to {self.distribution}"):
+                import_module(f"{__name__}.{self.file}").apply()
 
 
 # The files that are for some of the supported releases only.
@@ -59,5 +63,7 @@ ADAPTERS = [
 
 
 def install() -> None:
+    # The default to_static translates each function that runs under it, unless that is Paddle's own.
+    paddle.base.core.eval_frame_skip_file_prefix((f"{Path(__file__).parents[1]}/",))
     for adapter in ADAPTERS:
         wrapt.register_post_import_hook(adapter.apply, adapter.after)

@@ -7,7 +7,7 @@ from typing import Any
 
 import paddle
 
-from paddle_opencl._adapters._patching import Function, is_current, wraps
+from paddle_opencl._adapters._patching import Function, is_current, wraps_everywhere
 
 VERSION = "FLAGS_flash_attn_version"
 
@@ -28,6 +28,5 @@ def apply() -> None:
             flags = {name: value for name, value in flags.items() if name not in known}
         original(flags)
 
-    for owner in (paddle, paddle.base.framework):
-        wraps(owner, "get_flags")(get_flags)
-        wraps(owner, "set_flags")(set_flags)
+    wraps_everywhere(paddle.get_flags)(get_flags)
+    wraps_everywhere(paddle.set_flags)(set_flags)

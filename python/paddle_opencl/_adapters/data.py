@@ -15,11 +15,6 @@ def apply() -> None:
             wraps("paddle.io.dataloader.worker", "_flatten_batch")(as_arrays)
         original(*args, **kwargs)
 
-    # A spawned worker is found again by its name.
-    from paddle.io.dataloader import dataloader_iter
-
-    dataloader_iter._worker_loop.__module__ = dataloader_iter.__name__
-
 
 def as_arrays(flatten: Function, batch: Any) -> Any:
     fields, structure = flatten(batch)

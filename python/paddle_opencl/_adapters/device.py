@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 
 from paddle_opencl import _native
-from paddle_opencl._adapters._patching import DEVICE, Function, holds, is_current, refuses, wraps
+from paddle_opencl._adapters._patching import DEVICE, Function, is_current, lies_here, refuses, wraps, wraps_everywhere
 
 
 def index_of(device: Any) -> int | None:
@@ -42,20 +42,13 @@ def apply() -> None:
     if DEVICE not in paddle.device.get_all_custom_device_type():
         return
     adapt_device_class()
-    # paddle.device is a proxy, whose functions look their helpers up elsewhere.
-    scope = paddle.device.get_device_properties.__globals__
-    name = "_get_device_properties" if "_get_device_properties" in scope else "get_device_properties"  # in 3.2
-    others = scope[name]
 
-    def properties(device: Any = None) -> Any:
+    def properties(original: Function, device: Any = None) -> Any:
         index = index_of(device)
-        return others(device) if index is None else paddle.base.core.get_device_properties(DEVICE, index)
+        return original(device) if index is None else paddle.base.core.get_device_properties(DEVICE, index)
 
-    scope[name] = properties
-
-    @wraps(paddle.device.cuda, "get_device_properties")
-    def cuda_properties(original: Function, device: Any = None) -> Any:
-        return original(device) if index_of(device) is None else properties(device)
+    for module in (paddle.device, paddle.device.cuda):
+        wraps_everywhere(module.get_device_properties)(properties)
 
     @wraps(paddle.device.Event, "elapsed_time")
     def elapsed_time(original: Function, start: Any, end_event: Any) -> float:
@@ -71,7 +64,7 @@ def apply() -> None:
         return tensor.to(f"{DEVICE}:{device_id}", blocking=blocking)
 
     def is_held(tensor: Any, *_: Any, **__: Any) -> bool:
-        return holds(tensor)
+        return lies_here(tensor)
 
     no_export = BufferError(f"DLPack cannot describe a tensor on {DEVICE}; export its .cpu(), or use paddle_opencl.h")
     for name in ("__dlpack__", "__dlpack_device__"):

@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 
 from paddle_opencl import _native
-from paddle_opencl._adapters._patching import DEVICE, Function, is_current, wraps
+from paddle_opencl._adapters._patching import DEVICE, Function, holds, is_current, wraps, wraps_everywhere
 
 ALIGNMENT = 256  # of Paddle's pool, in bytes
 NCCL_WITH_AVERAGES = 21000
@@ -20,7 +20,7 @@ def to_device(original: Function, x: Any, dev_id: int, blocking: bool = True) ->
 
 def clip(original: Function, clipper: Any, pairs: list[tuple[Any, Any]]) -> Any:
     """It has no factor for bfloat16 gradients, so it is given them as float32."""
-    narrow = [is_current() and grad is not None and grad.dtype == paddle.bfloat16 for _, grad in pairs]
+    narrow = [grad is not None and grad.dtype == paddle.bfloat16 and holds(grad) for _, grad in pairs]
     if not any(narrow):
         return original(clipper, pairs)
     clipped = original(
@@ -48,12 +48,16 @@ def with_averages(original: Function, group: Any, *args: Any, **kwargs: Any) -> 
         _native.table("average", 0)
 
 
+def nccl_version() -> int:
+    """Averages are offered by NCCL's version, which this build cannot even be asked for."""
+    return NCCL_WITH_AVERAGES if is_current() else 0
+
+
 def apply() -> None:
     for name in dir(paddle.base.core.ProcessGroupCustom):
         if name.startswith(("reduce", "all_reduce")):
             wraps(paddle.base.core.ProcessGroupCustom, name)(with_averages)
-    # Averages are offered by NCCL's version, which this build cannot even be asked for.
-    paddle.base.core.nccl_version = lambda: NCCL_WITH_AVERAGES if is_current() else 0
+    paddle.base.core.nccl_version = nccl_version
     wraps("paddle.distributed.communication.reduce", "is_avg_reduce_op_supported")(
         lambda original: is_current() or original()
     )
@@ -63,7 +67,6 @@ def apply() -> None:
         f"{SHARDING}.group_sharded_stage3",
     ):
         import_module(module).alignment[DEVICE] = ALIGNMENT
-    for module in ("group_sharded_utils", "group_sharded_storage"):
-        wraps(f"{SHARDING}.{module}", "cvt_to_device")(to_device)
+    wraps_everywhere(import_module(f"{SHARDING}.group_sharded_utils").cvt_to_device)(to_device)
     optimizers = import_module(f"{FLEET}.meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer")
     wraps(optimizers.HybridParallelClipGrad, "_dygraph_clip")(clip)

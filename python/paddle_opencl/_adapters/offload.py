@@ -17,9 +17,12 @@ LOADS = "paddle.incubate.tensor.manipulation"
 MAKERS = ("paddle.tensor.creation", "paddle.tensor.random", "paddle.audio.functional.window")
 
 
-class PinnedPlace:
-    def __new__(cls) -> Any:
-        return core.CPUPlace() if is_current() else core.CUDAPinnedPlace()
+class PinnedPlaces(type):
+    def __call__(cls) -> Any:
+        return core.CPUPlace()
+
+    def __instancecheck__(cls, place: object) -> bool:
+        return is_current() and isinstance(place, core.CPUPlace)
 
 
 class OurPlaces(type):
@@ -62,17 +65,19 @@ class Loader:
 def apply() -> None:
     if DEVICE not in paddle.device.get_all_custom_device_type():
         return
-    paddle.CUDAPinnedPlace = PinnedPlace
+    wraps(core.CUDAPinnedPlace, "__new__")(lambda original, cls: core.CPUPlace() if is_current() else original(cls))
     # These know pinned places for two devices. There ours stands in for one that this build of Paddle lacks.
     their_core = ModuleType(core.__name__)
-    vars(their_core).update(vars(core), XPUPlace=OurPlaces("Place", (), {}), XPUPinnedPlace=core.CPUPlace)
+    vars(their_core).update(
+        vars(core), XPUPlace=OurPlaces("Place", (), {}), XPUPinnedPlace=PinnedPlaces("Place", (), {})
+    )
     for name in MAKERS:
         vars(import_module(name)).update(core=their_core)
 
     @wraps(paddle.Tensor, "pin_memory")
     def pin_memory(original: Function, tensor: Any, blocking: bool = True) -> Any:
         if not holds(tensor):
-            return tensor if tensor.place.is_cpu_place() else original(tensor, blocking)
+            return tensor if is_current() and tensor.place.is_cpu_place() else original(tensor, blocking)
         pinned = tensor._copy_to(core.CPUPlace(), True)
         pinned.stop_gradient, pinned.persistable = tensor.stop_gradient, tensor.persistable
         return pinned
