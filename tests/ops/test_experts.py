@@ -33,7 +33,9 @@ def dispatched(x, gates, bias, k, capacity, padded):
     starts = np.arange(len(ends)) * capacity if padded else np.append(0, ends[:-1])
     y = np.zeros((len(ends) * capacity if padded else chosen.size, x.shape[1]))
     weights, seats, taken = np.zeros(chosen.shape), np.zeros(chosen.T.shape, int), np.zeros_like(ends)
-    for (choice, token), expert in np.ndenumerate(chosen.T):
+    # With padding first choices come first, and without it earlier tokens.
+    for token, choice in sorted(np.ndindex(chosen.shape), key=lambda pair: pair[::-1] if padded else pair):
+        expert = chosen[token, choice]
         if taken[expert] < capacity:
             seats[choice, token] = starts[expert] + taken[expert]
             y[seats[choice, token]], weights[token, choice] = x[token], gates[token, expert]
@@ -67,8 +69,9 @@ def partial(case, capacity, padded, keeps_last, first=1, end=4, **rest):
                 rows.append(token)
             rows += [len(x)] * (capacity - len(kept)) * padded
             taken[expert] = len(queue if padded else kept)
-        rows = np.array(rows or [len(x)])
-        return np.pad(x, [(0, 1), (0, 0)])[rows], weights, seats, rows, np.bincount(CHOSEN.ravel(), minlength=7), taken
+        tokens = np.array(rows or len(x))  # ERNIE's layers know a device without tokens by the missing axis
+        y = np.pad(x, [(0, 1), (0, 0)])[tokens.ravel()]
+        return y, weights, seats, tokens, np.bincount(CHOSEN.ravel(), minlength=7), taken
 
     return Op(
         f"moe_gate_dispatch_partial_nosoftmaxtopk/{case}",
@@ -123,6 +126,13 @@ def combine_in_parallel(x, weights, seats):
     return _C_ops.moe_combine_auto(x, weights, seats)
 
 
+def combine_grad(x, weights, seats, dy):
+    """The caller sums the second result over its features."""
+    dx = np.zeros_like(x)
+    np.add.at(dx, seats, weights[..., None] * dy[:, None])
+    return dx, x[seats] * dy[:, None]
+
+
 GROUPS = [5, 0, 70, 1]
 
 
@@ -149,6 +159,14 @@ TestExperts = suite(
     dispatch("overfull", 2, 3, True, dtypes=["float32", "bfloat16"]),
     dispatch("roomy", 3, 11, True, **ONLY32),
     dispatch("unpadded", 2, 4, False, grad=False, **ONLY32),
+    Op(
+        "moe_combine_grad/by_hand",
+        lambda *x: _C_ops.moe_combine_grad(*x),
+        combine_grad,
+        [values((12, 19)), values((N, 3)), indices((N, 3), 12, dtype="int32"), values((N, 19))],
+        **NO_CPU,
+        **ONLY32,
+    ),
     *(
         Op(
             f"moe_combine/{k}",

@@ -40,6 +40,7 @@ PADDLES_OWN = [
     "cuda_flags",
     "data",
     "device",
+    "experts",
     "fleet",
     "fused_layers",
     "graphs",

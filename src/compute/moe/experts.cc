@@ -20,16 +20,16 @@ Temporary of_expert(const Target& target, const View& by_expert, const View& cho
 }  // namespace
 
 Dispatch dispatch_tokens(const Target& target, const View& chosen, int64_t experts, int64_t capacity, bool padded) {
-  const View wishes = chosen.swapped(0, 1);
+  const View wishes = padded ? chosen.swapped(0, 1) : chosen;
   const Groups queues = group_by(target, wishes, experts, Negative::kIsFault);
   const Temporary found = ranks_and_places(target, queues);
-  Dispatch result{.slots = integers(target, wishes.shape),
+  Dispatch result{.slots = integers(target, {chosen.shape[1], chosen.shape[0]}),
                   .ends = {queues.starts.sliced(0, 1, experts), queues.starts.owner}};
   map(target,
       "rank, place, expert, capacity, padded => where((rank < 0) | (rank >= capacity), -1, where(padded != 0, expert * "
       "capacity + rank, place))",
       {found.at(0, 0).reshaped(wishes.shape), found.at(0, 1).reshaped(wishes.shape), wishes, capacity, padded},
-      {result.slots});
+      {padded ? View(result.slots) : result.slots.swapped(0, 1)});
   return result;
 }
 

@@ -13,8 +13,8 @@ struct Dispatch {
   Temporary slots;  // [choices, tokens]
   Temporary ends;   // [experts]: how many choices name this expert or an earlier one
 };
-// `chosen` is [tokens, choices] of expert numbers. With `padded`, each expert has `capacity` rows; otherwise as many
-// as there are choices that name it.
+// `chosen` is [tokens, choices] of expert numbers. With `padded`, each expert has `capacity` rows. Otherwise it has as
+// many as there are choices that name it, and takes tokens in their own order, whichever choice of theirs it is.
 Dispatch dispatch_tokens(const Target& target, const View& chosen, int64_t experts, int64_t capacity, bool padded);
 
 // The experts of one device among several, each of which has its tokens in their own order.

@@ -106,12 +106,14 @@ void moe_gate_dispatch_partial(const Context& ctx, In x, In weights, In chosen, 
   compute::map(ctx, "n, expert, first, end => where((expert >= first) & (expert < end), n, 0)",
                {padded ? dispatch.wanted : dispatch.filled, Operand::index_along({experts}, 0), first, end},
                {ctx.output(taken, DataType::INT64, {experts})});
-  // It also gives a device that has no tokens one row.
-  const int64_t rows = padded ? (end - first) * capacity : std::max<int64_t>(ctx.read(dispatch.rows), 1);
+  // A device that has no tokens gets one row, and learns of that by a list of tokens without axes.
+  const int64_t filled = padded ? (end - first) * capacity : ctx.read(dispatch.rows);
+  const bool idle = !padded && filled == 0;
+  const int64_t rows = idle ? 1 : filled;
   const Temporary tokens = compute::by_row(ctx, dispatch.slots, Operand::index_along({count, 1}, 0), rows, -1);
   fill_rows(ctx, ctx.view(x), tokens, ctx.output(y, x.dtype(), {rows, x.dims()[1]}));
   compute::map(ctx, "token, count => where(token < 0, count, token)", {tokens, count},
-               {ctx.output(tokens_out, DataType::INT32, {rows})});
+               {ctx.output(tokens_out, DataType::INT32, idle ? Dims{} : Dims{rows}).flat()});
 }
 
 // Row i of the result is the sum over j of weights[j, i] * rows[index[j, i]].
@@ -170,6 +172,8 @@ void moe_combine(const Context& ctx, In x, In weights, In slots, Out y) {
            ctx.output(y, x.dtype()));
 }
 
+// Autograd needs `dweights` summed over the features, which CUDA's kernel leaves to its caller. An adapter gives those
+// who call it by hand CUDA's result.
 void moe_combine_grad(const Context& ctx, In x, In weights, In slots, In dy, Out dx, Out dweights) {
   const std::array index{ctx.view(slots).reshaped(shape_of(weights))};
   const View gradient = ctx.view(dy).unsqueezed(1);
