@@ -2,76 +2,75 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import paddle
 
-from paddle_opencl._adapters._patching import Function, holds, wraps
+from paddle_opencl._adapters._patching import Function, lies_here, wraps, wraps_everywhere
 
 SMALL_STORAGE = 1 << 16  # bytes that take no longer to read than a copy takes to launch
-ARRAYS = (paddle.Tensor, np.ndarray, list, tuple, range)
-WITHOUT_SCALARS = {
-    getattr(paddle.base.core.DataType, name) for name in ("UINT32", "UINT64", "FLOAT8_E4M3FN", "FLOAT8_E5M2")
-}
+
+
+def is_stored_here(tensor: Any) -> bool:
+    is_stored = isinstance(tensor, paddle.Tensor) and tensor.is_dense() and tensor._is_initialized()
+    return is_stored and lies_here(tensor) and bool(paddle.in_dynamic_mode())
 
 
 def numpy(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     """Paddle downloads all the storage that a view lies in, and the array keeps it."""
-    if tensor.is_dense() and tensor._is_initialized() and holds(tensor):
+    if is_stored_here(tensor):
         storage = tensor._holder_size()
         if storage > SMALL_STORAGE and storage > 2 * tensor.size * tensor.element_size():
             tensor = tensor.detach().clone()
     return original(tensor, *args, **kwargs)
 
 
-def axes_taken(part: Any) -> int:
-    if isinstance(part, bool):
-        return 0
-    array = np.asarray(part) if isinstance(part, (list, tuple)) else part
-    return int(array.ndim) if isinstance(array, ARRAYS[:2]) and str(array.dtype).endswith("bool") else 1
+def write_through(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    """For functions that hand a tensor new storage, which neither its views nor its base would see."""
+    if not is_stored_here(tensor):
+        return original(tensor, *args, **kwargs)
+    before = tensor.detach()
+    result = original(tensor, *args, **kwargs)
+    fits = is_stored_here(tensor) and (tensor.shape, tensor.dtype) == (before.shape, before.dtype)
+    if fits and tensor.place._equals(before.place):
+        is_shared, new = tensor._is_shared_buffer_with(before), tensor.detach()
+        if not is_shared or (new.data_ptr(), new.strides) != (before.data_ptr(), before.strides):
+            paddle.assign(new.clone() if is_shared else new, before)
+            before._share_underline_tensor_to(tensor)
+    return result
 
 
-def has_arrays(subscript: Any) -> bool:
-    return type(subscript) is tuple and any(isinstance(part, ARRAYS) for part in subscript)
+def initialize(original: Function, initializer: Any, *args: Any, **kwargs: Any) -> Any:
+    call = partial(original, initializer)
+    return write_through(call, *args, **kwargs) if args else call(**kwargs)
 
 
-def new_axes(rank: int, parts: tuple[Any, ...]) -> tuple[list[int], tuple[Any, ...]]:
-    """Where each None adds an axis, and the subscript for a tensor that has those already."""
-    skipped = rank - sum(axes_taken(part) for part in parts if part is not None and part is not Ellipsis)
-    axes, position = [], 0
-    for part in parts:
-        axes += [position] if part is None else []
-        position += skipped if part is Ellipsis else axes_taken(part)
-    return axes, tuple(slice(None) if part is None else part for part in parts)
+def beside(tensor: Any, source: Any) -> Any:
+    """The source, moved to the tensor's place if either is strided. Paddle would copy as if both were in one place."""
+    if isinstance(source, np.ndarray):
+        is_strided = not tensor.is_contiguous() and is_stored_here(tensor)
+        return paddle.to_tensor(source, place=tensor.place) if is_strided else source
+    if not isinstance(source, paddle.Tensor) or (tensor.is_contiguous() and source.is_contiguous()):
+        return source
+    crosses = tensor._is_initialized() and not tensor.place._equals(source.place)
+    return source.to(tensor.place) if crosses and (is_stored_here(tensor) or is_stored_here(source)) else source
 
 
-def get_item(original: Function, tensor: Any, subscript: Any) -> Any:
-    """With an array in the subscript, Paddle takes the wrong axes after a None, and in a transposed tensor."""
-    if has_arrays(subscript) and holds(tensor):
-        axes, subscript = new_axes(tensor.ndim, subscript)
-        tensor = tensor.unsqueeze(axes) if axes else tensor
-        if not tensor.is_contiguous():
-            tensor = tensor.clone().contiguous()  # contiguous() alone would cut the caller's view from its storage
-    return original(tensor, subscript)
+def copy(original: Function, tensor: Any, other: Any, *args: Any, **kwargs: Any) -> Any:
+    return original(tensor, beside(tensor, other), *args, **kwargs)
 
 
-def set_item(original: Function, tensor: Any, subscript: Any, value: Any) -> Any:
-    """Writing has the same faults, and drops a number that is meant for one of the rarer dtypes."""
-    if tensor.dtype in WITHOUT_SCALARS and isinstance(value, (int, float)) and holds(tensor):
-        value = paddle._C_ops.full([], value, tensor.dtype, tensor.place)
-    if not (has_arrays(subscript) and holds(tensor)):
-        return original(tensor, subscript, value)
-    axes, subscript = new_axes(tensor.ndim, subscript)
-    if not axes and tensor.is_contiguous():
-        return original(tensor, subscript, value)
-    # A copy, as autograd would not follow a write through a view.
-    whole = (tensor.unsqueeze(axes) if axes else tensor).clone().contiguous()
-    original(whole, subscript, value)
-    return original(tensor, Ellipsis, whole.squeeze(axes) if axes else whole)
+def set_value(original: Function, tensor: Any, value: Any) -> Any:
+    return original(tensor, beside(tensor, value))
 
 
 def apply() -> None:
     wraps(paddle.Tensor, "numpy")(numpy)
-    wraps(paddle.Tensor, "__getitem__")(get_item)
-    wraps(paddle.Tensor, "__setitem__")(set_item)
+    wraps(paddle.Tensor, "apply_")(write_through)
+    wraps(paddle.Tensor, "copy_")(copy)
+    wraps(paddle.Tensor, "set_value")(set_value)
+    for name in ("Initializer", "Dirac", "Orthogonal"):  # the last two have a call of their own
+        wraps(getattr(paddle.nn.initializer, name), "__call__")(initialize)
+    wraps_everywhere(paddle.nn.init.eye_)(write_through)
