@@ -44,3 +44,14 @@ def test_the_cpu_is_left_alone():
     paddle.set_device("cpu")
     with paddle.amp.auto_cast(dtype="bfloat16"):
         assert (paddle.ones([2, 2]) @ paddle.ones([2, 2])).dtype == paddle.float32
+
+
+def test_a_scaler_skips_an_overflow_and_halves_its_scale():
+    net, scaler = paddle.nn.Linear(4, 4), paddle.amp.GradScaler()
+    optimizer, before = paddle.optimizer.SGD(0.1, net.parameters()), net.weight.tolist()
+    with paddle.amp.auto_cast():
+        loss = net(paddle.ones([8, 4])).astype("float32").sum()
+    scaler.scale(loss).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    assert (scaler.state_dict()["scale"].tolist(), net.weight.tolist()) == ([2**15], before)

@@ -52,6 +52,7 @@ PADDLES_OWN = [
     "pruning",
     "row_sparse",
     "saving",
+    "scalars",
     "subscripts",
     "tensor",
     "to_static",
