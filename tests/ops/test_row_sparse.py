@@ -87,6 +87,46 @@ def test_clipping_and_decay(options):
     assert_close(trained("SGD", options), trained("SGD", options, sparse=False), 1e-5)
 
 
+def stepped(step, sparse):
+    """A table and a dense layer, with a row that is used twice."""
+    paddle.seed(0)
+    net = nn.Sequential(nn.Embedding(9, 4, sparse=sparse), nn.Linear(4, 2))
+    net(paddle.to_tensor([1, 2, 2])).sum().backward()
+    step(net.parameters())
+    return np.concatenate([to_numpy(each).ravel() for each in net.parameters()])
+
+
+def clipping(clip, *arguments):
+    def step(parameters):
+        clip(parameters, *arguments)
+        paddle.optimizer.SGD(1.0, parameters).step()
+
+    return step
+
+
+def unscaling(parameters):
+    scaler = paddle.amp.GradScaler(init_loss_scaling=4)
+    scaler.step(paddle.optimizer.SGD(1.0, parameters))
+
+
+STEPS = {
+    "clip_grad_norm_": clipping(nn.utils.clip_grad_norm_, 0.1),
+    "clip_grad_norm_ by the largest": clipping(nn.utils.clip_grad_norm_, 0.1, float("inf")),
+    "clip_grad_value_": clipping(nn.utils.clip_grad_value_, 0.1),
+    "GradScaler": unscaling,
+    "merged Adam": lambda parameters: paddle.optimizer.Adam(0.1, parameters=parameters, use_multi_tensor=True).step(),
+    "merged Momentum": lambda parameters: paddle.optimizer.Momentum(
+        0.1, parameters=[{"params": parameters}], use_multi_tensor=True
+    ).step(),
+    "LBFGS": lambda parameters: paddle.optimizer.LBFGS(max_iter=1, parameters=parameters).step(lambda: paddle.ones([])),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_that_paddle_has_for_dense_gradients_only(name):
+    assert_close(stepped(STEPS[name], sparse=True), stepped(STEPS[name], sparse=False), 1e-5)
+
+
 def accumulated(table, ids):
     once(table, ids[:1] + 0).backward()
     return once(table, ids.flip(1))
