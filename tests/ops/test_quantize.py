@@ -90,6 +90,19 @@ def test_weights_round_to_the_nearest_level_and_come_back(bits, group, dtype):
     assert_close(quant.weight_dequantize(packed, scales, algorithm, dtype, group), restored)
 
 
+@pytest.mark.parametrize("algorithm", ["weight_only_int8", "weight_only_int4"])
+@pytest.mark.parametrize("options", [{}, {"arch": 80, "group_size": 64}])
+def test_weights_on_the_cpu_get_our_layout_and_stay_there(algorithm, options):
+    weights = paddle.randn([128, 64]).astype("float16")
+    found, expected = (quant.weight_quantize(each, algorithm, **options) for each in (weights.cpu(), weights))
+    assert [(each.place.is_cpu_place(), each.tolist()) for each in found] == [
+        (True, each.tolist()) for each in expected
+    ]
+    group = options.get("group_size", -1)
+    unpacked = [quant.weight_dequantize(*each, algorithm, group_size=group).tolist() for each in (found, expected)]
+    assert unpacked[0] == unpacked[1]
+
+
 def test_scales_of_the_wrong_shape_are_refused():
     packed, scales = quant.weight_quantize(paddle.ones([128, 16]), group_size=64)
     with pytest.raises(ValueError, match="scale"):

@@ -1,6 +1,18 @@
 """Paddle allows bfloat16 auto_cast on four custom devices by name, and quantised weights on some NVIDIA cards."""
 
-from paddle_opencl._adapters._patching import Function, is_current, wraps
+from typing import Any
+
+import paddle
+
+from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
+
+
+def on_the_device(original: Function, x: Any, *args: Any) -> Any:
+    """The CPU would quantise into CUDA's layout, which our kernels cannot read, and it cannot unpack ours."""
+    if holds(x) or not is_current():
+        return original(x, *args)
+    results = original(x.to(paddle.get_device()), *args)
+    return paddle.utils.map_structure(lambda each: each.to(x.place), results)
 
 
 def apply() -> None:
@@ -12,3 +24,6 @@ def apply() -> None:
     @wraps("paddle.nn.quant.quantized_linear", "_get_arch_info")
     def architecture(original: Function) -> int:
         return 80 if is_current() else original()
+
+    for name in ("weight_quantize", "weight_dequantize"):
+        wraps(paddle._C_ops, name)(on_the_device)
