@@ -1,54 +1,76 @@
 """Sends scaled_dot_product_attention and flash_attention to the flash kernel.
 
-Programs may have imported those two already, so only the helpers that they look up are replaced.
+Programs may have imported those two already, so the choice is made in the helpers that they look up.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
 import paddle
 
-from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
+from paddle_opencl._adapters._patching import Function, device_of, holds, is_current, wraps, wraps_everywhere
 
 LARGEST_HEAD = 576
+OPEN = -1  # a size that only the run will tell
 SDPA = "paddle.nn.functional.sdpa"
 
 
+def suits_mask(mask: Any, scores: list[int]) -> bool:
+    """The kernel has no gradient for a mask. One that widens the scores would change the result's declared shape."""
+    if mask is None:
+        return True
+    if not mask.stop_gradient or mask.ndim > 4:
+        return False
+    sizes = [1] * (4 - mask.ndim) + list(mask.shape)
+    fits = all(
+        given in (1, needed) or (needed != 1 and OPEN in (given, needed)) for given, needed in zip(sizes, scores)
+    )
+    return fits and (sizes[1] == 1 or scores[1] != OPEN)
+
+
 def suits_flash(query: Any, key: Any, value: Any, mask: Any, causal: bool) -> bool:
-    sizes = [*query.shape, *key.shape, *value.shape]
+    """Open sizes that match here may differ in a run. The kernel then broadcasts, and `flash` fixes the diagonal."""
+    batch, queries, heads, _ = query.shape
     return (
         query.dtype == key.dtype == value.dtype
-        and 0 not in sizes
+        and 0 not in (*query.shape, *key.shape, *value.shape)
         and all(0 < each.shape[-1] <= LARGEST_HEAD for each in (query, value))
-        and query.shape[0] == key.shape[0] == value.shape[0]
-        # The kernel has no gradient for a mask, and puts the diagonal of an oblong matrix elsewhere.
-        and (mask is None or mask.stop_gradient)
-        and (not causal or query.shape[1] == key.shape[1])
+        and batch == key.shape[0] == value.shape[0]
+        and (queries == key.shape[1] if causal else suits_mask(mask, [batch, heads, queries, key.shape[1]]))
     )
 
 
-def flash(
-    query: Any, key: Any, value: Any, mask: Any, dropout: float, causal: bool, training: bool, scale: float | None
-) -> Any:
-    """The kernel's scale is fixed, so another goes into the query, which must then not round to 16 bits."""
-    dtype, factor = query.dtype, scale * query.shape[-1] ** 0.5 if scale else 1.0
-    if not math.isclose(factor, 1, rel_tol=1e-7):
-        if dtype in (paddle.float16, paddle.bfloat16) and math.frexp(factor)[0] != 0.5:
-            query, key, value = (each.astype("float32") for each in (query, key, value))
-            mask = mask if mask is None or mask.dtype == paddle.bool else mask.astype("float32")
-        query = query * factor
-    with paddle.amp.auto_cast(enable=False) if query.dtype != dtype else nullcontext():
-        out = paddle._C_ops.flash_attn(query, key, value, None, mask, dropout, causal, False, not training, "")[0]
-    return out if query.dtype == dtype else out.astype(dtype)
+def flash(query: Any, key: Any, value: Any, mask: Any, dropout: float, causal: bool, factor: float = 1.0) -> Any:
+    """The kernel's scale is fixed, so a further factor goes into the query, which must neither round nor overflow."""
+    if causal:  # a mask without axes tells the kernel that the first query sees only the first key
+        mask = paddle.zeros([], query.dtype) if query.shape[1] == OPEN else None
+    if math.isclose(factor, 1, rel_tol=1e-7):
+        return paddle._C_ops.flash_attn(query, key, value, None, mask, dropout, causal, False, False, "")[0]
+    dtype = query.dtype
+    if dtype == paddle.float32 and paddle.amp.is_autocast_enabled():
+        dtype = getattr(paddle, paddle.amp.get_autocast_dtype())
+    if dtype != paddle.float16 and (dtype != paddle.bfloat16 or math.frexp(factor)[0] == 0.5):
+        return flash(query * factor, key, value, mask, dropout, causal)
+    with paddle.amp.auto_cast(enable=False):
+        wide = [each if each is None else each.astype("float32") for each in (query, key, value, mask)]
+        return flash(wide[0], wide[1], wide[2], wide[3], dropout, causal, factor).astype(dtype)
+
+
+def on_its_device(original: Function, query: Any, *args: Any, **kwargs: Any) -> Any:
+    with device_of(query):
+        return original(query, *args, **kwargs)
 
 
 def select_flash_while(flash_is_on: Callable[[], bool]) -> None:
-    @wraps("paddle.nn.functional.flash_attention", "_select_sdp")
+    module = import_module("paddle.nn.functional.flash_attention")
+    wraps_everywhere(module.flash_attention)(on_its_device)
+    wraps_everywhere(paddle.nn.functional.scaled_dot_product_attention)(on_its_device)
+
+    @wraps(module, "_select_sdp")
     def select(original: Function, head_size: int) -> str:
         return "flash_attn" if is_current() and flash_is_on() and head_size <= LARGEST_HEAD else original(head_size)
 
@@ -65,8 +87,8 @@ def apply() -> None:
 
     # Only the math route is handed the scale and the mask itself, so the real choice is made there.
     @wraps(SDPA, "select_sdp_for_sdpa")
-    def select_later(original: Function, parameters: Any) -> str:
-        return "math" if is_current() and flash_is_on() else original(parameters)
+    def select_later(original: Function, param: Any) -> str:
+        return "math" if is_current() and flash_is_on() else original(param)
 
     @wraps(SDPA, "_repeat_kv")
     def repeat_later(original: Function, key: Any, value: Any, times: int) -> Any:
@@ -86,8 +108,8 @@ def apply() -> None:
         scale: float | None,
     ) -> Any:
         if holds(key) and flash_is_on() and suits_flash(query, key, value, mask, causal):
-            mask, dropout = None if causal else mask, dropout if training else 0.0
-            return flash(query, key, value, mask, dropout, causal, training, scale), None
+            factor = scale * query.shape[-1] ** 0.5 if scale else 1.0
+            return flash(query, key, value, mask, dropout if training else 0.0, causal, factor), None
         if holds(key):
             key, value = repeat_heads(key, value, query.shape[2] // key.shape[2] if key.shape[2] else 1)
         return original(query, key, value, mask, dropout, causal, with_weights, training, scale)

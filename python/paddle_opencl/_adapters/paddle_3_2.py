@@ -6,7 +6,9 @@ import os
 from importlib import import_module
 from typing import Any
 
-from paddle_opencl._adapters._patching import DEVICE, Function, device_count, holds, wraps
+import paddle
+
+from paddle_opencl._adapters._patching import DEVICE, Function, device_count, holds, wraps, wraps_everywhere
 from paddle_opencl._adapters.attention import flash, select_flash_while, suits_flash
 from paddle_opencl._adapters.device import index_of
 
@@ -30,6 +32,23 @@ def adapt_attention() -> None:
 
     select_flash_while(flash_is_on)
 
+    @wraps_everywhere(module.scaled_dot_product_attention)
+    def with_a_mask(
+        original: Function,
+        query: Any,
+        key: Any,
+        value: Any,
+        attn_mask: Any = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """Without one it calls flash_attention, whose diagonal ends at the last key. A causal call ignores its mask."""
+        if is_causal and attn_mask is None and holds(key):
+            attn_mask = paddle.empty([], query.dtype)
+        return original(query, key, value, attn_mask, dropout_p, is_causal, *args, **kwargs)
+
     # Calls with a mask come here.
     @wraps(module, "_math_attention")
     def attend(
@@ -43,7 +62,6 @@ def adapt_attention() -> None:
         return_softmax: bool = False,
         training: bool = True,
     ) -> Any:
-        is_plain = not (causal or return_softmax)
-        if holds(key) and flash_is_on() and is_plain and suits_flash(query, key, value, mask, causal):
-            return flash(query, key, value, mask, dropout_rate if training else 0.0, causal, training, None), None
+        if holds(key) and flash_is_on() and not return_softmax and suits_flash(query, key, value, mask, causal):
+            return flash(query, key, value, mask, dropout_rate if training else 0.0, causal), None
         return original(query, key, value, mask, dropout_rate, causal, return_softmax, training)

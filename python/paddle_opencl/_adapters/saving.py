@@ -9,15 +9,29 @@ import paddle
 import paddle.nn.functional as F
 
 from paddle_opencl._adapters._patching import Function, is_current, wraps
+from paddle_opencl._adapters.attention import OPEN
 
 
-def causal_softmax(scores: Any) -> Any:
-    """The last query sees every key."""
-    sizes = paddle.shape(scores)
-    queries, keys = (paddle.arange(sizes[axis], dtype="int64") - sizes[axis].astype("int64") for axis in (-2, -1))
-    seen = keys <= queries.unsqueeze(1)
+def size_of(value: Any, axis: int) -> Any:
+    return paddle.shape(value)[axis].astype("int64") if value.shape[axis] == OPEN else value.shape[axis]
+
+
+def causal_softmax(scores: Any, from_start: bool = False) -> Any:
+    """The last query sees every key, or else the first sees only the first."""
+    rows, columns = size_of(scores, -2), size_of(scores, -1)
+    queries, keys = (paddle.arange(size, dtype="int64") for size in (rows, columns))
+    seen = keys <= (queries if from_start else queries + (columns - rows)).unsqueeze(1)
     weights = F.softmax(paddle.where(seen, scores, paddle.full([], -float("inf"), scores.dtype)))
     return paddle.where(seen, weights, paddle.zeros([], scores.dtype))
+
+
+def for_each_head(shared: Any, query: Any) -> Any:
+    """Keys or values, of which each head serves a group of the query's."""
+    if OPEN in (query.shape[1], shared.shape[1]):
+        heads = size_of(query, 1)
+        return shared.index_select(paddle.arange(heads, dtype="int64") * size_of(shared, 1) // heads, 1)
+    group = query.shape[1] // shared.shape[1]
+    return shared.repeat_interleave(group, 1) if group > 1 else shared
 
 
 def attention(op: Any) -> Any:
@@ -25,12 +39,15 @@ def attention(op: Any) -> Any:
     dtype, options = tensors[0].dtype, op.attrs()
     wide = dtype if dtype == paddle.float64 else paddle.float32
     query, key, value = (each.astype(wide).transpose([0, 2, 1, 3]) for each in tensors)
-    if (group := query.shape[1] // key.shape[1]) > 1:
-        key, value = (each.repeat_interleave(group, 1) for each in (key, value))
-    scores = paddle.matmul(query * query.shape[-1] ** -0.5, key, transpose_y=True)
-    if mask.initialized():
+    key, value = for_each_head(key, query), for_each_head(value, query)
+    size = size_of(query, -1)
+    scores = paddle.matmul(
+        query * (size if isinstance(size, int) else size.astype(wide)) ** -0.5, key, transpose_y=True
+    )
+    from_start = options["causal"] and mask.initialized() and mask.ndim == 0  # as `flash` asks for it
+    if mask.initialized() and not from_start:
         scores = scores + mask.astype(wide)
-    weights = causal_softmax(scores) if options["causal"] else F.softmax(scores)
+    weights = causal_softmax(scores, from_start) if options["causal"] else F.softmax(scores)
     if options["dropout"] > 0 and not options["is_test"]:
         weights = F.dropout(weights, options["dropout"])
     return paddle.matmul(weights, value).transpose([0, 2, 1, 3]).astype(dtype)

@@ -24,6 +24,7 @@ def fused(origin: RunnableProgram) -> RunnableProgram:
     program = origin.clone().program
     if "attention" in fusions:
         _patterns.rewrite(program, _patterns.attention)
+    _patterns.guard_attention(program)
     for name in ("batch_norm", "elementwise"):
         if name in fusions:
             run_pass(f"static_{name}", program)
