@@ -44,13 +44,15 @@ BINARY = [
 ]
 
 
-def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=True):
-    """Compares results, gradients and state with eager mode, and returns how often each fused op ran."""
+def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=True, exact=False):
+    """Compares results, gradients and state with eager mode, and returns how often each fused op ran.
+
+    With `exact`, eager mode runs in float64: through a whole network, two float32 runs round apart."""
     net = net if isinstance(net, nn.Layer) else Net(net)
     rng = np.random.default_rng(0)
     arrays = [(rng.integers(-14, 14, shape) / 4).astype("float32") for shape in shapes]  # these meet the kinks
 
-    def run(layer):
+    def run(layer, dtype):
         paddle.seed(1)
         inputs = [to_tensor(each).astype(dtype) for each in arrays]
         for i, each in enumerate(inputs):
@@ -64,8 +66,8 @@ def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=Tr
     specs = None if known else [[paddle.static.InputSpec([None, *shape[1:]], dtype) for shape in shapes]]
     static = paddle.jit.to_static(copy.deepcopy(net), specs, full_graph=full_graph)
     with measuring() as moved:
-        found = run(static)
-    for ours, expected in zip(found, run(net)):
+        found = run(static, dtype)
+    for ours, expected in zip(found, run(net.astype("float64"), "float64") if exact else run(net, dtype)):
         if expected is None:
             assert ours is None or not ours.any()
         else:  # the gradient of the keys' bias is nothing but rounding
@@ -200,7 +202,7 @@ def everything():
 def test_each_fusion_can_be_turned_off(off, op):
     paddle_opencl.fusions.remove(off)
     try:
-        assert fused_in(everything(), [3, 6, 16]).keys() == {CHAIN, NORM, ATTENTION, LINEAR} - {op}
+        assert fused_in(everything(), [3, 6, 16], exact=True).keys() == {CHAIN, NORM, ATTENTION, LINEAR} - {op}
     finally:
         paddle_opencl.fusions.add(off)
 

@@ -69,22 +69,20 @@ class Liveness {
 
   bool may_overwrite(Op op, Value operand, Value result) const {
     if (!operand || !operand.type() || !result.type()) return true;  // there is nothing to lose
-    const bool same_shape = keeps_shape(op, operand, result);
-    return (same_shape || only_reshapes_in_place(op)) && !aliases_.is_shared(operand) &&
+    return (keeps_shape(op, operand, result) || only_reshapes_in_place(op)) && !aliases_.is_shared(operand) &&
            !aliases_.is_external(operand) && operand.defining_op() != nullptr &&
            operand.defining_op()->GetParent() == op->GetParent() &&
-           std::ranges::count(op->operands_source(), operand) == 1 && is_dead_after(op, operand, same_shape);
+           std::ranges::count(op->operands_source(), operand) == 1 && is_dead_after(op, operand);
   }
 
  private:
-  bool is_dead_after(Op op, Value value, bool keeps_its_shape) const {
+  bool is_dead_after(Op op, Value value) const {
     for (auto use = value.use_begin(); use != value.use_end(); ++use) {
       Op reader = use->owner();
       if (reader->isa<pir::ShadowOutputOp>()) {
-        if (!keeps_its_shape || !is_kept_for_its_shape(reader)) return false;
+        if (!is_kept_for_its_shape(reader)) return false;
       } else if (reader->isa<pir::CombineOp>()) {
-        if (!is_dead_after(op, reader->result(0), false) ||
-            std::ranges::count(op->operands_source(), reader->result(0)) > 0)
+        if (!is_dead_after(op, reader->result(0)) || std::ranges::count(op->operands_source(), reader->result(0)) > 0)
           return false;
       } else if (name_of(reader) == "fetch" || positions_.at(reader) > positions_.at(op)) {
         return false;

@@ -167,18 +167,13 @@ void snapshot_gradient_inputs(Graph& graph) {
     return copy;
   };
   for (Op gradient : graph.ops()) {
-    if (name_of(gradient) == "flash_attn_grad") {
-      constexpr int kQuery = 0, kResult = 3, kMask = 6;
-      for (const int position : {kQuery, kResult, kMask})
-        gradient->operand(position).set_source(snapshot(gradient->operand_source(position)));
-    } else if (name_of(gradient) == "opencl_chain_grad") {
-      const std::set<int> read = wires_read(gradient);
-      std::vector<Value> tensors = tensors_in(gradient->operand_source(0));
-      for (size_t i = 0; i < tensors.size(); ++i) {
-        if (read.contains(Recipe::wire(Recipe::kTensor, i))) tensors[i] = snapshot(tensors[i]);
-      }
-      graph.set_operand(gradient, 0, graph.add_list(gradient, tensors));
+    if (name_of(gradient) != "opencl_chain_grad") continue;
+    const std::set<int> read = wires_read(gradient);
+    std::vector<Value> tensors = tensors_in(gradient->operand_source(0));
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (read.contains(Recipe::wire(Recipe::kTensor, i))) tensors[i] = snapshot(tensors[i]);
     }
+    graph.set_operand(gradient, 0, graph.add_list(gradient, tensors));
   }
 }
 

@@ -9,7 +9,7 @@ void fuse_batch_norms(Graph& graph);
 void fuse_chains(Graph& graph);
 // And these after. A chain's gradient lets go of inputs of which it needs only the shape.
 void release_chain_inputs(Graph& graph);
-// A fused gradient reads more than the gradients that it replaces. Of that, whatever the caller can change before the
+// It also reads more than the gradients that it replaces. Of that, whatever the caller can change before the
 // backward pass is copied in the forward one.
 void snapshot_gradient_inputs(Graph& graph);
 
