@@ -1,6 +1,7 @@
 #include "device/order.h"
 
 #include <CL/opencl.hpp>
+#include <algorithm>
 #include <mutex>
 
 #include "device/counters.h"
@@ -120,6 +121,19 @@ void note_host_wait(const Clock& awaited) {
     const auto is_done = [until = time](const auto& use) { return use.second.time <= until; };
     for (auto& [buffer, pending] : buffers) std::erase_if(pending.uses, is_done);
     std::erase_if(buffers, [](const auto& each) { return each.second.uses.empty(); });
+  }
+}
+
+// A launch's range may reach beyond its tensor, so only its start is judged.
+void check_ownership(std::span<const Access> accesses, std::span<const BufferRange> owned) {
+  for (const Access& access : accesses) {
+    const BufferRange& used = access.range;
+    const auto has_start = [&](const BufferRange& block) {
+      return block.buffer == used.buffer && block.offset <= used.offset && used.offset < block.offset + block.bytes;
+    };
+    if (used.bytes > 0 && std::ranges::none_of(owned, has_start))
+      fail(ErrorKind::kUnavailable, "a replay {} {} bytes that its graph does not own", verb_of(use_of(access)),
+           used.bytes);
   }
 }
 

@@ -40,5 +40,8 @@ Clock clock_of(const Stream& stream);
 void note_stream_wait(const Stream& stream, const Clock& awaited);
 void note_host_wait(const Clock& awaited);
 
+// Throws unless each of a replay's accesses lies in memory that its graph owns. This one always checks.
+void check_ownership(std::span<const Access> accesses, std::span<const BufferRange> owned);
+
 }  // namespace order
 }  // namespace paddle_opencl

@@ -34,20 +34,9 @@ void Capture::note_owned(const void* address, int64_t bytes) {
   owned_.push_back({.buffer = start.buffer, .offset = start.offset, .bytes = bytes});
 }
 
-// A launch's range may reach beyond its tensor, so only its start is judged.
 void Capture::check_ownership() {
   const std::scoped_lock lock(mutex_);
-  if (is_known_to_own_all_) return;
-  for (const Access& access : recording().accesses()) {
-    const BufferRange& used = access.range;
-    const auto has_start = [&](const BufferRange& owned) {
-      return owned.buffer == used.buffer && owned.offset <= used.offset && used.offset < owned.offset + owned.bytes;
-    };
-    if (used.bytes > 0 && std::ranges::none_of(owned_, has_start)) {
-      fail(ErrorKind::kUnavailable, "a replay {} {} bytes that its graph does not own",
-           access.writes ? "writes" : "reads", used.bytes);
-    }
-  }
+  if (!is_known_to_own_all_) order::check_ownership(recording().accesses(), owned_);
   is_known_to_own_all_ = true;
 }
 

@@ -12,6 +12,7 @@
 #include "compute/random/random.h"
 #include "compute/sort/search.h"
 #include "device/counters.h"
+#include "device/order.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -186,6 +187,18 @@ TEST_F(Audited, APackedProductWithAnEpilogue) {
     multiply_packed(target, ramp({6, 3}), panels, out,
                     {.formula = "sum, bias, residual => sum + bias + residual", .operands = {bias, residual}});
   });
+}
+
+TEST_F(Kept, ARecordingMustOwnWhatItTouches) {
+  const Temporary x = floats({4}, {1, 2, 3, 4}), y = floats({4}, {0, 0, 0, 0});
+  map(later, "x => x + 1", {x.sliced(0, 2, 2)}, {y.sliced(0, 0, 2)});
+  const std::vector<Access> accesses = accesses_of(later.launches.at(0));
+  const auto check = [&](const View& first, const View& second) {
+    return [&accesses, owned = std::array{first.range(), second.range()}] { order::check_ownership(accesses, owned); };
+  };
+  EXPECT_NO_THROW(check(x, y)());
+  EXPECT_THAT(check(x.sliced(0, 0, 2), y), testing::ThrowsMessage<Error>(testing::HasSubstr("a replay reads")));
+  EXPECT_THAT(check(x, x), testing::ThrowsMessage<Error>(testing::HasSubstr("a replay writes")));
 }
 
 TEST(Arguments, StopAtWhatEveryDeviceAccepts) {
