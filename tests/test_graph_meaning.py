@@ -74,6 +74,15 @@ def test_a_write_that_no_output_reads_reaches_the_callers_tensor(graph_of):
     assert [graph([cache, paddle.ones([2])]) and cache.tolist() for _ in range(3)] == [[1, 1], [2, 2], [3, 3]]
 
 
+def test_and_the_storage_of_a_view(graph_of):
+    graph, whole = graph_of(Net(with_cache), [2], [2]), paddle.zeros([2, 3])
+    cache, step = whole[:, 0], whole[:, 2]
+    for _ in range(3):
+        whole[:, 2] += 1
+        graph([cache, step])
+    assert whole.tolist() == [[6, 0, 3]] * 2
+
+
 def test_one_tensor_may_be_two_inputs(graph_of):
     def function(a, b):
         before = b.exp()
@@ -251,3 +260,15 @@ def test_a_fused_gradient_is_that_of_the_values_in_the_forward_pass(case):
 
     net = Net(CHANGED_LATER[case], nn.Linear(4, 4))
     assert_close(gradient(static(net)), gradient(net), 1e-5)
+
+
+@pytest.mark.parametrize("changed", ["input", "weight", "output"])
+def test_a_change_of_what_a_gradient_reads_is_refused_as_in_eager_mode(changed):
+    net = Net(lambda layer, x: layer(x).cumsum(0).exp(), nn.Linear(2, 2))
+    for layer in (static(net), net):
+        x = paddle.ones([2, 2]).requires_grad_() * 1
+        y = layer([x])
+        with paddle.no_grad():
+            {"input": x, "weight": layer.parts[0].weight, "output": y}[changed].scale_(2)
+        with pytest.raises(Exception, match="modified by an inplace operation"):
+            y.sum().backward()

@@ -2,17 +2,18 @@
 
 #include <list>
 
+#include "compute/copy/copy.h"
 #include "device/trace.h"
 #include "paddle/fluid/pir/dialect/kernel/ir/kernel_type.h"
 #include "paddle/pir/include/core/builtin_attribute.h"
 #include "paddle/pir/include/core/program.h"
-#include "plugin/capture.h"
 #include "plugin/exports.h"
 #include "plugin/passes/graph.h"
 #include "plugin/passes/in_place.h"
 #include "plugin/registry.h"
 #include "plugin/runtime/current.h"
 #include "plugin/runtime/executor_waits.h"
+#include "plugin/runtime/recorded_run.h"
 #include "plugin/runtime/redirect.h"
 #include "plugin/runtime/rehearsal.h"
 
@@ -48,139 +49,34 @@ namespace {
 
 namespace framework = paddle::framework;
 using framework::NaiveExecutor;
-using Tensors = std::vector<DenseTensor*>;
+using Tensors = RecordedRun::Tensors;
 
-// For each predictor. One that needs more memory is bound by its kernels, not by the host.
-constexpr int64_t kMostBytes = 256 << 20;
 constexpr size_t kMostShapes = 16;
 
 std::atomic<int64_t> replays;
 bool is_redirected = false;
 thread_local std::optional<Guess> next_rehearsal;
 
-// The storage of all of one predictor's recordings, which never run at once.
-class Workspace {
+// The storage of one output. The caller may still hold the last result, or pass it in again, so each run gets its own.
+class Result {
  public:
-  // Null beyond the limit.
-  Holder take(const phi::CustomContext& paddle, int64_t bytes) {
-    for (auto found = blocks_.lower_bound(bytes); found != blocks_.end() && found->first <= 8 * bytes + 4096; ++found) {
-      if (found->second.use_count() == 1) return found->second;
-    }
-    if (bytes_ + bytes > kMostBytes) return nullptr;
-    DenseTensor block;
-    block.Resize({bytes});
-    paddle.Alloc(&block, DataType::UINT8);
-    bytes_ += bytes;
-    holders_.insert(block.Holder().get());
-    return blocks_.emplace(bytes, block.Holder())->second;
+  void before_run(DenseTensor& output) {
+    if (output.has_allocation() && output.Holder() != last_.lock()) given_ = output;
+    output.clear();
   }
 
-  bool has(const Holder& holder) const { return holders_.contains(holder.get()); }
-
- private:
-  std::multimap<int64_t, Holder> blocks_;  // by size
-  std::set<const phi::Allocation*> holders_;
-  int64_t bytes_ = 0;
-};
-
-// One run of a predictor, from copies of its inputs to copies of its outputs.
-class Replay final : public Capture {
- public:
-  Replay(const phi::CustomContext& paddle, Workspace& workspace)
-      : Capture(stream_of(paddle).device()), paddle_(paddle), workspace_(workspace) {}
-
-  // Returns whether it can be replayed. If not, the run has taken place.
-  bool record(const Tensors& inputs, const std::function<Tensors()>& run) {
-    const Context ctx(paddle_);
-    for (DenseTensor* input : inputs) {  // the originals may be the caller's
-      const DenseTensor original = *input;
-      const Holder block = workspace_.take(paddle_, bytes_of(*input));
-      if (block == nullptr) {
-        run();
-        return false;
-      }
-      originals_.push_back(original);
-      input->clear();
-      input->ResetHolder(block);
-      ctx.assign(input, original);
-      note_use(block);
-      inputs_.push_back(place_of(*input));
+  void after_run(DenseTensor& output) {
+    if (given_.has_allocation() && on_device(given_) && given_.meta().dtype == output.dtype() &&
+        given_.dims() == output.dims()) {
+      Context(context_at(given_.place())).assign(&given_, output);
+      output = given_;
     }
-    Tensors outputs;
-    start(false);
-    try {
-      outputs = run();
-    } catch (...) {
-      give_up();
-      restore(inputs);
-      throw;
-    }
-    const bool plain = std::ranges::all_of(outputs, [](const DenseTensor* each) { return is_plain(*each); });
-    if (plain) {
-      for (const DenseTensor* output : outputs) {
-        note_use(output->Holder());
-        outputs_.push_back(place_of(*output));
-      }
-    }
-    if (!plain || host_has_drawn()) give_up();
-    restore(inputs);
-    if (given_up_) return false;
-    finish();
-    return true;
-  }
-
-  void run(const Tensors& inputs, const Tensors& outputs) {
-    Stream& stream = stream_of(paddle_);
-    for (size_t i = 0; i < inputs.size(); ++i)
-      stream.copy(inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
-    replay(stream);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      DenseTensor fresh;  // the caller may still hold the last one
-      fresh.set_meta(outputs_[i].meta);
-      paddle_.Alloc(&fresh, fresh.dtype());
-      stream.copy(locate(fresh.data()), outputs_[i].location, bytes_of(fresh));
-      *outputs[i] = fresh;
-    }
-  }
-
-  static bool is_plain(In tensor) {
-    return tensor.has_allocation() && on_device(tensor) && tensor.numel() > 0 && tensor.lod().empty() &&
-           tensor.meta().is_contiguous();
+    last_ = output.Holder();
   }
 
  private:
-  struct Place {
-    Location location;
-    phi::DenseTensorMeta meta;
-  };
-
-  static int64_t bytes_of(In tensor) { return tensor.numel() * static_cast<int64_t>(phi::SizeOf(tensor.dtype())); }
-  static Place place_of(In tensor) {
-    return {.location = locate(tensor.data()), .meta = {tensor.dtype(), tensor.dims(), tensor.layout()}};
-  }
-
-  Holder allocate(int64_t bytes) override {
-    Holder block = workspace_.take(paddle_, bytes);
-    if (block == nullptr) give_up();
-    return block;
-  }
-  bool is_pooled(const Holder& holder) const override { return workspace_.has(holder); }
-  void interrupt(std::string_view /*work*/) override { give_up(); }
-
-  void give_up() {
-    if (!std::exchange(given_up_, true)) abandon();
-  }
-
-  void restore(const Tensors& inputs) {
-    for (size_t i = 0; i < inputs.size(); ++i) *inputs[i] = originals_[i];
-    originals_.clear();
-  }
-
-  const phi::CustomContext& paddle_;
-  Workspace& workspace_;
-  std::vector<DenseTensor> originals_;
-  std::vector<Place> inputs_, outputs_;
-  bool given_up_ = false;
+  std::weak_ptr<phi::Allocation> last_;
+  DenseTensor given_;  // by share_external_data()
 };
 
 class Predictor {
@@ -191,7 +87,10 @@ class Predictor {
     std::set<std::string> given;  // an output with the name of an input or a weight is that variable
     for (pir::Operation& op : block) {
       const auto text = [&](const char* name) { return op.attribute<pir::StrAttribute>(name).AsString(); };
-      if (name_of(&op) == "data" || name_of(&op) == "feed") given.insert(text("name"));
+      if (name_of(&op) == "data" || name_of(&op) == "feed") {
+        given.insert(text("name"));
+        if (aliases.is_written(op.result(0))) written_.push_back(text("name"));
+      }
       if (name_of(&op) == "parameter") given.insert(text("parameter_name"));
       if (op.HasAttribute(kReplayable)) {
         inputs_.push_back(text("name"));
@@ -223,37 +122,45 @@ class Predictor {
 
   void run(const std::function<void()>& interpret) {
     const Tensors outputs = find(outputs_);
-    release_results(outputs) && is_replayable_ ? replay_or_interpret(interpret) : interpret();
-    for (size_t i = 0; i < outputs.size(); ++i) results_[i] = outputs[i]->Holder();
+    results_.resize(outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) results_[i].before_run(*outputs[i]);
+    try {
+      is_replayable_ ? replay_or_interpret(interpret) : interpret_with_writes(interpret);
+    } catch (...) {
+      for (DenseTensor* output : outputs) output->clear();  // or they would be taken for the caller's
+      throw;
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) results_[i].after_run(*outputs[i]);
   }
 
  private:
   struct Case {
     std::vector<std::pair<DataType, phi::DDim>> inputs;
     int64_t runs = 0;
-    std::shared_ptr<Replay> replay;
+    std::shared_ptr<RecordedRun> replay;
   };
 
-  // The caller may still hold the last results, or pass them in again, so the next ones get storage of their own.
-  // Returns false if the caller has given an output its storage, which then stays.
-  bool release_results(const Tensors& outputs) {
-    results_.resize(outputs.size());
-    bool all_are_ours = true;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i]->Holder() == results_[i].lock()) {
-        outputs[i]->clear();
-      } else {
-        all_are_ours = all_are_ours && !outputs[i]->has_allocation();
-      }
+  // Ops take compact tensors, so a view that the model writes is copied out and back.
+  void interpret_with_writes(const std::function<void()>& interpret) const {
+    std::vector<std::pair<DenseTensor*, DenseTensor>> views;
+    for (DenseTensor* input : find(written_)) {
+      if (!input->has_allocation() || !on_device(*input) || input->meta().is_contiguous()) continue;
+      const DenseTensor& view = views.emplace_back(input, std::exchange(*input, {})).second;
+      Context(context_at(view.place())).assign(input, view);
     }
-    return all_are_ours;
+    interpret();
+    for (const auto& [input, view] : views) {
+      const Context ctx(context_at(view.place()));
+      compute::copy(ctx, ctx.view(*input), ctx.strided(view));
+      *input = view;
+    }
   }
 
   void replay_or_interpret(const std::function<void()>& interpret) {
     const Tensors inputs = find(inputs_);
     const phi::Place place = inputs[0]->has_allocation() ? inputs[0]->place() : phi::Place();
     const auto can_be_copied = [&](const DenseTensor* each) {
-      return Replay::is_plain(*each) && each->place() == place;
+      return RecordedRun::is_plain(*each) && each->place() == place;
     };
     if (!std::ranges::all_of(inputs, can_be_copied) || !is_ours(place) || is_tracing() ||
         Recorder::active(device_at(place.GetDeviceId()))) {
@@ -262,7 +169,7 @@ class Predictor {
     }
     Case& known = case_of(inputs);
     if (++known.runs == 2) {
-      const auto replay = std::make_shared<Replay>(context_at(place), workspace_);
+      const auto replay = std::make_shared<RecordedRun>(context_at(place), workspace_);
       const auto run = [&] {
         interpret();
         return find(outputs_);
@@ -293,10 +200,10 @@ class Predictor {
   }
 
   NaiveExecutor* executor_;
-  std::vector<std::string> inputs_, outputs_;
+  std::vector<std::string> inputs_, outputs_, written_;
   std::vector<std::vector<int64_t>> declared_;
   bool is_replayable_ = false;
-  std::vector<std::weak_ptr<phi::Allocation>> results_;  // of the last run
+  std::vector<Result> results_;
   Workspace workspace_;
   std::list<Case> cases_;  // the latest first
 };
