@@ -33,6 +33,8 @@ void relabel(const Context& ctx, In x, Out out) {
 
 void squeeze(const Context& ctx, In x, const IntArray& /*axes*/, Out out) { relabel(ctx, x, out); }
 
+void flatten(const Context& ctx, In x, int /*first*/, int /*last*/, Out out) { relabel(ctx, x, out); }
+
 void unsqueeze_grad(const Context& ctx, In /*x*/, In dout, Out dx) { relabel(ctx, dout, dx); }
 
 void squeeze_grad(const Context& ctx, In /*x*/, In dout, const IntArray& /*axes*/, Out dx) { relabel(ctx, dout, dx); }
@@ -248,6 +250,7 @@ void channel_shuffle(const Context& ctx, In x, int groups, Text format, Out out)
 void add_kernels(Registry& registry) {
   registry.add<"transpose", transpose>(kAllTypes);
   registry.add<"transpose_grad", transpose_grad>(kAllTypes);
+  registry.add<"flatten", flatten>(kTypes<DataType::BFLOAT16>);  // Paddle gives every device the other dtypes
   registry.add<"squeeze", squeeze>(kAllTypes);
   registry.add<"squeeze_grad", squeeze_grad>(kAllTypes);
   registry.add<"unsqueeze", squeeze>(kAllTypes);
