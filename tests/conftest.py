@@ -17,9 +17,7 @@ from harness.device import KERNELS  # noqa: E402
 # After a crash in native code, Paddle's own handler can wait for ever for a lock that the crash holds.
 paddle.disable_signal_handler()
 LAUNCHED = set()
-# Paddle 3.3.1's op of that name runs quantize_linear, on every device. The same code serves the deprecated kernel.
-UNREACHABLE = {"dequantize_linear"}
-UNREACHABLE |= {"acos_double_grad", "multiply_triple_grad"}  # autograd builds these from other ops
+UNREACHABLE = {"acos_double_grad", "multiply_triple_grad"}  # autograd builds these from other ops
 UNREACHABLE |= {"array_length"}  # graphs always give it to the CPU, where it reads no tensor
 
 

@@ -209,12 +209,9 @@ def test_quantize_linear_in_a_graph_answers_as_the_cpu(top, axis, is_test):
             x, one = paddle.static.data("x", [3, 37]), paddle.ones([1])
             scale, form = paddle.full([1 if axis < 0 else 3], 1.5), (axis, 8, -top - 1, top, 0)
             whole = _C_ops.quantize_linear(x, scale, one * 0, one * 2, one * 3, *form, is_test, False)[0]
-            back = _C_ops.dequantize_linear(whole, scale, one * 0, one * 2, one * 3, *form, True, False)[0]
             feed = {"x": np.random.default_rng(0).standard_normal((3, 37), "float32")}
-            return paddle.static.Executor(place).run(feed=feed, fetch_list=[whole, back])
+            return paddle.static.Executor(place).run(feed=feed, fetch_list=[whole])[0]
 
     with launching("quantize_linear"):
         ours = run(paddle.CustomPlace("opencl", 0))
-    expected = run(paddle.CPUPlace())
-    assert_same(ours[0], expected[0])
-    assert_close(ours[1], expected[1])
+    assert_same(ours, run(paddle.CPUPlace()))
