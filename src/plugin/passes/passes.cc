@@ -13,6 +13,7 @@
 #include "plugin/passes/constant_folding.h"
 #include "plugin/passes/in_place.h"
 #include "plugin/passes/layout_guard.h"
+#include "plugin/passes/quantized.h"
 #include "plugin/passes/rewrites.h"
 #include "plugin/passes/subexpressions.h"
 #include "plugin/passes/training.h"
@@ -91,6 +92,7 @@ struct Rewrite {
 };
 
 constexpr auto kRewrites = std::to_array<Rewrite>({
+    {"opencl_dequantize_weights_pass", dequantize_weights},
     {"opencl_drop_identities_pass", drop_identities},
     {"opencl_fold_constants_pass", fold_constants},
     {"opencl_channels_last_pass", put_channels_last},
@@ -146,6 +148,7 @@ std::vector<std::string> register_passes() {
   confine_in_place_pass();
   confine_subexpression_pass();
   pir::PassRegistry::Instance().Insert(kSubexpressionPass, make_subexpression_pass);
+  correct_dequantize_kernel();
   std::vector<std::string> names;
   for (const Rewrite& rewrite : kRewrites) {
     pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
