@@ -7,37 +7,23 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from paddle_opencl import _native
+import paddle
 
-SUFFIXES = (".json", ".pdmodel")
-# Paddle tells where it puts each op only by printing the graph, from C++.
-PRINT_GRAPH = """
-import sys, paddle
-config = paddle.inference.Config(*sys.argv[1:])
-config.enable_custom_device("opencl")
-config.enable_new_ir(True)
-config.enable_new_executor(True)
-paddle.inference.create_predictor(config)
+from paddle_opencl import _native
+from paddle_opencl._pdmodel.program import Program
+from paddle_opencl._pdmodel.upgrade import upgrade
+from paddle_opencl._saved_model import SavedModel
+
+# Paddle tells where the new IR puts each op only by printing the graph, from C++.
+OPEN = """
+import pathlib, sys
+from paddle_opencl._saved_model import SavedModel
+SavedModel(pathlib.Path(sys.argv[1])).predictor()
 """
+LOWERED = "IR after lowering"
 PLACED = re.compile(r'kernel_key:<backend:(\w+)\|[^>]*dtype:(\w+)>,kernel_name:"(\w+)"')
 # These stay on the CPU on every device.
 BOOKKEEPING = {"data", "feed", "fetch", "full", "full_int_array", "shape", "shape64", "memcpy_h2d", "memcpy_d2h"}
-
-
-def find_program(model: Path) -> Path:
-    """From either file of a saved model, their common prefix, or their folder."""
-    if model.is_dir():
-        found = [path for suffix in SUFFIXES for path in sorted(model.glob(f"*{suffix}"))]
-        found = [path for path in found if path.with_suffix(".pdiparams").exists()] or found
-        if len({path.stem for path in found}) > 1:
-            sys.exit(f"{model} holds several models; name one of {', '.join(path.name for path in found)}")
-    else:
-        prefix = str(model).removesuffix(".pdiparams")
-        found = [model] if model.suffix in SUFFIXES else [Path(prefix + suffix) for suffix in SUFFIXES]
-    found = [path for path in found if path.is_file()]
-    if not found:
-        sys.exit(f"There is no .json or .pdmodel file of a saved model at {model}")
-    return found[0]
 
 
 def pairs_in(table: str) -> set[tuple[str, str]]:
@@ -45,15 +31,31 @@ def pairs_in(table: str) -> set[tuple[str, str]]:
     return {(name, dtype) for name, dtypes, *_ in _native.table(table) for dtype in dtypes.split(",")}
 
 
+def old_cpu_kernels(file: Path) -> Counter[tuple[str, str]]:
+    """The old IR chooses a kernel only when it runs, by the dtype of one of the op's inputs."""
+    program = Program(file.read_bytes())
+    upgrade(program)
+    registered, fallbacks = pairs_in("kernels"), pairs_in("fallbacks")
+    found: Counter[tuple[str, str]] = Counter()
+    for op in program.ops():
+        kernel = paddle.base.core._get_phi_kernel_name(op.kind)
+        keys = {(kernel, op.block.dtype(name)) for name in op.reads()}
+        if kernel not in BOOKKEEPING and not keys & registered:
+            found.update(sorted(keys & fallbacks)[:1])
+    return found
+
+
 def cpu_kernels(program: Path) -> Counter[tuple[str, str]]:
     """By name and dtype."""
-    command = [sys.executable, "-c", PRINT_GRAPH, str(program), str(program.with_suffix(".pdiparams"))]
+    command = [sys.executable, "-c", OPEN, str(program)]
     environment = os.environ | {"FLAGS_print_ir": "1"}
     finished = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
     if finished.returncode != 0:
         cause = re.findall(r"^\w*Error.*", finished.stderr, re.MULTILINE) or finished.stderr.splitlines()[-1:]
         sys.exit(f"Paddle cannot load {program}: {' '.join(cause[-1:])}")
-    graph = finished.stdout.rpartition("IR after lowering")[2]
+    if LOWERED not in finished.stdout:
+        return old_cpu_kernels(program)
+    graph = finished.stdout.rpartition(LOWERED)[2]
     fallbacks = pairs_in("fallbacks")
     return Counter(
         (name, dtype)
@@ -68,7 +70,7 @@ def check(model: Path) -> bool:
     if not registered:
         sys.exit("There is no OpenCL device to check against. Run `python -m paddle_opencl` for help.")
     lines = []
-    for (name, dtype), count in cpu_kernels(find_program(model.expanduser())).most_common():
+    for (name, dtype), count in cpu_kernels(SavedModel.find(model.expanduser()).program).most_common():
         if (name, dtype) in registered and "float" not in dtype and "complex" not in dtype:
             continue  # arithmetic on shapes
         why = "its input is on the CPU" if (name, dtype) in registered else "no OpenCL kernel"

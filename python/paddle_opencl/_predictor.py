@@ -2,9 +2,12 @@
 
 import tempfile
 import warnings
+from pathlib import Path
 from typing import Any
 
 import paddle
+
+from paddle_opencl._saved_model import SavedModel
 
 
 def predictor_for(layer: paddle.nn.Layer, example: paddle.Tensor) -> Any:
@@ -12,8 +15,4 @@ def predictor_for(layer: paddle.nn.Layer, example: paddle.Tensor) -> Any:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         paddle.jit.save(layer.eval(), f"{folder}/net", [paddle.static.InputSpec(example.shape)])
-        config = paddle.inference.Config(f"{folder}/net.json", f"{folder}/net.pdiparams")
-        config.enable_custom_device("opencl", example.place.custom_device_id())
-        config.delete_pass("opencl_replay_pass")  # a replay would ignore what the tuner changes
-        config.disable_glog_info()
-        return paddle.inference.create_predictor(config)
+        return SavedModel(Path(folder, "net.json")).predictor(example.place.custom_device_id())

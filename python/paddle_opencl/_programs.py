@@ -13,7 +13,7 @@ import numpy as np
 import paddle
 
 from paddle_opencl._adapters._patching import device_count
-from paddle_opencl._check import find_program
+from paddle_opencl._saved_model import SavedModel
 
 
 def run_script(script: Path, arguments: list[str]) -> None:
@@ -21,20 +21,6 @@ def run_script(script: Path, arguments: list[str]) -> None:
     sys.path[0] = str(script.resolve().parent)
     paddle.set_device("opencl")
     runpy.run_path(str(script), run_name="__main__")
-
-
-def declared_inputs(program: Path) -> dict[str, tuple[list[int], paddle.dtype]]:
-    paddle.enable_static()
-    try:
-        graph, _, _ = paddle.static.load_inference_model(
-            str(program.with_suffix("")), paddle.static.Executor(paddle.CPUPlace())
-        )
-    except (OSError, RuntimeError, ValueError) as error:
-        sys.exit(f"Paddle cannot load {program}: {error}")
-    finally:
-        paddle.disable_static()
-    inputs = [op for op in graph.global_block().ops if op.name() in ("pd_op.data", "pd_op.feed")]
-    return {op.attrs()["name"]: (op.result(0).shape, op.result(0).dtype) for op in inputs}
 
 
 def shape_for(name: str, declared: list[int], typed: str | None, guess: int) -> list[int]:
@@ -52,15 +38,15 @@ def shape_for(name: str, declared: list[int], typed: str | None, guess: int) -> 
     return shape
 
 
-def example(shape: list[int], dtype: paddle.dtype) -> paddle.Tensor:
+def example(shape: list[int], dtype: str) -> paddle.Tensor:
     """Integers are 0 or 1, so they are valid as indices and as masks."""
     values = np.random.default_rng(0).random(shape, "float32")
-    return paddle.to_tensor(values if "FLOAT" in dtype.name else values.round(), place="cpu").astype(dtype)
+    return paddle.to_tensor(values if "float" in dtype else values.round(), place="cpu").astype(dtype)
 
 
-def model_runner(program: Path, typed_shapes: list[str], guesses: Sequence[int]) -> Callable[[], None]:
+def model_runner(model: SavedModel, typed_shapes: list[str], guesses: Sequence[int]) -> Callable[[], None]:
     """Checks the shapes first. Without any, open axes take each of `guesses` that the model accepts."""
-    declared = declared_inputs(program)
+    program, declared = model.program, model.inputs()
     if typed_shapes and len(typed_shapes) != len(declared):
         sys.exit(f"Give one shape for each input of {program}, in this order: {', '.join(declared)}")
     typed = dict(zip(declared, typed_shapes))
@@ -71,13 +57,7 @@ def model_runner(program: Path, typed_shapes: list[str], guesses: Sequence[int])
 
     def run() -> None:
         for device in range(device_count()):
-            config = paddle.inference.Config(str(program), str(program.with_suffix(".pdiparams")))
-            config.enable_custom_device("opencl", device)
-            config.enable_new_ir(True)
-            config.enable_new_executor(True)
-            config.disable_glog_info()
-            config.delete_pass("opencl_replay_pass")
-            predictor = paddle.inference.create_predictor(config)
+            predictor = model.predictor(device)
             place = paddle.CustomPlace("opencl", device)
             errors = []
             for shapes in trials:
@@ -95,7 +75,7 @@ def model_runner(program: Path, typed_shapes: list[str], guesses: Sequence[int])
 
 def runner(program: Path, arguments: list[str], guesses: Sequence[int] = ()) -> Callable[[], None]:
     if program.suffix != ".py":
-        return model_runner(find_program(program), arguments, guesses)
+        return model_runner(SavedModel.find(program), arguments, guesses)
     if not program.is_file():
         sys.exit(f"There is no script at {program}")
     return partial(run_script, program, arguments)
