@@ -24,6 +24,7 @@ LOWERED = "IR after lowering"
 PLACED = re.compile(r'kernel_key:<backend:(\w+)\|[^>]*dtype:(\w+)>,kernel_name:"(\w+)"')
 # These stay on the CPU on every device.
 BOOKKEEPING = {"data", "feed", "fetch", "full", "full_int_array", "shape", "shape64", "memcpy_h2d", "memcpy_d2h"}
+BUILT_IN = {"flatten", "reshape"}  # Paddle gives every device these
 
 
 def pairs_in(table: str) -> set[tuple[str, str]]:
@@ -71,9 +72,10 @@ def check(model: Path) -> bool:
         sys.exit("There is no OpenCL device to check against. Run `python -m paddle_opencl` for help.")
     lines = []
     for (name, dtype), count in cpu_kernels(SavedModel.find(model.expanduser()).program).most_common():
-        if (name, dtype) in registered and "float" not in dtype and "complex" not in dtype:
+        has_kernel = (name, dtype) in registered or name in BUILT_IN
+        if has_kernel and "float" not in dtype and "complex" not in dtype:
             continue  # arithmetic on shapes
-        why = "its input is on the CPU" if (name, dtype) in registered else "no OpenCL kernel"
+        why = "its input is on the CPU" if has_kernel else "no OpenCL kernel"
         lines.append(f"{count:5} x {name} ({dtype}): {why}")
     print("\n".join(["These ops would run on the CPU:", *lines]) if lines else "Every op runs on the device.")
     return not lines
