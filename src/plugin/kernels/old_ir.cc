@@ -1,4 +1,5 @@
 // The kernels that only Paddle's old IR asks for. Each is a newer kernel with its arguments in an older form.
+// It never asks a device for unique_raw or einsum_infer.
 
 #include "plugin/kernels/group.h"
 
@@ -98,23 +99,6 @@ void top_k(const Context& ctx, In x, const Scalar& k, Out out, Out indices) {
   call<"topk", In, const Scalar&, int, bool, bool, Out, Out>(ctx, x, k, -1, true, true, out, indices);
 }
 
-void unique(const Context& ctx, In x, bool wants_first, bool wants_inverse, bool wants_counts, Ints axes,
-            DataType dtype, bool is_sorted, Out out, Out first, Out inverse, Out counts) {
-  const auto sorted_unique = call<"unique", In, bool, bool, bool, Ints, DataType, Out, Out, Out, Out>;
-  if (is_sorted)
-    return sorted_unique(ctx, x, wants_first, wants_inverse, wants_counts, axes, dtype, out, first, inverse, counts);
-  // Otherwise the values come in the order in which they first appear.
-  const auto argsort = call<"argsort", In, int, bool, bool, Out, Out>;
-  const auto select = call<"index_select", In, In, int, Out>;
-  DenseTensor values, starts, places, order, ranks, unused, also_unused;
-  sorted_unique(ctx, x, true, true, false, {}, DataType::INT64, &values, &starts, &places, nullptr);
-  argsort(ctx, starts, 0, false, true, &unused, &order);
-  argsort(ctx, order, 0, false, true, &also_unused, &ranks);
-  select(ctx, values, order, 0, out);
-  select(ctx, ranks, places, 0, inverse);
-  call<"cast", In, DataType, Out>(ctx, DenseTensor(*inverse), dtype, inverse);
-}
-
 void one_hot(const Context& ctx, In x, const Scalar& classes, DataType dtype, bool /*allow_out_of_range*/, Out out) {
   call<"one_hot", In, const Scalar&, Out>(ctx, x, classes, out);
   if (dtype != out->dtype()) call<"cast", In, DataType, Out>(ctx, DenseTensor(*out), dtype, out);
@@ -179,7 +163,6 @@ void add_kernels(Registry& registry) {
   registry.add<"reverse", reverse>(kAllTypes);
   registry.add<"shuffle_channel", shuffle_channel>(kFloats);
   registry.add<"topk_v1", top_k>(kNumbers);
-  registry.add<"unique_raw", unique>(kNumbers);
   registry.add<"one_hot_raw", one_hot>(kIndices);
   registry.add<"sequence_mask", sequence_mask>(kNumbers, {.host_inputs = {1}});
   registry.add<"uniform_raw", uniform>(kFloats);
