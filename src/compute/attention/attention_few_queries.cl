@@ -1,6 +1,8 @@
 // The output of a few queries, as in decoding text. It takes as long as reading the keys and values does, so those go
 // straight into registers, once for all TILE rows. A team of neighbouring work-items shares the features of W keys from
 // each block, and keeps its own online softmax. The teams meet at the end.
+//
+// With HIDES_KEYS, a value without weight is left out, as it may be NaN or infinite.
 
 #define TEAMS (BLOCK / W)
 #define TEAM (GROUP / TEAMS)
@@ -46,7 +48,7 @@ INLINE void weigh(T* parts, S* top, S* total, T sums[MY_VECTORS], SHARED T* exch
   scores *= scale;
   if (MASKED && key < work->span.keys) {
     const Index step = p->mask.last, start = matrix_offset(&p->mask, &work->owned[KEY_SIDE], false, row, 0);
-    scores += load_side(work->masks + (start + key * step), step, lanes_for(work->span.keys - key));
+    scores = with_mask(scores, load_side(work->masks + (start + key * step), step, lanes_for(work->span.keys - key)));
   }
   scores = where(mask(key + LANES(int) < end_of_keys(&work->span, p, row + 1)), scores, -INFINITY);
   const S highest = HIGHER(highest_of(scores), *top), decay = share_of_part(*top, highest);
@@ -92,7 +94,10 @@ KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
       const Index offset = find_key(&work, VALUE_SIDE, key + l);
       EACH_OWN_VECTOR (f) {
         const T features = read_passing(&work, VALUE_SIDE, key + l, offset, f);
-        EACH_ROW (r) sums[r * MY_VECTORS + f] += LANE_OF(S, scores[r], l) * features;
+        EACH_ROW (r) {
+          const S weight = LANE_OF(S, scores[r], l);
+          sums[r * MY_VECTORS + f] += weight * (HIDES_KEYS ? where((T)(weight) == 0, 0, features) : features);
+        }
       }
     }
   }

@@ -55,4 +55,5 @@ TILES_KERNEL attention_forward(ATTENTION_PARAMETERS) {
   Rows out;
   find_result(&out, &work, &p, &p.first_result, VALUE_SIDE);
   write_tile(first_result, &out, &work, sums, factors);
+  repair_tile(first_result, &out, &work, &p, VALUE_SIDE, random_state, scale, dropout);
 }

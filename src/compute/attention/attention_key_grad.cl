@@ -47,15 +47,17 @@ TILES_KERNEL attention_key_grad(ATTENTION_PARAMETERS) {
   }
 
   Line factors;
-  Rows result;
+  Rows dk, dv;
   if (MAKES_DK) {
     EACH_VECTOR(v) factors[v] = scale;
-    find_result(&result, &work, &p, &p.first_result, KEY_SIDE);
-    write_tile(first_result, &result, &work, key_sums, factors);
+    find_result(&dk, &work, &p, &p.first_result, KEY_SIDE);
+    write_tile(first_result, &dk, &work, key_sums, factors);
   }
   if (MAKES_DV) {
     EACH_VECTOR(v) factors[v] = 1;
-    find_result(&result, &work, &p, &p.second_result, VALUE_SIDE);
-    write_tile(second_result, &result, &work, value_sums, factors);
+    find_result(&dv, &work, &p, &p.second_result, VALUE_SIDE);
+    write_tile(second_result, &dv, &work, value_sums, factors);
   }
+  if (MAKES_DK) repair_tile(first_result, &dk, &work, &p, KEY_SIDE, random_state, scale, dropout);
+  if (MAKES_DV) repair_tile(second_result, &dv, &work, &p, VALUE_SIDE, random_state, scale, dropout);
 }

@@ -43,8 +43,7 @@ TILES_KERNEL attention_query_grad(ATTENTION_PARAMETERS) {
   join_lines(&tiles, total, false);
   Line corrections, factors;
   EACH_VECTOR(v) {
-    // Where a mask has made all scores huge, their logarithm has no digits left for the number of keys.
-    corrections[v] = where((fabs(log_sums[v]) > 1024) & (total[v] > 0), 1 / total[v], 1);
+    corrections[v] = correction_of(log_sums[v], total[v]);
     factors[v] = corrections[v] * scale;
   }
   EACH_LANE(v, l) {
@@ -56,4 +55,5 @@ TILES_KERNEL attention_query_grad(ATTENTION_PARAMETERS) {
   Rows dq;
   find_result(&dq, &work, &p, &p.first_result, KEY_SIDE);
   write_tile(first_result, &dq, &work, sums, factors);
+  repair_tile(first_result, &dq, &work, &p, KEY_SIDE, random_state, scale, dropout);
 }

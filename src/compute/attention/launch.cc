@@ -6,6 +6,7 @@
 #include "compute/attention/attention_key_grad.cl.h"
 #include "compute/attention/attention_query_grad.cl.h"
 #include "compute/attention/attention_weights.cl.h"
+#include "compute/attention/repair.cl.h"
 #include "compute/attention/rows.cl.h"
 #include "compute/attention/scores.cl.h"
 #include "compute/attention/survey.h"
@@ -36,9 +37,12 @@ constexpr std::array kTiles{&source::tiles_cpu, &source::tiles_fma, &source::til
 struct Variant {
   Program program;
   MatrixUnits units;
+  bool tiled;
 
   Source source() const {
-    return program.source(units != MatrixUnits::kNone ? units_source(units, program.input) : "");
+    std::string library = units != MatrixUnits::kNone ? units_source(units, program.input) : "";
+    if (tiled) library.append(source::maths).append(source::philox);
+    return program.source(library);
   }
   friend auto operator<=>(const Variant&, const Variant&) = default;
 };
@@ -72,20 +76,23 @@ Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sid
                              {"INTERVALS", form.intervals.has_value()},
                              {"INTERVALS_BY_HEAD", pass.has_intervals_by_head()},
                              {"PAGE", form.pages ? form.k.shape[2] : 0},
-                             {"QUANTIZED", form.k.dtype != form.q.dtype},
-                             {"DROPOUT", form.dropout > 0}},
+                             {"QUANTIZED", form.k.dtype != form.q.dtype}},
                   .sub_groups = usable_sub_groups(target)};
   if (plan.method == Method::kFewQueries) {
     program.texts.push_back(&source::attention_few_queries);
+    program.macros.push_back({"HIDES_KEYS", form.mask || (form.causal && (form.most_queries > 1 || form.spans))});
   } else {
     const auto& [name, text] = kKernels.at(static_cast<size_t>(pass.mode));
     program.kernel = name;
-    for (const std::string_view* part : {&source::maths, &source::philox, &source::tiles,
-                                         kTiles.at(static_cast<size_t>(plan.method)), &source::scores, text}) {
+    program.macros.push_back({"DROPOUT", form.dropout > 0});
+    for (const std::string_view* part :
+         {&source::tiles, kTiles.at(static_cast<size_t>(plan.method)), &source::scores, &source::repair, text}) {
       program.texts.push_back(part);
     }
   }
-  return {.program = program, .units = on_units ? target.capabilities().matrix_units : MatrixUnits::kNone};
+  return {.program = program,
+          .units = on_units ? target.capabilities().matrix_units : MatrixUnits::kNone,
+          .tiled = plan.method != Method::kFewQueries};
 }
 
 AttentionParams params_of(const Pass& pass, const Plan& plan) {

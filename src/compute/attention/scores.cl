@@ -27,7 +27,7 @@ INLINE void scale_and_shift(Line scores, const Lanes* lanes, const Work* work, c
   const Index even = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row, MASK_SHIFT);
   const Index odd = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row + LANES_PASS, MASK_SHIFT);
 #define MASK_LANE(l) work->masks[(l % 2 ? odd : even) + lanes->mask_offsets[v * W + l]]
-  EACH_VECTOR(v) scores[v] = scores[v] * scale + decode_side(LANEWISE(BITS_side, MASK_LANE));
+  EACH_VECTOR(v) scores[v] = with_mask(scores[v] * scale, decode_side(LANEWISE(BITS_side, MASK_LANE)));
 }
 
 // Bit i of a lane tells whether that weight of Line i is kept.
@@ -41,13 +41,16 @@ INLINE bool meets_intervals(const Work* work, int block) {
   return (any.s0 < rows.s1 && rows.s0 < any.s1) || (any.s2 < rows.s1 && rows.s0 < any.s3);
 }
 
+INLINE Index head_of_intervals(const Work* work, const AttentionParams* p, uint query) {
+  return INTERVALS_BY_HEAD ? (Index)(query % work->span.group) * (Index)p->intervals.head : 0;
+}
+
 // The loop stays rolled, or a GPU would load all intervals at once, and spill.
 INLINE void hide_intervals(Line scores[MY_ROWS], const Work* work, const AttentionParams* p, int block) {
 #define OWNED_ROW(l) (work->first + MY_OWNED(v, l))
 #define PASSING_ROW(l) (block + MY_PASSING(i) + LANES_PASS * (l))
 #define QUERY_ROW(l) (OWNS_KEYS ? PASSING_ROW(l) : OWNED_ROW(l))
-#define HEAD_OFFSET(l) \
-  (INTERVALS_BY_HEAD ? (Index)((uint)QUERY_ROW(l) % work->span.group) * (Index)p->intervals.head : 0)
+#define HEAD_OFFSET(l) head_of_intervals(work, p, QUERY_ROW(l))
 #define BOUND(l)                                                                                                    \
   work->intervals[HEAD_OFFSET(l) + 4 * (Index)min(OWNS_KEYS ? OWNED_ROW(l) : PASSING_ROW(l), work->span.keys - 1) + \
                   which]
@@ -89,6 +92,13 @@ INLINE long draw_offset(const AttentionParams* p, const Span* span, bool keys, i
   return keys ? row : ((span->batch * p->heads + span->head) * p->group * p->queries + row) * p->keys;
 }
 
+// Bit i is set in the lanes whose elements dropout keeps.
+INLINE VEC(uint) draw_bits(const AttentionParams* p, global const ulong* random_state, VEC(long) elements, S dropout,
+                           int i) {
+  const T draw = random_uniform(random_state[p->random_state], random_state[p->random_state + 1], AS(ulong, elements));
+  return CONVERT(int, draw >= dropout) != 0 ? (VEC(uint))(1u << i) : (VEC(uint))(0);
+}
+
 // For dropout. A block's are drawn first, while few registers are in use.
 INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, global const ulong* random_state,
                       int block, S dropout) {
@@ -97,8 +107,7 @@ INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, glo
     EACH_VECTOR (v) {
       const long first = draw_offset(p, &work->span, OWNS_KEYS, work->first + MY_OWNED(v, 0)) + draw_offset(p, &work->span, !OWNS_KEYS, block + MY_PASSING(i));
       const VEC(long) elements = first + LANES(long) * (LANES_PASS == OWNS_KEYS ? p->keys : 1);
-      const T draw = random_uniform(random_state[p->random_state], random_state[p->random_state + 1], AS(ulong, elements));
-      kept[v] |= CONVERT(int, draw >= dropout) != 0 ? (VEC(uint))(1u << i) : (VEC(uint))(0);
+      kept[v] |= draw_bits(p, random_state, elements, dropout, i);
     }
   }
 }
@@ -106,6 +115,10 @@ INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, glo
 INLINE T after_dropout(T weight, VEC(uint) kept, int i, S dropout) {
   return DROPOUT ? weight * where(IS_KEPT(kept, i), 1 / (1 - dropout), 0) : weight;
 }
+
+// A query's STAT_CORRECTION, from the total of its weights. Where a mask has made all scores huge, their logarithm has no
+// digits left for the number of keys.
+INLINE T correction_of(T log_sum, T total) { return where((fabs(log_sum) > 1024) & (total > 0), 1 / total, 1); }
 
 // Of a score, from that of its weight after dropout.
 INLINE T score_gradient(T dweight, T weight, T dot, VEC(uint) kept, int i, S dropout) {

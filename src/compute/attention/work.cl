@@ -44,6 +44,9 @@ INLINE int first_to_see(const Span* span, const AttentionParams* p, int key) {
   return p->causal ? max(key - span->shift, 0) * span->group : 0;
 }
 
+// A mask of -inf hides a score even if that is NaN.
+INLINE T with_mask(T scores, T masks) { return where(masks == -INFINITY, masks, scores + masks); }
+
 // A cell is where the tile meets a block. Its rows of queries run from the first number up to the second.
 INLINE int2 rows_of_cell(const Work* work, int block) {
   const int first = OWNS_KEYS ? block : work->first;
