@@ -1,11 +1,13 @@
 """Layers wide enough for eager mode to take Winograd's method, in either kernel style."""
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harness import assert_close, assert_same, to_numpy, to_tensor, tracing
+from paddle_opencl._predictor import predictor_for
 
 pytestmark = [pytest.mark.engine, pytest.mark.large]
 
@@ -81,3 +83,55 @@ def test_volumes_agree_with_their_slices():
     y.backward(to_tensor(dy, "float32"))
     assert_close(y[0], sum(part[0] for part in parts).swapaxes(0, 1))
     assert_close(w.grad, np.stack([part[2] for part in parts], 2), RECORDED_CALLS)
+
+
+NO_DATA = [-3e35, -32768]
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("huge", NO_DATA)
+def test_a_huge_number_stays_in_its_windows(layout, huge):
+    x, w, dy = operands()
+    x[1, :, 5, 6] = dy[2, :, 9, 10] = huge
+    (y, dx, _), (expected, slopes, _) = on_device(x, w, dy, layout), by_definition(x, w, dy)
+    y[1, :, 4:7, 5:8] = expected[1, :, 4:7, 5:8] = dx[2, :, 8:11, 9:12] = slopes[2, :, 8:11, 9:12] = 0
+    assert_close(y, expected)
+    assert_close(dx, slopes, RECORDED_CALLS)
+
+
+def test_a_huge_pixel_that_the_loss_ignores_leaves_the_filters_gradient_alone():
+    x, w, dy = operands()
+    x[1, :5, 5, 6], dy[1, :, 4:7, 5:8] = -3e35, 0
+    assert_close(on_device(x, w, dy)[2], by_definition(x, w, dy)[2], RECORDED_CALLS)
+
+
+@pytest.mark.parametrize("activation", [F.relu, F.sigmoid])
+def test_a_predictor_keeps_bad_pixels_in_their_windows(activation):
+    class Block(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.conv = paddle.nn.Conv2D(20, 70, 3, padding=1, bias_attr=paddle.nn.initializer.Uniform())
+
+        def forward(self, x):
+            return activation(self.conv(x))
+
+    block, clean = Block(), np.random.default_rng(0).standard_normal((2, 20, 14, 17)).astype("float32")
+    w, bias = block.conv.weight.numpy(), block.conv.bias.numpy()
+    w[:, 7, 1, 1] = 0
+    block.conv.weight.set_value(w)
+    predictor = predictor_for(block, to_tensor(clean))
+    for value in [*NO_DATA, np.nan, np.inf]:
+        x = clean.copy()
+        x[0, 7, 6, 6] = x[0, 19, 13, 16] = x[1, 3, :, :6] = value
+        with np.errstate(invalid="ignore"):
+            sums = by_definition(x.astype("float64"), w, np.zeros((2, 70, 14, 17)))[0] + bias[:, None, None]
+        with tracing() as trace:
+            (found,) = predictor.run([to_tensor(x)])
+        assert "opencl_conv2d/winograd_out" in trace
+        expected = activation(to_tensor(sums, "float32")).numpy()
+        # Within a window, huge terms may cancel.
+        near = sliding_window_view(np.pad(x != clean, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3)).any((1, 4, 5))
+        near[0, 6, 6] = False
+        ours, wanted = np.moveaxis(found.numpy(), 1, 3), np.moveaxis(expected, 1, 3)
+        assert_close(ours[~near], wanted[~near], RECORDED_CALLS)
+        assert_close(ours[near], wanted[near], 1e-2 if np.isfinite(value) else 0)

@@ -71,25 +71,77 @@ INLINE void transform(const Value m[SIDE], Value* out, int step) {
 }
 #endif
 
-#if REPAIRS
+#if !INWARDS
+// The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. The large tile also spreads the
+// rounding error of a huge pixel, such as one that stands for "no data". Such results are summed again directly.
 #define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_side *all_weights, WinogradTerms terms
 #define REPAIR_ARGUMENTS , all_x, all_weights, terms
 
-// One result by the definition, in which the padding's zeros are multiplied too. Nothing can follow a NaN, so a tensor
-// that is full of them costs little.
-INLINE S sum_directly(global const Stored_side* x, global const Stored_side* weights, const WinogradTerms* t,
-                      Index image, Index channel, Index top, Index left) {
-  x += t->x.offset + image * t->x.image + channel * t->x.channel;
-  weights += t->weights.offset + image * t->weights.image + channel * t->weights.channel;
-  S total = 0;
-  ROLLED for (Index k = 0; k < t->depth && !isnan(total); ++k, x += t->x.depth, weights += t->weights.depth) {
+// In the small tile, a pixel meets only the results of its own windows. A filter's gradient has all pixels in them.
+#define SPREADS_ROUNDING (BOX == 4)
+
+// The sum and the least of the sizes of a tile's results.
+typedef struct {
+  Value total, least;
+} Sizes;
+
+INLINE void start_sizes(Sizes* sizes) { sizes->total = 0, sizes->least = INFINITY; }
+
+INLINE void add_size(Sizes* sizes, Value result) {
+  const Value size = fabs(result);
+  sizes->total += size;
+  sizes->least = size < sizes->least ? size : sizes->least;
+}
+
+// Above 0 if rounding at the size `total` would take half the digits of a result of the size `least`, or of 1. In an
+// ordinary tile the ratio is below 200, but one result may be small by chance, so several channels must agree.
+INLINE Value excess_of(Value total, Value least) { return total * 0x1p-12f - (least > 1 ? least : (Value)(1)); }
+
+// A filter's gradient is lost if its points cancel, as when a huge pixel meets only zeros. A NaN has it summed again.
+INLINE void mark_cancelled(Value taps[BOX * BOX], Value size_of_points) {
+  Sizes sizes;
+  start_sizes(&sizes);
+  UNROLL for (int i = 0; i < BOX * BOX; ++i) add_size(&sizes, taps[i]);
+  const Value mark = excess_of(size_of_points, sizes.total) > 0 ? (Value)(NAN) : (Value)(0);
+  UNROLL for (int i = 0; i < BOX * BOX; ++i) taps[i] += mark;
+}
+
+// Of `lanes` channels. A GPU has one.
+INLINE T load_channels(global const Stored_side* p, long step, int lanes) {
+  return load_side(p, CPU_STYLE ? step : 0, lanes);
+}
+
+// A PACKED filter has only its points. Along each axis the first tap follows from the point 0, the last from infinity,
+// and the middle one from the difference of +-NEAR.
+INLINE T tap_at(global const Stored_side* weights, const WinogradFactor* strides, Index i, Index j, int lanes) {
+  const Index row = strides->row, column = strides->column;
+  if (!PACKED) return load_channels(weights + i * row + j * column, strides->channel, lanes);
+#define POINT_OF(tap) ((tap) == 2 ? SIDE - 1 : (tap))
+#define FACTOR_OF(tap) ((tap) == 0 ? NEAR * NEAR * FAR * FAR : (tap) == 1 ? NEAR * (NEAR * NEAR - FAR * FAR) : 1.0f)
+  T sum = 0, size = 0;
+  ROLLED for (int y = 0; y <= (i == 1); ++y) {
+    ROLLED for (int x = 0; x <= (j == 1); ++x) {
+      const T point = load_channels(weights + (POINT_OF(i) + y) * row + (POINT_OF(j) + x) * column, 1, lanes);
+      sum += x == y ? point : -point;
+      size += fabs(point);
+    }
+  }
+  return where(fabs(sum) < size * 0x1p-23f, 0, sum * (FACTOR_OF(i) * FACTOR_OF(j)));  // a tap of 0 must stay 0
+}
+
+// Adds results by the definition to `total`. The padding's zeros are multiplied too. Nothing can follow a NaN, so a
+// tensor that is full of them costs little.
+INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_side* weights, const WinogradTerms* t,
+                      Index top, Index left, int lanes) {
+  ROLLED for (Index k = 0; k < t->depth && any(total == total); ++k, x += t->x.depth, weights += t->weights.depth) {
     ROLLED for (Index i = 0; i < t->rows; ++i) {
-      S sum = 0;
+      T sum = 0;
       ROLLED for (Index j = 0; j < t->columns; ++j) {
         const Index row = top + (Index)t->top + i, column = left + (Index)t->left + j;
         const bool inside = row >= 0 && row < (Index)t->height && column >= 0 && column < (Index)t->width;
-        const S pixel = inside ? load_one_side(x + row * (Index)t->x.row + column * (Index)t->x.column) : 0;
-        sum += pixel * load_one_side(weights + i * (Index)t->weights.row + j * (Index)t->weights.column);
+        global const Stored_side* pixel = x + row * (Index)t->x.row + column * (Index)t->x.column;
+        sum += (inside ? load_channels(pixel, OF_FILTER ? t->x.channel : 0, lanes) : C(0)) *
+               tap_at(weights, &t->weights, i, j, lanes);
       }
       total += sum;
     }
@@ -97,20 +149,31 @@ INLINE S sum_directly(global const Stored_side* x, global const Stored_side* wei
   return total;
 }
 
-// The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. This goes over one channel of what a
-// work-item has stored, from `corner`, and sums again what is not finite.
-INLINE void repair(global Stored_out* corner, const WinogradImages* images, global const Stored_side* x,
-                   global const Stored_side* weights, const WinogradTerms* terms, Index image, Index channel, Index top,
-                   Index left, int rows, int columns) {
-  ROLLED for (int i = 0; i < rows; ++i) {
-    ROLLED for (int j = 0; j < columns; ++j) {
-      global Stored_out* result = corner + i * (Index)images->row + j * (Index)images->column;
-      if (isfinite(load_one_out(result))) continue;
-      store_one_out(result, sum_directly(x, weights, terms, image, channel, top + i, left + j));
+// A part of the results that a work-item has stored.
+typedef struct {
+  Index image, channel, channels, top, left, rows, columns;
+} Region;
+
+// Sums a region again: `wholly`, or else what is not finite. The latter cannot be told after an epilogue.
+INLINE void repair(global Stored_out* pixels, const WinogradImages* images, const Region* region, bool wholly,
+                   const Epilogue* epilogue, global const Stored_side* x, global const Stored_side* weights,
+                   const WinogradTerms* t) {
+  const Index end = region->channel + region->channels, step = CPU_STYLE ? images->channel : 0;
+  x += t->x.offset + region->image * t->x.image;
+  weights += t->weights.offset + region->image * t->weights.image;
+  ROLLED for (Index channel = region->channel, lanes = 0; channel < end; channel += lanes) {
+    const Index panel = PACKED ? channel / (Index)t->panel_width : 0, in_panel = channel - panel * (Index)t->panel_width;
+    lanes = CPU_STYLE ? lanes_for(min(end - channel, (Index)t->panel_width - in_panel)) : 1;
+    ROLLED for (Index top = region->top; top < region->top + region->rows; ++top) {
+      ROLLED for (Index left = region->left; left < region->left + region->columns; ++left) {
+        const Index pixel = region->image * (Index)images->image + channel * (Index)images->channel +
+                            top * (Index)images->row + left * (Index)images->column;
+        const T stored = wholly ? C(NAN) : load_out(pixels + pixel, step, lanes);
+        const T sum = sum_directly(where(isfinite(stored), NAN, 0), x + channel * t->x.channel,
+                                   weights + panel * t->panel + in_panel * t->weights.channel, t, top, left, lanes);
+        store_out(pixels + pixel, step, lanes, where(isfinite(stored), stored, finish(epilogue, sum, pixel, channel, lanes)));
+      }
     }
   }
 }
-#else
-#define REPAIR_PARAMETERS
-#define REPAIR_ARGUMENTS
 #endif

@@ -18,7 +18,7 @@ bool applies(Pass pass, const Convolution& form, const View& x, const View& filt
 // The time of a pass that applies over that of the direct one, estimated with caution from shapes and capabilities.
 double relative_cost(const Capabilities& device, Pass pass, const View& x, const View& y);
 
-// Results that are not finite are summed again directly, so NaN and infinity land where the direct method puts them.
+// NaN, infinity and huge numbers land where the direct method puts them, as the tiles that they spoil are summed again.
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y);
 void convolve_transposed(const Target& target, const Convolution& form, const View& y, const View& filter,
                          const View& x);
@@ -53,7 +53,7 @@ int64_t band_bytes(const Capabilities& device);
 
 }  // namespace winograd
 
-// Predictors take the large tile. An infinity or NaN in x spreads over the tiles that it touches.
+// Predictors take the large tile.
 
 bool suits_winograd(const Window& window, const Dims& filter);
 

@@ -50,22 +50,26 @@ INLINE void transform_in(const T* staged, int pitch, global Stored_out* points, 
 }
 
 #else
-// Transforms the columns, and leaves the rows.
-INLINE void load_points(global const Stored* points, long plane, T halfway[BOX * SIDE]) {
+// Transforms the columns, and leaves the rows. Returns the sum of the points' sizes.
+INLINE T load_points(global const Stored* points, long plane, T halfway[BOX * SIDE]) {
+  T size = 0;
   UNROLL_IF_SMALL for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
     UNROLL for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
       line[y] = load(points + (SIDE * y + x) * plane, 1, W);
+      size += fabs(line[y]);
     }
     transform(line, halfway + x, SIDE);
   }
+  return size;
 }
 
-INLINE void transform_out(global const Stored* points, long plane, T* staged, int pitch) {
+INLINE T transform_out(global const Stored* points, long plane, T* staged, int pitch) {
   T halfway[BOX * SIDE];
-  load_points(points, plane, halfway);
+  const T size = load_points(points, plane, halfway);
   UNROLL for (int y = 0; y < BOX; ++y) transform(halfway + SIDE * y, staged + y * pitch, 1);
+  return size;
 }
 
 // Stores `count` staged pixels of a line, or adds them to what is there. Returns the sum of what it stores.

@@ -51,11 +51,13 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
   EACH_TASK_OF (item, tile, tasks) {
     const Corner at = corner_of(tile, &tiles, &images);
     const int rows = min(images.height - at.top, (long)BOX), columns = min(images.width - at.left, (long)BOX);
-    T total = 0;  // which is not finite if any result is not
+    T doubt = 0;  // which is not finite if any result is not
     ROLLED for (long next = 0; next < images.channels; next += W) {
       const long channel = min(next, images.channels - W);
       T line[BOX], halfway[BOX * SIDE];
       load_points(points + planes.offset + tile * planes.tile + channel, planes.point, halfway);
+      Sizes sizes;
+      start_sizes(&sizes);
       ROLLED for (int y = 0; y < rows; ++y) {
         transform(halfway + SIDE * y, line, 1);
         UNROLL for (int x = 0; x < BOX; ++x) {
@@ -63,17 +65,14 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
           PREFETCH_FAR(pixels + pixel + TILE * images.column);
           if (x >= columns) continue;
           store_out(pixels + pixel, 1, W, finish(&epilogue, line[x], pixel, channel, W));
-          total += line[x];
+          add_size(&sizes, line[x]);
         }
       }
+      doubt += SPREADS_ROUNDING ? excess_of(sizes.total, sizes.least) : 0 * sizes.total;
     }
-#if REPAIRS
-    if (isfinite(sum_of_lanes(total))) continue;
-    ROLLED for (long channel = 0; channel < images.channels; ++channel) {
-      repair(pixels + at.pixel + channel, &images, all_x, all_weights, &terms, at.image, channel, at.top, at.left, rows,
-             columns);
-    }
-#endif
+    if (sum_of_lanes(doubt) <= 0) continue;
+    const Region region = {at.image, 0, images.channels, at.top, at.left, rows, columns};
+    repair(pixels, &images, &region, true, &epilogue, all_x, all_weights, &terms);
   }
 }
 

@@ -40,13 +40,14 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
 #else
 OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored* points, WinogradImages images,
                       WinogradPlanes planes, WinogradTiles tiles REPAIR_PARAMETERS, Tasks tasks) {
+  const Epilogue epilogue = EPILOGUE;
   const bool one_line = images.row == BOX * images.column;
   EACH_TASK_OF (item, image, tasks) {
     ROLLED for (long channel = 0; channel < images.channels; channel += W) {
       global Stored_out* corner = pixels + images.offset + image * images.image + channel * images.channel;
       const int lanes = lanes_for(images.channels - channel);
       T taps[TAPS], total = 0;  // which is not finite if any result is not
-      transform_out(points + planes.offset + image * planes.tile + channel, planes.point, taps, BOX);
+      mark_cancelled(taps, transform_out(points + planes.offset + image * planes.tile + channel, planes.point, taps, BOX));
       if (one_line && lanes == W) {
         total = write_line(taps, corner, images.channel, images.column, W, TAPS, tiles.adds);
       } else {
@@ -55,9 +56,8 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
         }
       }
       if (!tiles.repairs || isfinite(sum_of_lanes(total))) continue;
-      ROLLED for (int l = 0; l < lanes; ++l) {
-        repair(corner + l * images.channel, &images, all_x, all_weights, &terms, image, channel + l, 0, 0, BOX, BOX);
-      }
+      const Region region = {image, channel, lanes, 0, 0, BOX, BOX};
+      repair(pixels + images.offset, &images, &region, false, &epilogue, all_x, all_weights, &terms);
     }
   }
 }

@@ -83,8 +83,20 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
 }
 
 #else
+// A NaN has a tile summed again. Only so many of its rows and columns lie in the image.
+INLINE void mark_uneven(T* tile, int pitch, int rows, int columns) {
+  Sizes sizes;
+  start_sizes(&sizes);
+  UNROLL for (int y = 0; y < BOX; ++y) {
+    UNROLL for (int x = 0; x < BOX; ++x) if (y < rows && x < columns) add_size(&sizes, tile[y * pitch + x]);
+  }
+  if (sum_of_lanes(excess_of(sizes.total, sizes.least)) <= 0) return;
+  ROLLED for (int i = 0; i < BOX * BOX; ++i) tile[i / BOX * pitch + i % BOX] = NAN;
+}
+
 OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored* points, WinogradImages images,
                       WinogradPlanes planes, WinogradTiles tiles REPAIR_PARAMETERS, Tasks tasks) {
+  const Epilogue epilogue = EPILOGUE;
   pixels += images.offset;
   T staged[STAGE];
   Run run;
@@ -100,6 +112,7 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
       ROLLED for (int i = 0; i < run.count; ++i) {
         global const Stored* from = points + planes.offset + (run.tile + i) * planes.tile + channel;
         transform_out(from, planes.point, staged + i * TILE, pitch);
+        if (SPREADS_ROUNDING) mark_uneven(staged + i * TILE, pitch, rows, columns - i * TILE);
       }
       T total = 0;  // which is not finite if any result is not
       ROLLED for (int y = 0; y < rows; y += joined) {
@@ -107,10 +120,8 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
                             columns * joined, false);
       }
       if (isfinite(sum_of_lanes(total))) continue;
-      ROLLED for (int l = 0; l < lanes; ++l) {
-        repair(pixels + corner + l * images.channel, &images, all_x, all_weights, &terms, run.image, channel + l, top,
-               left, rows, columns);
-      }
+      const Region region = {run.image, channel, lanes, top, left, rows, columns};
+      repair(pixels, &images, &region, false, &epilogue, all_x, all_weights, &terms);
     }
   }
 }

@@ -48,6 +48,40 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
 }
 
 #else
+// Gives a tile's results, and the sizes of those in its first rows and columns. Returns the sum of the points' sizes.
+INLINE S transform_out(global const Stored* points, Index first, Index plane, int rows, int columns,
+                       S results[BOX * BOX], Sizes* sizes) {
+  S line[SIDE], halfway[BOX * SIDE], size = 0;
+  UNROLL for (int x = 0; x < SIDE; ++x) {
+    UNROLL for (int y = 0; y < SIDE; ++y) {
+      line[y] = load_one(points + (first + (SIDE * y + x) * plane));
+      size += fabs(line[y]);
+    }
+    transform(line, halfway + x, SIDE);
+  }
+  start_sizes(sizes);
+  UNROLL for (int y = 0; y < BOX; ++y) {
+    transform(halfway + SIDE * y, results + BOX * y, 1);
+    UNROLL for (int x = 0; x < BOX; ++x) if (y < rows && x < columns) add_size(sizes, results[BOX * y + x]);
+  }
+  return size;
+}
+
+// Whether a tile with these sizes is uneven in the next channels too.
+INLINE bool is_uneven(const Sizes* own, global const Stored* points, const WinogradPlanes* planes, const Place* at,
+                      Index channels, int rows, int columns) {
+  const int most_witnesses = 15;
+  bool uneven = excess_of(own->total, own->least) > 0;
+  ROLLED for (int i = 1; uneven && i <= most_witnesses; ++i) {
+    const Index other = at->point + ((at->channel + i) % channels - at->channel) * (Index)planes->channel;
+    S results[BOX * BOX];
+    Sizes sizes;
+    transform_out(points, other, planes->point, rows, columns, results, &sizes);
+    uneven = !(excess_of(own->total, sizes.least) <= 0);
+  }
+  return uneven;
+}
+
 KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
                     WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
   if (get_global_id(0) >= tasks.count) return;
@@ -59,25 +93,23 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Wino
   points += planes.offset;
   const int rows = min((Index)images.height - at.top, (Index)BOX);
   const int columns = min((Index)images.width - at.left, (Index)BOX);
-  S line[SIDE], halfway[BOX * SIDE];
-  UNROLL for (int x = 0; x < SIDE; ++x) {
-    UNROLL for (int y = 0; y < SIDE; ++y) line[y] = load_one(points + (at.point + (SIDE * y + x) * (Index)planes.point));
-    transform(line, halfway + x, SIDE);
-  }
+  S results[BOX * BOX];
+  Sizes sizes;
+  const S size_of_points = transform_out(points, at.point, planes.point, rows, columns, results, &sizes);
+  if (OF_FILTER) mark_cancelled(results, size_of_points);
   S total = 0;  // which is not finite if any result is not
   UNROLL for (int y = 0; y < BOX; ++y) {
-    transform(halfway + SIDE * y, line, 1);
     UNROLL for (int x = 0; x < BOX; ++x) {
       if (y >= rows || x >= columns) continue;
       const Index pixel = at.pixel + y * (Index)images.row + x * (Index)images.column;
-      const S sum = OF_FILTER && tiles.adds ? load_one_out(pixels + pixel) + line[x] : line[x];
+      const S sum = OF_FILTER && tiles.adds ? load_one_out(pixels + pixel) + results[BOX * y + x] : results[BOX * y + x];
       store_one_out(pixels + pixel, finish(&epilogue, (T)(sum), pixel, at.channel, 1).s0);
       total += sum;
     }
   }
-#if REPAIRS
-  if (isfinite(total) || !tiles.repairs) return;
-  repair(pixels + at.pixel, &images, all_x, all_weights, &terms, at.image, at.channel, at.top, at.left, rows, columns);
-#endif
+  if (!tiles.repairs) return;
+  if (isfinite(total) && !(SPREADS_ROUNDING && is_uneven(&sizes, points, &planes, &at, images.channels, rows, columns))) return;
+  const Region region = {at.image, at.channel, 1, at.top, at.left, rows, columns};
+  repair(pixels, &images, &region, !OF_FILTER, &epilogue, all_x, all_weights, &terms);
 }
 #endif

@@ -77,7 +77,9 @@ void convolve_winograd(const Target& target, const Window& window, const View& x
     const int64_t count = std::min(band, total - tiling.first);
     winograd::transform_input(target, tiling, window, from, inputs.sliced(1, 0, count));
     multiply_packed(target, inputs.sliced(1, 0, count), panels, products.sliced(1, 0, count));
-    winograd::transform_output(target, tiling, products.sliced(1, 0, count), to, epilogue);
+    winograd::transform_output(target, tiling, products.sliced(1, 0, count), to,
+                               {.x = from.unsqueezed(1), .weights = panels, .window = window, .packed = true},
+                               epilogue);
   }
 }
 

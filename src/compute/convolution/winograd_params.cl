@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
   WinogradFactor x, weights;
   long depth, rows, columns, top, left, height, width;
+  long panel_width, panel;  // the channels in a panel of the weights, and the stride of those
 } WinogradTerms;
 
 // The points of the large tile.

@@ -19,16 +19,25 @@ WinogradTerms terms_of(const Definition& definition) {
     const auto stride = [&](int axis) { return view.shape[axis] > 1 ? view.strides[axis] : 0; };
     return WinogradFactor{view.element_offset(), stride(0), stride(1), stride(2), stride(3), stride(4)};
   };
-  const auto& [x, weights, window] = definition;
-  return {.x = factor(x),
-          .weights = factor(weights),
-          .depth = weights.shape[2],
-          .rows = weights.shape[3],
-          .columns = weights.shape[4],
-          .top = window[0].origin,
-          .left = window[1].origin,
-          .height = x.shape[3],
-          .width = x.shape[4]};
+  const auto& [x, weights, window, packed] = definition;
+  WinogradTerms terms{.x = factor(x),
+                      .depth = x.shape[2],
+                      .top = window[0].origin,
+                      .left = window[1].origin,
+                      .height = x.shape[3],
+                      .width = x.shape[4]};
+  if (packed) {
+    terms.weights = factor(weights.at(1, 0).split(0, side_of(Tile::kLarge) + 2).permuted({3, 2, 0, 1}).unsqueezed(0));
+    terms.rows = terms.columns = kTaps;
+    terms.panel_width = weights.shape[3];
+    terms.panel = weights.strides[1];
+  } else {
+    terms.weights = factor(weights);
+    terms.rows = weights.shape[3];
+    terms.columns = weights.shape[4];
+    terms.panel_width = std::max(x.shape[1], weights.shape[1]);
+  }
+  return terms;
 }
 
 struct Transform {
@@ -63,7 +72,7 @@ ProgramWithEpilogue program_for(const Capabilities& device, const Transform& tra
                                .macros = {{"INWARDS", transform.inwards},
                                           {"TILE", side_of(transform.tiling.tile)},
                                           {"BOX", transform.box},
-                                          {"REPAIRS", definition != nullptr}}}};
+                                          {"PACKED", definition != nullptr && definition->packed}}}};
   if (config.cpu_style()) {
     program.texts.push_back(&source::winograd_cpu);
     program.texts.push_back(&cpu_kernels(transform, images, planes, config.width));
@@ -164,13 +173,9 @@ void transform_filter(const Target& target, Tile tile, const View& filter, const
 }
 
 void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
-                      const Definition& definition) {
-  launch(target, {.box = side_of(tiling.tile), .tiling = tiling, .definition = &definition}, y, planes);
-}
-
-void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
-                      const Epilogue& epilogue) {
-  launch(target, {.box = side_of(tiling.tile), .tiling = tiling, .epilogue = epilogue}, y, planes);
+                      const Definition& definition, const Epilogue& epilogue) {
+  launch(target, {.box = side_of(tiling.tile), .tiling = tiling, .definition = &definition, .epilogue = epilogue}, y,
+         planes);
 }
 
 void transform_filter_grad(const Target& target, Tile tile, Band band, const View& planes, const View& dfilter,

@@ -34,19 +34,18 @@ void transform_input(const Target& target, const Tiling& tiling, const Window& w
 void transform_gradient(const Target& target, const Tiling& tiling, const View& dy, const View& planes);
 void transform_filter(const Target& target, Tile tile, const View& filter, const View& planes);
 
-// How to sum a result directly if it is not finite. Both factors are [batch, channels, depth, height, width] and
-// broadcast against the result on their first two axes. The weights slide over x from the window's origin.
+// How to sum a result directly if the transforms have spoilt it. Both factors are [batch, channels, depth, height,
+// width] and broadcast against the result on their first two axes. The weights slide over x from the window's origin.
 struct Definition {
   View x;
   View weights;
   Window window;
+  bool packed = false;  // the weights are those of winograd_panels() instead
 };
 
+// With an epilogue, y is dense with its channels last.
 void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
-                      const Definition& definition);
-// y is dense with its channels last, and nothing is summed again.
-void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
-                      const Epilogue& epilogue);
+                      const Definition& definition, const Epilogue& epilogue = {});
 
 // A filter's gradient is a sum over bands of tiles.
 struct Band {
