@@ -417,3 +417,66 @@ def test_the_general_eigenproblem_uses_the_host_and_says_so():
     for ours, theirs in zip(found, expected):
         assert ours.place.is_custom_place()
         assert_close(ours, theirs.numpy(), 2e-5)
+
+
+def cofactors(a):
+    def minor(i, j):
+        return np.linalg.det(np.delete(np.delete(a, i, 0), j, 1))
+
+    return np.array([[(-1) ** (i + j) * minor(i, j) for j in range(len(a))] for i in range(len(a))])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_the_gradient_of_det_is_the_cofactors_at_every_rank(dtype):
+    rng = np.random.default_rng(0)
+    sparse = rng.integers(-2, 3, (40, 4, 4)) * (rng.random((40, 4, 4)) < 0.45)
+    special = [np.diag([1e6, 0, 0, 0]), np.diag([1e6, 1e-3, 0, 2]), np.eye(4, k=1), np.zeros((4, 4)), np.ones((4, 4))]
+    matrices = np.concatenate([special, sparse]) * (1 + 2j if dtype == "complex64" else 1)
+    x = to_tensor(matrices, dtype)
+    x.stop_gradient = False
+    found = paddle.grad(linalg.det(x), x, to_tensor(np.ones(len(matrices)), dtype))[0].numpy()
+    for ours, matrix in zip(found, matrices):
+        assert_close(ours, cofactors(matrix).conj(), 2e-5, floor=1)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("options", [{}, {"hermitian": True}, {"tol": 0.5}, {"rtol": 0.1}], ids=str)
+def test_a_matrix_that_is_not_finite_has_no_rank(value, options):
+    with pytest.raises(ValueError, match="matrix 1 of the batch has a NaN or an infinity"):
+        linalg.matrix_rank(to_tensor([np.eye(2), [[1, 0], [value, 1]]], "float32"), **options)
+
+
+@pytest.mark.parametrize("driver", ["gels", "gelsy", "gelsd"])
+def test_least_squares_do_not_hide_a_nan(driver):
+    a = to_tensor([[1, 0], [np.nan, 1], [2, 2]], "float32")
+    assert linalg.lstsq(a, paddle.ones([3, 1]), driver=driver)[0].isnan().all()
+
+
+SOLVERS = {
+    "solve": linalg.solve,
+    "triangular": linalg.triangular_solve,
+    "cholesky": lambda a, b: linalg.cholesky_solve(b, a),
+}
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize(("matrices", "sides"), [((), (3,)), ((2, 1), (3,)), ((1, 3), (2, 1)), ((1,), (0,))], ids=str)
+def test_right_sides_that_share_a_matrix(name, matrices, sides):
+    rng = np.random.default_rng(0)
+    a = to_tensor(rng.uniform(-1, 1, (*matrices, 4, 4)) + 4 * np.eye(4), "float32")
+    b = to_tensor(rng.uniform(-1, 1, (*sides, 4, 2)), "float32")
+    a.stop_gradient = b.stop_gradient = False
+    batch = np.broadcast_shapes(matrices, sides)
+    weights = to_tensor(rng.uniform(-1, 1, (*batch, 4, 2)), "float32")
+    shared, apart = SOLVERS[name](a, b), SOLVERS[name](a.expand([*batch, 4, 4]), b.expand([*batch, 4, 2]))
+    for ours, expected in zip(*([x, *paddle.grad(x, [a, b], weights)] for x in (shared, apart))):
+        assert_close(ours, expected.numpy())
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_a_shared_matrix_is_not_copied(name):
+    a, b = paddle.eye(100), paddle.ones([500, 100, 1])
+    before = paddle.device.memory_allocated()
+    paddle.device.reset_max_memory_allocated()
+    assert_close(SOLVERS[name](a, b), b.numpy())
+    assert paddle.device.max_memory_allocated() - before < 4 << 20  # the copies would take 20 MB

@@ -179,6 +179,40 @@ Lu::Determinant Lu::determinant() const {
   return result;
 }
 
+// Without a zero pivot it is the determinant times the inverse. With a first one in column f and a last one in row l,
+// the adjugate of U is the product of its two null vectors and of the cofactor at (l, f). Those vectors are column f
+// and row l of the inverse that U has with ones for its zero pivots, and the cofactor is its determinant with a one at
+// (l, f).
+Matrices adjugate(const Matrices& a) {
+  if (a.empty()) return a;
+  const Target& target = a.target();
+  const int64_t size = a.height();
+  const Lu factors = lu(a);
+  const Matrices bordered = factors.packed.upper(), unit = a.zeros(size, 1);
+  const View pivots = factors.packed.diagonal_row();
+  const Temporary ends = target.temporary(DType::kInt64, {2, a.batch(), 1, 1});
+  const Temporary singular = target.temporary(DType::kBool, {a.batch(), 1, 1});
+  const View first = ends.at(0, 0), last = ends.at(0, 1);
+  reduce(
+      target,
+      "re, im, i, n => first = MIN(where((re == 0) & (im == 0), i, n)), last = MAX(where((re == 0) & (im == 0), i, 0));"
+      "where((re == 0) & (im == 0), 1, re), first, last, first < n",
+      {pivots.real(), is_complex(a.dtype) ? Operand(pivots.imaginary()) : Operand(0.0),
+       Operand::index_along(pivots.shape, 2), size},
+      only_axis(2), {.per_element = {pivots.real()}, .per_row = {first, last, singular}});
+  const auto put_one = [&](const Matrices& to, const Operand& row, const Operand& column) {
+    map(target, "x, long i, long j, long row, long column => x + number(mask((i == row) & (j == column)))",
+        {to.real(), Operand::index_along(to.shape, 1), Operand::index_along(to.shape, 2), row, column}, {to.real()});
+  };
+  put_one(bordered, last, first);
+  put_one(unit, first, 0);
+
+  const Matrices inverse = factors.inverse();
+  choose(target, singular, factors.upper().solve(unit) * inverse.picked_rows(last.at(2, 0)), inverse, inverse);
+  const Lu permutation{.packed = a.identity(size, size), .pivots = factors.pivots};
+  return inverse.times(Matrices(target, lu(bordered).determinant().value).times(permutation.determinant().value));
+}
+
 Qr::Qr(const Matrices& a) : work_(a.by_columns()) {
   const int64_t steps = a.empty() ? 0 : std::min(a.height(), a.width());
   const Matrices vectors = a.zeros(steps, a.height()).transposed(),

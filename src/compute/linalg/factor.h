@@ -44,6 +44,9 @@ struct Lu {
 };
 Lu lu(const Matrices& a, bool pivoting = true);
 
+// The transposed cofactors of square matrices, singular ones too.
+Matrices adjugate(const Matrices& a);
+
 // a = Q R, by Householder reflections.
 class Qr {
  public:

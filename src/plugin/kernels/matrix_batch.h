@@ -61,6 +61,8 @@ class MatrixBatch {
   }
 
  private:
+  friend class Systems;
+
   static Dims leading(const Dims& shape) {
     require(shape.size() >= 2, "needs matrices, but got shape {}", shape);
     return {shape.begin(), shape.end() - 2};
@@ -68,6 +70,67 @@ class MatrixBatch {
 
   const Context& ctx_;
   Dims shape_;
+};
+
+// Matrices and their right sides, whose leading axes broadcast. The sides that share a matrix become further columns of
+// one system, so that it is neither copied nor factorised for each.
+class Systems {
+ public:
+  Systems(const Context& ctx, const Dims& matrices, const Dims& sides)
+      : ctx_(ctx),
+        all_(ctx, matrices, sides),
+        own_(ctx, matrices, matrices),
+        rows_(sides[sides.size() - 2]),
+        columns_(sides.back()) {
+    const int rank = all_.shape_.size();
+    Dims shared;
+    for (int axis = 0; axis < rank; ++axis) {
+      const int own_axis = axis - rank + own_.shape_.size();
+      const bool shares = all_.shape_[axis] != (own_axis < 0 ? 1 : own_.shape_[own_axis]);
+      (shares ? shared : order_).push_back(axis);
+      if (shares) sharers_ *= all_.shape_[axis];
+    }
+    order_.push_back(rank);
+    for (const int64_t axis : shared) order_.push_back(axis);
+    order_.push_back(rank + 1);
+  }
+  Systems(const Context& ctx, In matrices, In sides) : Systems(ctx, shape_of(matrices), shape_of(sides)) {}
+
+  const MatrixBatch& matrices() const { return own_; }
+  // Of the right sides, or of anything else with the solutions' shape.
+  Matrices sides(const View& view) const {
+    if (sharers_ == 1) return all_.of(view);
+    const View moved = view.broadcast_to(shape()).permuted(order_);
+    const Temporary joined =
+        ctx_.temporary(working_type(view.dtype), {compute::product(own_.shape_), rows_, sharers_ * columns_});
+    compute::cast(ctx_, moved, joined.reshaped(moved.shape));
+    return {ctx_, joined};
+  }
+  Matrices sides(In tensor) const { return sides(ctx_.view(tensor)); }
+
+  Dims shape() const { return all_.shape({rows_, columns_}); }
+  void write(const Matrices& solutions, const View& to) const {
+    if (sharers_ == 1) return compute::cast(ctx_, solutions, to.reshaped(solutions.shape));
+    const View moved = to.reshaped(shape()).permuted(order_);
+    compute::cast(ctx_, compute::cloned(ctx_, solutions).reshaped(moved.shape), moved);
+  }
+  void write(const Matrices& solutions, Out out, DataType dtype) const {
+    write(solutions, ctx_.output(out, dtype, shape()));
+  }
+  // The gradient of the right sides, summed over the axes along which they were broadcast.
+  void sum_into(const Matrices& gradient, const Output& to) const {
+    if (!to) return;
+    if (to->size() == gradient.size()) return write(gradient, *to);
+    const Temporary whole = ctx_.temporary(gradient.dtype, shape());
+    write(gradient, whole);
+    compute::sum_to(ctx_, whole, *to);
+  }
+
+ private:
+  const Context& ctx_;
+  MatrixBatch all_, own_;
+  int64_t rows_, columns_, sharers_ = 1;
+  Dims order_;  // of the solutions' axes in a system: those of the matrices' batch, rows, the shared ones, columns
 };
 
 inline double epsilon_of(DType dtype) { return math_type(dtype) == DType::kFloat64 ? 0x1p-52 : 0x1p-23; }

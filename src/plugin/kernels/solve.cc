@@ -18,22 +18,26 @@ void require_fit(const Matrices& a, const Matrices& b) {
 }
 
 void triangular_solve(const Context& ctx, In x, In y, bool upper, bool transpose, bool unit, Out out) {
-  const MatrixBatch batch(ctx, x, y);
-  const Triangular a{batch.square(x), side_of(upper), unit};
-  const Matrices b = batch.of(y);
+  const Systems systems(ctx, x, y);
+  const Triangular a{systems.matrices().square(x), side_of(upper), unit};
+  const Matrices b = systems.sides(y);
   require_fit(a.elements, b);
-  batch.write(out, y.dtype(), (transpose ? a.transposed() : a).solve(b));
+  systems.write((transpose ? a.transposed() : a).solve(b), out, y.dtype());
 }
 
 void triangular_solve_grad(const Context& ctx, In x, In y, In out, In dout, bool upper, bool transpose, bool unit,
                            Out dx, Out dy) {
-  const MatrixBatch batch(ctx, x, y);
-  const Triangular a{batch.of(x), side_of(upper), unit};
-  const Matrices db = (transpose ? a.transposed() : a).adjoint().solve(batch.of(dout));
-  batch.write_gradient(dy, y, db);
+  const Systems systems(ctx, x, y);
+  const Triangular a{systems.matrices().of(x), side_of(upper), unit};
+  const Matrices db = (transpose ? a.transposed() : a).adjoint().solve(systems.sides(dout));
+  systems.sum_into(db, ctx.output_like(dy, y));
   if (dx == nullptr) return;
-  const Matrices da = -(db * batch.of(out).adjoint());
-  batch.write_gradient(dx, x, (transpose ? da.transposed() : da).triangle(a.side, !unit ? 0 : upper ? 1 : -1));
+  const Matrices da = -(db * systems.sides(out).adjoint());
+  systems.matrices().write_gradient(dx, x,
+                                    (transpose ? da.transposed() : da)
+                                        .triangle(a.side, !unit   ? 0
+                                                          : upper ? 1
+                                                                  : -1));
 }
 
 // With a = L L*.
@@ -44,46 +48,45 @@ Matrices solve_factored(const Matrices& factor, bool upper, const Matrices& b) {
 }
 
 void cholesky_solve(const Context& ctx, In b, In factor, bool upper, Out out) {
-  const MatrixBatch batch(ctx, b, factor);
-  batch.write(out, b.dtype(), solve_factored(batch.square(factor), upper, batch.of(b)));
+  const Systems systems(ctx, factor, b);
+  systems.write(solve_factored(systems.matrices().square(factor), upper, systems.sides(b)), out, b.dtype());
 }
 
 void cholesky_solve_grad(const Context& ctx, In b, In factor, In out, In dout, bool upper, Out db, Out dfactor) {
-  const MatrixBatch batch(ctx, b, factor);
-  const Matrices triangle = batch.of(factor).triangle(side_of(upper));
-  const Matrices gradient = solve_factored(triangle, upper, batch.of(dout));
-  batch.write_gradient(db, b, gradient);
+  const Systems systems(ctx, factor, b);
+  const Matrices triangle = systems.matrices().of(factor).triangle(side_of(upper));
+  const Matrices gradient = solve_factored(triangle, upper, systems.sides(dout));
+  systems.sum_into(gradient, ctx.output_like(db, b));
   if (dfactor == nullptr) return;
-  const Matrices half = gradient * batch.of(out).adjoint(), da = -(half + half.adjoint());
-  batch.write_gradient(dfactor, factor, (upper ? triangle * da : da * triangle).triangle(side_of(upper)));
+  const Matrices half = gradient * systems.sides(out).adjoint(), da = -(half + half.adjoint());
+  systems.matrices().write_gradient(dfactor, factor, (upper ? triangle * da : da * triangle).triangle(side_of(upper)));
 }
 
 // As in NumPy 1, y is vectors if it has one axis, or the shape of x without its last.
-struct System {
-  bool vectors;
-  MatrixBatch batch;
+bool has_vectors(In x, In y) {
+  return y.dims().size() == 1 || y.dims() == common::slice_ddim(x.dims(), 0, x.dims().size() - 1);
+}
 
-  System(const Context& ctx, In x, In y)
-      : vectors(y.dims().size() == 1 || y.dims() == common::slice_ddim(x.dims(), 0, x.dims().size() - 1)),
-        batch(ctx, shape_of(x), columns(ctx.view(y)).shape) {}
-
-  View columns(const View& view) const { return vectors ? view.unsqueezed(view.rank()) : view; }
-};
+View as_columns(const View& view, bool vectors) { return vectors ? view.unsqueezed(view.rank()) : view; }
 
 void solve(const Context& ctx, In x, In y, Out out) {
-  const System system(ctx, x, y);
-  const Matrices a = system.batch.square(x), b = system.batch.of(system.columns(ctx.view(y)));
+  const bool vectors = has_vectors(x, y);
+  const View sides = as_columns(ctx.view(y), vectors);
+  const Systems systems(ctx, shape_of(x), sides.shape);
+  const Matrices a = systems.matrices().square(x), b = systems.sides(sides);
   require_fit(a, b);
-  system.batch.write(out, x.dtype(), invertible(a).solve(b),
-                     system.vectors ? std::optional(Dims{b.height()}) : std::nullopt);
+  Dims shape = systems.shape();
+  if (vectors) shape.erase(shape.size() - 1);
+  const Matrices solutions = invertible(a).solve(b);
+  systems.write(solutions, ctx.output(out, x.dtype(), shape));
 }
 
 void solve_grad(const Context& ctx, In x, In y, In out, In dout, Out dx, Out dy) {
-  const System system(ctx, x, y);
-  const auto columns = [&](In tensor) { return system.batch.of(system.columns(ctx.view(tensor))); };
-  const Matrices db = compute::lu(system.batch.of(x)).solve_adjoint(columns(dout));
-  if (const Output to = ctx.output_like(dy, y)) system.batch.sum_into(db, system.columns(*to));
-  if (dx != nullptr) system.batch.write_gradient(dx, x, -(db * columns(out).adjoint()));
+  const auto columns = [&](const View& view) { return as_columns(view, has_vectors(x, y)); };
+  const Systems systems(ctx, shape_of(x), columns(ctx.view(y)).shape);
+  const Matrices db = compute::lu(systems.matrices().of(x)).solve_adjoint(systems.sides(columns(ctx.view(dout))));
+  if (const Output to = ctx.output_like(dy, y)) systems.sum_into(db, columns(*to));
+  if (dx != nullptr) systems.matrices().write_gradient(dx, x, -(db * systems.sides(columns(ctx.view(out))).adjoint()));
 }
 
 void inverse(const Context& ctx, In x, Out out) {
@@ -142,19 +145,9 @@ void determinant(const Context& ctx, In x, Out out) {
   batch.write(out, x.dtype(), compute::lu(batch.square(x)).determinant().value, Dims{});
 }
 
-// A zero pivot moves by a rounding error, so that a singular matrix gets its cofactors too.
 void determinant_grad(const Context& ctx, In x, In /*out*/, In dout, Out dx) {
   const MatrixBatch batch(ctx, x);
-  const compute::Lu factors = compute::lu(batch.of(x));
-  const View pivots = factors.packed.diagonal_row();
-  compute::reduce(
-      ctx,
-      "re, im, epsilon => top = MAX(fabs(re) + fabs(im));"
-      "where((re == 0) & (im == 0), epsilon * where(top == 0, 1, top), re)",
-      {pivots.real(), is_complex(pivots.dtype) ? Operand(pivots.imaginary()) : Operand(0.0), epsilon_of(pivots.dtype)},
-      compute::only_axis(2), {.per_element = {pivots.real()}});
-  const Matrices scale = Matrices(ctx, factors.determinant().value).conjugate().times(batch.number_of(ctx.view(dout)));
-  batch.write_gradient(dx, x, factors.inverse().adjoint().times(scale));
+  batch.write_gradient(dx, x, compute::adjugate(batch.of(x)).adjoint().times(batch.number_of(ctx.view(dout))));
 }
 
 void slogdet_v2(const Context& ctx, In x, Out sign, Out logarithm) {

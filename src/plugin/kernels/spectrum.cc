@@ -118,12 +118,24 @@ void svdvals_grad(const Context& ctx, In x, In dvalues, Out dx) {
   batch.write_gradient(dx, x, found.u.times(batch.row_of(dvalues)) * found.v.adjoint());
 }
 
+// A rank cannot be NaN, so this waits to learn whether the values of a matrix are.
+void require_rank(const Matrices& values) {
+  const Temporary spoilt = values.target().temporary(DType::kInt32, {values.batch(), 1, 1});
+  compute::reduce(values.target(), "x => count = SUM(number(x != x)); count", {values}, compute::only_axis(2),
+                  {.per_row = {spoilt}});
+  if (const auto failure = compute::first_failure(values.target(), spoilt.flat())) {
+    fail(ErrorKind::kInvalidArgument, "matrix {} of the batch has a NaN or an infinity, so it has no rank",
+         failure->matrix);
+  }
+}
+
 // Counts the values above both tolerances, which broadcast against the batch. A negative relative one means the usual
 // one, unless there is an absolute one.
 void count_rank(const Context& ctx, In x, Operand absolute, Operand relative, bool hermitian, Out out) {
   const MatrixBatch batch(ctx, x);
   const Matrices a = hermitian ? batch.square(x) : batch.of(x);
   const Matrices values = hermitian ? compute::hermitian_eigensystem(a).values : compute::singular_values(a);
+  require_rank(values);
   Dims shape =
       compute::broadcast_shapes(batch.shape(), compute::broadcast_shapes(absolute.view.shape, relative.view.shape));
   const View to = ctx.output(out, DataType::INT64, shape);
