@@ -167,3 +167,35 @@ def test_dense_axes():
 def test_an_index_outside_the_shape_is_reported():
     with pytest.raises(IndexError, match="csr_to_dense"):
         sparse.sparse_csr_tensor([0, 1], [3], [1.0], [1, 3]).to_dense().numpy()
+
+
+FUNCTIONS = {
+    "square": sparse.square,
+    "relu": sparse.nn.functional.relu,
+    "tanh": sparse.tanh,
+    "pow": lambda x: sparse.pow(x, 3),
+    "softmax": sparse.nn.functional.softmax,
+    "twice": lambda x: sparse.add(sparse.abs(x), sparse.sin(x)),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_takes_the_sum_of_repeated_entries(name):
+    def run(indices, values):
+        entries = leaf(values)
+        x = sparse.sparse_coo_tensor(to_tensor(indices), entries, [2, 3], stop_gradient=False)
+        dense = FUNCTIONS[name](x).to_dense()
+        return dense.numpy(), paddle.grad((dense * paddle.arange(1.0, 4)).sum(), entries)[0].numpy()
+
+    found, slopes = run([[1, 0, 1, 1, 0, 1], [2, 1, 2, 0, 1, 2]], [-1, 0.5, 1.5, 0.75, -2, 0.25])
+    expected, by_element = run([[0, 1, 1], [1, 0, 2]], [-1.5, 0.75, 0.75])
+    assert_close(found, expected)
+    assert_close(slopes, by_element[[2, 0, 2, 1, 0, 2]])
+
+
+def test_repeated_entries_in_csr_and_in_casts_and_biases():
+    x = sparse.sparse_csr_tensor([0, 3], [1, 1, 2], [0.5, 1.5, -3.0], [1, 3])
+    assert sparse.square(x).to_dense().tolist() == [[0, 4, 9]]
+    assert sparse.cast(x, None, "int32").to_dense().tolist() == [[0, 2, -3]]
+    rows = sparse.sparse_coo_tensor(to_tensor([[1, 1]]), to_tensor([[1, 2], [3, 4]], "float32"), [2, 2])
+    assert sparse.add(rows, to_tensor([10, 20], "float32")).to_dense().tolist() == [[0, 0], [14, 26]]

@@ -33,9 +33,79 @@ View values_like(const Context& ctx, const Sparse& x, Sparse* out) {
   return values_of(ctx, *values);
 }
 
+// The entries that have the same key.
+class Groups {
+ public:
+  Groups(const Context& ctx, const View& keys)
+      : ctx_(ctx), groups_(compute::distinct_columns(ctx, keys.unsqueezed(0), true)) {}
+
+  int64_t count() const { return groups_.first.size(); }
+  // For each entry, the first of its group.
+  Temporary firsts() const { return compute::take_along_last(ctx_, groups_.first, groups_.inverse); }
+  // For each entry, the merged values of its group.
+  Temporary merged(const View& values, compute::Merge how) const {
+    const Temporary by_group = ctx_.temporary(values.dtype, {count(), values.shape[1]});
+    const compute::Selection own = compute::select_along(ctx_, by_group, 0, groups_.inverse.unsqueezed(1));
+    compute::scatter(ctx_, own, values, {.merge = how, .with_old = false});
+    Temporary by_entry = ctx_.temporary(values.dtype, values.shape);
+    compute::gather(ctx_, own, by_entry);
+    return by_entry;
+  }
+
+ private:
+  const Context& ctx_;
+  compute::Distinct groups_;
+};
+
+bool may_repeat(const Coo& x) { return !x.coalesced() && x.nnz() > 1; }
+bool may_repeat(const Csr& x) { return x.nnz() > 1; }
+
+// Entries with the same index are one element, so a function takes their sum. The pattern stays: the first of them gets
+// the result, and the others 0. Without such entries, all of this changes nothing.
+class Repeats {
+ public:
+  template <class Sparse>
+  Repeats(const Context& ctx, const Sparse& x) : ctx_(ctx) {
+    if (!may_repeat(x)) return;
+    const Pattern pattern = pattern_of(ctx, x);
+    if (groups_.emplace(ctx, pattern.positions).count() == pattern.count()) groups_.reset();
+  }
+
+  // For each entry, the value of its element.
+  DenseTensor summed(In values) const {
+    if (!groups_) return values;
+    DenseTensor sums;
+    ctx_.output_like(&sums, values);
+    compute::copy(ctx_, groups_->merged(values_of(ctx_, values), compute::Merge::kSum), values_of(ctx_, sums));
+    return sums;
+  }
+
+  void keep_first(const View& values) const {
+    if (!groups_) return;
+    const Temporary is_first = ctx_.temporary(DType::kBool, {values.shape[0]});
+    compute::map(ctx_, "first, i => first == i", {groups_->firsts(), Operand::index_along(is_first.shape, 0)},
+                 {is_first});
+    compute::choose(ctx_, is_first.unsqueezed(1), values, constant(ctx_, 0, paddle_type(values.dtype)), values);
+  }
+
+  // For each entry, the gradient of the one that got its element's result.
+  Temporary of_first(const Temporary& gradient) const {
+    if (!groups_) return gradient;
+    Temporary result = ctx_.temporary(gradient.dtype, gradient.shape);
+    compute::gather(ctx_, compute::select_along(ctx_, gradient, 0, groups_->firsts().unsqueezed(1)), result);
+    return result;
+  }
+
+ private:
+  const Context& ctx_;
+  std::optional<Groups> groups_;
+};
+
 template <class Sparse, Name Formula, Result Kind, class... Attributes>
 void unary(const Context& ctx, const Sparse& x, Attributes... attributes, Sparse* out) {
-  apply<Formula, Kind, Attributes...>(ctx, x.values(), attributes..., with_pattern_of(x, out));
+  const Repeats repeats(ctx, x);
+  apply<Formula, Kind, Attributes...>(ctx, repeats.summed(x.values()), attributes..., with_pattern_of(x, out));
+  repeats.keep_first(values_of(ctx, out->values()));
   out->set_type(out->values().dtype());
 }
 
@@ -43,15 +113,19 @@ void unary(const Context& ctx, const Sparse& x, Attributes... attributes, Sparse
 template <class Sparse, Name Formula, class... Attributes>
 void unary_grad(const Context& ctx, const Sparse& x, const Sparse& dout, Attributes... attributes, Sparse* dx) {
   constexpr compute::OpFormulas kFormulas = compute::formulas_of(Formula.view());
-  const View from = values_of(ctx, x.values());
-  compute::map(ctx, kFormulas.for_type(from.dtype), {from, aligned(ctx, dout, x), attributes...},
+  const Repeats repeats(ctx, x);
+  const DenseTensor sums = repeats.summed(x.values());
+  const View from = values_of(ctx, sums);
+  compute::map(ctx, kFormulas.for_type(from.dtype), {from, repeats.of_first(aligned(ctx, dout, x)), attributes...},
                {values_like(ctx, x, dx)});
 }
 
 template <class Sparse>
 void pow_grad(const Context& ctx, const Sparse& x, const Sparse& dout, float exponent, Sparse* dx) {
+  const Repeats repeats(ctx, x);
   compute::map(ctx, compute::formulas_of("elementwise_pow_dx").real,
-               {aligned(ctx, dout, x), values_of(ctx, x.values()), exponent}, {values_like(ctx, x, dx)});
+               {repeats.of_first(aligned(ctx, dout, x)), values_of(ctx, repeats.summed(x.values())), exponent},
+               {values_like(ctx, x, dx)});
 }
 
 template <class Sparse>
@@ -65,7 +139,10 @@ Outs index_tensors(Csr* x) { return {x->mutable_crows(), x->mutable_cols()}; }
 template <class Sparse>
 void cast(const Context& ctx, const Sparse& x, DataType index_dtype, DataType dtype, Sparse* out) {
   if (dtype == DataType::UNDEFINED) dtype = x.values().dtype();
-  compute::cast(ctx, ctx.view(x.values()), ctx.output(with_pattern_of(x, out), dtype));
+  const Repeats repeats(ctx, x);
+  const DenseTensor sums = repeats.summed(x.values());
+  compute::cast(ctx, ctx.view(sums), ctx.output(with_pattern_of(x, out), dtype));
+  repeats.keep_first(values_of(ctx, out->values()));
   out->set_type(dtype);
   for (Out indices : index_dtype == DataType::UNDEFINED ? Outs{} : index_tensors(out)) {
     const DenseTensor given = std::exchange(*indices, {});
@@ -75,13 +152,17 @@ void cast(const Context& ctx, const Sparse& x, DataType index_dtype, DataType dt
 
 template <class Sparse>
 void cast_grad(const Context& ctx, const Sparse& x, const Sparse& dout, DataType /*dtype*/, Sparse* dx) {
-  compute::cast(ctx, aligned(ctx, dout, x), values_like(ctx, x, dx));
+  compute::cast(ctx, Repeats(ctx, x).of_first(aligned(ctx, dout, x)), values_like(ctx, x, dx));
 }
 
 // The result has the entries of either tensor, and a quotient has every entry.
 template <class Sparse, Name Op>
 void binary(const Context& ctx, const Sparse& x, const Sparse& y, Sparse* out) {
   constexpr compute::OpFormulas kFormulas = compute::formulas_of(Op.view());
+  // Autograd adds up a tensor's gradients this way, and each of its repeated entries has the element's whole gradient.
+  if (Op.view() == "add" && x.dims() == y.dims() && share_indices(x, y)) {
+    return compute::add(ctx, values_of(ctx, x.values()), values_of(ctx, y.values()), values_like(ctx, x, out));
+  }
   const Entries a = coalesced(ctx, entries_of(ctx, x)), b = coalesced(ctx, entries_of(ctx, y));
   require(x.dims() == y.dims() && a.pattern.shape == b.pattern.shape,
           "the shapes {} and {}, or their sparse axes, differ", whole_shape(x), whole_shape(y));
@@ -133,69 +214,65 @@ void divide_grad(const Context& ctx, const Sparse& x, const Sparse& y, const Spa
 void add_bias(const Context& ctx, const Coo& x, In bias, Coo* out) {
   require(bias.dims().size() == 1 && x.values().dims().size() > 1 && bias.numel() == shape_of(x.values()).back(),
           "a dense tensor of shape {} cannot be added to values of shape {}", shape_of(bias), shape_of(x.values()));
-  compute::add(ctx, ctx.view(x.values()), ctx.view(bias), ctx.output(with_pattern_of(x, out), bias.dtype()));
+  const Repeats repeats(ctx, x);
+  const DenseTensor sums = repeats.summed(x.values());
+  compute::add(ctx, ctx.view(sums), ctx.view(bias), ctx.output(with_pattern_of(x, out), bias.dtype()));
+  repeats.keep_first(values_of(ctx, out->values()));
 }
 
 void add_bias_grad(const Context& ctx, const Coo& x, In bias, const Coo& dout, Coo* dx, Out dbias) {
-  const Temporary gradient = aligned(ctx, dout, x);
+  const Repeats repeats(ctx, x);
+  const Temporary gradient = repeats.of_first(aligned(ctx, dout, x));
   if (dx != nullptr) compute::copy(ctx, gradient, values_like(ctx, x, dx));
+  repeats.keep_first(gradient);
   if (const Output to = ctx.output_like(dbias, bias))
     compute::sum_to(ctx, gradient.reshaped(shape_of(x.values())), *to);
 }
 
 // The entries that differ only along one sparse axis.
-class Lines {
- public:
-  Lines(const Context& ctx, const Pattern& pattern, int axis) : ctx_(ctx) {
-    const Temporary keys = ctx.temporary(DType::kInt64, {1, pattern.count()});
-    compute::map(ctx, "i, step, size => i - modulo(quotient(i, step), size) * step",
-                 {pattern.positions, compute::dense_strides(pattern.shape)[axis], pattern.shape[axis]}, {keys});
-    lines_ = compute::distinct_columns(ctx, keys, true);
-  }
-
-  // For each entry, the merged values of its line.
-  Temporary merged(const View& values, compute::Merge how) const {
-    const Temporary by_line = ctx_.temporary(values.dtype, {lines_.first.size(), values.shape[1]});
-    const compute::Selection own = compute::select_along(ctx_, by_line, 0, lines_.inverse.unsqueezed(1));
-    compute::scatter(ctx_, own, values, {.merge = how, .with_old = false});
-    Temporary by_entry = ctx_.temporary(values.dtype, values.shape);
-    compute::gather(ctx_, own, by_entry);
-    return by_entry;
-  }
-
- private:
-  const Context& ctx_;
-  compute::Distinct lines_;
-};
+Groups lines_of(const Context& ctx, const Pattern& pattern, int axis) {
+  const Temporary keys = ctx.temporary(DType::kInt64, {pattern.count()});
+  compute::map(ctx, "i, step, size => i - modulo(quotient(i, step), size) * step",
+               {pattern.positions, compute::dense_strides(pattern.shape)[axis], pattern.shape[axis]}, {keys});
+  return {ctx, keys};
+}
 
 // What has no entry counts as -inf.
 template <class Sparse>
 void softmax(const Context& ctx, const Sparse& x, int axis, Sparse* out) {
   const Pattern pattern = pattern_of(ctx, x);
-  const View from = values_of(ctx, x.values()), to = values_like(ctx, x, out);
+  const Repeats repeats(ctx, x);
+  const DenseTensor sums = repeats.summed(x.values());
+  const View from = values_of(ctx, sums), to = values_like(ctx, x, out);
   axis = normalize_axis(axis, x.dims().size());
-  if (axis >= pattern.shape.size())
-    return compute::softmax(ctx, ctx.view(x.values()), axis - pattern.shape.size() + 1, ctx.view(out->values()));
-  const Lines lines(ctx, pattern, axis);
+  if (axis >= pattern.shape.size()) {
+    compute::softmax(ctx, ctx.view(sums), axis - pattern.shape.size() + 1, ctx.view(out->values()));
+    return repeats.keep_first(to);
+  }
+  const Groups lines = lines_of(ctx, pattern, axis);
   const Temporary terms = ctx.temporary(math_type(from.dtype), from.shape);
   compute::map(ctx, "x, top => exp(x - top)", {from, lines.merged(from, compute::Merge::kMax)}, {terms});
+  repeats.keep_first(terms);
   compute::map(ctx, compute::formulas_of("divide").real, {terms, lines.merged(terms, compute::Merge::kSum)}, {to});
 }
 
 template <class Sparse>
 void softmax_grad(const Context& ctx, const Sparse& out, const Sparse& dout, int axis, Sparse* dx) {
   const Pattern pattern = pattern_of(ctx, out);
-  const Temporary gradient = aligned(ctx, dout, out);
-  const View y = values_of(ctx, out.values()), to = values_like(ctx, out, dx);
+  const Repeats repeats(ctx, out);
+  const Temporary gradient = repeats.of_first(aligned(ctx, dout, out));
+  const DenseTensor sums = repeats.summed(out.values());
+  const View to = values_like(ctx, out, dx);
   axis = normalize_axis(axis, out.dims().size());
   if (axis >= pattern.shape.size()) {
-    return compute::softmax_grad(ctx, ctx.view(out.values()), gradient.reshaped(shape_of(out.values())),
+    return compute::softmax_grad(ctx, ctx.view(sums), gradient.reshaped(shape_of(sums)),
                                  axis - pattern.shape.size() + 1, ctx.view(dx->values()));
   }
-  const Temporary terms = ctx.temporary(math_type(y.dtype), y.shape);
-  compute::map(ctx, compute::formulas_of("multiply").real, {y, gradient}, {terms});
+  const Temporary terms = ctx.temporary(math_type(to.dtype), to.shape);
+  compute::map(ctx, compute::formulas_of("multiply").real, {values_of(ctx, out.values()), gradient}, {terms});
   compute::map(ctx, "y, d, shared => y * (d - shared)",
-               {y, gradient, Lines(ctx, pattern, axis).merged(terms, compute::Merge::kSum)}, {to});
+               {values_of(ctx, sums), gradient, lines_of(ctx, pattern, axis).merged(terms, compute::Merge::kSum)},
+               {to});
 }
 
 constexpr Name kGrad = "_grad";
