@@ -40,7 +40,9 @@ Selection select(const Target& target, const View& base, std::span<const Subscri
   Dims shape = Dims::filled(base.rank(), 1);
   for (const Subscript& each : subscripts) {
     const DType dtype = each.index.view.dtype;
-    require(math_type(dtype) <= DType::kInt64 && dtype != DType::kBool, "an index cannot be {}", info(dtype).name);
+    // Paddle makes floats of an empty list.
+    require(each.index.view.empty() || (math_type(dtype) <= DType::kInt64 && dtype != DType::kBool),
+            "an index cannot be {}", info(dtype).name);
     shape = broadcast_shapes(shape, each.index.view.shape);
   }
   Selection result{.base = base, .keys = target.temporary(DType::kInt64, shape), .zero_bits = 32};
@@ -56,6 +58,7 @@ Selection select(const Target& target, const View& base, std::span<const Subscri
     result.base.shape[axis] = 1;
   }
   Operand so_far = Operand::position(shape, steps, start);
+  if (result.keys.empty()) return result;
   if (subscripts.empty()) map(target, "key => key", {so_far}, {result.keys});
   for (const auto& [index, size, stride] : subscripts) {
     // An index that is still negative after wrapping is reported as it was given.

@@ -16,7 +16,7 @@ inline constexpr auto kActivations = std::to_array<OpFormulas>({
     {"prelu_dy", "d, x => where(x > 0, 0, d * x)"},
     {"thresholded_relu", "x, threshold, value => where(x <= threshold, value, x)"},
     {"thresholded_relu_grad", "x, dy, threshold, value => where(x > threshold, dy, 0)"},
-    {"hardtanh", "x, low, high => clip(x, low, high)"},
+    {"hardtanh", "x, low, high => smaller(larger(x, low), high)"},
     {"hardtanh_grad", "x, dy, low, high => where((x > low) & (x < high), dy, 0)"},
     {"hardsigmoid", "x, slope, offset => clip(x * slope + offset, C(0), C(1))"},
     {"hardsigmoid_grad", "y, dy, slope, offset => where((y > 0) & (y < 1), dy * slope, 0)"},
@@ -39,15 +39,15 @@ inline constexpr auto kActivations = std::to_array<OpFormulas>({
     {"logsigmoid", "x => -softplus(-x)"},
     {"logsigmoid_grad", "x, dy => dy * sigmoid(-x)"},
     {"silu", "x => x * sigmoid(x)"},
-    {"silu_grad", "x, y, dy => s = sigmoid(x); dy * s * (1 + x * (1 - s))"},
+    {"silu_grad", "x, y, dy => s = sigmoid(x); dy * (s + weighted(x, s * (1 - s)))"},
     {"swish", "x => x * sigmoid(x)"},
-    {"swish_grad", "x, dy => s = sigmoid(x); dy * s * (1 + x * (1 - s))"},
+    {"swish_grad", "x, dy => s = sigmoid(x); dy * (s + weighted(x, s * (1 - s)))"},
     {"gelu", "x => x * normal_cdf(x)"},
-    {"gelu_grad", "x, dy => dy * (normal_cdf(x) + x * normal_density(x))"},
+    {"gelu_grad", "x, dy => dy * (normal_cdf(x) + weighted(x, normal_density(x)))"},
     {"gelu_tanh", "x => x * sigmoid(C(1.5957691216057308) * x * (1 + C(0.044715) * x * x))"},
     {"gelu_tanh_grad",
-     "x, dy => k = C(1.5957691216057308), s = sigmoid(k * x * (1 + C(0.044715) * x * x)); dy * (s + s * (1 - s) * k * "
-     "x * (1 + C(0.134145) * x * x))"},
+     "x, dy => k = C(1.5957691216057308), s = sigmoid(k * x * (1 + C(0.044715) * x * x)); "
+     "dy * (s + weighted(k * x * (1 + C(0.134145) * x * x), s * (1 - s)))"},
     {"softplus", "x, beta, threshold => where(beta * x > threshold, x, softplus(beta * x) / beta)",
      "complex z, beta, threshold => complex_where(beta * z.re > threshold, z,"
      "complex_scale(complex_log1p(complex_exp(complex_scale(z, beta))), 1 / beta))"},
@@ -56,8 +56,8 @@ inline constexpr auto kActivations = std::to_array<OpFormulas>({
      "complex_chain_over(dy, complex_shift(complex_exp(complex_scale(z, -beta)), 1)))"},
     {"mish", "x, threshold => x * saturating_tanh(where(x > threshold, x, softplus(x)))"},
     {"mish_grad",
-     "x, dy, threshold => t = saturating_tanh(where(x > threshold, x, softplus(x))); dy * (t + x * (1 - t * t) * "
-     "sigmoid(x))"},
+     "x, dy, threshold => t = saturating_tanh(where(x > threshold, x, softplus(x))); "
+     "dy * (t + weighted(x, (1 - t * t) * sigmoid(x)))"},
     {"softsign", "x => x / (1 + fabs(x))"},
     {"softsign_grad", "x, dy => dy / square(1 + fabs(x))"},
     {"stanh", "x, a, b => b * saturating_tanh(a * x)"},

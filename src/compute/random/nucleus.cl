@@ -54,7 +54,8 @@ KERNEL draw_from_nucleus(global const Stored* probabilities, long offset, global
   row.length = length;
   row.exchange = exchange;
   settings += settings_offset + group_id() * 3;
-  const S draw = settings[0], mass = settings[1];
+  // A row may hold less than the mass, as after top-k.
+  const S draw = settings[0], mass = fmin(settings[1], mass_above(&row, 0));
   const ORDER top = largest(&row), least = max(JOIN(as_, ORDER)(settings[2]), (ORDER)1);
 
   // A first round finds the mass that includes the last probability in full.

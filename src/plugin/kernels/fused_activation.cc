@@ -20,7 +20,7 @@ void swiglu_grad(const Context& ctx, In x, Maybe y, In dout, Out dx, Out dy) {
   Output dgates = ctx.output_like(dx, x);
   Output dvalues = y ? ctx.output_like(dy, *y) : std::nullopt;
   if (dgates && !y) std::tie(dgates, dvalues) = gates_and_values(*dgates, std::nullopt);
-  compute::map(ctx, "x, y, d => s = sigmoid(x); d * y * s * (1 + x * (1 - s)), d * x * s",
+  compute::map(ctx, "x, y, d => s = sigmoid(x); d * y * (s + weighted(x, s * (1 - s))), d * weighted(x, s)",
                {gates, values, ctx.view(dout)}, {dgates, dvalues});
 }
 
@@ -32,8 +32,8 @@ void fused_swiglu_weighted_bwd(const Context& ctx, In x, In dout, In weights, Ou
   const Dims column = compute::reduced_shape(gates.shape, last);
   compute::reduce(ctx,
                   "x, y, d, weight => total = SUM(d * x * sigmoid(x) * y);"
-                  "d * weight * y * sigmoid(x) * (1 + x * (1 - sigmoid(x))), d * weight * x * sigmoid(x), x * "
-                  "sigmoid(x) * y * weight, total",
+                  "d * weight * y * (sigmoid(x) + weighted(x, sigmoid(x) * (1 - sigmoid(x)))),"
+                  "d * weight * weighted(x, sigmoid(x)), x * sigmoid(x) * y * weight, total",
                   {gates, values, ctx.view(dout), ctx.view(weights).reshaped(column)}, last,
                   {.per_element = {dgates, dvalues, ctx.output_like(out, dout)},
                    .per_row = {ctx.output_like(dweights, weights)->reshaped(column)}});

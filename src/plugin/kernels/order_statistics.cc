@@ -132,9 +132,11 @@ void median(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Text 
                   {.per_row = {middle.sliced(1, 0, 1), middle.sliced(1, 1, 1)}});
   const Temporary chosen = take_along_last(ctx, compute::argsort(ctx, rows, 1), middle),
                   pair = take_along_last(ctx, rows, chosen);
+  // The sum may overflow, so each is halved first. The mean of integers truncates.
   compute::map(ctx,
-               is_float(to.dtype) ? "a, b => where(a == b, a, a / 2 + b / 2)"
-                                  : "a, b => where(a == b, a, quotient(a + b, C(2)))",
+               is_float(to.dtype)
+                   ? "a, b => where(a == b, a, a / 2 + b / 2)"
+                   : "a, b => low = (a >> 1) + (b >> 1) + (a & b & 1); low + where(low < 0, (a ^ b) & 1, 0)",
                {pair.at(1, 0), pair.at(1, 1)}, {to.flat()});
   const int64_t wanted = found.size() / rows.shape[0];
   compute::map(ctx, "x, long at, long skips => ((CONVERT(long, number(x != x)) & skips) != 0) ? -1 : at",

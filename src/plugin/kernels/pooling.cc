@@ -119,9 +119,12 @@ struct PowerPooling {
   }
 };
 
-void lp_pool(const Context& ctx, In x, const IntArray& taps, Longs strides, Longs paddings, bool /*ceil_mode*/,
+// An infinite order takes the maximum, with its sign, as in Paddle.
+void lp_pool(const Context& ctx, In x, const IntArray& taps, Longs strides, Longs paddings, bool ceil_mode,
              bool /*exclusive*/, Text format, Text /*type*/, bool global, bool adaptive, Text algorithm, float order,
              Out out) {
+  if (order == INFINITY)
+    return pool(ctx, x, taps, strides, paddings, ceil_mode, true, format, "max", global, adaptive, algorithm, out);
   const View from = channels_first(ctx.view(x), format), to = channels_first(ctx.output(out, x.dtype()), format);
   const PowerPooling pooling(
       ctx, from, to,
@@ -135,8 +138,12 @@ void lp_pool(const Context& ctx, In x, const IntArray& taps, Longs strides, Long
 }
 
 void lp_pool_grad(const Context& ctx, In x, In out, In dout, const IntArray& taps, Longs strides, Longs paddings,
-                  bool /*ceil_mode*/, bool /*exclusive*/, Text format, Text /*type*/, bool global, bool adaptive,
+                  bool ceil_mode, bool /*exclusive*/, Text format, Text /*type*/, bool global, bool adaptive,
                   Text algorithm, float order, Out dx) {
+  if (order == INFINITY) {
+    return pool_grad(ctx, x, out, dout, taps, strides, paddings, ceil_mode, true, format, "max", global, adaptive,
+                     algorithm, dx);
+  }
   const View from = channels_first(ctx.view(x), format), y = channels_first(ctx.view(out), format);
   const PowerPooling pooling(
       ctx, from, y,

@@ -32,7 +32,12 @@ void mean(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Out out
     compute::reduce(ctx, "x, n => total = SUM(x); divided(total, n)", {from, rows.length()}, rows.axes,
                     {.per_row = {to}});
   } else {
-    compute::reduce(ctx, "x, n => total = SUM(x); quotient(total, n)",
+    // A sum of int64 may overflow, but not those of the quotients and of the remainders.
+    constexpr std::string_view kInParts =
+        "x, n => shares = SUM(quotient(x, n)), rest = SUM(x - quotient(x, n) * n); low = shares + floor_quotient(rest, "
+        "n);"
+        "low + number((low < 0) & (modulo(rest, n) != 0))";
+    compute::reduce(ctx, from.dtype == DType::kInt64 ? kInParts : "x, n => total = SUM(x); quotient(total, n)",
                     {from, compute::row_length(rows.shape, rows.axes)}, rows.axes, {.per_row = {to}}, DType::kInt64);
   }
 }

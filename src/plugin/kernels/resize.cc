@@ -23,6 +23,7 @@ struct Resize {
   const std::vector<double>& scales;
   std::array<int, 3> sizes;  // depth, height, width
   bool align_corners;
+  Method method;
 
   // The inputs for each output along the spatial axes, and the output's shape.
   std::pair<std::array<double, 3>, Dims> plan(const Context& ctx, const Dims& image) const {
@@ -50,6 +51,9 @@ struct Resize {
       shape[2 + i] = static_cast<int64_t>(out);
       ratios.at(i) = factor > 0 ? 1 / factor : in / out;
       if (align_corners) ratios.at(i) = out > 1 ? (in - 1) / (out - 1) : 0;
+      // Paddle's plain kernels for images take a single output from the start of the axis, and its others from the
+      // middle.
+      if (out == 1 && rank == 2 && method != Method::kAntialiased) ratios.at(i) = 0;
     }
     if (shape == image) ratios.fill(1);
     return {ratios, shape};
@@ -83,7 +87,8 @@ void interpolate(const Context& ctx, In x, Maybe size_tensor, MaybeIns size_list
                  int align_mode, Out out) {
   const View from = channels_first(ctx.view(x), format);
   const auto [ratios, shape] =
-      Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}.plan(ctx, from.shape);
+      Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners, How}.plan(ctx,
+                                                                                                            from.shape);
   const View to = channels_first(ctx.output(out, x.dtype(), in_format(shape, format)), format);
   if (How == Method::kNearest) {
     compute::pool(ctx, picking(ratios, align_corners), from, to);
@@ -100,7 +105,7 @@ void interpolate_grad(const Context& ctx, In x, Maybe size_tensor, MaybeIns size
                       bool align_corners, int align_mode, Out dx) {
   const View to = channels_first(ctx.output(dx, dout.dtype(), shape_of(x)), format);
   const View gradient = channels_first(ctx.view(dout), format);
-  const auto ratios = Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners}
+  const auto ratios = Resize{size_list, size_tensor, scale_tensor, scales, {depth, height, width}, align_corners, How}
                           .plan(ctx, to.shape)
                           .first;
   if (How == Method::kNearest) {  // Paddle has freed the data of x, and a mean's gradient reads only its shape

@@ -13,10 +13,11 @@ using compute::Sampler;
 using compute::with_point_axes;
 
 constexpr int64_t kSamplesAtOnce = 1 << 19;
-constexpr int kMostLevel = 10;  // a bin has at most this power of two of samples across
+constexpr int kMostLevel = 10;  // bins with more than this power of two of samples across share one level
 
 // Boxes are sampled in batches, each as finely as its largest box needs. Without a fixed ratio they are put in the
-// order of their needs, so that a large one costs the others nothing.
+// order of their needs, so that a large one costs the others nothing, and a bin that is larger than the image
+// skips the samples that lie outside.
 class Boxes {
  public:
   Boxes(const Context& ctx, const View& x, In boxes, Maybe counts, float scale, int ratio, bool aligned,
@@ -27,13 +28,14 @@ class Boxes {
         ratio_(ratio),
         images_(images_of(ctx, x.shape[0], boxes, counts, math_type(x.dtype))) {
     for (int axis = 0; axis < 2; ++axis) {
-      compute::map(
-          ctx,
-          "low, high, scale, aligned, bins, ratio => extent = high * scale - low * scale;"
-          "bin = divided(where(aligned != 0, extent, larger(extent, C(1))), bins);"
-          "low * scale - aligned / 2, bin, where(ratio > 0, ratio, ceil(bin))",
-          {ctx.view(boxes).at(1, 1 - axis), ctx.view(boxes).at(1, 3 - axis), scale, aligned, pooled[2 + axis], ratio},
-          {field(kStart, axis), field(kBin, axis), field(kSamples, axis)}, plan_.dtype);
+      compute::map(ctx,
+                   "low, high, scale, aligned, bins, ratio, size => extent = high * scale - low * scale;"
+                   "bin = divided(where(aligned != 0, extent, larger(extent, C(1))), bins);"
+                   "low * scale - aligned / 2, bin, where(ratio > 0, ratio, ceil(bin)),"
+                   "where(ratio > 0, ratio, smaller(ceil(bin), size + 6))",
+                   {ctx.view(boxes).at(1, 1 - axis), ctx.view(boxes).at(1, 3 - axis), scale, aligned, pooled[2 + axis],
+                    ratio, x.shape[2 + axis]},
+                   {field(kStart, axis), field(kBin, axis), field(kSamples, axis), field(kTaken, axis)}, plan_.dtype);
     }
     if (ratio <= 0) sort();
   }
@@ -50,8 +52,9 @@ class Boxes {
   }
 
  private:
-  // By axis: where a box starts, the size of its bins, and the samples across each.
-  enum Field : uint8_t { kStart, kBin, kSamples, kFields };
+  // By axis: where a box starts, the size of its bins, the samples across each, and how many of those are
+  // taken. They lie almost a pixel apart in a large bin, so the image and its rim hold only a few more than its size.
+  enum Field : uint8_t { kStart, kBin, kSamples, kTaken, kFields };
   struct Needs {
     int64_t level, rows, columns;
   };
@@ -73,7 +76,7 @@ class Boxes {
         ctx_,
         "rows, columns, levels => a = where(rows > 1, rows, 1), b = where(columns > 1, columns, 1);"
         "smaller(ceil(log2(a - C(0.25))), levels - 1) * levels + smaller(ceil(log2(b - C(0.25))), levels - 1), a, b",
-        {field(kSamples, 0), field(kSamples, 1), kLevels}, {needs.at(1, 0), needs.at(1, 1), needs.at(1, 2)});
+        {field(kTaken, 0), field(kTaken, 1), kLevels}, {needs.at(1, 0), needs.at(1, 1), needs.at(1, 2)});
     order_ = compute::group_by(ctx_, needs.at(1, 0), kLevels * kLevels, compute::Negative::kIsFault).order;
     plan_ = sorted(plan_);
     images_ = sorted(images_);
@@ -90,33 +93,45 @@ class Boxes {
       Needs most = needs_of(first);
       for (; end < pooled_[0] && needs_of(end).level == most.level; ++end) {
         const Needs own = needs_of(end);
-        require(std::max(own.rows, own.columns) <= 1 << kMostLevel,
-                "a box needs {} samples across each bin; set sampling_ratio", std::max(own.rows, own.columns));
         if ((end - first) * pooled_[2] * pooled_[3] * most.rows * most.columns >= kSamplesAtOnce) break;
         most = {own.level, std::max(most.rows, own.rows), std::max(most.columns, own.columns)};
       }
-      with_sampler(first, end - first, {most.rows, most.columns}, [&](const Sampler& sampler) {
-        use(sampler, with_point_axes(pooled.sliced(0, first, end - first), 4, 2));
-      });
+      const Dims across{most.rows, most.columns};
+      const View boxes = pooled.sliced(0, first, end - first);
+      // A box that is a large batch by itself goes bin by bin.
+      const bool whole = pooled_[2] * pooled_[3] * most.rows * most.columns <= kSamplesAtOnce;
+      const Dims bins = whole ? Dims{pooled_[2], pooled_[3]} : Dims{1, 1};
+      for (int64_t row = 0; row < pooled_[2]; row += bins[0]) {
+        for (int64_t column = 0; column < pooled_[3]; column += bins[1]) {
+          const View part = boxes.sliced(2, row, bins[0]).sliced(3, column, bins[1]);
+          with_sampler(first, {row, column}, part.shape, across,
+                       [&](const Sampler& sampler) { use(sampler, with_point_axes(part, 4, 2)); });
+        }
+      }
     }
   }
 
-  // Its axes are [box, channel, bin row, bin column, sample row, sample column].
+  // For a `block` of the result, from a first box and bin. Its axes are [box, channel, bin row, bin column, sample row,
+  // sample column].
   template <class Use>
-  void with_sampler(int64_t first, int64_t count, const Dims& across, Use use) const {
+  void with_sampler(int64_t first, const Dims& first_bin, const Dims& block, const Dims& across, Use use) const {
+    const int64_t count = block[0];
     const auto part = [&](const View& by_box) { return with_point_axes(by_box.sliced(0, first, count), 1, 5); };
     std::array<Temporary, 2> pixels;
     for (int axis = 0; axis < 2; ++axis) {
       Dims shape{count, 1, 1, 1, 1, 1};
-      shape[2 + axis] = pooled_[2 + axis];
+      shape[2 + axis] = block[2 + axis];
       shape[4 + axis] = across[axis];
       pixels.at(axis) = ctx_.temporary(plan_.dtype, shape);
       // Within a pixel of the image a sample takes the edge; further out, or beyond the box's own count, nothing.
       compute::map(ctx_,
-                   "start, bin, n, b, i, size => at = start + b * bin + (i + C(0.5)) * bin / n;"
+                   "start, bin, n, taken, b, first, t, size => edge = start + (first + b) * bin;"
+                   "i = t + where(taken < n, larger(floor((-1 - edge) * (n / bin)) - 1, C(0)), 0);"
+                   "at = edge + (i + C(0.5)) * bin / n;"
                    "where((i < n) & (at >= -1) & (at <= size), clip(at, C(0), size - 1), -2)",
                    {part(field(kStart, axis)), part(field(kBin, axis)), part(field(kSamples, axis)),
-                    Operand::index_along(shape, 2 + axis), Operand::index_along(shape, 4 + axis), x_.shape[2 + axis]},
+                    part(field(kTaken, axis)), Operand::index_along(shape, 2 + axis), first_bin[axis],
+                    Operand::index_along(shape, 4 + axis), x_.shape[2 + axis]},
                    {pixels.at(axis)});
     }
     const Temporary shares = ctx_.temporary(plan_.dtype, part(images_).shape);

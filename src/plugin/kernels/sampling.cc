@@ -114,7 +114,8 @@ class Deformable {
       Dims steps = Dims::filled(points_.size(), 0);
       steps[3 + axis] = dilations.at(axis);
       steps[5 + axis] = strides.at(axis);
-      compute::map(ctx, "x, y => x + y",
+      // A tap exactly one pixel before the image has no slope in Paddle, so it moves further out.
+      compute::map(ctx, "offset, tap => where(offset + tap == -1, -2, offset + tap)",
                    {by_axis(ctx.view(offsets)).at(0, axis), Operand::position(points_, steps, -paddings.at(axis))},
                    {pixels_.at(0, axis)});
     }

@@ -217,8 +217,9 @@ void put_tensor_grad(const Context& ctx, In x, Ins indices, In value, In dout, L
   put_grad(ctx, x, indices, dout, shape, strides, sizes, index_strides, offset, dx);
 }
 
-// Indices for the first axes. A mask stands for the coordinates of its true elements.
-Selection leading_selection(const Context& ctx, const View& x, Ins indices) {
+// Indices for the first axes. A mask stands for the coordinates of its true elements. If it has none, there is
+// no selection, and the shapes of the other indices and of the value do not matter.
+std::optional<Selection> leading_selection(const Context& ctx, const View& x, Ins indices) {
   std::vector<Temporary> coordinates;
   std::vector<View> views;
   for (const DenseTensor* index : indices) {
@@ -228,24 +229,27 @@ Selection leading_selection(const Context& ctx, const View& x, Ins indices) {
       continue;
     }
     const Temporary& found = coordinates.emplace_back(compute::nonzero_coordinates(ctx, view));
+    if (found.shape[0] == 0) return std::nullopt;
     for (int axis = 0; axis < view.rank(); ++axis) views.push_back(found.at(1, axis));
   }
   return compute::select_block(ctx, x, 0, views);
 }
 
 void index_put(const Context& ctx, In x, Ins indices, In value, bool accumulate, Out out) {
-  const Selection to = leading_selection(ctx, ctx.output_from(out, x), indices);
-  compute::scatter(ctx, to, fitted(ctx.view(value), to.base.rank()),
+  const auto to = leading_selection(ctx, ctx.output_from(out, x), indices);
+  if (!to) return;
+  compute::scatter(ctx, *to, fitted(ctx.view(value), to->base.rank()),
                    {.merge = accumulate ? Merge::kSum : Merge::kLast});
 }
 
 void index_put_grad(const Context& ctx, In /*x*/, Ins indices, In value, In dout, bool accumulate, Out dx, Out dvalue) {
   const View gradient = ctx.view(dout);
-  const Selection written = leading_selection(ctx, gradient, indices);
-  if (const Output to = ctx.output_like(dvalue, value)) gather_sum(ctx, written, *to);
+  const auto written = leading_selection(ctx, gradient, indices);
+  if (const Output to = ctx.output_like(dvalue, value))
+    written ? gather_sum(ctx, *written, *to) : compute::zero(ctx, *to);
   if (dx == nullptr) return;
   const View to = ctx.output_from(dx, dout);
-  if (!accumulate) erase(ctx, written.moved(gradient, to));
+  if (written && !accumulate) erase(ctx, written->moved(gradient, to));
 }
 
 void add_kernels(Registry& registry) {
