@@ -29,11 +29,9 @@ XXH64_hash_t seal(std::string_view key, const ProgramCache::Binary& binary) {
 }  // namespace
 
 fs::path ProgramCache::default_folder() {
-  const fs::path home = setting("HOME").value_or("");
-  if (const auto folder = setting(kCacheVariable).value_or(""); !folder.empty()) {
-    return folder.starts_with("~/") ? home / folder.substr(2) : fs::path(folder);
-  }
-  if (const fs::path cache = setting("XDG_CACHE_HOME").value_or(""); !cache.empty()) return cache / "paddle-opencl";
+  if (fs::path folder = path_setting(kCacheVariable); !folder.empty()) return folder;
+  if (const fs::path cache = path_setting("XDG_CACHE_HOME"); !cache.empty()) return cache / "paddle-opencl";
+  const fs::path home = path_setting("HOME");
   return home.empty() ? home : home / ".cache" / "paddle-opencl";
 }
 

@@ -5,15 +5,33 @@
 
 #include <algorithm>
 #include <fstream>
+#include <mutex>
+#include <set>
 
 #include "device/program_cache.h"
 #include "device/settings.h"
 
 namespace paddle_opencl {
+namespace {
+
+// Once, though a file is read for each device.
+void warn_of(const std::string& line) {
+  static std::mutex mutex;
+  static std::set<std::string> seen;
+  const std::scoped_lock lock(mutex);
+  if (!seen.insert(line).second) return;
+  std::string shown = line.substr(0, 80);
+  std::ranges::replace_if(shown, [](char each) { return each < ' ' || each > '~'; }, '?');
+  fmt::print(stderr,
+             "paddle-opencl: the .tuning file in {} has '{}', which is skipped, as it is no knob=choice in UTF-8.\n",
+             ProgramCache::default_folder().string(), shown);
+}
+
+}  // namespace
 
 bool set_knob(Tuning& tuning, std::string_view name, std::string_view value) {
   const auto* knob = std::ranges::find(kKnobs, name, &Knob::name);
-  const int64_t choice = to_integer(value).value_or(-1);
+  const int64_t choice = to_choice(value).value_or(-1);
   if (knob == kKnobs.end() || std::ranges::count(knob->choices, choice) == 0) return false;
   tuning.*knob->member = choice;
   return true;
@@ -21,16 +39,11 @@ bool set_knob(Tuning& tuning, std::string_view name, std::string_view value) {
 
 Tuning parse_tuning(std::string_view text) {
   Tuning tuning;
-  bool has_version = false;
-  for (const std::string_view line : split(text, "\r\n")) {
-    const auto sides = split(line, "=");
-    if (sides.size() == 2 && sides[0] == "version" && sides[1] == "1") {
-      has_version = true;
-    } else if (sides.size() != 2 || !set_knob(tuning, sides[0], sides[1])) {
-      return {};
-    }
+  for (const std::string& line : lines_of(text)) {
+    const auto sides = split(line, "=:");
+    if (sides.size() != 2 || !set_knob(tuning, sides[0], sides[1])) warn_of(line);
   }
-  return has_version ? tuning : Tuning{};
+  return tuning;
 }
 
 std::filesystem::path tuning_file(std::string_view device) {

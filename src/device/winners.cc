@@ -31,12 +31,7 @@ std::optional<std::pair<Case, Winner>> parse_line(std::string_view line) {
 }  // namespace
 
 Winners::Winners(std::string_view text) {
-  const auto lines = split(text, "\r\n");
-  const auto is_version = [](std::string_view line) {
-    return split(line, "=") == std::vector<std::string_view>{"version", "1"};
-  };
-  if (std::ranges::none_of(lines, is_version)) return;
-  for (const std::string_view line : lines) {
+  for (const std::string& line : lines_of(text)) {
     if (const auto entry = parse_line(line)) keep(entry->first, entry->second);
   }
 }
