@@ -98,11 +98,19 @@ def test_other_lines_of_the_log_are_shown(tmp_path):
     assert "libother.so" in run_script("", CUSTOM_DEVICE_ROOT=root).stderr
 
 
-@pytest.mark.parametrize("value", ["0", ' "0"\r'])
+@pytest.mark.parametrize("value", ["0", ' "0"\r', "False # for now"])
 def test_one_setting_turns_it_all_off(value):
     body = f"import sys; {ON_CPU}; assert 'paddle_opencl' not in sys.modules; {REPORT}"
     finished = run_script(body, status=1, PADDLE_OPENCL_ENABLE=value)
     assert finished.stderr == "PADDLE_OPENCL_ENABLE turns the plugin off. Unset it, or set it to 1.\n"
+
+
+def test_settings_in_other_words():
+    settings = {"PADDLE_OPENCL_ENABLE": "True", "PADDLE_OPENCL_WARN_FALLBACK": "Off", "OPENCL_VISIBLE_DEVICES": "[0]"}
+    body = "from paddle_opencl import _native; print(paddle.get_device(), *_native.devices()[0])"
+    typed = run_script(body, PADDLE_OPENCL_OVERRIDE="Shape = GPU; float64=false  # a test", **settings)
+    assert typed.stdout.startswith("opencl:0")
+    assert typed.stdout == run_script(body, PADDLE_OPENCL_OVERRIDE="shape=gpu,float64=0").stdout
 
 
 def test_the_report_checks_each_device():

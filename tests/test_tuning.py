@@ -8,6 +8,7 @@ import paddle
 import pytest
 
 from harness import needs_two_devices, run_script
+from paddle_opencl import _native
 
 # Each depth of a block adds the terms in an order of its own.
 PRODUCT = """
@@ -28,11 +29,36 @@ def test_a_saved_choice_is_used_and_a_bad_file_is_not(tmp_path):
     for text, expected in [
         (b"version=1\ngemm_depth=128\n", tuned),
         (b"\xef\xbb\xbfversion = 1\r\n\r\ngemm_depth = 128", tuned),
+        (b"# by hand\nVersion=1\nGEMM_Depth = 128  # was 320\n; winograd=0\ngemm_results=3\n", tuned),
+        (b"gemm_depth: 128.0", tuned),
         (b"version=2\ngemm_depth=128\n", untuned),
         (b"version=1\ngemm_depth=12", untuned),
     ]:
         Path(file).write_bytes(text)
         assert run()[1] == expected
+
+
+def test_a_line_that_is_skipped_is_named(tmp_path):
+    knobs = 'from paddle_opencl import _native; print(_native.table("knobs")[0][-1])'
+    Path(run_script(knobs, PADDLE_OPENCL_CACHE_DIR=tmp_path).stdout.strip()).write_text("gemm_dept=128")
+    assert run_script(knobs, PADDLE_OPENCL_CACHE_DIR=tmp_path).stderr.count("'gemm_dept=128', which is skipped") == 1
+
+
+def test_the_cache_folder_is_read_as_a_shell_would(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    for variable, text, expected in [
+        ("PADDLE_OPENCL_CACHE_DIR", "~", tmp_path),
+        ("PADDLE_OPENCL_CACHE_DIR", ' "~//a b"\r', tmp_path / "a b"),
+        ("PADDLE_OPENCL_CACHE_DIR", "~root/a", Path("~root/a").expanduser()),
+        ("PADDLE_OPENCL_CACHE_DIR", "$HOME/a", tmp_path / "a"),
+        ("PADDLE_OPENCL_CACHE_DIR", "${HOME}/$ #1/${NO_SUCH}", tmp_path / "$ #1/${NO_SUCH}"),
+        ("PADDLE_OPENCL_CACHE_DIR", "a", tmp_path / "a"),
+        ("XDG_CACHE_HOME", "~/b", tmp_path / "b/paddle-opencl"),
+    ]:
+        monkeypatch.delenv("PADDLE_OPENCL_CACHE_DIR", raising=False)
+        monkeypatch.setenv(variable, text)
+        assert Path(_native.table("cache_folder")[0][0]) == expected
 
 
 @pytest.mark.full
@@ -120,9 +146,9 @@ def test_a_saved_winner_is_used(tmp_path):
         ).stdout.split()
 
     file, untuned = run()
-    text = "\ufeffversion = 1\r\n\r\nconvolution  float32 0 1 16 16 6 6 = winograd 1\r\ngemm float32 9 = later 1"
+    text = "\ufeffversion = 1\r\n\r\nConvolution  float32 0 1 16 16 6 6 = Winograd 1 # mine\r\ngemm float32 9 = later 1"
     Path(file).with_suffix(".winners").write_text(text, "utf-8")
     tuned = run()[1]
     assert tuned != untuned
     np.testing.assert_allclose(*(np.frombuffer(bytes.fromhex(each), "float32") for each in (tuned, untuned)), atol=1e-4)
-    assert run("winograd=0")[1] == untuned
+    assert run("Winograd = Off")[1] == untuned

@@ -76,7 +76,8 @@ def report(check_device: Callable[[str], bool]) -> None:
     (needed,) = (each for each in requires("paddle-opencl") or [] if each.startswith("paddlepaddle"))
     if needed != f"paddlepaddle=={paddle.__version__}":
         sys.exit(f"The plugin was built for {needed}. Install that, or build the plugin again beside this Paddle.")
-    if os.environ.get("PADDLE_OPENCL_ENABLE", "").strip(" \t\r\n\"'") not in ("", "1"):
+    enable = os.environ.get("PADDLE_OPENCL_ENABLE", "").partition("#")[0].strip(" \t\r\n\"'").lower()
+    if enable not in ("", "1", "true", "yes", "on"):
         sys.exit("PADDLE_OPENCL_ENABLE turns the plugin off. Unset it, or set it to 1.")
     try:
         devices = _native.devices()
@@ -117,7 +118,7 @@ if __name__ == "__main__":
     if options.command == "bench":
         report(bench)
     if options.command == "check":
-        sys.exit(0 if check(options.model) else 1)
+        sys.exit(0 if check(options.model.expanduser()) else 1)
     if options.command == "tune":
         race(options.program.expanduser(), options.arguments) if options.program else tune()
     elif options.command == "warm":

@@ -9,7 +9,7 @@ namespace paddle_opencl {
 namespace {
 
 bool apply(Capabilities& capabilities, std::string_view name, std::string_view text) {
-  const int64_t number = to_integer(text).value_or(-1);
+  const int64_t number = to_choice(text).value_or(-1);
   const auto lower = [&](int64_t& limit, int64_t least) {
     limit = std::min(limit, number);
     return number >= least;
@@ -43,7 +43,8 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
 }  // namespace
 
 Capabilities with_overrides(Capabilities capabilities, std::string_view settings) {
-  for (const std::string_view entry : split(settings, ",")) {
+  const std::string text = normalized(settings);
+  for (const std::string_view entry : split(text, ",;\n")) {
     const auto sides = split(entry, "=");
     require(sides.size() == 2 && apply(capabilities, sides[0], sides[1]),
             "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "

@@ -147,8 +147,9 @@ std::vector<size_t> select_devices(const std::vector<DeviceInfo>& all, std::opti
     }
     return chosen;
   }
-  if (*visible == "-1") return chosen;  // CUDA's way to say "none"
-  for (const std::string_view entry : split(*visible, ", ")) {
+  const std::string text = normalized(*visible);
+  if (text == "-1") return chosen;  // CUDA's way to say "none"
+  for (const std::string_view entry : split(text, ",; []")) {
     const int64_t number = to_integer(entry).value_or(-1);
     require(number >= 0 && std::cmp_less(number, all.size()),
             "{} has '{}', but takes device numbers below {}, as `python -m paddle_opencl` lists them",

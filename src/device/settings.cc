@@ -53,8 +53,8 @@ std::optional<std::string_view> setting(const char* variable) {
 
 bool is_switched_on(const char* variable, bool by_default) {
   const std::string_view value = setting(variable).value_or("");
-  require(value.empty() || value == "0" || value == "1", "{} has '{}', but takes 0 or 1", variable, value);
-  return value.empty() ? by_default : value == "1";
+  require(value.empty() || to_switch(value).has_value(), "{} has '{}', but takes 0 or 1", variable, value);
+  return to_switch(value).value_or(by_default);
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {

@@ -19,7 +19,7 @@ inline constexpr const char* kTimeoutVariable = "PADDLE_OPENCL_COMM_TIMEOUT";
 // Without surrounding white space and quotes, which .env files and Docker leave in.
 std::string_view trimmed(std::string_view text);
 std::optional<std::string_view> setting(const char* variable);
-// Of a variable that takes 0 or 1.
+// Of a variable that is a switch.
 bool is_switched_on(const char* variable, bool by_default);
 // The trimmed, non-empty pieces between separators.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

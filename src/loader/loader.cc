@@ -3,9 +3,11 @@
 
 #include <dlfcn.h>
 
+#include <cctype>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 #include <string>
 
 namespace {
@@ -30,6 +32,8 @@ std::filesystem::path plugin_path() {
 std::string enable_setting() {
   const char* value = std::getenv("PADDLE_OPENCL_ENABLE");
   std::string text = value != nullptr ? value : "";
+  text = text.substr(0, text.find('#'));
+  for (char& each : text) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
   std::erase_if(text, [](char each) { return std::string_view(" \t\r\n\"'").find(each) != std::string_view::npos; });
   return text;
 }
@@ -37,8 +41,10 @@ std::string enable_setting() {
 // Returns why it could not, or nothing.
 std::string start(void* parameters) {
   const std::string enable = enable_setting();
-  if (enable == "0") return "";
-  if (!enable.empty() && enable != "1") return "PADDLE_OPENCL_ENABLE has '" + enable + "', but takes 0 or 1";
+  using Words = std::set<std::string>;
+  if (Words{"0", "false", "no", "off"}.contains(enable)) return "";
+  if (!Words{"", "1", "true", "yes", "on"}.contains(enable))
+    return "PADDLE_OPENCL_ENABLE has '" + enable + "', but takes 0 or 1";
   if (const std::string version = paddle_version(); version != PADDLE_OPENCL_PADDLE_VERSION) {
     return "it was built for paddlepaddle " PADDLE_OPENCL_PADDLE_VERSION ", but found " + version;
   }

@@ -53,7 +53,7 @@ constexpr uint64_t kLeaving = 0;  // the tag
 
 std::chrono::seconds waiting_limit() {
   const std::string_view text = setting(kTimeoutVariable).value_or("");
-  const int64_t seconds = text.empty() ? 1800 : to_integer(text).value_or(0);
+  const int64_t seconds = text.empty() ? 1800 : to_integer(normalized(text)).value_or(0);
   require(seconds > 0 && seconds < (1 << 30), "{} has '{}', but takes a whole number of seconds", kTimeoutVariable,
           text);
   return std::chrono::seconds(seconds);
