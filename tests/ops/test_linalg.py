@@ -446,10 +446,18 @@ def test_a_matrix_that_is_not_finite_has_no_rank(value, options):
         linalg.matrix_rank(to_tensor([np.eye(2), [[1, 0], [value, 1]]], "float32"), **options)
 
 
-@pytest.mark.parametrize("driver", ["gels", "gelsy", "gelsd"])
-def test_least_squares_do_not_hide_a_nan(driver):
-    a = to_tensor([[1, 0], [np.nan, 1], [2, 2]], "float32")
-    assert linalg.lstsq(a, paddle.ones([3, 1]), driver=driver)[0].isnan().all()
+def test_least_squares_do_not_hide_a_nan():
+    a, b = to_tensor([[1, 0], [np.nan, 1], [2, 2]], "float32"), paddle.ones([3, 1])
+    assert linalg.lstsq(a, b, driver="gels")[0].isnan().all()
+    with pytest.raises(ValueError, match="has a NaN"):
+        linalg.lstsq(a, b)
+
+
+@pytest.mark.engine
+def test_a_zero_pivot_does_not_hide_a_nan():
+    x = to_tensor([[0, 1], [np.nan, 1]], "float32")
+    assert linalg.det(x).isnan()
+    assert linalg.inv(x).isnan().all()
 
 
 SOLVERS = {

@@ -59,7 +59,9 @@ KERNEL lu_panel(global Z* a, Placement at, long height, long width, long first, 
     S best = -1;
     Index row = k;
     EACH_ROW(i, k, pivoting ? height : 0) {
-      if (magnitude(COLUMN(k)[i]) > best) best = magnitude(COLUMN(k)[row = i]);
+      // A NaN counts as infinite, or a pivot of 0 would hide it.
+      const S size = isnan(magnitude(COLUMN(k)[i])) ? INFINITY : magnitude(COLUMN(k)[i]);
+      if (size > best) best = size, row = i;
     }
     T top = best;
     JOIN_TEAM(S, MAX, top, GROUP, 1, exchange)

@@ -186,6 +186,7 @@ void lstsq(const Context& ctx, In x, In y, const Scalar& cutoff, Text driver, Ou
   bool has_residuals = a.height() > a.width() && driver != "gelsy";
   const auto by_svd = [&] {
     const auto [u, s, v] = compute::svd(a);
+    require_rank(s);
     const Matrices inverses = s.blank(1, s.width());
     const Temporary counts = ctx.temporary(DType::kInt32, {2, a.batch(), 1, 1});
     compute::reduce(ctx,
