@@ -20,6 +20,11 @@ class Counts:
         )
 
     @property
+    def arithmetic(self) -> int:
+        """A work-item's multiply-adds, of which a matrix instruction does at least 64."""
+        return self.multiply_adds + 63 * self.matrix_instructions
+
+    @property
     def share(self) -> float:
         return self.multiply_adds / max(self.instructions, 1)
 
@@ -79,4 +84,4 @@ def main_loop(blocks: dict[str, Block]) -> Counts:
         return sum((blocks[name].counts for name in names), Counts())
 
     found = [(total(own), total(whole)) for whole, own in loops({n: b.successors for n, b in blocks.items()})]
-    return max(found, key=lambda each: (each[0].multiply_adds, each[0].instructions))[1] if found else Counts()
+    return max(found, key=lambda each: (each[0].arithmetic, each[0].instructions))[1] if found else Counts()
