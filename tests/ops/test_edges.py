@@ -105,7 +105,6 @@ def test_the_middle_of_large_integers(dtype):
     assert paddle.nanmedian(x, 1).tolist() == x.mean(1).tolist() == [top - 2, 2 - top, -1, 1]
 
 
-@pytest.mark.engine
 @pytest.mark.parametrize("mode", ["truncated", "non-truncated"])
 def test_top_p_of_a_row_that_holds_less_than_p(mode):
     row = np.float32([0.05, 0, 0.3, 0.15])

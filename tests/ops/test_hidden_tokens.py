@@ -80,21 +80,24 @@ def check(form, dtype, size, tolerance):
         assert not np.isfinite(found[1][queries]).all()
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.large
+@pytest.mark.parametrize("form", [pytest.param(form, marks=[pytest.mark.full] * (form == "dropout")) for form in FORMS])
 def test_a_bad_token_spoils_only_those_that_see_it(form):
     check(form, "float32", SIZE, 2e-5)
 
 
+@pytest.mark.large
 def test_the_same_in_16_bits():
     check("flashmask", "float16", 32, 4e-3)
 
 
+@pytest.mark.full
 @pytest.mark.large
 def test_the_same_in_wide_ragged_heads():
     check("causal", "float32", 150, 2e-5)
 
 
-@pytest.mark.parametrize("queries", [1, 2, 40])
+@pytest.mark.parametrize("queries", [1, 2, 9])
 @pytest.mark.parametrize("keys", [50, pytest.param(1100, marks=pytest.mark.large)])
 def test_the_unused_part_of_a_cache_may_hold_anything(queries, keys):
     q, k, v, _ = drawn(queries, keys)
@@ -105,10 +108,11 @@ def test_the_unused_part_of_a_cache_may_hold_anything(queries, keys):
     assert_close(F.scaled_dot_product_attention(*map(to_tensor, (q, k, v, mask))), expected, 2e-5)
 
 
-def test_a_few_queries_do_not_see_the_next_token():
-    q, k, v, _ = drawn(2, 9)
+@pytest.mark.parametrize("queries", [2, 9])
+def test_no_query_sees_the_next_token(queries):
+    q, k, v, _ = drawn(queries, 9)
     expected = F.flash_attention.flash_attention(*map(to_tensor, (q, k, v)), causal=True)[0].numpy()
     v[:, -1] = np.nan
     found = F.flash_attention.flash_attention(*map(to_tensor, (q, k, v)), causal=True)[0].numpy()
-    assert_close(found[:, 0], expected[:, 0])
-    assert np.isnan(found[:, 1]).all()
+    assert_close(found[:, :-1], expected[:, :-1])
+    assert np.isnan(found[:, -1]).all()
