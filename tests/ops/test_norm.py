@@ -5,7 +5,7 @@ import pytest
 from paddle import _C_ops
 from paddle.incubate.nn.functional import fused_layer_norm, fused_rms_norm, fused_rms_norm_ext
 
-from harness import N, Op, positive, suite, values, wide
+from harness import N, Op, assert_close, positive, suite, values, wide
 
 EPSILON = 2.0**-10
 NO_FLOAT64 = ["float16", "bfloat16", "float32"]  # Paddle refuses that before it calls the kernel
@@ -220,3 +220,12 @@ def test_a_fused_norm_drops_the_same_elements_on_the_way_back():
     (gradient,) = paddle.grad(y, x, paddle.rand(y.shape))
     assert 0.15 < (y < 0).astype("float32").mean() < 0.35
     assert ((gradient == 0) == (y < 0)).all()
+
+
+def test_sync_batch_norm_takes_one_value_as_a_batch():
+    layer = paddle.nn.SyncBatchNorm(3, momentum=0.75, bias_attr=paddle.nn.initializer.Constant(0.5))
+    x = paddle.to_tensor([[4.0, -8, 12]], stop_gradient=False)
+    y = layer(x)
+    y.sum().backward()
+    found = paddle.stack([y[0], layer._mean, layer._variance, x.grad[0], layer.weight.grad, layer.bias.grad])
+    assert_close(found, np.array([[0.5] * 3, [1, -2, 3], [0.75] * 3, [0] * 3, [0] * 3, [1] * 3]))

@@ -22,6 +22,12 @@ std::optional<compute::Peers> peers(const Context& ctx) {
                         }};
 }
 
+// One value has no spread. batch_norm passes it through, and sync_batch_norm takes it as any other batch.
+template <bool Shared>
+bool has_statistics(const View& x, compute::AxisSet axes) {
+  return compute::row_length(x.shape, axes) > (Shared ? 0 : 1);
+}
+
 template <bool Shared>
 void batch_norm(const Context& ctx, In x, In mean, In variance, Maybe scale, Maybe bias, bool is_test, float momentum,
                 float epsilon, Text format, bool use_global_stats, bool trainable_statistics, Out out, Out mean_out,
@@ -46,7 +52,7 @@ void batch_norm(const Context& ctx, In x, In mean, In variance, Maybe scale, May
     compute::copy(ctx, running.mean, batch.mean);
     compute::copy(ctx, running.variance, batch.inverse_deviation);
   }
-  if (!frozen && compute::row_length(y.shape, norm.axes) > 1) {
+  if (!frozen && has_statistics<Shared>(y, norm.axes)) {
     compute::batch_norm(ctx, norm, running, momentum, y, updated, batch);
     return;
   }
@@ -54,7 +60,7 @@ void batch_norm(const Context& ctx, In x, In mean, In variance, Maybe scale, May
   compute::copy(ctx, running.variance, updated.variance);
   if (frozen) {
     compute::frozen_batch_norm(ctx, norm, running, y);
-  } else {  // one value has no spread, and Paddle passes it through
+  } else {
     compute::copy(ctx, norm.x, y);
   }
 }
@@ -79,7 +85,7 @@ void batch_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, Maybe me
   } else if (const auto others = Shared ? peers(ctx) : std::nullopt) {
     compute::shared_batch_norm_grad(
         ctx, *others, norm, {shaped.statistic(saved_mean), shaped.statistic(saved_inverse_deviation)}, dy, gradients);
-  } else if (compute::row_length(dy.shape, norm.axes) > 1) {
+  } else if (has_statistics<Shared>(dy, norm.axes)) {
     compute::batch_norm_grad(
         ctx, norm,
         {.mean = shaped.statistic(saved_mean), .inverse_deviation = shaped.statistic(saved_inverse_deviation)}, dy,
