@@ -158,6 +158,15 @@ def test_products_with_a_bias(dtype, activation):
     assert_close(found, np.maximum(expected, 0) if activation == "relu" else expected)
 
 
+def test_the_gelu_after_a_product_is_the_tanh_form():
+    x = np.linspace(-4, -2, 16).astype(E4M3)[None]
+    found = paddle.linalg.fp8_fp8_half_gemm_fused(
+        to_tensor(x), to_tensor(np.eye(16).astype(E4M3)), False, True, output_dtype="float16", act="gelu"
+    )
+    x = x.astype("float64")
+    assert_close(found, x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))), floor=0)
+
+
 def swiglu_back(x, d, weights):
     gates, rest = np.split(x, 2, -1)
     s = special.expit(gates)

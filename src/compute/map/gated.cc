@@ -35,6 +35,7 @@ void activate(const Target& target, std::string_view name, const View& x, const 
       {"identity", bias_activation("x => x", false)},
       {"relu", bias_activation(formulas_of("relu").real, false)},
       {"gelu", bias_activation(formulas_of("gelu").real, false)},
+      {"gelu_tanh", bias_activation(formulas_of("gelu_tanh").real, false)},
       {"silu", bias_activation(formulas_of("silu").real, false)},
       {"swish", bias_activation(formulas_of("silu").real, false)},
       {"geglu", bias_activation(formulas_of("gelu").real, true)},

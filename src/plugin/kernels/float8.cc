@@ -152,8 +152,8 @@ void fp8_fp8_half_gemm_fused(const Context& ctx, In x, In y, Maybe bias, bool tr
   const View to = ctx.output(out, dtype == "float16" ? DataType::FLOAT16 : DataType::BFLOAT16);
   const Temporary sums = ctx.temporary(DType::kFloat32, to.shape);
   compute::matmul(ctx, turned(a, transposes_x), turned(b, transposes_y), sums);
-  compute::activate(ctx, activation.empty() ? "identity" : activation, sums, scale,
-                    ctx.view_or(bias, {to.shape.back()}, 0), to);
+  const std::string name = activation == "gelu" ? "gelu_tanh" : activation;  // the form that cuBLAS has
+  compute::activate(ctx, name.empty() ? "identity" : name, sums, scale, ctx.view_or(bias, {to.shape.back()}, 0), to);
 }
 
 void add_kernels(Registry& registry) {
