@@ -12,8 +12,11 @@ from paddle.nn.functional.flash_attention import calc_reduced_attention_scores, 
 
 from harness import (
     Op,
+    assert_close,
+    assert_same,
     fixed,
     suite,
+    to_numpy,
     to_tensor,
     values,
 )
@@ -70,10 +73,10 @@ def window(before, after, queries, keys):
 
 
 def version3(call):
-    def with_flag(*x):
+    def with_flag(*x, **options):
         paddle.set_flags({"FLAGS_flash_attn_version": 3})
         try:
-            return call(*x)
+            return call(*x, **options)
         finally:
             paddle.set_flags({"FLAGS_flash_attn_version": 2})
 
@@ -114,6 +117,7 @@ BLOCKS = np.array([[[[1, 0], [1, 1]], [[1, 1], [0, 1]]]])
 TestFlashMask = suite(
     flashmask("causal_documents", DOCUMENTS[..., :1], True, dtypes=["float32", "float16"]),
     flashmask("documents", DOCUMENTS, False),
+    flashmask("cut_from_a_longer_mask", documents(70, LENGTH + 3)[None, :, :LENGTH].repeat(2, 0), False),
     flashmask("causal_runs_by_key_head", drawn(2, 2), True),
     flashmask("two_runs_by_query_head", drawn(4, 4), False),
     Op(
@@ -203,11 +207,48 @@ TestFlashMask = suite(
 )
 
 
-@pytest.mark.parametrize("row", [-1, 9])
-def test_a_bad_row_index_is_reported(row):
-    x, rows = paddle.ones([1, 8, 1, 8]), paddle.to_tensor([8] * 7 + [row], "int32").reshape([1, 1, 8, 1])
-    with pytest.raises(IndexError, match=f"flashmask_attention.*index {row}"):
+def test_a_negative_row_index_is_reported():
+    x, rows = paddle.ones([1, 8, 1, 8]), paddle.to_tensor([8] * 7 + [-1], "int32").reshape([1, 1, 8, 1])
+    with pytest.raises(IndexError, match=r"flashmask_attention.*index -1"):
         F.flashmask_attention(x, x, x, rows, causal=True).numpy()
+
+
+def test_flashmask_returns_its_logarithms_and_its_random_state():
+    x, rows = paddle.ones([2, 5, 3, 16]), paddle.full([2, 1, 5, 1], 5, "int32")
+    _, log_sums, state = F.flashmask_attention(
+        x, x, x, rows, causal=True, return_softmax_lse=True, return_seed_offset=True
+    )
+    assert_close(log_sums, np.broadcast_to(4 + np.log(np.arange(1, 6)), (2, 3, 5)))
+    assert state.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("version", "expected"), [(2, np.inf), (3, -np.inf)])
+def test_the_logarithm_of_a_query_that_sees_no_key(version, expected):
+    x, rows = paddle.ones([1, 3, 1, 16]), paddle.full([1, 1, 3, 1], 2, "int32")
+    x.stop_gradient = False
+    call = version3(F.flashmask_attention) if version == 3 else F.flashmask_attention
+    out, log_sums = call(x, x, x, rows, causal=True, return_softmax_lse=True)
+    assert log_sums.flatten().tolist() == pytest.approx([4, 4 + np.log(2), expected])
+    out.sum().backward()
+    assert_close(x.grad[0, :, 0, 0], np.array([1.5, 0.5, 0]))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("seen_as", ["float32", "bfloat16"])
+def test_a_gradient_called_by_hand_reads_the_bytes_of_the_logarithms(version, seen_as):
+    rng = np.random.default_rng(0)
+    *qkv, dout = (to_tensor(rng.standard_normal((2, 20, 2, 16)), "bfloat16") for _ in range(4))
+    for each in qkv:
+        each.stop_gradient = False
+    out, _, log_sums, state = _C_ops.flash_attn(*qkv, None, None, 0.0, True, False, False, "")
+    expected, saved = paddle.grad(out, qkv, dout), (out, log_sums.view(seen_as))
+    with paddle.no_grad():
+        if version == 2:
+            found = _C_ops.flash_attn_grad(*qkv, *saved, state, None, dout, 0.0, True)
+        else:
+            found = _C_ops.flash_attn_v3_grad(*qkv, *saved, dout, 0.25, True, -1, -1, 0.0, 0)
+    for ours, automatic in zip(found, expected):
+        assert_same(ours, to_numpy(automatic))
 
 
 def test_what_version_3_lacks_is_named():

@@ -127,10 +127,12 @@ void attend_grad(const Target& target, const Attention& form, const View& out, c
                  const AttentionGradients& gradients) {
   const auto stored = [&](const View& view) { return view.sliced(0, 0, attention::stored_entries(out)); };
   const View dout = stored(gradients.dout);
-  const Temporary stats = target.temporary(log_sums.dtype, {dout.shape[0], out.shape[1], out.shape[2], STAT_COUNT});
+  const Temporary stats =
+      target.temporary(math_type(out.dtype), {dout.shape[0], out.shape[1], out.shape[2], STAT_COUNT});
   reduce(target, "dout, out => total = SUM(dout * out); total", {dout, stored(out)}, only_axis(3),
          {.per_row = {stats.sliced(3, STAT_DOT, 1)}});
-  copy(target, stored(log_sums), stats.at(3, STAT_LOG_SUM));
+  // Either infinity may mark a query that sees no key.
+  map(target, "x => where(x == -INFINITY, INFINITY, x)", {stored(log_sums)}, {stats.at(3, STAT_LOG_SUM)});
   const View all_stats = stats.broadcast_to({out.shape[0], out.shape[1], out.shape[2], STAT_COUNT});
   launch(target, {Mode::kQueryGrad, form, all_stats, gradients.dout, gradients.dq});
   launch(target, {Mode::kKeyGrad, form, all_stats, gradients.dout, gradients.dk, gradients.dv});

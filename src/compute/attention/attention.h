@@ -43,7 +43,7 @@ Temporary make_spans(const Target& target, const Attention& form, const Spans& s
 struct Intervals {
   Operand first_start, first_end, second_start, second_end;
 };
-// A bound below 0 or beyond both lengths is reported to the stream.
+// A run may reach past the last query, as in a mask cut from a longer one. A bound below 0 is reported to the stream.
 Temporary make_intervals(const Target& target, const Attention& form, const Intervals& hidden);
 // Those that leave each query so many keys before and after its diagonal. A negative number means all.
 Temporary make_window(const Target& target, const Attention& form, int64_t before, int64_t after);

@@ -22,15 +22,16 @@ Temporary make_intervals(const Target& target, const Attention& form, const Inte
               (shape[1] == 1 || shape[1] == form.k.shape[1] || shape[1] == form.q.shape[1]),
           "row indices for {} do not fit keys {}, as [batch, heads, length]", shape, form.k.shape);
   Temporary table = target.temporary(DType::kInt32, {shape[0], shape[1], shape[2], 4});
-  for (const Operand& each : Operands{std::max(form.most_queries, form.most_keys) + 1, form.most_queries,
-                                      group_of(form), Operand::faults()}) {
+  for (const Operand& each : Operands{form.most_queries + 1, form.most_queries, group_of(form), Operand::faults()}) {
     inputs.push_back(each);
   }
   map(target,
-      "a, b, c, d, size, queries, group, faults =>"
+      "first_start, first_end, second_start, second_end, size, queries, group, faults =>"
+      "a = min(first_start, queries); b = min(first_end, queries);"
+      "c = min(second_start, queries); d = min(second_end, queries);"
       "first = check_index(faults, a, size, check_index(faults, b, size, C(-1)));"
       "rows = group & check_index(faults, c, size, check_index(faults, d, size, first));"
-      "min(a, queries) * rows, min(b, queries) * rows, min(c, queries) * rows, min(d, queries) * rows",
+      "a * rows, b * rows, c * rows, d * rows",
       inputs, columns_of(table), DType::kInt64);
   return table;
 }

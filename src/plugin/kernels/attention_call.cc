@@ -24,6 +24,19 @@ void in_parts(const Layout& layout, const Attention& form, const auto& run) {
   }
 }
 
+// CUDA's kernels take only the address, so PaddleFormers passes the logarithms' bytes as a view of twice as many
+// bfloat16.
+View saved_log_sums(const Context& ctx, In saved, const View& q) {
+  View sums = ctx.view(saved).with_rank(3);
+  const DType wide = math_type(q.dtype);
+  if (sums.shape[2] * size_of(sums.dtype) == q.shape[2] * size_of(wide)) {
+    sums.dtype = wide;
+    sums.shape[2] = q.shape[2];
+    sums.strides = compute::dense_strides(sums.shape);
+  }
+  return sums.sliced(2, 0, q.shape[2]);
+}
+
 }  // namespace
 
 Layout Layout::of_packed(const Context& ctx, In query_ends) {
@@ -124,7 +137,7 @@ void backward(const Layout& layout, Attention form, const Saved& saved, const st
   const Context& ctx = layout.ctx;
   if (saved.random_state == nullptr || saved.random_state->numel() != 2) form.dropout = 0;
   if (form.dropout > 0) form.random_state = ctx.view(*saved.random_state);
-  const View log_sums = layout.shared(ctx.view(saved.log_sums).with_rank(3).sliced(2, 0, form.q.shape[2]));
+  const View log_sums = layout.shared(saved_log_sums(ctx, saved.log_sums, form.q));
   in_parts(layout, form, [&](const Attention& part, const auto& of) {
     compute::attend_grad(ctx, part, of(layout(ctx.view(saved.out))), of(log_sums),
                          {.dout = of(layout(ctx.view(saved.dout))),

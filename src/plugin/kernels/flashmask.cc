@@ -1,5 +1,6 @@
 // Attention that hides runs of queries from each key: FlashMask, and the windows of FlashAttention 3.
 
+#include "compute/copy/copy.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/attention_call.h"
 #include "plugin/kernels/group.h"
@@ -30,6 +31,8 @@ void flashmask_attention(const Context& ctx, In q, In k, In v, In rows, Maybe fi
   const Layout layout{ctx};
   forward(layout, with_row_indices(ctx, layout.form(q, k, v, causal, is_test ? 0 : dropout), rows), shape_of(q),
           {out, log_sums, random_state, with_weights ? weights : nullptr}, {fixed_state.get_ptr(), generator});
+  // Python returns the state, in which CUDA leaves two zeros when nothing is to be dropped.
+  if (dropout == 0) compute::zero(ctx, ctx.output(random_state, DataType::INT64, {2}));
 }
 
 void flashmask_attention_grad(const Context& ctx, In q, In k, In v, In rows, In out, In log_sums, In random_state,
@@ -54,12 +57,19 @@ Temporary add_blocks(const Context& ctx, Attention& form, Maybe blocks, float sc
   return mask;
 }
 
+// For a query that sees no key, version 3 gives the true logarithm, where version 2 and the engine give +inf.
+void forward_v3(const Layout& layout, const Attention& form, In q, Out out, Out log_sums) {
+  forward(layout, form, shape_of(q), {out, log_sums});
+  const View sums = layout.ctx.view(*log_sums);
+  compute::map(layout.ctx, "x => where(x == INFINITY, -INFINITY, x)", {sums}, {sums});
+}
+
 void flashmask_attention_v2(const Context& ctx, In q, In k, In v, In rows, Maybe blocks, float scale, bool causal,
                             Out out, Out log_sums) {
   const Layout layout{ctx};
   Attention form = with_row_indices(ctx, layout.form(q, k, v, causal), rows);
   const Temporary mask = add_blocks(ctx, form, blocks, scale);
-  forward(layout, form, shape_of(q), {out, log_sums});
+  forward_v3(layout, form, q, out, log_sums);
 }
 
 void flashmask_attention_v2_grad(const Context& ctx, In q, In k, In v, In out, In log_sums, In rows, Maybe blocks,
@@ -94,8 +104,8 @@ void flash_attn_v3(const Context& ctx, In q, In k, In v, Maybe qv, Maybe q_scale
                    bool /*sets_packing*/, bool /*packs*/, int /*margin*/, Out out, Out log_sums) {
   refuse_extras(qv, q_scale, k_scale, v_scale);
   const Layout layout{ctx};
-  forward(layout, Version3{scale, before, after, softcap}.applied(ctx, layout.form(q, k, v, causal)), shape_of(q),
-          {out, log_sums});
+  forward_v3(layout, Version3{scale, before, after, softcap}.applied(ctx, layout.form(q, k, v, causal)), q, out,
+             log_sums);
 }
 
 void flash_attn_v3_grad(const Context& ctx, In q, In k, In v, In out, In log_sums, In dout, float scale, bool causal,
@@ -114,7 +124,7 @@ void flash_attn_v3_varlen(const Context& ctx, In q, In k, In v, In query_ends, I
   const Layout layout = Layout::of_packed(ctx, query_ends);
   Attention form = layout.form(q, k, v, causal);
   pack(ctx, form, {query_ends, most_queries, used_queries.get_ptr()}, {key_ends, most_keys, used_keys.get_ptr()});
-  forward(layout, Version3{scale, before, after, softcap}.applied(ctx, form), shape_of(q), {out, log_sums});
+  forward_v3(layout, Version3{scale, before, after, softcap}.applied(ctx, form), q, out, log_sums);
 }
 
 void flash_attn_v3_varlen_grad(const Context& ctx, In q, In k, In v, In out, In log_sums, In query_ends, In key_ends,
