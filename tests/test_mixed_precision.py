@@ -4,7 +4,7 @@ import paddle.nn.functional as F
 import pytest
 from paddle import nn
 
-from harness import assert_close
+from harness import assert_close, run_script
 
 
 def train(level=None, dtype="float16"):
@@ -55,3 +55,14 @@ def test_a_scaler_skips_an_overflow_and_halves_its_scale():
     scaler.step(optimizer)
     scaler.update()
     assert (scaler.state_dict()["scale"].tolist(), net.weight.tolist()) == ([2**15], before)
+
+
+def test_also_for_a_float16_model_without_auto_cast():
+    body = """
+        weight, scaler = paddle.nn.Parameter(paddle.ones([2], "float16")), paddle.amp.GradScaler()
+        scaler.scale((weight * 4).sum().astype("float32")).backward()
+        scaler.step(paddle.optimizer.SGD(0.1, [weight]))
+        scaler.update()
+        assert (scaler.state_dict()["scale"].tolist(), weight.tolist()) == ([2**15], [1, 1])
+    """
+    run_script(body)

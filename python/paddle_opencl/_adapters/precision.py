@@ -1,8 +1,10 @@
-"""Paddle allows bfloat16 auto_cast on four custom devices by name, and quantised weights on some NVIDIA cards."""
+"""Paddle allows bfloat16 auto_cast on four custom devices by name, quantised weights on some NVIDIA cards, and loss
+scaling only after a float16 auto_cast."""
 
 from typing import Any
 
 import paddle
+from paddle.amp.auto_cast import amp_global_state
 
 from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
 
@@ -15,7 +17,21 @@ def on_the_device(original: Function, x: Any, *args: Any) -> Any:
     return paddle.utils.map_structure(lambda each: each.to(x.place), results)
 
 
+def scale(original: Function, scaler: Any, var: Any) -> Any:
+    """Paddle would turn the scaler off for good, and so apply the steps that overflow, as a float16 model's do."""
+    state = amp_global_state()
+    if state.amp_dtype != "float32" or not holds(var):
+        return original(scaler, var)
+    state.amp_dtype = "float16"
+    try:
+        return original(scaler, var)
+    finally:
+        state.amp_dtype = "float32"
+
+
 def apply() -> None:
+    wraps(paddle.amp.AmpScaler, "scale")(scale)
+
     @wraps("paddle.amp.auto_cast", "_is_custom_device_bfloat16_supported")
     def supported(original: Function) -> bool:
         return is_current() or original()
