@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "device/error.h"
 #include "device/process.h"
@@ -19,7 +20,8 @@ struct Streams {
   std::atomic<bool> are_several;
   std::atomic<int64_t> forgotten;
   std::mutex mutex;
-  std::set<Stream*> with_ops;
+  std::vector<Stream*> with_ops;  // the oldest first
+  std::set<Stream*> with_collectives;
   // For each address, the streams that have used it. Once it is freed, each has an event.
   std::map<const char*, std::map<Stream*, std::optional<Event>>> users;
 };
@@ -29,9 +31,15 @@ Streams& streams() {
   return *all;
 }
 
+bool has_ops(Stream* stream) { return std::ranges::count(streams().with_ops, stream) > 0; }
+
 void wait_for_others(Stream& stream) {
+  bool has_older = false;
   for (Stream* other : streams().with_ops) {
-    if (other == &stream || &other->device() != &stream.device()) continue;
+    if (&other->device() != &stream.device()) continue;
+    // A group's own stream may be waiting for another rank, and Paddle orders its work.
+    const bool is_a_groups = std::exchange(has_older, true) && streams().with_collectives.contains(other);
+    if (other == &stream || is_a_groups) continue;
     streams().are_several = true;
     Event done;
     other->record(done);
@@ -53,18 +61,26 @@ void note_op_on(Stream& stream) {
   const std::pair now(&stream, streams().forgotten.load());
   if (std::exchange(last, now) == now) return;
   const std::scoped_lock lock(streams().mutex);
-  if (streams().with_ops.insert(&stream).second) wait_for_others(stream);  // whose uses so far may not be known
+  if (has_ops(&stream)) return;
+  streams().with_ops.push_back(&stream);
+  wait_for_others(stream);  // whose uses so far may not be known
+}
+
+void note_collective_on(Stream& stream) {
+  const std::scoped_lock lock(streams().mutex);
+  streams().with_collectives.insert(&stream);
 }
 
 void note_use_on(Stream& stream, const void* address) {
   if (!streams().are_several) return;
   const std::scoped_lock lock(streams().mutex);
-  if (streams().with_ops.contains(&stream)) streams().users[static_cast<const char*>(address)][&stream].reset();
+  if (has_ops(&stream)) streams().users[static_cast<const char*>(address)][&stream].reset();
 }
 
 void forget_stream(Stream* stream) {
   const std::scoped_lock lock(streams().mutex);
-  if (streams().with_ops.erase(stream) == 0) return;
+  streams().with_collectives.erase(stream);
+  if (std::erase(streams().with_ops, stream) == 0) return;
   for (auto& [address, users] : streams().users) users.erase(stream);
   ++streams().forgotten;
 }

@@ -13,6 +13,7 @@ class Stream;
 namespace paddle_opencl::plugin {
 
 void note_op_on(Stream& stream);
+void note_collective_on(Stream& stream);
 void note_use_on(Stream& stream, const void* address);
 void forget_stream(Stream* stream);
 // Makes a stream wait for the ops so far of all the others.

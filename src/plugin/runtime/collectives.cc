@@ -7,6 +7,7 @@
 #include "plugin/distributed/graph_contexts.h"
 #include "plugin/exports.h"
 #include "plugin/runtime/callback_tools.h"
+#include "plugin/side_streams.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -42,7 +43,11 @@ Communicator& group_of(C_CCLComm handle) {
   return *reinterpret_cast<Communicator*>(handle);
 }
 
-Stream& given(C_Stream stream) { return *reinterpret_cast<Stream*>(stream); }
+Stream& given(C_Stream handle) {
+  Stream& stream = *reinterpret_cast<Stream*>(handle);
+  note_collective_on(stream);
+  return stream;
+}
 
 template <bool Sends, class Data = void>
 C_Status move(Data* data, size_t count, C_DataType type, size_t peer, C_CCLComm group, C_Stream stream) {
