@@ -60,6 +60,17 @@ def keeps_state(ops: list[Op]) -> bool:
     return any(written & op.reads() for op in ops)
 
 
+def writes_through_an_alias(ops: list[Op]) -> bool:
+    """`share_data` gives memory a second name, and the new IR does not carry a later write from one to the other."""
+    shared: set[str] = set()
+    for op in ops:
+        if op.writes() & shared:
+            return True
+        if op.kind == "share_data":
+            shared |= op.reads() | op.writes()
+    return False
+
+
 def survives(program: Program) -> bool:
     ops = list(program.ops())
-    return all(map(op_survives, ops)) and not keeps_state(ops)
+    return all(map(op_survives, ops)) and not keeps_state(ops) and not writes_through_an_alias(ops)

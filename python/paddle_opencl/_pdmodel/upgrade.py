@@ -220,14 +220,14 @@ REWRITES: dict[str, Rewrite] = {
 
 def name_each_value(program: Program) -> None:
     """The new IR writes in place where a name is used again, and so into whatever shares that memory. The last value
-    keeps the name. Inputs, weights and the variables of loops and branches are left alone."""
+    keeps the name. Inputs, weights, aliases and the variables of loops and branches are left alone."""
     main = program.blocks[0]
     ops = list(main.ops())
     fixed = {
         name for name, each in main.variables.items() if each.persistable or not each.type.HasField("dense_tensor")
     }
     for op in program.ops():
-        if op.block is not main or op.kind == "feed":
+        if op.block is not main or op.kind in ("feed", "share_data"):
             fixed |= op.reads() | op.writes()
         fixed.update(name for slot, names in op.inputs.items() if slot.startswith("@") for name in names)
     writes_left = Counter(name for op in ops for name in op.writes() - fixed)
