@@ -2,12 +2,14 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle import nn, optimizer
+from paddle.amp.auto_cast import amp_global_state
 from paddle.device.cuda.graphs import CUDAGraph
 from paddle.distributed.fleet.utils import recompute
 
@@ -196,6 +198,94 @@ def test_batches_accumulate_in_one_graph_and_update_in_another(keep_gradients):
     assert weights(True) == weights(False)
 
 
+def weight_of_one():
+    return paddle.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(1))
+
+
+def two_heads(once_captured):
+    heads = [weight_of_one(), weight_of_one()]
+    updater = optimizer.Momentum(0.1, parameters=heads)
+    steps = [lambda head=head: ((head * 2).backward(), updater.step(), updater.clear_grad(False)) for head in heads]
+    for step in steps:
+        step()
+    for step in [once_captured(step) for step in steps] * 3:
+        step()
+    return paddle.concat(heads)
+
+
+def master_gradients(once_captured, keep_gradients):
+    net = nn.Sequential(nn.Linear(4, 300), nn.Linear(300, 300))
+    net, updater = paddle.amp.decorate(net, optimizer.AdamW(0.1, parameters=net.parameters()), "O2", master_grad=True)
+
+    def step():
+        with paddle.amp.auto_cast(level="O2"):
+            loss = net(paddle.ones([2, 4])).astype("float32").mean()
+        loss.backward()
+        updater.step()
+        updater.clear_grad(keep_gradients)
+
+    try:
+        step()
+        for each in [once_captured(step)] * 3:
+            each()
+    finally:
+        amp_global_state().use_master_grad = False  # Paddle never resets it
+    return paddle.concat([each.flatten() for each in net.parameters()])
+
+
+def a_scale_that_changes_outside(once_captured):
+    weight, scaler = weight_of_one(), paddle.amp.GradScaler(init_loss_scaling=8, incr_every_n_steps=1)
+    updater, backward = optimizer.SGD(1.0, parameters=[weight]), once_captured(lambda: scaler.scale(weight).backward())
+    for _ in range(4):
+        backward()
+        scaler.step(updater)
+        scaler.update()
+        updater.clear_grad()
+    return weight
+
+
+def an_update_by_hand(once_captured):
+    (weight := weight_of_one()).square().backward()
+    update = once_captured(lambda: weight.detach().subtract_(weight.grad))
+    for factor in (2, 3, 4):
+        update()
+        weight.clear_gradient()
+        (weight * factor).backward()
+    return weight
+
+
+def a_leaf_from_inside(once_captured):
+    x = paddle.ones([1])
+    for step in [once_captured(lambda: (x.requires_grad_() * 2).backward())] * 3:
+        step()
+    return x.grad
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        two_heads,
+        partial(master_gradients, keep_gradients=True),
+        partial(master_gradients, keep_gradients=False),
+        a_scale_that_changes_outside,
+        an_update_by_hand,
+        a_leaf_from_inside,
+    ],
+)
+def test_part_of_a_loop_may_be_a_graph(loop):
+    paddle.seed(0)
+    expected = to_numpy(loop(lambda step: step))
+    paddle.seed(0)
+    assert_same(loop(lambda step: captured(step)[0].replay), expected)
+
+
+def test_a_capture_leaves_the_callers_variables():
+    x = paddle.ones([1])
+    variables = locals()
+    captured(lambda: x + 1)
+    assert variables["x"] is x
+
+
 def test_the_rate_may_be_set_after_the_capture():
     weight = nn.Parameter(paddle.zeros([1]))
     updater = optimizer.SGD(1.0, [weight])
@@ -328,6 +418,19 @@ def test_threads_replay_while_another_captures():
     late.replay()
     assert result[0] == [[99] * 4] * 3
     assert_same(to_numpy(paddle.stack([*counts, result[1]])), np.float32([[200] * 64] * 3 + [[600] * 64]))
+
+
+def test_the_cpu_outlives_a_graph_in_which_it_first_worked():
+    script = """
+        from paddle.device.cuda.graphs import CUDAGraph
+        graph = CUDAGraph()
+        graph.capture_begin()
+        paddle.ones([1], device="cpu") + 1
+        graph.capture_end()
+        graph.reset()
+        print(sum(paddle.ones([n], device="cpu").sum().item() for n in range(100)))
+    """
+    assert run_script(script).stdout.split() == ["4950.0"]
 
 
 def test_2000_replays_leave_memory_flat():

@@ -48,17 +48,19 @@ def adapt_graph() -> None:
     @atexit.register
     def free_graphs() -> None:
         """Paddle aborts if one outlives its devices, which it drops at exit."""
-        if _open is not None:
-            _open.capture_end()
-        for each in alive:
-            each._graph = None
+        try:
+            if _open is not None:
+                _open.capture_end()
+        finally:
+            for each in alive:
+                each._graph = None
 
     @wraps(CUDAGraph, "__init__")
     def init(original: Function, self: Any, place: Any = None, *args: Any, **kwargs: Any) -> None:
         if place is None and is_current():  # Paddle would take the first device
             place = paddle.framework._current_expected_place()
         original(self, place, *args, **kwargs)
-        self._opencl_preludes = {}
+        self._opencl_preludes, self._opencl_gradients = {}, None
         alive.add(self)
 
     @wraps(CUDAGraph, "capture_begin")
@@ -68,6 +70,8 @@ def adapt_graph() -> None:
             _open.capture_end()
         for optimizer in _optimizers:
             move_state(optimizer, self._place)
+        # Paddle sets the CPU up at its first op. Inside a capture it would get an allocator that ends with the graph.
+        paddle.zeros([1], device="cpu")
         original(self)
         _open, self._opencl_preludes, self._opencl_gradients = self, {}, Gradients()
 
@@ -85,8 +89,13 @@ def adapt_graph() -> None:
     def replay(original: Function, self: Any) -> None:
         for prelude in self._opencl_preludes.values():
             prelude()
-        with self._opencl_gradients.replaying() if self._graph is not None else nullcontext():
+        with self._opencl_gradients.replaying() if self._opencl_gradients else nullcontext():
             original(self)
+
+    @wraps(CUDAGraph, "reset")
+    def reset(original: Function, self: Any) -> None:
+        original(self)
+        self._opencl_preludes, self._opencl_gradients = {}, None
 
     @wraps(paddle.base.core.eager, "run_backward")
     def backward(original: Function, tensors: Any, *args: Any) -> None:
@@ -99,7 +108,7 @@ def adapt_graph() -> None:
     @wraps(paddle.static.Executor, "run")
     def run(original: Function, *args: Any, **kwargs: Any) -> Any:
         if capturing():
-            _native.table("interrupt", b"an Executor, which works on other threads")
+            _native.table("interrupt", b"an Executor")
         return original(*args, **kwargs)
 
 
@@ -152,9 +161,7 @@ class Counts:
         self.good, self.bad = paddle.zeros([1], "int64"), paddle.zeros([1], "int64")
         self.are_on_device = False
 
-    def to_device(self, scaler: Any, scale: paddle.Tensor) -> None:
-        if scaler._scale is not scale:
-            scaler._scale = paddle.assign(scaler._scale, scale)
+    def to_device(self, scaler: Any) -> None:
         if not self.are_on_device:
             self.good.fill_(scaler._incr_count)
             self.bad.fill_(scaler._decr_count)
@@ -173,14 +180,33 @@ class Counts:
         )
         paddle.assign(good.masked_fill(up, 0), self.good)
         paddle.assign(bad.masked_fill(down, 0), self.bad)
-        before_each_replay(scaler, lambda: self.to_device(scaler, scale))
+        before_each_replay(self, lambda: self.to_device(scaler))
+
+
+def follow_scale(scaler: Any) -> None:
+    """A scaler makes a new tensor for each new scale, and a graph reads the one that it was captured with."""
+    if not (capturing() and scaler._enable):
+        return
+    scale = scaler._scale
+
+    def refresh() -> None:
+        if scaler._scale is not scale:
+            scaler._scale = paddle.assign(scaler._scale, scale)
+
+    before_each_replay(scaler, refresh)
 
 
 def adapt_scaler() -> None:
     counts: weakref.WeakKeyDictionary[Any, Counts] = weakref.WeakKeyDictionary()
 
+    @wraps(AmpScaler, "scale")
+    def scale(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+        follow_scale(self)
+        return original(self, *args, **kwargs)
+
     @wraps(AmpScaler, "_unscale")
     def unscale(original: Function, self: Any, optimizer: Any) -> None:
+        follow_scale(self)
         original(self, optimizer)
         if self not in counts and self._enable and is_current() and not capturing():
             counts[self] = Counts()
@@ -203,6 +229,7 @@ def adapt_scaler() -> None:
     @wraps(AmpScaler, "_update")
     def update(original: Function, self: Any) -> None:
         if self in counts and capturing():
+            follow_scale(self)
             with paddle.amp.auto_cast(enable=False):
                 counts[self].update(self)
             return
