@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import paddle
-from paddle.autograd.backward_utils import ValueSet
+from paddle.autograd.backward_utils import ValueSet, get_real_op_inputs
 from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer, RunnableProgram
 
 from paddle_opencl._adapters import _patterns
-from paddle_opencl._adapters._aliases import written_by
+from paddle_opencl._adapters._aliases import storage_of, written_by
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 from paddle_opencl._fusions import fusions
 
@@ -35,20 +35,28 @@ def fused(origin: RunnableProgram) -> RunnableProgram:
     return RunnableProgram(program, (origin.x_names, origin.param_names, origin.out_names), origin.out_stop_gradients)
 
 
-def refuse_changes(saved: list[Any], outputs: list[Any]) -> None:
-    """As in eager mode, the backward pass raises if a tensor that it reads has been written in place."""
-    versions = [each.inplace_version for each in saved]
+def sources_of(value: Any, ops: list[Any]) -> ValueSet:
+    sources = ValueSet([value])
+    for op in reversed(ops):
+        if any(each in sources for each in (*op.results(), *written_by(op))):
+            sources.update(get_real_op_inputs(op))
+    return sources
 
-    def check(_gradient: Any) -> None:
-        for tensor, version in zip(saved, versions):
+
+def refuse_changes(saved: list[Any], output: Any) -> None:
+    """As in eager mode, the backward pass raises if a tensor that it reads has been written in place."""
+
+    def check(gradient: Any) -> None:
+        if gradient is None:  # the backward pass began at another output
+            return
+        for tensor, version in versions:
             if tensor.inplace_version != version:
                 message = f"A tensor of shape {tensor.shape} that the gradient of a to_static function needs has been "
                 raise RuntimeError(message + "modified by an inplace operation. Change a clone() of it instead.")
-        saved.clear()
+        versions.clear()
 
-    for each in outputs:
-        if saved and not each.stop_gradient:
-            each._register_grad_hook(check)
+    if not output.stop_gradient and (versions := [(each.detach(), each.inplace_version) for each in saved]):
+        output._register_grad_hook(check)
 
 
 class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
@@ -78,12 +86,24 @@ class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
         written = ValueSet([each for op in origin.program.global_block().ops for each in written_by(op)])
         return [i for i, value in enumerate(origin.x_values) if value in written]
 
-    @cached_property
-    def saved_for_backward(self) -> list[int]:
-        """Positions among the inputs, the weights and the outputs."""
+    def read_by_backward(self, *kinds: str) -> list[int]:
         names = self.train_program.program_name_attr
         read = self.train_program.backward_program.global_block().kwargs().keys() - set(names["no_need_buffers"])
-        return [i for i, name in enumerate([*names["fx"], *names["fp"], *names["fo"]]) if name in read]
+        return [i for i, name in enumerate(name for kind in kinds for name in names[kind]) if name in read]
+
+    @cached_property
+    def saved_arguments(self) -> list[list[int]]:
+        """For each output, the positions among the inputs and weights of those that its gradient may read."""
+        origin, saved = self.origin_runnable_program, self.read_by_backward("fx", "fp")
+        arguments, ops = [*origin.x_values, *origin.param_values], origin.program.global_block().ops
+        behind = (sources_of(each, ops) for each in origin.out_values)
+        return [[i for i in saved if arguments[i] in sources] for sources in behind]
+
+    @cached_property
+    def saved_outputs(self) -> list[int]:
+        origin = self.origin_runnable_program
+        arguments = ValueSet([*origin.x_values, *origin.param_values])
+        return [i for i in self.read_by_backward("fo") if storage_of(origin.out_values[i]) not in arguments]
 
     def call_run_impl_with_hook(self, inputs: Any, parameters: Any, attrs: Any) -> Any:
         # Paddle would compact a view itself, and so cut it from its storage.
@@ -93,8 +113,11 @@ class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
             if compact[i] is not inputs[i]:
                 inputs[i].detach()[...] = compact[i].detach()
         if self.training and paddle.is_grad_enabled():
-            tensors = [*compact, *parameters, *outputs]
-            refuse_changes([tensors[i].detach() for i in self.saved_for_backward], outputs)
+            arguments, outputs = [*compact, *parameters], list(outputs)
+            for output, saved in zip(outputs, self.saved_arguments):
+                refuse_changes([arguments[i] for i in saved], output)
+            for i in self.saved_outputs:  # the caller may change a copy
+                outputs[i] = outputs[i].clone()
         return outputs
 
 
