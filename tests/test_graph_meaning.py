@@ -170,6 +170,31 @@ def test_an_input_that_is_returned(graph_of, same):
         assert lists([sums, x]) == [[[1], [2]], [[1], [1]]]
 
 
+@pytest.mark.parametrize("layer", [Net(lambda x: (x.cumsum(0), x)), Net(lambda x: (x.cumsum(0), x, x))])
+def test_and_read_through_its_handle(layer, tmp_path):
+    predictor = predictor_for(layer, tmp_path, specs([2]))
+    for number in range(4):
+        predictor.get_input_handle("x0").copy_from_cpu(np.full(2, number, "float32"))
+        predictor.run()
+        sums, *rest = (predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names())
+        assert (sums.tolist(), rest[-1].tolist()) == ([number, 2 * number], [number, number])
+
+
+class Previous(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", paddle.zeros([2]))
+
+    def forward(self, inputs):
+        previous = self.total * 1.0
+        self.total[:] = self.total + inputs[0]
+        return previous, self.total * 2
+
+
+def test_a_multiple_of_a_buffer_is_not_the_buffer(graph_of):
+    assert lists(graph_of(Previous(), [2])([paddle.ones([2])])) == [[0, 0], [2, 2]]
+
+
 @pytest.mark.parametrize("given", [lambda x: x.T.contiguous().T, lambda x: x.cpu()], ids=["strided", "on the host"])
 def test_a_predictor_takes_any_tensor(given, tmp_path):
     predictor = predictor_for(Net(lambda x: x.cumsum(1)), tmp_path, specs([2, 2]))
@@ -199,19 +224,20 @@ def test_each_run_draws_anew(name, graph_of):
     assert len({graph([x])[0].numpy().tobytes() for _ in range(10)}) > 3
 
 
-def test_saving_keeps_no_write_of_an_optimizer(tmp_path):
+def test_saving_keeps_no_write_of_training(tmp_path):
     paddle.enable_static()
     try:
         with paddle.static.program_guard(main := paddle.static.Program(), startup := paddle.static.Program()):
             x = paddle.static.data("x", [2, 2])
-            y = nn.Linear(2, 2)(x)
+            y = (linear := nn.Linear(2, 2))(x)
             paddle.optimizer.Adam().minimize(y.sum())
+            paddle.assign(linear.weight * 0.5, linear.weight)
         (executor := paddle.static.Executor()).run(startup)
         paddle.static.save_inference_model(str(tmp_path / "net"), [x], [y], executor, program=main)
     finally:
         paddle.disable_static()
     saved = (tmp_path / "net.json").read_text()
-    assert ('.matmul"' in saved, '.adam_"' in saved, '_grad"' in saved) == (True, False, False)
+    assert [name for name in (".matmul", ".adam_", "_grad", ".assign_out_") if f'{name}"' in saved] == [".matmul"]
 
 
 @pytest.mark.parametrize("rows", [(1, 5), (5, 1), (5, 5)])
@@ -262,13 +288,26 @@ def test_a_fused_gradient_is_that_of_the_values_in_the_forward_pass(case):
     assert_close(gradient(static(net)), gradient(net), 1e-5)
 
 
-@pytest.mark.parametrize("changed", ["input", "weight", "output"])
+@pytest.mark.parametrize("changed", ["input", "weight"])
 def test_a_change_of_what_a_gradient_reads_is_refused_as_in_eager_mode(changed):
     net = Net(lambda layer, x: layer(x).cumsum(0).exp(), nn.Linear(2, 2))
     for layer in (static(net), net):
         x = paddle.ones([2, 2]).requires_grad_() * 1
         y = layer([x])
         with paddle.no_grad():
-            {"input": x, "weight": layer.parts[0].weight, "output": y}[changed].scale_(2)
+            {"input": x, "weight": layer.parts[0].weight}[changed].scale_(2)
         with pytest.raises(Exception, match="modified by an inplace operation"):
             y.sum().backward()
+
+
+@pytest.mark.parametrize("changed", ["output", "other input"])
+def test_a_change_of_what_only_another_gradient_reads_is_not(changed):
+    def gradient(layer):
+        z, other = (paddle.eye(4).requires_grad_() for _ in range(2))
+        loss, probabilities, _ = layer([z, scaled := other * 1])
+        {"output": probabilities, "other input": scaled}[changed].detach().scale_(0)
+        loss.backward()
+        return to_numpy(z.grad)
+
+    net = Net(lambda z, other: (F.cross_entropy(z, paddle.arange(4)), F.softmax(z), other.square()))
+    assert_close(gradient(static(net)), gradient(net), 1e-6)

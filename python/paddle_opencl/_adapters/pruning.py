@@ -12,11 +12,17 @@ from paddle_opencl._adapters._patching import Function, is_current, wraps
 
 
 def ops_of_inference(ops: list[Any], feeds: ValueSet) -> list[Any]:
-    """Without those that need a gradient or an input that is not saved, as an optimizer's and a metric's do."""
-    kept, unknown = [], ValueSet()
+    """Without those that need a gradient or an input that is not saved, as a metric's do, and without the optimizer
+    and all that follows it."""
+    kept, unknown, gradients = [], ValueSet(), ValueSet()
     for op in ops:
+        operands = get_real_op_inputs(op)
         is_other_input = op.name() == "pd_op.data" and op.result(0) not in feeds and not op.result(0).persistable
-        if is_other_input or op.name().endswith("_grad") or any(each in unknown for each in get_real_op_inputs(op)):
+        if op.name().endswith("_grad") or any(each in gradients for each in operands):
+            if any(each.persistable for each in written_by(op)):
+                break
+            gradients.update(op.results())
+        elif is_other_input or any(each in unknown for each in operands):
             unknown.update(op.results())
         else:
             kept.append(op)
