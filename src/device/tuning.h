@@ -45,7 +45,7 @@ inline constexpr auto kKnobs = std::to_array<Knob>({
 // Whether there is such a knob with such a choice.
 bool set_knob(Tuning& tuning, std::string_view name, std::string_view value);
 
-// The lines `version=1` and `name=value`. Text with anything else in it gives the defaults.
+// The lines `version=1` and `name=value`. Any other line is skipped with a warning.
 Tuning parse_tuning(std::string_view text);
 // `device` names the hardware and its driver. The path is empty if there is no folder for it.
 std::filesystem::path tuning_file(std::string_view device);
