@@ -1,9 +1,11 @@
 // Tensors made from attributes.
 
+#include <bit>
 #include <cmath>
 
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
+#include "compute/core/batching.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/kernels/group.h"
@@ -42,7 +44,11 @@ void full_batch_size_like(const Context& ctx, In x, Ints shape, const Scalar& va
 }
 
 void fill(const Context& ctx, In x, const Scalar& value, Out out) {
-  fill_with(ctx, out->IsSharedBufferWith(x) ? ctx.strided(*out) : ctx.output(out, x.dtype()), value);
+  const View to = out->IsSharedBufferWith(x) ? ctx.strided(*out) : ctx.output(out, x.dtype());
+  // A captured step clears many gradients in a row.
+  const bool clears =
+      ctx.capture() != nullptr && !is_complex(to.dtype) && std::bit_cast<uint64_t>(value.to<double>()) == 0;
+  clears ? compute::zero(compute::Batching(ctx), to) : fill_with(ctx, to, value);
 }
 
 void fill_grad(const Context& ctx, In dout, const Scalar& /*value*/, Out dx) {
