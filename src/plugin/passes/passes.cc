@@ -43,13 +43,13 @@ void place_inputs(Graph& graph) {
 void separate_outputs(Graph& graph) {
   std::unordered_set<Value> fetched;
   std::unordered_set<pir::Attribute> input_names;
-  int copies = 0;
+  int copies = 0, renamed = 0;
   for (Op op : graph.ops()) {
     if (name_of(op) == "data" || name_of(op) == "feed") input_names.insert(op->attribute("name"));
     if (name_of(op) != "fetch" || !op->operand_source(0).type().isa<pir::DenseTensorType>()) continue;
     // Paddle refuses two values of one name. The handle of such an output finds the input, which is what it stands for.
     if (input_names.contains(op->attribute("name")))
-      op->set_attribute("name", attribute("opencl_returned_input_" + std::to_string(copies)));
+      op->set_attribute("name", attribute("opencl_returned_input_" + std::to_string(renamed++)));
     const Value value = op->operand_source(0);
     const bool is_first = fetched.insert(graph.aliases().storage_of(value)).second;
     if (is_first && !graph.aliases().is_external(value) && value.defining_op()->num_operands() > 0) continue;
