@@ -127,7 +127,13 @@ def test_predictors_follow_the_cpu(seed, tmp_path):
         assert_close(result, wanted, 1e-4, what=str(net.steps))
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.full] * (seed >= 24)) for seed in range(1000)])
+# In 127, an alias of a weight is read after a write through another.
+QUICK = {*range(24), 127}
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.full] * (seed not in QUICK)) for seed in range(1000)]
+)
 def test_every_way_to_run_a_program_follows_eager_mode(seed, tmp_path):
     program = programs.Program(seed)
     expected = list(programs.eagerly(program, tmp_path))

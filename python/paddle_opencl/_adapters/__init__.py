@@ -46,6 +46,7 @@ PADDLES_OWN = [
     "graphs",
     "linalg",
     "offload",
+    "old_executor",
     "old_layers",
     "paddle_3_2",
     "precision",
