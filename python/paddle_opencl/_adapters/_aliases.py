@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import paddle
+from paddle.autograd.backward_utils import ValueSet
 
 
 def shared_operands(op: Any) -> dict[int, int]:
@@ -30,3 +31,7 @@ def written_by(op: Any) -> Iterator[Any]:
             yield from written_by(inner)
     if op.name() not in ("pd_op.share_data_", "pd_op.batch_norm_"):  # only batch norm reads its statistics
         yield from (storage_of(op.operand_source(operand)) for operand in shared_operands(op).values())
+
+
+def written_in(program: Any) -> ValueSet:
+    return ValueSet([each for op in program.global_block().ops for each in written_by(op)])

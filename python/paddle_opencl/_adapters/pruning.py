@@ -7,7 +7,7 @@ from typing import Any
 
 from paddle.autograd.backward_utils import ValueSet, get_real_op_inputs
 
-from paddle_opencl._adapters._aliases import storage_of, written_by
+from paddle_opencl._adapters._aliases import storage_of, written_by, written_in
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 
 
@@ -46,7 +46,7 @@ def needed_ops(ops: list[Any], feeds: ValueSet, targets: list[Any]) -> set[int]:
 
 def prune(original: Function, program: Any, feed_vars: list[Any], target_vars: list[Any]) -> None:
     ops, feeds = program.global_block().ops, ValueSet(feed_vars)
-    if not is_current() or not any(True for op in ops for _ in written_by(op)):
+    if not is_current() or len(written_in(program)) == 0:
         original(program, feed_vars, target_vars)
         return
     needed = needed_ops(ops, feeds, target_vars)

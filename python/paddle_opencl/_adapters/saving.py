@@ -7,9 +7,8 @@ from typing import Any
 
 import paddle
 import paddle.nn.functional as F
-from paddle.autograd.backward_utils import ValueSet
 
-from paddle_opencl._adapters._aliases import storage_of, written_by
+from paddle_opencl._adapters._aliases import storage_of, written_in
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 from paddle_opencl._adapters.attention import OPEN
 
@@ -84,7 +83,7 @@ def serialize(original: Function, program: Any, *args: Any, **kwargs: Any) -> An
 def normalize(original: Function, program: Any, feed_vars: Any, fetch_vars: Any, **options: Any) -> Any:
     """On every device, Paddle saves the output `x + 1` as x, if x is an input or a weight. So it does `x * 1`, even if
     x is then written."""
-    written = ValueSet([each for op in program.global_block().ops for each in written_by(op)])
+    written = written_in(program)
 
     def kept(value: Any) -> Any:
         op = value.get_defining_op() if isinstance(value, paddle.pir.Value) else None

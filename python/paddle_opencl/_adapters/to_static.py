@@ -9,7 +9,7 @@ from paddle.autograd.backward_utils import ValueSet, get_real_op_inputs
 from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer, RunnableProgram
 
 from paddle_opencl._adapters import _patterns
-from paddle_opencl._adapters._aliases import storage_of, written_by
+from paddle_opencl._adapters._aliases import storage_of, written_by, written_in
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 from paddle_opencl._fusions import fusions
 
@@ -83,7 +83,7 @@ class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
     @cached_property
     def written_inputs(self) -> list[int]:
         origin = self.origin_runnable_program
-        written = ValueSet([each for op in origin.program.global_block().ops for each in written_by(op)])
+        written = written_in(origin.program)
         return [i for i, value in enumerate(origin.x_values) if value in written]
 
     def read_by_backward(self, *kinds: str) -> list[int]:
