@@ -37,7 +37,7 @@ void Queue::release_held() {
 
 void Queue::enqueue(cl_kernel kernel, int64_t first_group, Grid grid) {
   const size_t group_size = grid.group_size;
-  const size_t offset = first_group * group_size;
+  const size_t offset = first_group;  // see group_id() in prelude.cl
   const size_t items = grid.groups * group_size;
   const std::scoped_lock lock(mutex_);
   const bool holds = device_.info().quirks.wakes_slowly && openings_ == 0 && !shared_;

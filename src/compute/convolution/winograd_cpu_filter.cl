@@ -34,7 +34,7 @@ OUTLINE void run_item(long item, global const Stored* pixels, global Stored_out*
 
 KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
                    WinogradTiles tiles, Tasks tasks) {
-  run_item(get_global_id(0), pixels, points, images, planes, tiles, tasks);
+  run_item(item_id(), pixels, points, images, planes, tiles, tasks);
 }
 
 #else
@@ -64,6 +64,6 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
 
 KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images,
                     WinogradPlanes planes, WinogradTiles tiles REPAIR_PARAMETERS, Tasks tasks) {
-  run_item(get_global_id(0), pixels, points, images, planes, tiles REPAIR_ARGUMENTS, tasks);
+  run_item(item_id(), pixels, points, images, planes, tiles REPAIR_ARGUMENTS, tasks);
 }
 #endif

@@ -8,7 +8,7 @@ typedef struct {
 INLINE void find_place(const WinogradImages* images, const WinogradPlanes* planes, const WinogradTiles* tiles,
                        Place* place) {
   const bool along_channels = planes->channel == 1;
-  const Index task = get_global_id(0), line = along_channels ? images->channels : tiles->count;
+  const Index task = item_id(), line = along_channels ? images->channels : tiles->count;
   const Index outer = task / line, inner = task - outer * line, tile = along_channels ? outer : inner;
   const Index number = (Index)tiles->first + tile, row = number / (Index)tiles->across;
   place->channel = along_channels ? inner : outer;
@@ -23,7 +23,7 @@ INLINE void find_place(const WinogradImages* images, const WinogradPlanes* plane
 #if INWARDS
 KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
                    WinogradTiles tiles, Tasks tasks) {
-  if (get_global_id(0) >= tasks.count) return;
+  if (item_id() >= tasks.count) return;
   Place at;
   find_place(&images, &planes, &tiles, &at);
   pixels += images.offset;
@@ -84,7 +84,7 @@ INLINE bool is_uneven(const Sizes* own, global const Stored* points, const Winog
 
 KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
                     WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
-  if (get_global_id(0) >= tasks.count) return;
+  if (item_id() >= tasks.count) return;
   const Epilogue epilogue = EPILOGUE;
   Place at;
   find_place(&images, &planes, &tiles, &at);

@@ -15,8 +15,10 @@
 #define UNROLL_BY(n) PRAGMA(unroll n)
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
-// A long launch is cut into parts, in each of which get_group_id counts from 0.
-#define group_id() (get_group_id(0) + get_global_offset(0) / GROUP)
+// A long launch is cut into parts, each with its first group as its offset. NVIDIA's get_global_id and
+// get_global_offset have only 31 bits, which are enough for groups but not for work-items.
+#define group_id() (get_group_id(0) + get_global_offset(0))
+#define item_id() (group_id() * GROUP + get_local_id(0))
 
 // For code that serves both styles: on a CPU a group is one work-item, which shares nothing and waits for nobody.
 #if CPU_STYLE
@@ -170,7 +172,7 @@ DEFINE_ACCESS(ulong)
 // A work-item's share of the Tasks.
 #define EACH_TASK_OF(item, task, tasks) \
   for (long task = (item) * tasks.share, last_ = min(task + tasks.share, tasks.count); task < last_; ++task)
-#define EACH_TASK(task, tasks) EACH_TASK_OF(get_global_id(0), task, tasks)
+#define EACH_TASK(task, tasks) EACH_TASK_OF(item_id(), task, tasks)
 
 // How many lanes of a vector are in use when `left` elements remain.
 INLINE int lanes_for(Index left) { return left < W ? (int)left : W; }

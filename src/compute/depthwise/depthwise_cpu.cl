@@ -151,5 +151,5 @@ OUTLINE void run_item(long item, global const Stored* x, global Stored* y, globa
 }
 
 KERNEL depthwise_cpu(global const Stored* x, global Stored* y, global Stored_out* filter, DepthwiseCpuParams params) {
-  run_item(get_global_id(0), x, y, filter, params);
+  run_item(item_id(), x, y, filter, params);
 }

@@ -11,7 +11,7 @@ INLINE int first_tap(Index start, int taps, int dilation, int spread) {
 KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_out* y,
             StripParams params EPILOGUE_PARAMETERS) {
   Strip strip;
-  FIND_STRIP(strip, get_global_id(0), params.counts);
+  FIND_STRIP(strip, item_id(), params.counts);
   if (strip.image >= (Index)params.counts.images || strip.channel >= (Index)params.channels) return;
   x += params.x.lowest;
   filter += params.filter.lowest;

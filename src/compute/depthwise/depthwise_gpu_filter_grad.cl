@@ -6,7 +6,7 @@
 
 KERNEL NAME(global const Stored* x, global const Stored* dy, global Stored_out* partial, StripParams params,
             StripCounts workers, long per_tap) {
-  const Index item = get_global_id(0), sub_group = item / STRIP_SUB_GROUP;
+  const Index item = item_id(), sub_group = item / STRIP_SUB_GROUP;
   const int piece = sub_group % PIECES, tx = piece % TAPS_X, ty = piece / TAPS_X * CHUNK;
   Strip first;
   FIND_STRIP(first, sub_group / PIECES * STRIP_SUB_GROUP + item % STRIP_SUB_GROUP, workers);

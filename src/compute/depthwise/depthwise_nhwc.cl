@@ -74,5 +74,5 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored* ta
 
 KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global Stored_out* y,
                       DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
-  run_item(get_global_id(0), x, taps, y, p EPILOGUE_ARGUMENTS, tasks);
+  run_item(item_id(), x, taps, y, p EPILOGUE_ARGUMENTS, tasks);
 }

@@ -19,10 +19,10 @@ typedef struct {
   if (launch_group_ >= first_groups_.of[j]) {                                \
     job_ = jobs_ + j, group_ = launch_group_ - first_groups_.of[j], buffers; \
   }
-#define FIND_JOB                                                            \
-  const int launch_group_ = get_group_id(0) + get_global_offset(0) / GROUP; \
-  int group_ = launch_group_;                                               \
-  global const Job* job_ = jobs_;                                           \
+#define FIND_JOB                                                    \
+  const int launch_group_ = get_group_id(0) + get_global_offset(0); \
+  int group_ = launch_group_;                                       \
+  global const Job* job_ = jobs_;                                   \
   CHOOSE_BUFFERS
 #undef group_id
 #define group_id() group_

@@ -58,7 +58,7 @@ OUTLINE void run_item(long item, global const S* from, global S* to, TransposePa
 }
 
 KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams params) {
-  run_item(get_global_id(0), from, to, params);
+  run_item(item_id(), from, to, params);
 }
 #else
 KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams params) {

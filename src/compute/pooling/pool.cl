@@ -110,7 +110,7 @@ INLINE Index take_digit(Index* number, Index base) {
 
 KERNEL pool(global const Stored* xs, global const Stored* ys, global const Stored* dys, global Stored_out* results,
             PoolParams params) {
-  const Index first = get_global_id(0) * params.share;
+  const Index first = item_id() * params.share;
   for (Index task = first; task < min(first + (Index)params.share, (Index)params.tasks); ++task) {
     Index image = task, channel = 0;
     Point here = {0, 0, 0};

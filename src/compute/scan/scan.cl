@@ -60,7 +60,7 @@ COMBINING_KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanPa
 #else
   DECLARE_EXCHANGE
   const int team_ = ALONG ? params_.team : 1, member_ = get_local_id(0) & (team_ - 1);
-  const Index wanted_ = get_global_id(0) >> popcount(team_ - 1);
+  const Index wanted_ = item_id() >> popcount(team_ - 1);
   const bool active_ = wanted_ < params_.tasks;
   const Index task_ = active_ ? wanted_ : 0;
 #endif

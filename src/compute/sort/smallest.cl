@@ -29,7 +29,7 @@ KERNEL smallest(SMALLEST_PARAMETERS, Tasks tasks) {
 // A team keeps its chunk in registers, and finds the next word in each round.
 KERNEL smallest(SMALLEST_PARAMETERS, Tasks tasks) {
   local T exchange[GROUP];
-  const long task = min((long)get_global_id(0), tasks.count - 1) / TEAM;
+  const long task = min((long)item_id(), tasks.count - 1) / TEAM;
   const uint member = (uint)get_local_id(0) % TEAM;
   global const ulong* row = words + words_offset + task / chunks * length;
   const long start = task % chunks * CHUNK + member;
@@ -41,7 +41,7 @@ KERNEL smallest(SMALLEST_PARAMETERS, Tasks tasks) {
     UNROLL for (int i = 0; i < CHUNK / TEAM; ++i) next = mine[i] >= least && mine[i] < next ? mine[i] : next;
     T joined = next;
     JOIN_TEAM(ulong, MIN, joined, TEAM, 1, exchange)
-    if (member == 0 && get_global_id(0) < tasks.count) kept[kept_offset + task * count + round] = joined.s0;
+    if (member == 0 && item_id() < tasks.count) kept[kept_offset + task * count + round] = joined.s0;
     least = joined.s0 + (joined.s0 != ULONG_MAX);
   } while (++round < count);
 }

@@ -265,5 +265,5 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
 
 KERNEL gemm(global const Stored* a, global const Stored* b, global Stored_out* c, CpuGemmParams p, S alpha,
             S beta QUANTIZED_PARAMETERS RAGGED_PARAMETERS, local T* memory) {
-  run_item(get_global_id(0), a, b, c, p, alpha, beta QUANTIZED_ARGUMENTS RAGGED_ARGUMENTS, memory);
+  run_item(item_id(), a, b, c, p, alpha, beta QUANTIZED_ARGUMENTS RAGGED_ARGUMENTS, memory);
 }

@@ -90,5 +90,5 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
 KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c,
                        PackedRanges ranges, GemmBases bases, long columns, long block_rows, long run,
                        Tasks tasks EPILOGUE_PARAMETERS) {
-  run_item(get_global_id(0), all_a, all_b, all_c, ranges, bases, columns, block_rows, run, tasks EPILOGUE_ARGUMENTS);
+  run_item(item_id(), all_a, all_b, all_c, ranges, bases, columns, block_rows, run, tasks EPILOGUE_ARGUMENTS);
 }
