@@ -55,7 +55,8 @@ CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform) {
   const bool old_mesa = driver == kRusticl && is_mesa_22(context);
   return {.overlapping_rows = old_mesa,
           .widening_loses_sign = old_mesa,
-          .fatal_do_pragma = old_mesa,
+          .fatal_do_pragma = driver == kRusticl,
+          .incomplete_libclc = driver == kRusticl && !old_mesa,
           .bit_vectors = driver == kOclgrind,
           .false_no_inline = old_mesa || driver == kOclgrind,
           .false_limits = old_mesa};
@@ -66,6 +67,7 @@ std::string CompilerQuirks::options() const {
   if (overlapping_rows) text += " -DQUIRK_OVERLAPPING_ROWS";
   if (widening_loses_sign) text += " -DQUIRK_WIDENING_LOSES_SIGN";
   if (fatal_do_pragma) text += " -DQUIRK_FATAL_DO_PRAGMA";
+  if (incomplete_libclc) text += " -DQUIRK_INCOMPLETE_LIBCLC";
   if (bit_vectors) text += " -DQUIRK_BIT_VECTORS";
   if (false_no_inline) text += " -DQUIRK_FALSE_NO_INLINE";
   return text;

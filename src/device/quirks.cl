@@ -1,6 +1,18 @@
 // The detours around drivers' compilers, ahead of every program. quirks.cc says which driver has which quirk.
 
-// Mesa 22.3 ends the process if a do-while loop has the pragma.
+// NVIDIA 535 ignores -w, and counts its warnings on the user's terminal.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#endif
+
+// libclc 22 calls this in fma, sin, cos and tan, but does not define it. Mesa links by name.
+#ifdef QUIRK_INCOMPLETE_LIBCLC
+__attribute__((overloadable)) float __clc_flush_denormal_if_not_supported(float x) {
+  return (as_uint(x) & 0x7f800000u) == 0 ? as_float(as_uint(x) & 0x80000000u) : x;
+}
+#endif
+
+// Mesa 22.3 and 25.0 end the process if some do-while loops have the pragma.
 #ifdef QUIRK_FATAL_DO_PRAGMA
 #define ROLLED
 #else

@@ -25,6 +25,7 @@ struct CompilerQuirks {
   bool overlapping_rows = false;
   bool widening_loses_sign = false;
   bool fatal_do_pragma = false;
+  bool incomplete_libclc = false;
   bool bit_vectors = false;
   bool false_no_inline = false;
   bool false_limits = false;  // it runs work-groups that its own figures for a kernel would refuse
