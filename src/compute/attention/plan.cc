@@ -64,7 +64,8 @@ Plan few_queries(const Pass& pass, KernelConfig config, bool light) {
   int team = 1;
   if (!config.cpu_style()) {
     // Sixteen bytes to a load, if the registers have room for as many sums.
-    if (size_of(pass.form.q.dtype) == 2 && plan.tile == 1 && are_inputs_aligned(pass, 8)) config.width = 8;
+    if (config.width == 4 && size_of(pass.form.q.dtype) == 2 && plan.tile == 1 && are_inputs_aligned(pass, 8))
+      config.width = 8;
     config.group = std::min(config.group, kUsualGroup);
     const int64_t vectors = ceil_div(pass.features(), config.width);
     const int64_t most_bytes = light ? 64 : 128;
@@ -78,6 +79,15 @@ Plan few_queries(const Pass& pass, KernelConfig config, bool light) {
   plan.config = config;
   plan.block = config.group / team * config.width;
   cut(plan, pass.features(), 1, int64_t{team} * config.width);
+  return plan;
+}
+
+// Each team has half as many keys under way.
+Plan narrow_few_queries(const Pass& pass, KernelConfig config) {
+  config.width = 2;
+  Plan plan = few_queries(pass, config, true);
+  plan.name = "few_queries_narrow";
+  plan.cost = 3;
   return plan;
 }
 
@@ -222,7 +232,10 @@ Plans plans_for(const Target& target, const Pass& pass) {
   Plans plans;
   if (has_few_queries(pass, config)) {
     plans.push_back(few_queries(pass, config, false));
-    if (!config.cpu_style()) plans.push_back(few_queries(pass, config, true));
+    if (!config.cpu_style()) {
+      plans.push_back(few_queries(pass, config, true));
+      plans.push_back(narrow_few_queries(pass, config));
+    }
   } else if (config.cpu_style()) {
     plans.push_back(on_cpu(device, pass, config));
   } else {

@@ -26,7 +26,7 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   Value sums[ROWS];
   UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = PADDING;
   Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
-  ROLLED for (int tx = first_x; tx < TAPS_X; tx += TAP_STEP_X, column += GAP_X) {
+  ROLLED for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += TAP_STEP_X, column += GAP_X) {
     const Offset in_x = COLUMN_AT(params.x, strip.image, strip.channel, column);
     const Offset in_filter = COLUMN_AT(params.filter, 0, strip.channel, tx);
     Index top = (start_y + (Index)first_y * DILATION_Y) / SPREAD_Y;
