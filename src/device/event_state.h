@@ -16,10 +16,12 @@ struct Event::State {
     cl::Event marker;
     Device* device = nullptr;
     order::Clock clock;
+    cl::Event timestamp;
   };
 
   std::mutex mutex;
   Point point;
+  std::atomic<bool> is_timed;
 
   Point latest() {
     require_original_process();

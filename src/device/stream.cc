@@ -251,15 +251,24 @@ cl_command_queue Stream::shared_queue() {
   return released().queue.share();
 }
 
+void Stream::enqueue(cl_kernel kernel, std::span<const size_t> items, const size_t* group) {
+  shared_queue();  // so that nothing later is held back, or takes the queue to be idle
+  Queue& queue = state_->queue;
+  check(clEnqueueNDRangeKernel(queue.open()->get(), kernel, items.size(), nullptr, items.data(), group, 0, nullptr,
+                               queue.traced(kernel, {.groups = 0, .group_size = 0}).event()),
+        "launch the kernel");
+}
+
 void Stream::record(Event& event) {
   Event::State::Point point{.device = &device(), .clock = order::clock_of(*this)};
   point.marker = released().queue.mark();
+  if (event.state_->is_timed) point.timestamp = state_->queue.timestamp(point.marker);
   const std::scoped_lock lock(event.state_->mutex);
   event.state_->point = std::move(point);
 }
 
 void Stream::wait(const Event& event) {
-  const auto [marker, owner, clock] = event.state_->latest();
+  const auto [marker, owner, clock, timestamp] = event.state_->latest();
   if (owner != &device()) {  // a queue can wait only for events of its own context
     event.synchronize();
     return;

@@ -27,6 +27,8 @@ class Event {
 
   bool reached() const;
   void synchronize() const;
+  // From its next recording on, it has a time.
+  void keep_time();
   // Waits for both.
   double milliseconds_until(const Event& later) const;
 
@@ -70,6 +72,8 @@ class Stream {
   void run_concurrently(Worker& thread, const BufferRange& range, bool writes, HostJob job);
   // For work that others put into the stream.
   cl_command_queue shared_queue();
+  // For a user's kernel, which has its arguments.
+  void enqueue(cl_kernel kernel, std::span<const size_t> items, const size_t* group);
 
   void record(Event& event);
   void wait(const Event& event);

@@ -48,10 +48,13 @@ std::vector<Activity> take_trace() {
   std::vector<Activity> trace;
   for (auto& [activity, event, operation] : entries) {
     if (event.wait() != CL_SUCCESS) continue;
-    // The device has a clock of its own, which meets the host's when a command is queued.
-    const int64_t shift = activity.called - static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_QUEUED>());
-    activity.started = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
-    activity.ended = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>());
+    cl_ulong queued = 0;
+    if (event.getProfilingInfo(CL_PROFILING_COMMAND_QUEUED, &queued) == CL_SUCCESS) {
+      // The device has a clock of its own, which meets the host's when a command is queued.
+      const int64_t shift = activity.called - static_cast<int64_t>(queued);
+      activity.started = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+      activity.ended = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>());
+    }
     if (activity.kernel != nullptr) {
       activity.name = fmt::format("{}/{}", operation < 0 ? "opencl" : names.at(operation)->name,
                                   cl::Kernel(activity.kernel, true).getInfo<CL_KERNEL_FUNCTION_NAME>());

@@ -21,7 +21,7 @@ struct Activity {
   std::string name;  // of a launch: the operation and the kernel
   int64_t thread = 0;
   int64_t called = 0, returned = 0;  // on the host
-  int64_t started = 0, ended = 0;    // on the device
+  int64_t started = 0, ended = 0;    // on the device, or 0 if that has no timestamps
 };
 
 void set_tracing(bool on);

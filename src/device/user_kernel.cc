@@ -4,7 +4,6 @@
 
 #include "device/device.h"
 #include "device/order.h"
-#include "device/trace.h"
 
 namespace paddle_opencl {
 
@@ -62,15 +61,12 @@ void UserKernel::launch(Stream& stream, std::span<const Argument> arguments, std
                        : kernel_.setArg(i, arguments[i].bytes, arguments[i].address),
           "set a kernel argument");
   }
-  cl_command_queue queue = stream.shared_queue();
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto [address, bytes] = arguments[i];
     if (order::is_checked() && is_tensor(i) && bytes > 0)
       order::note_command(stream, {(parameters_[i].read_only ? reading : writing)(locate(address, bytes), bytes)});
   }
-  check(clEnqueueNDRangeKernel(queue, kernel_(), global.size(), nullptr, global.data(), local, 0, nullptr,
-                               Traced({.device = device.index(), .queue = queue, .kernel = kernel_()}).event()),
-        "launch the kernel");
+  stream.enqueue(kernel_(), global, local);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto [address, bytes] = arguments[i];
     if (!is_tensor(i) || parameters_[i].read_only || bytes == 0) continue;

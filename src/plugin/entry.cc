@@ -144,6 +144,13 @@ PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_winners(int device) {
   return reply([&] { return device_at(device).winners().text(); });
 }
 
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_keep_time(Event* event) {
+  return reply([&] {
+    event->keep_time();
+    return "";
+  });
+}
+
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_elapsed(const Event* start, const Event* end) {
   return reply([&] { return fmt::format("{}\n", start->milliseconds_until(*end)); });
 }

@@ -50,6 +50,13 @@ def apply() -> None:
     for module in (paddle.device, paddle.device.cuda):
         wraps_everywhere(module.get_device_properties)(properties)
 
+    @wraps(paddle.device.Event, "__init__")
+    def timed_event(original: Function, event: Any, *args: Any, **kwargs: Any) -> None:
+        """Paddle does not pass `enable_timing` on, and its own examples time events without it."""
+        original(event, *args, **kwargs)
+        if index_of(event.device) is not None:
+            _native.table("keep_time", ctypes.c_void_p(event.event_base.raw_event))
+
     @wraps(paddle.device.Event, "elapsed_time")
     def elapsed_time(original: Function, start: Any, end_event: Any) -> float:
         events = start, end_event

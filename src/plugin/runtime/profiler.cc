@@ -17,6 +17,7 @@ void report(const Activity& activity, uint32_t number, uint64_t stream, phi::Tra
   const auto kind = static_cast<size_t>(activity.kind);
   collector.AddRuntimeEvent(phi::RuntimeTraceEvent(kCalls.at(kind), activity.called, activity.returned, getpid(),
                                                    activity.thread, number, 0));
+  if (activity.ended == 0) return;
   const auto add = [&](const std::string& name, phi::TracerEventType type, const auto& details) {
     collector.AddDeviceEvent(phi::DeviceTraceEvent(name, type, activity.started, activity.ended, activity.device, 0,
                                                    stream, number, details));
@@ -39,7 +40,14 @@ void collect(phi::TraceEventCollector& collector) {
   for (Device* device : visible_devices()) device->drain();
   static uint32_t number = 0;
   std::map<cl_command_queue, uint64_t> streams;
-  for (const Activity& activity : take_trace()) {
+  const std::vector<Activity> trace = take_trace();
+  if (const auto untimed = std::ranges::find(trace, 0, &Activity::ended); untimed != trace.end()) {
+    fmt::print(
+        stderr,
+        "paddle-opencl: warning: the driver of opencl:{} has no timestamps, so the profile shows only the host.\n",
+        untimed->device);
+  }
+  for (const Activity& activity : trace) {
     report(activity, ++number, streams.emplace(activity.queue, streams.size()).first->second, collector);
   }
 }
