@@ -42,11 +42,11 @@ Health::Health(int device, cl::Context context, cl_device_id id)
   check(status == CL_SUCCESS ? commit(word_()) : status, "allocate a buffer");
 }
 
-// Intel's driver never submits a bare marker, so data has to make the round trip.
+// Intel's driver never submits a bare marker, and serves blocking copies with the CPU. A fill needs the device.
 cl_int Health::probe(cl_command_queue queue) const {
   constexpr cl_int kSent = 0x600dcafe;
   cl_int received = 0;
-  cl_int status = clEnqueueWriteBuffer(queue, word_(), CL_TRUE, 0, sizeof(kSent), &kSent, 0, nullptr, nullptr);
+  cl_int status = clEnqueueFillBuffer(queue, word_(), &kSent, sizeof(kSent), 0, sizeof(kSent), 0, nullptr, nullptr);
   if (status == CL_SUCCESS)
     status = clEnqueueReadBuffer(queue, word_(), CL_TRUE, 0, sizeof(received), &received, 0, nullptr, nullptr);
   return status == CL_SUCCESS && received != kSent ? CL_OUT_OF_RESOURCES : status;
