@@ -9,7 +9,8 @@ namespace paddle_opencl {
 namespace {
 
 bool apply(Capabilities& capabilities, std::string_view name, std::string_view text) {
-  const int64_t number = to_choice(text).value_or(-1);
+  const bool is_size = name == "memory" || name == "local_memory" || name == "buffer";
+  const int64_t number = (is_size ? to_bytes(text) : to_choice(text)).value_or(-1);
   const auto lower = [&](int64_t& limit, int64_t least) {
     limit = std::min(limit, number);
     return number >= least;
@@ -25,6 +26,10 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
   if (name == "vector_width") {
     capabilities.vector_width = number;
     return number == 4 || number == 8 || number == 16;
+  }
+  if (name == "memory") {
+    capabilities.memory = number;
+    return number >= 1 << 20;
   }
   if (name == "work_group") return lower(capabilities.work_group, 64);
   if (name == "local_memory") return lower(capabilities.local_memory, 32768);
@@ -48,7 +53,8 @@ Capabilities with_overrides(Capabilities capabilities, std::string_view settings
     const auto sides = split(entry, "=");
     require(sides.size() == 2 && apply(capabilities, sides[0], sides[1]),
             "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "
-            "(from 32768), buffer=BYTES (from 1048576), launch_work=N (from 1024), builders=N, float64=0, index32=0, "
+            "(from 32768), buffer=BYTES and memory=BYTES (from 1048576), launch_work=N (from 1024), builders=N, "
+            "float64=0, index32=0, "
             "sub_groups=0 and the lines of a tuning file",
             kOverrideVariable, entry);
   }

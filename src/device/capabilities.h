@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "device/tuning.h"
@@ -33,6 +34,7 @@ struct Capabilities {
   int64_t memory = 0;
   int64_t launch_work = INT64_MAX;  // the multiply-adds that one launch may take, well within a watchdog's patience
   int64_t builders = 8;             // the most programs that are built at once
+  std::optional<int> most_buffers;  // of one kernel. With such a limit there are no batches
   bool float64 = false;
   bool exact_division = false;  // whether float32 quotients and roots can be correctly rounded
   bool index32 = true;          // whether small tensors may use 32-bit index arithmetic
@@ -44,8 +46,8 @@ struct Capabilities {
   bool cpu_style() const { return style == KernelStyle::kCpu; }
 };
 
-// Applies settings such as "shape=gpu, work_group=256, float64=0". Limits can only fall and features only go off,
-// so the result always runs on the real device.
+// Applies settings such as "shape=gpu, work_group=256, float64=0". Features can only go off, and limits only
+// fall, so the result always runs on the real device. But memory may rise, as drivers understate it.
 Capabilities with_overrides(Capabilities capabilities, std::string_view settings);
 
 }  // namespace paddle_opencl

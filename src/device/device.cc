@@ -12,15 +12,14 @@ namespace paddle_opencl {
 namespace {
 
 // Devices of one model share a file, and so what is in it. They are all made by one thread.
-Winners& winners_of(const std::string& model) {
+Winners& winners_of(const DeviceInfo& info) {
   static auto& models = *new std::map<std::string, Winners>;
-  return models.try_emplace(model, read_text(winners_file(model))).first->second;
+  return models.try_emplace(info.model(), read_text(info.saved_file(".winners"))).first->second;
 }
 
 }  // namespace
 
-Device::Device(int index, DeviceInfo info)
-    : index_(index), info_(std::move(info)), winners_(&winners_of(info_.model())) {}
+Device::Device(int index, DeviceInfo info) : index_(index), info_(std::move(info)), winners_(&winners_of(info_)) {}
 
 const cl::Context& Device::context() {
   std::call_once(context_made_, [&] {

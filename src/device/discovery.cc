@@ -6,6 +6,7 @@
 
 #include "device/error.h"
 #include "device/settings.h"
+#include "device/system_memory.h"
 
 namespace paddle_opencl {
 namespace {
@@ -16,14 +17,12 @@ bool usable(const cl::Device& device) {
          !language.starts_with("OpenCL C 1.0") && !language.starts_with("OpenCL C 1.1");
 }
 
-DeviceKind kind_of(const cl::Device& device) {
+DeviceKind kind_of(const cl::Device& device, const Quirks& quirks) {
   const cl_device_type type = device.getInfo<CL_DEVICE_TYPE>();
   if ((type & CL_DEVICE_TYPE_GPU) == 0) {
     return (type & CL_DEVICE_TYPE_CPU) != 0 ? DeviceKind::kCpu : DeviceKind::kAccelerator;
   }
-  cl_bool shares_memory = CL_FALSE;
-  device.getInfo(CL_DEVICE_HOST_UNIFIED_MEMORY, &shares_memory);
-  return shares_memory != 0 ? DeviceKind::kIntegratedGpu : DeviceKind::kDiscreteGpu;
+  return shares_memory(device()) || quirks.hides_shared_memory ? DeviceKind::kIntegratedGpu : DeviceKind::kDiscreteGpu;
 }
 
 bool has_extension(const cl::Device& device, std::string_view name) {
@@ -48,13 +47,14 @@ int least_intel_sub_group(const cl::Device& device) {
   return sizes.empty() ? 0 : static_cast<int>(std::min<size_t>(std::ranges::min(sizes), 32));
 }
 
-SubGroups sub_groups_of(const cl::Device& device) {
+SubGroups sub_groups_of(const cl::Device& device, const Quirks& quirks) {
   if (attribute(device, kNvidiaAttributes, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= 3) return {Shuffles::kNvidia, 32};
   if (attribute(device, kAmdAttributes, CL_DEVICE_WAVEFRONT_WIDTH_AMD) >= 32) return {Shuffles::kAmd, 32};
   size_t size = least_intel_sub_group(device);
   if (size > 1 && has_extension(device, "cl_intel_subgroups")) return {Shuffles::kIntel, static_cast<int>(size)};
   if (!has_extension(device, "cl_khr_subgroup_shuffle")) return {};
-  if (size == 0) device.getInfo(kPreferredGroupMultiple, &size);
+  if (size == 0 && device.getInfo(kPreferredGroupMultiple, &size) == CL_SUCCESS)
+    size = std::min<size_t>(size, quirks.least_sub_group);
   return size > 1 ? SubGroups{Shuffles::kKhronos, static_cast<int>(std::bit_floor(std::min<size_t>(size, 32)))}
                   : SubGroups{};
 }
@@ -71,9 +71,9 @@ MatrixUnits matrix_units_of(const cl::Device& device) {
 }
 
 // A core is what a work-group runs on. Intel's GPUs count the execution units within their cores instead.
-int64_t cores_of(const cl::Device& device) {
+int64_t cores_of(const cl::Device& device, DeviceKind kind) {
   cl_uint units_per_core = 1;
-  if (kind_of(device) != DeviceKind::kCpu && has_extension(device, "cl_intel_device_attribute_query")) {
+  if (kind != DeviceKind::kCpu && has_extension(device, "cl_intel_device_attribute_query")) {
     device.getInfo(CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, &units_per_core);
   }
   return std::max(device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>() / std::max(units_per_core, 1U), 1U);
@@ -81,31 +81,38 @@ int64_t cores_of(const cl::Device& device) {
 
 // Linux ends a job after 500 ms on Panfrost, and after some seconds on other GPUs. The slowest core of each kind takes
 // about 150 ms for this much.
-int64_t launch_work_of(const cl::Device& device) {
-  if (kind_of(device) == DeviceKind::kDiscreteGpu) return cores_of(device) << 33;
-  return kind_of(device) == DeviceKind::kIntegratedGpu ? cores_of(device) << 30 : INT64_MAX;
+int64_t launch_work_of(DeviceKind kind, int64_t cores) {
+  if (kind == DeviceKind::kDiscreteGpu) return cores << 33;
+  return kind == DeviceKind::kIntegratedGpu ? cores << 30 : INT64_MAX;
 }
 
 DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
-  const DeviceKind kind = kind_of(device);
+  const Quirks quirks = quirks_of(platform(), device());
+  const DeviceKind kind = kind_of(device, quirks);
+  const int64_t cores = cores_of(device, kind);
+  // Linux lends an AMD APU up to half of the system's memory, beside what the firmware has set aside.
+  const int64_t lent = total_system_memory() / 2;
+  const int64_t memory =
+      static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()) + (quirks.hides_shared_memory ? lent : 0);
   // A CPU driver without vectors of its own spreads work-items over the lanes, as a GPU does.
   const cl_uint lanes = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
   const cl_device_fp_config rounding = device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>();
-  const Quirks quirks = quirks_of(platform(), device());
   const size_t group =
       std::min(device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0));
-  Capabilities capabilities{.style = kind == DeviceKind::kCpu && lanes > 1 ? KernelStyle::kCpu : KernelStyle::kGpu,
-                            .compute_units = cores_of(device),
-                            .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
-                            .work_group = std::min(static_cast<int64_t>(group), quirks.largest_group),
-                            .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
-                            .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
-                            .memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
-                            .launch_work = launch_work_of(device),
-                            .float64 = has_extension(device, "cl_khr_fp64"),
-                            .exact_division = (rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
-                            .sub_groups = sub_groups_of(device),
-                            .matrix_units = matrix_units_of(device)};
+  const Capabilities capabilities{
+      .style = kind == DeviceKind::kCpu && lanes > 1 ? KernelStyle::kCpu : KernelStyle::kGpu,
+      .compute_units = cores,
+      .vector_width = std::bit_floor(std::clamp(lanes, 4U, 16U)),
+      .work_group = std::min(static_cast<int64_t>(group), quirks.largest_group),
+      .local_memory = static_cast<int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
+      .buffer = static_cast<int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
+      .memory = memory,
+      .launch_work = launch_work_of(kind, cores),
+      .most_buffers = quirks.most_buffers,
+      .float64 = has_extension(device, "cl_khr_fp64"),
+      .exact_division = (rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+      .sub_groups = sub_groups_of(device, quirks),
+      .matrix_units = matrix_units_of(device)};
   DeviceInfo info{
       .id = device(),
       .platform_id = platform(),
@@ -113,13 +120,30 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
       .name = std::string(trimmed(device.getInfo<CL_DEVICE_NAME>())),
       .platform = platform.getInfo<CL_PLATFORM_NAME>(),
       .version = fmt::format("{}, driver {}", device.getInfo<CL_DEVICE_VERSION>(), device.getInfo<CL_DRIVER_VERSION>()),
-      .quirks = quirks};
-  capabilities.tuning = parse_tuning(read_text(tuning_file(info.model())));
-  info.capabilities = with_overrides(capabilities, setting(kOverrideVariable).value_or(""));
+      .quirks = quirks,
+      .capabilities = capabilities,
+      .own_memory = quirks.sets_memory_aside ? std::max<int64_t>(memory - lent, 0) : 0};
+  info.capabilities.tuning = parse_tuning(read_text(info.saved_file(".tuning")));
   return info;
 }
 
+// Cards of one model differ by a few megabytes, and should keep the driver's order.
+std::pair<DeviceKind, int64_t> rank_of(const DeviceInfo& info) {
+  constexpr int64_t kGiB = 1 << 30;
+  return {info.kind, info.kind > DeviceKind::kIntegratedGpu ? 0 : -((info.capabilities.memory + kGiB / 2) / kGiB)};
+}
+
 }  // namespace
+
+std::filesystem::path DeviceInfo::saved_file(std::string_view extension) const {
+  std::filesystem::path file = file_of_model(model(), extension);
+  // Earlier releases named it after the device's whole name.
+  const std::filesystem::path earlier = file_of_model(platform + "\n" + name, extension);
+  std::error_code error;
+  if (std::filesystem::exists(file, error) || !std::filesystem::exists(earlier, error)) return file;
+  std::filesystem::rename(earlier, file, error);
+  return std::filesystem::exists(file, error) ? file : earlier;
+}
 
 std::vector<DeviceInfo> discover_devices() {
   set_driver_environment();
@@ -132,9 +156,11 @@ std::vector<DeviceInfo> discover_devices() {
       const cl::Device device(id, true);
       if (!usable(device)) continue;
       const DeviceInfo info = describe(platform, device);
-      found.insert(std::ranges::upper_bound(found, info.kind, {}, &DeviceInfo::kind), info);
+      found.insert(std::ranges::upper_bound(found, rank_of(info), {}, rank_of), info);
     }
   }
+  for (DeviceInfo& info : found)
+    info.capabilities = with_overrides(info.capabilities, setting(kOverrideVariable).value_or(""));
   return found;
 }
 

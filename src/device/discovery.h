@@ -2,6 +2,7 @@
 
 #include <CL/cl.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,14 +25,17 @@ struct DeviceInfo {
   std::string version;  // of OpenCL and of the driver
   Quirks quirks;
   Capabilities capabilities;
+  int64_t own_memory = 0;  // of an integrated GPU: what it can use without taking the system's
 
   // Such work-groups always fit, and a CPU's private memory is its stack.
   bool runs_lone_items() const { return kind == DeviceKind::kCpu && capabilities.cpu_style(); }
   // Tuning outlasts an update of the driver.
-  std::string model() const { return platform + "\n" + name; }
+  std::string model() const { return platform + "\n" + lasting_name(name); }
+  // Its file in the cache folder, whose extension is ".tuning" or ".winners". Empty if there is no such folder.
+  std::filesystem::path saved_file(std::string_view extension) const;
 };
 
-// The usable devices of every platform, best kind first, with PADDLE_OPENCL_OVERRIDE applied.
+// The usable devices of every platform, best kind first and GPUs by their memory, with PADDLE_OPENCL_OVERRIDE applied.
 std::vector<DeviceInfo> discover_devices();
 
 // The positions in `all` that become opencl:0, opencl:1 and so on, given OPENCL_VISIBLE_DEVICES.

@@ -98,7 +98,7 @@ Kernel& Kernel::of(Device& device, const Source& source) {
 
 std::string Kernel::cache_key() const {
   const DeviceInfo& info = device_.info();
-  return fmt::format("{}\n{}\n{}\n{}\n{}", info.platform, info.name, info.version, options_for(device_), source_.text);
+  return fmt::format("{}\n{}\n{}\n{}", info.model(), info.version, options_for(device_), source_.text);
 }
 
 void Kernel::adopt(cl_kernel kernel) {

@@ -28,6 +28,11 @@ void Arguments::set_random_state(PhiloxState state) {
   if (random_state_) std::memcpy(&bytes_[*random_state_], &state, sizeof(state));
 }
 
+int Arguments::buffers() const {
+  const auto is_buffer = [](Kind kind) { return kind != Kind::kValue && kind != Kind::kLocalMemory; };
+  return static_cast<int>(std::ranges::count_if(entries(), is_buffer, &Entry::kind));
+}
+
 std::optional<cl_uint> Arguments::fault_record() const {
   const auto all = entries();
   const auto found = std::ranges::find(all, Kind::kFaultRecord, &Entry::kind);

@@ -69,6 +69,7 @@ class Arguments {
   // What clSetKernelArg takes for a value or a buffer.
   const void* value(const Entry& entry) const { return &bytes_[entry.start]; }
   BufferRange range(const Entry& entry) const;
+  int buffers() const;
   // Its position, if there is one.
   std::optional<cl_uint> fault_record() const;
   void pass_to(cl_kernel kernel, cl_mem fault_record) const;

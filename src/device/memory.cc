@@ -8,6 +8,7 @@
 
 #include "device/device.h"
 #include "device/error.h"
+#include "device/system_memory.h"
 
 namespace paddle_opencl {
 namespace {
@@ -50,16 +51,20 @@ cl::Buffer make_buffer(Device& device, int64_t bytes, cl_int& status) {
   return buffer;
 }
 
-// A CPU's driver compiles in the memory that tensors fill, and crashes if it finds none.
-bool leaves_room_for_driver(int64_t bytes) {
-  constexpr int64_t kRoom = 256 << 20;
-  void* probe = mmap(nullptr, bytes + kRoom, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return probe != MAP_FAILED && munmap(probe, bytes + kRoom) == 0;
+// A CPU's driver compiles in the memory that tensors fill, and crashes if it finds none. An integrated GPU's offers
+// nearly all of the system's memory, whoever else is using it.
+bool system_has_room(const Device& device, int64_t bytes) {
+  constexpr int64_t kSpare = 256 << 20;
+  if (device.info().kind == DeviceKind::kIntegratedGpu)
+    return allocated_bytes(device) + bytes <= device.info().own_memory || bytes + kSpare <= available_system_memory();
+  if (device.info().kind != DeviceKind::kCpu) return true;
+  void* probe = mmap(nullptr, bytes + kSpare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return probe != MAP_FAILED && munmap(probe, bytes + kSpare) == 0;
 }
 
 // Null when the device is full.
 cl::Buffer committed_buffer(Device& device, int64_t bytes) {
-  if (device.info().kind == DeviceKind::kCpu && !leaves_room_for_driver(bytes)) return {};
+  if (!system_has_room(device, bytes)) return {};
   cl_int status = CL_SUCCESS;
   cl::Buffer buffer = make_buffer(device, bytes, status);
   if (status == CL_SUCCESS && !device.capabilities().cpu_style()) status = device.health().commit(buffer());

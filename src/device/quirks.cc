@@ -6,6 +6,7 @@
 #include <CL/opencl.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "device/settings.h"
 
@@ -15,8 +16,10 @@ namespace {
 constexpr std::string_view kPocl = "Portable Computing Language";
 constexpr std::string_view kRusticl = "rusticl";
 constexpr std::string_view kOclgrind = "Oclgrind";
-constexpr auto kDesktopVendors =
-    std::to_array<std::string_view>({"Intel(R) OpenCL", "AMD Accelerated Parallel Processing", "NVIDIA CUDA"});
+constexpr std::string_view kIntelDriver = "Intel(R) OpenCL";  // that of its GPUs adds words
+constexpr std::string_view kRocm = "AMD Accelerated Parallel Processing";
+constexpr std::string_view kNvidia = "NVIDIA CUDA";
+constexpr std::string_view kRadeonsi = "(radeonsi, ";
 
 std::string name_of(cl_platform_id platform) { return cl::Platform(platform).getInfo<CL_PLATFORM_NAME>(); }
 
@@ -25,6 +28,16 @@ bool is_mesa_22(cl_context context) {
   const cl::Program probe(cl::Context(context, true),
                           "typedef struct { int at[2][2]; } Table; kernel void probe(Table t) {}", true);
   return cl::Kernel(probe, "probe").setArg(0, std::array<cl_int, 4>{}) == CL_INVALID_ARG_SIZE;
+}
+
+// By the starts of the chips' names that Mesa 25 knows. Mesa 26.2 says that they share memory.
+bool is_apu_on_mesa(const cl::Device& device) {
+  constexpr auto kApus =
+      std::to_array<std::string_view>({"kaveri", "kabini", "carrizo", "stoney", "raven", "renoir", "vangogh",
+                                       "rembrandt", "raphael", "phoenix", "gfx1103", "gfx115"});
+  const std::string name = device.getInfo<CL_DEVICE_NAME>();
+  return std::ranges::any_of(
+      kApus, [&](auto chip) { return name.find(std::string(kRadeonsi).append(chip)) != std::string::npos; });
 }
 
 // Whether this process may run on every processor.
@@ -36,18 +49,41 @@ bool has_whole_machine() {
 }  // namespace
 
 Quirks quirks_of(cl_platform_id platform, cl_device_id device) {
+  constexpr cl_uint kAmd = 0x1002, kIntel = 0x8086, kQualcomm = 0x5143;
   const std::string driver = name_of(platform);
   const cl::Device queried(device, true);
-  // Mesa's driver for Adreno cannot build a kernel whose group lacks registers to meet at a barrier. Two waves always
-  // have them.
-  constexpr cl_uint kQualcomm = 0x5143;
-  constexpr int64_t kTwoWaves = 128;
-  const bool is_adreno = driver == kRusticl && queried.getInfo<CL_DEVICE_VENDOR_ID>() == kQualcomm;
-  return {.wakes_slowly = driver == kPocl && (queried.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_CPU) != 0,
-          .lacks_locks = driver == kOclgrind,
-          .compiles_one_at_a_time = driver == kPocl,
-          .fits_any_group = std::ranges::any_of(kDesktopVendors, [&](auto each) { return driver.starts_with(each); }),
-          .largest_group = is_adreno ? kTwoWaves : INT64_MAX};
+  const cl_uint vendor = queried.getInfo<CL_DEVICE_VENDOR_ID>();
+  const bool is_cpu = (queried.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_CPU) != 0;
+  const bool is_tested = driver == kPocl || driver == kOclgrind || (driver == kIntelDriver && is_cpu);
+  Quirks quirks{.wakes_slowly = driver == kPocl && is_cpu,
+                .lacks_locks = driver == kOclgrind,
+                .compiles_one_at_a_time = driver == kPocl,
+                .fits_any_group = driver.starts_with(kIntelDriver) || driver == kRocm || driver == kNvidia,
+                // Each further context would take hundreds of megabytes of an NVIDIA GPU.
+                .compiler_may_crash = !is_tested && driver != kNvidia,
+                .hides_shared_memory = is_apu_on_mesa(queried) && !shares_memory(device),
+                .sets_memory_aside = vendor == kAmd};
+  if (vendor == kIntel && !is_cpu) quirks.least_sub_group = 8;
+  if (driver == kRusticl && vendor == kQualcomm) {
+    // Mesa cannot build for Adreno a kernel whose group lacks registers to meet at a barrier. Two waves have them.
+    quirks.largest_group = 128;
+    // Mesa 25.0 has an array of that size, and 26.2 a growing one.
+    if (strverscmp(queried.getInfo<CL_DRIVER_VERSION>().c_str(), "26.2") < 0) quirks.most_buffers = 16;
+  }
+  return quirks;
+}
+
+bool shares_memory(cl_device_id device) {
+  cl_bool shares = CL_FALSE;
+  clGetDeviceInfo(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(shares), &shares, nullptr);
+  return shares != CL_FALSE;
+}
+
+// As in "AMD Radeon Graphics (radeonsi, renoir, LLVM 19.1.7, DRM 3.61, 6.12.48-amd64)".
+std::string lasting_name(std::string_view name) {
+  const size_t chip = name.find(kRadeonsi);
+  if (chip == std::string_view::npos) return std::string(name);
+  return std::string(name.substr(0, name.find_first_of(",)", chip + kRadeonsi.size()))) + ")";
 }
 
 CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform) {

@@ -3,6 +3,7 @@
 #include <CL/cl.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,11 +15,21 @@ struct Quirks {
   bool lacks_locks = false;             // two threads must not call it at once
   bool compiles_one_at_a_time = false;  // in each process
   bool fits_any_group = false;          // its compiler gives a kernel as few registers as its work-group needs
+  bool compiler_may_crash = true;       // so each program is first built in another process
+  bool hides_shared_memory = false;  // it is an integrated GPU, but tells only of the memory that is set aside for it
+  bool sets_memory_aside = false;    // if it is integrated, it may have memory that the system does not count
+  int least_sub_group = INT32_MAX;   // its compiler may choose this size, whatever the device prefers
+  std::optional<int> most_buffers;   // more in one kernel overrun its memory
   // Building a kernel with a larger work-group may end the process.
   int64_t largest_group = INT64_MAX;
 };
 
 Quirks quirks_of(cl_platform_id platform, cl_device_id device);
+
+// By the driver's word.
+bool shares_memory(cl_device_id device);
+// A device's name, without the parts that change with the system's updates.
+std::string lasting_name(std::string_view name);
 
 // Those of its compiler. quirks.cl has the detours.
 struct CompilerQuirks {

@@ -93,6 +93,19 @@ std::optional<int64_t> to_integer(std::string_view text) {
   return error == std::errc() && (rest.empty() || rest == ".0") ? std::optional(value) : std::nullopt;
 }
 
+std::optional<int64_t> to_bytes(std::string_view text) {
+  if (const auto bytes = to_integer(text)) return bytes;
+  double count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
+  const std::string unit = normalized({end, text.end()});
+  for (const std::string prefix : {"k", "m", "g"}) {
+    count *= 1024;
+    const bool is_unit = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
+    if (error == std::errc() && is_unit && std::abs(count) < 0x1p62) return static_cast<int64_t>(count);
+  }
+  return std::nullopt;
+}
+
 std::optional<bool> to_switch(std::string_view text) {
   const std::string word = normalized(text);
   if (word == "1" || word == "true" || word == "yes" || word == "on") return true;

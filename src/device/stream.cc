@@ -27,6 +27,14 @@ namespace {
        launch.kernel->device().index(), launch.grid.group_size);
 }
 
+void require_few_buffers(const Launch& launch) {
+  const DeviceInfo& device = launch.kernel->device().info();
+  const std::optional<int> most = device.capabilities.most_buffers;
+  if (!most || launch.arguments.buffers() <= *most) return;
+  fail(ErrorKind::kUnsupported, "this kernel has {} tensors, but {} ({}) takes only {}; install a newer driver",
+       launch.arguments.buffers(), device.platform, device.version, *most);
+}
+
 }  // namespace
 
 struct Stream::State final : Batches::Issuer {
@@ -137,6 +145,7 @@ void Stream::issue(const Launch& launch) {
   state_->health.require_device();
   require(&kernel.device() == &device(), "a launch for opencl:{} cannot run on opencl:{}", kernel.device().index(),
           device().index());
+  require_few_buffers(launch);
   const auto recorder = Recorder::active(device());
   if (!recorder && order::is_checked()) order::note_command(*this, accesses_of(launch));
   if (!recorder && !state_->queue.is_shared()) {

@@ -46,14 +46,10 @@ Tuning parse_tuning(std::string_view text) {
   return tuning;
 }
 
-std::filesystem::path tuning_file(std::string_view device) {
+std::filesystem::path file_of_model(std::string_view model, std::string_view extension) {
   const std::filesystem::path folder = ProgramCache::default_folder();
-  return folder.empty() ? folder : folder / fmt::format("{:016x}.tuning", XXH3_64bits(device.data(), device.size()));
-}
-
-std::filesystem::path winners_file(std::string_view device) {
-  std::filesystem::path file = tuning_file(device);
-  return file.empty() ? file : file.replace_extension(".winners");
+  return folder.empty() ? folder
+                        : folder / fmt::format("{:016x}{}", XXH3_64bits(model.data(), model.size()), extension);
 }
 
 std::string read_text(const std::filesystem::path& file) {

@@ -47,9 +47,8 @@ bool set_knob(Tuning& tuning, std::string_view name, std::string_view value);
 
 // The lines `version=1` and `name=value`. Any other line is skipped with a warning.
 Tuning parse_tuning(std::string_view text);
-// `device` names the hardware and its driver. The path is empty if there is no folder for it.
-std::filesystem::path tuning_file(std::string_view device);
-std::filesystem::path winners_file(std::string_view device);
+// `model` names the hardware and its driver. The path is empty if there is no folder for it.
+std::filesystem::path file_of_model(std::string_view model, std::string_view extension);
 // Without a byte-order mark. A file that is missing, or larger than any that we write, is empty.
 std::string read_text(const std::filesystem::path& file);
 

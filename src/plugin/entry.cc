@@ -89,7 +89,7 @@ std::string knob_table() {
   std::string table;
   for (Device* device : visible_devices()) {
     const Capabilities& has = device->capabilities();
-    const std::filesystem::path file = tuning_file(device->info().model());
+    const std::filesystem::path file = device->info().saved_file(".tuning");
     const Tuning saved = parse_tuning(read_text(file));
     for (const Knob& knob : kKnobs) {
       const bool searched =
@@ -124,7 +124,7 @@ PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_start_search() {
     std::string files;
     for (Device* device : visible_devices()) {
       device->winners().start_search();
-      files += winners_file(device->info().model()).string() + "\n";
+      files += device->info().saved_file(".winners").string() + "\n";
     }
     return files;
   });

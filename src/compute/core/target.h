@@ -53,7 +53,7 @@ class Target {
   void launch_job(Variant variant, Grid grid, const Arguments& arguments, bool is_small) const {
     Launch job{.kernel = &kernel(variant), .grid = grid, .arguments = arguments, .scope = scope_};
     variant.batched = true;
-    if (batches() && is_small) job.joined = &kernel(variant);
+    if (batches() && is_small && !capabilities_.most_buffers) job.joined = &kernel(variant);
     submit(job);
   }
 
