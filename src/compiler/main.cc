@@ -1,5 +1,7 @@
 // The process behind device/compiler_process.h.
 
+#include <sys/resource.h>
+
 #include <CL/opencl.hpp>
 #include <map>
 
@@ -9,7 +11,7 @@
 namespace paddle_opencl {
 namespace {
 
-cl::Context context_for(const CompilerProcess::Request& request) {
+cl::Context new_context(const CompileRequest& request) {
   std::vector<cl::Platform> platforms;
   cl::Platform::get(&platforms);
   for (const cl::Platform& platform : platforms) {
@@ -22,12 +24,21 @@ cl::Context context_for(const CompilerProcess::Request& request) {
   return {};
 }
 
-std::string compile(const CompilerProcess::Request& request) {
+const cl::Context& context_for(const CompileRequest& request) {
   static auto& contexts = *new std::map<std::pair<std::string, std::string>, cl::Context>;
   cl::Context& context = contexts[{request.platform, request.device}];
-  if (context() == nullptr) context = context_for(request);
-  const cl::Program program(context, request.source);
+  if (context() == nullptr) context = new_context(request);
+  return context;
+}
+
+bool open_device(const CompileRequest& request) { return context_for(request)() != nullptr; }
+
+std::string compile(const CompileRequest& request) {
+  const cl::Program program(context_for(request), request.source);
   if (program.build(request.options.c_str()) != CL_SUCCESS) return {};
+  // Some drivers finish compiling only when they are asked about a kernel. A null device is the only one.
+  const cl::Kernel kernel(program, request.kernel.c_str());
+  if (kernel() != nullptr) kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(cl::Device());
   const auto binaries = program.getInfo<CL_PROGRAM_BINARIES>();
   return binaries.empty() ? "" : std::string(binaries[0].begin(), binaries[0].end());
 }
@@ -35,4 +46,8 @@ std::string compile(const CompilerProcess::Request& request) {
 }  // namespace
 }  // namespace paddle_opencl
 
-int main() { paddle_opencl::CompilerProcess::serve(paddle_opencl::compile); }
+int main() {
+  const rlimit no_core_files{};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  paddle_opencl::serve_compiles(paddle_opencl::open_device, paddle_opencl::compile);
+}

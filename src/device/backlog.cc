@@ -34,7 +34,7 @@ bool Backlog::takes(const Launch& launch) {
   Kernel& kernel = *launch.kernel;
   const bool is_ready = kernel.load();
   if (is_ready && !holds_any_) return false;
-  if (is_ready && may_wait(launch)) return takes();
+  if (is_ready && may_wait(launch) && kernel.fit().launchable) return takes();
   // An op that needs the only new program builds it itself, and so raises its own errors.
   if (!is_ready && has_compiled_.exchange(true) && may_wait(launch)) {
     start_building(kernel);

@@ -8,7 +8,6 @@
 #include <set>
 #include <thread>
 
-#include "device/compiler_process.h"
 #include "device/device.h"
 #include "device/error.h"
 #include "device/progress.h"
@@ -16,7 +15,6 @@
 namespace paddle_opencl {
 namespace {
 
-// A compiler's process takes a while to start, and much memory to keep.
 constexpr std::chrono::seconds kIdleLife{5};
 
 thread_local bool is_rehearsing = false;
@@ -55,11 +53,10 @@ class Builders {
  private:
   void serve() {
     const CompilerWait::Unseen unseen;
-    CompilerProcess process;
     std::unique_lock lock(mutex_);
     while (changed_.wait_for(lock, kIdleLife, [&] { return !waiting_.empty(); })) {
-      take(lock, [&](Kernel& kernel) {
-        kernel.device().info().quirks.compiles_one_at_a_time ? kernel.compile_in(process) : kernel.build();
+      take(lock, [](Kernel& kernel) {
+        kernel.device().info().quirks.compiles_one_at_a_time ? kernel.compile_ahead() : kernel.build();
       });
     }
     --threads_;

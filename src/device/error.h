@@ -16,6 +16,7 @@ enum class ErrorKind : uint8_t {
   kUnavailable,
   kUnsupported,
   kGroupTooLarge,  // for a kernel's registers; smaller work-groups may do
+  kCompilerCrash,  // smaller work-groups make another program, which may do too
   kDriver,
 };
 

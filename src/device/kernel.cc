@@ -62,6 +62,13 @@ cl::Program compile(Device& device, const Source& source) {
   return program;
 }
 
+void warn_once(std::string_view crash) {
+  static std::atomic<bool> has_warned;
+  if (has_warned.exchange(true)) return;
+  fmt::print(stderr, "paddle-opencl: warning: {}. Other kernels take its place where there are any.\n",
+             crash.substr(0, crash.find('\n')));
+}
+
 // A query that the driver does not know gives 0.
 template <class Value>
 Value ask(const Device& device, cl_kernel kernel, cl_kernel_work_group_info name) {
@@ -108,6 +115,7 @@ void Kernel::adopt(cl_kernel kernel) {
 
 bool Kernel::load_locked() {
   if (handle_ != nullptr) return true;  // another thread was first
+  if (!crash_.empty()) return false;
   const bool is_new = !binary_.empty();
   const auto binary = is_new ? std::exchange(binary_, {}) : cache().load(cache_key());
   const auto turn = turn_at(device_);
@@ -121,7 +129,7 @@ bool Kernel::load_locked() {
 bool Kernel::load() {
   if (handle_ != nullptr) return true;
   const std::unique_lock lock(build_mutex_, std::try_to_lock);  // whoever holds it may be compiling
-  return lock.owns_lock() && load_locked();
+  return lock.owns_lock() && (load_locked() || !crash_.empty());
 }
 
 void Kernel::build() {
@@ -129,6 +137,11 @@ void Kernel::build() {
   const CompilerWait wait;
   const std::scoped_lock lock(build_mutex_);
   if (load_locked()) return;
+  if (device_.info().quirks.compiler_may_crash) {
+    compile_apart_locked();
+    if (load_locked()) return;
+  }
+  if (!crash_.empty()) return;
   const auto turn = turn_at(device_);
   const cl::Program program = compile(device_, source_);
   for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) store(cache_key(), binary);
@@ -138,16 +151,24 @@ void Kernel::build() {
   adopt(kernel);
 }
 
-void Kernel::compile_in(CompilerProcess& process) {
+void Kernel::compile_ahead() {
   const std::scoped_lock lock(build_mutex_);
-  if (handle_ != nullptr || !binary_.empty()) return;
-  const DeviceInfo& info = device_.info();
-  const std::string binary = process.compile(
-      {.platform = info.platform, .device = info.name, .options = source_options_for(device_), .source = source_.text});
-  if (binary.empty()) return;
-  binary_.assign(binary.begin(), binary.end());
-  store(cache_key(), binary_);
-  ++counters().program_builds;
+  if (handle_ == nullptr && binary_.empty()) compile_apart_locked();
+}
+
+void Kernel::compile_apart_locked() {
+  if (!crash_.empty()) return;
+  const auto turn = turn_at(device_);
+  Compiled compiled = compile_apart(device_.info(), source_, source_options_for(device_));
+  if (!compiled.crash.empty()) {
+    crash_ = std::move(compiled.crash);
+    fit_ = {.launchable = false, .crash = crash_};
+    warn_once(crash_);
+  } else if (!compiled.binary.empty()) {
+    binary_.assign(compiled.binary.begin(), compiled.binary.end());
+    store(cache_key(), binary_);
+    ++counters().program_builds;
+  }
 }
 
 Fit Kernel::fit() {
@@ -158,6 +179,7 @@ Fit Kernel::fit() {
 
 cl_kernel Kernel::handle() {
   build();
+  if (handle_ == nullptr) throw BuildError(crash_);
   return handle_;
 }
 

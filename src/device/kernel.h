@@ -8,11 +8,11 @@
 #include <mutex>
 #include <shared_mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace paddle_opencl {
 
-class CompilerProcess;
 class Device;
 
 // An OpenCL C program with one kernel.
@@ -26,6 +26,7 @@ struct Source {
 struct Fit {
   bool launchable = true;  // whether the device can run its work-group
   int64_t spilled = 0;     // bytes of private memory that a GPU keeps outside its registers
+  std::string_view crash;  // why it is not launchable, if that is because it ended the compiler's process
 };
 
 // A program on one device. It is built when it is first needed, and lives as long as the process.
@@ -40,10 +41,11 @@ class Kernel {
   const std::string& name() const { return source_.kernel_name; }
   // Whether it needs no compiler: it is built, or has now been taken from the cache on disk.
   bool load();
-  // Loads the program, or compiles it and stores it in the cache. Any thread may do so ahead of need.
+  // Loads the program, or compiles it and stores it in the cache. Any thread may do so ahead of need. A crash of
+  // the compiler shows in fit() and handle().
   void build();
-  // Spares build() the compiling, unless that fails there.
-  void compile_in(CompilerProcess& process);
+  // In another process. That spares build() the compiling, unless it fails there.
+  void compile_ahead();
   // These two build it; the first only if the answer depends on that.
   Fit fit();
   cl_kernel handle();
@@ -53,6 +55,7 @@ class Kernel {
  private:
   std::string cache_key() const;
   bool load_locked();
+  void compile_apart_locked();
   void adopt(cl_kernel kernel);
 
   Device& device_;
@@ -61,6 +64,7 @@ class Kernel {
   Fit fit_;
   std::mutex build_mutex_;
   std::vector<unsigned char> binary_;  // from another process, until it is loaded
+  std::string crash_;
   std::mutex arguments_mutex_;
 };
 

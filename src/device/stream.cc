@@ -23,6 +23,7 @@ namespace paddle_opencl {
 namespace {
 
 [[noreturn]] void refuse(const Launch& launch) {
+  if (const auto crash = launch.kernel->fit().crash; !crash.empty()) fail(ErrorKind::kCompilerCrash, "{}", crash);
   fail(ErrorKind::kGroupTooLarge, "opencl:{} cannot run this kernel in work-groups of {}",
        launch.kernel->device().index(), launch.grid.group_size);
 }

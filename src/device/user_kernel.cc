@@ -2,17 +2,23 @@
 
 #include <map>
 
+#include "device/compiler_process.h"
 #include "device/device.h"
 #include "device/order.h"
 
 namespace paddle_opencl {
 
 UserKernel::UserKernel(Device& device, const std::string& source, const std::string& name) {
+  constexpr const char* kOptions = "-cl-std=CL1.2 -cl-kernel-arg-info";
+  if (device.info().quirks.compiler_may_crash) {
+    const std::string crash = compile_apart(device.info(), {.kernel_name = name, .text = source}, kOptions).crash;
+    if (!crash.empty()) throw BuildError(crash);
+  }
   const cl::Device id(device.info().id, true);
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source, false, &status);
   check(status, "create a program");
-  status = program.build("-cl-std=CL1.2 -cl-kernel-arg-info");
+  status = program.build(kOptions);
   require(status != CL_BUILD_PROGRAM_FAILURE, "{} could not build the source:\n{}", device.info().name,
           program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(id));
   check(status, "build a program");

@@ -23,7 +23,7 @@ void Attempts::failed() try {
   try {
     throw;
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kGroupTooLarge) throw;
+    if (error.kind() != ErrorKind::kGroupTooLarge && error.kind() != ErrorKind::kCompilerCrash) throw;
     Capabilities next = lowered_.value_or(stream_->capabilities());
     next.work_group = std::min(next.work_group, next.tuning.group) / 2;
     if (next.work_group < kSmallestGroup) throw;

@@ -21,6 +21,7 @@ common::ErrorCode code_for(ErrorKind kind) {
     case ErrorKind::kUnsupported:
     case ErrorKind::kGroupTooLarge:
       return common::ErrorCode::UNIMPLEMENTED;
+    case ErrorKind::kCompilerCrash:
     case ErrorKind::kDriver:
       break;
   }

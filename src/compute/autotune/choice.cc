@@ -21,6 +21,7 @@ std::optional<int> nearest_to(const Choice& choice, const Winner& winner) {
 int cheapest_that_fits(const Choice& choice) {
   FixedVector<std::string_view, 32> tried;
   std::optional<int> best;
+  std::string_view crash;
   while (true) {
     std::optional<int> next;
     for (int i = 0; i < std::ssize(choice.options); ++i) {
@@ -32,8 +33,10 @@ int cheapest_that_fits(const Choice& choice) {
     const Fit kernel = choice.fit(*next);
     if (kernel.launchable && kernel.spilled == 0) return *next;
     if (kernel.launchable && (!best || kernel.spilled < choice.fit(*best).spilled)) best = next;
+    if (!kernel.crash.empty()) crash = kernel.crash;
     tried.push_back(choice.options[*next].candidate);
   }
+  if (!best && !crash.empty()) fail(ErrorKind::kCompilerCrash, "{}", crash);
   if (!best) fail(ErrorKind::kGroupTooLarge, "no {} kernel fits this device's work-groups", choice.work.kind);
   return *best;
 }
