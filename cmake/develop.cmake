@@ -22,6 +22,7 @@ endfunction()
 
 add_shim(opencl_faults tests/faults/shim.cc)
 add_shim(opencl_delays tests/faults/delays.cc)
+add_shim(opencl_impostor tests/faults/impostor.cc)
 add_shim(inexact_division tests/faults/inexact_division.cc)
 add_shim(units_emulator tests/matrix_units/emulator.cc)
 target_compile_definitions(units_emulator PRIVATE EMULATION_FOLDER="${PROJECT_SOURCE_DIR}/tests/matrix_units")

@@ -71,9 +71,10 @@ EXPORT void opencl_faults_limit(size_t group, size_t launch) {
 
 CREATES(cl_mem, clCreateBuffer, (cl_context context, cl_mem_flags flags, size_t bytes, void* host, cl_int* status),
         (context, flags, bytes, host, status))
-CREATES(cl_command_queue, clCreateCommandQueue,
-        (cl_context context, cl_device_id device, cl_command_queue_properties properties, cl_int* status),
-        (context, device, properties, status))
+CREATES(cl_context, clCreateContext,
+        (const cl_context_properties* properties, cl_uint count, const cl_device_id* devices,
+         void (*notify)(const char*, const void*, size_t, void*), void* data, cl_int* status),
+        (properties, count, devices, notify, data, status))
 CREATES(cl_kernel, clCreateKernel, (cl_program program, const char* name, cl_int* status), (program, name, status))
 RETURNS_STATUS(clBuildProgram,
                (cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
@@ -85,6 +86,17 @@ RETURNS_STATUS(clEnqueueBarrierWithWaitList, (cl_command_queue queue, EVENT_PARA
 RETURNS_STATUS(clWaitForEvents, (cl_uint count, const cl_event* events), (count, events))
 RETURNS_STATUS(clFlush, (cl_command_queue queue), (queue))
 RETURNS_STATUS(clFinish, (cl_command_queue queue), (queue))
+
+// A plan for "timestamps" is for the queues that profile.
+EXPORT cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
+                                             cl_command_queue_properties properties, cl_int* status) {
+  static auto* const kReal = real<decltype(clCreateCommandQueue)>("clCreateCommandQueue");
+  const bool profiles = (properties & CL_QUEUE_PROFILING_ENABLE) != 0;
+  const cl_int planned = planned_status(profiles ? "timestamps" : "clCreateCommandQueue");
+  if (planned == CL_SUCCESS) return kReal(context, device, properties, status);
+  if (status != nullptr) *status = planned;
+  return nullptr;
+}
 
 EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t* offset,
                                      const size_t* items, const size_t* group, EVENT_PARAMETERS) {
