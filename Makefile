@@ -25,7 +25,8 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
 .PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
-        test-programs test-inexact-division test-huge test-install test-paddles vendors bench wheel sycl lint format develop libraries
+        test-programs test-inexact-division test-huge test-install test-paddles test-advice test-debian-13 \
+        vendors bench wheel sycl lint format develop libraries
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
@@ -64,17 +65,29 @@ test-full: develop
 	PADDLE_OPENCL_OVERRIDE=shape=gpu,index32=0 $(PYTEST) --full tests/ops
 	$(SMALL_GPU) $(PYTEST) tests/ops
 
-# Rusticl and Oclgrind are slow, and users never get the CPU style on them. Rusticl's software device also ends a
-# work-item's loops after 65,535 iterations, which that style's attention needs.
-DRIVER_RUNS := intel/cpu intel/gpu rusticl/gpu rusticl/cpu oclgrind/gpu oclgrind/cpu
-rusticl/gpu oclgrind/gpu: SELECTION := --skip-large
-rusticl/cpu oclgrind/cpu: SELECTION := --skip-large -m engine
-rusticl/cpu: SELECTION += --ignore=tests/ops/test_attention.py
-.PHONY: $(DRIVER_RUNS) oclgrind/candidates oclgrind/uninitialised
-test-drivers: $(DRIVER_RUNS) oclgrind/candidates oclgrind/uninitialised
+# Each is a driver of scripts/on-driver and a style of kernel. Mesa and Oclgrind are slow, and users never get the CPU
+# style on them. Mesa's software device also ends a work-item's loops after 65,535 iterations, which that style's
+# attention needs.
+DRIVER_RUNS := intel-cpu/cpu intel-cpu/gpu pocl-13/cpu pocl-conda/cpu mesa-12/gpu mesa-13/gpu mesa-13/cpu \
+               mesa-unstable/gpu oclgrind/gpu oclgrind/cpu
+pocl-13/cpu pocl-conda/cpu mesa-12/gpu mesa-unstable/gpu: SELECTION := -m engine
+oclgrind/gpu: SELECTION := --skip-large
+mesa-13/cpu oclgrind/cpu: SELECTION := --skip-large -m engine
+mesa-13/cpu: SELECTION += --ignore=tests/ops/test_attention.py
+SELFTESTS := $(addsuffix /selftest,mesa-12 mesa-13 mesa-unstable)
+.PHONY: $(DRIVER_RUNS) $(SELFTESTS) mesa-13/models oclgrind/candidates oclgrind/uninitialised
+test-drivers: $(SELFTESTS) $(DRIVER_RUNS) mesa-13/models oclgrind/candidates oclgrind/uninitialised
 
 $(DRIVER_RUNS): develop
 	PADDLE_OPENCL_OVERRIDE=shape=$(@F) scripts/on-driver $(@D) $(PYTEST) tests/ops $(SELECTION)
+
+$(SELFTESTS): develop
+	scripts/on-driver $(@D) $(BIN)/python -m paddle_opencl selftest
+
+mesa-13/models: libraries
+	scripts/on-driver $(@D) $(PYTEST) tests/test_models.py
+	scripts/on-driver $(@D) $(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries \
+	  -k paddleocr_imported
 
 oclgrind/candidates: develop
 	$(call in_halves,PADDLE_OPENCL_OVERRIDE=,scripts/on-driver oclgrind build/develop/native_tests) \
