@@ -153,6 +153,7 @@ FLOAT32, FLOAT16 = (Program(f"#define S float\n#define BITS {bits}\n") for bits 
         ("arc-a", "convolution", FLOAT32, {"loop": Counts(100, 59)}, "60%"),
         ("rdna3", "few_rows", FLOAT16, {"spills": 4}, "spills"),
         ("sm90", "depthwise_filter_grad", FLOAT32, {"spills": 4}, "spills"),
+        ("sm90", "depthwise_filter_grad", FLOAT32, {"spills": 4, "spills_by_choice": True}, None),
         ("rdna3", "attention_forward", FLOAT32, {"spills": 4, "loop": Counts(9, 0, 1)}, "spills in attention"),
         ("rdna3", "attention_forward", FLOAT32, {"local_memory": 50000}, "40 KiB"),
         ("adreno", "attention_forward", FLOAT32, {"loop": Counts(9, 0, 1)}, "main loop"),
@@ -187,6 +188,15 @@ x @ x, x @ x
     assert launch.group == launch.program.group
     assert "#define CPU_STYLE 0" in launch.program.source
     assert Kernel(TARGETS["arc-a"], launch, FINE).float32
+
+
+@pytest.mark.usefixtures("no_compiler")
+@pytest.mark.parametrize(("vendor", "size"), [(0x8086, 8), (0x1002, 32)])
+def test_mesa_tells_of_the_largest_sub_group_where_intel_has_smaller_ones(vendor, size):
+    target = TARGETS["rdna3-rusticl"]
+    target = replace(target, vendor=replace(target.vendor, id=vendor))
+    launches = launches_of(target, [sys.executable, "-c", "import paddle; paddle.empty([64, 512]).sum(1)"])
+    assert Kernel(target, launches[-1], FINE).defines(SUB_GROUP_SIZE=size)
 
 
 def test_threads_that_ask_for_a_report_at_once_share_one_job(monkeypatch):

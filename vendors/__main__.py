@@ -116,6 +116,7 @@ def main() -> bool:
     if not files and not DRIVER.exists():
         parser.error("the stand-in driver is not built; run `make develop`")
     names = [word for word in dict.fromkeys(given.what) if word in TARGETS] or list(TARGETS)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     for name in names:
         TARGETS[name].compiler.install()
     if files:

@@ -24,6 +24,14 @@ class Kernel:
         return all(f"#define {name} {value}" in lines for name, value in macros.items())
 
     @property
+    def spills(self) -> bool:
+        return self.report.spills > 0 and not self.report.spills_by_choice
+
+    @property
+    def is_batch(self) -> bool:
+        return "#define ALL_BUFFERS" in self.launch.program.source
+
+    @property
     def float32(self) -> bool:
         """Whether its inputs are, by the macros of core/config.cc."""
         return self.defines(S="float", BITS="uint")
@@ -55,7 +63,7 @@ def multiply_adds(kernels: str, percent: int, light: bool) -> Rule:
         f"{percent}% multiply-adds in {'light ' * light}float32 {kernels}",
         kernels,
         lambda k: 100 * k.report.loop.share >= percent,
-        lambda k: k.float32 and k.light == light,
+        lambda k: k.float32 and k.light == light and k.target.compiler.shows_loops,
     )
 
 
@@ -65,8 +73,8 @@ RULES = [
         ".*",
         lambda k: k.launch.group <= k.report.work_group and k.report.local_memory <= k.target.local_memory,
     ),
-    Rule("no spills in products", "gemm|convolution|few_rows", lambda k: k.report.spills == 0),
-    Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: k.report.spills == 0),
+    Rule("no spills in products", "gemm|convolution|few_rows", lambda k: not k.spills),
+    Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: not k.spills),
     Rule(
         "no spills or scratch in FFTs, rows, scans, sorts and pooling",
         "fft|reduce|scan|nonzero|radix_tiles|smallest|histogram|ctc|block_pool",
@@ -75,9 +83,9 @@ RULES = [
     Rule(
         "no spills in factorisations, sweeps and sparse products",
         ".*_panel|jacobi|substitute|greedy|transducer|viterbi|edit_distance|pool_regions|sparse_product",
-        lambda k: k.report.spills == 0,
+        lambda k: not k.spills,
     ),
-    Rule("no spills in attention", "attention.*", lambda k: k.report.spills == 0),
+    Rule("no spills in attention", "attention.*", lambda k: not k.spills),
     Rule("at most 40 KiB of local memory in attention", "attention.*", lambda k: k.report.local_memory <= 40 << 10),
     Rule(
         "the matrix instruction in the main loop of 16-bit products and attention",
@@ -93,9 +101,15 @@ RULES = [
         "no scratch in map and copy",
         "map|transpose_tiles",
         lambda k: k.report.scratch == 0,
-        lambda k: k.on_rusticl,
+        # Under Mesa 25.0, LLVM reserves some for the scalar registers of a batch, which it then keeps in vector ones.
+        lambda k: k.on_rusticl and not (k.target.compiler.driver == "mesa-13" and k.is_batch),
     ),
-    Rule("no scratch in a main loop", ".*", lambda k: k.report.loop.scratch_accesses == 0, lambda k: k.on_rusticl),
+    Rule(
+        "no scratch in a main loop",
+        ".*",
+        lambda k: k.report.loop.scratch_accesses == 0,
+        lambda k: k.on_rusticl and k.target.compiler.shows_loops,
+    ),
 ]
 
 

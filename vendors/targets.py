@@ -1,6 +1,6 @@
 """The GPUs, as their drivers describe them. docs/vendors.md says where the figures come from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vendors.compilers import Compiler, Freedreno, Intel, Nvidia, Radeonsi, Rocm
 
@@ -48,49 +48,72 @@ class Target:
 
 
 TARGETS = {
+    "uhd-620": Target(
+        "Intel(R) UHD Graphics 620", INTEL, Intel("intel-12", "kbl", units_per_core=8, threads=7),
+        compute_units=24, work_group=256, local_memory=64 * KiB, memory=6 * GiB, buffer=3 * GiB,
+        float64=True, exact_division=True, integrated=True, sub_group=8, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
+    ),
     "iris-xe": Target(
-        "Intel(R) Iris(R) Xe Graphics", INTEL, Intel("tgllp", units_per_core=16),
+        "Intel(R) Iris(R) Xe Graphics", INTEL, Intel("intel-unstable", "tgllp", units_per_core=16, threads=7),
         compute_units=96, work_group=512, local_memory=64 * KiB, memory=12 * GiB, buffer=4 * GiB - 8 * KiB,
         integrated=True, sub_group=8, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
     ),
+    "core-ultra": Target(
+        "Intel(R) Arc(TM) Graphics", INTEL, Intel("intel-unstable", "mtl-h", units_per_core=16, threads=8),
+        compute_units=128, work_group=1024, local_memory=64 * KiB, memory=14 * GiB, buffer=4 * GiB - 8 * KiB,
+        float64=True, exact_division=True, integrated=True, sub_group=8, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
+    ),
     "arc-a": Target(
-        "Intel(R) Arc(TM) A770 Graphics", INTEL, Intel("dg2", units_per_core=16),
+        "Intel(R) Arc(TM) A770 Graphics", INTEL, Intel("intel-unstable", "dg2", units_per_core=16, threads=8),
         compute_units=512, work_group=1024, local_memory=64 * KiB, memory=15 * GiB, buffer=4 * GiB - 8 * KiB,
         exact_division=True, sub_group=8, matrix_units=True, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
     ),
     "arc-b": Target(
-        "Intel(R) Arc(TM) B580 Graphics", INTEL, Intel("bmg", units_per_core=8),
+        "Intel(R) Arc(TM) B580 Graphics", INTEL, Intel("intel-unstable", "bmg", units_per_core=8, threads=8),
         compute_units=160, work_group=1024, local_memory=128 * KiB, memory=11 * GiB, buffer=11 * GiB,
         float64=True, exact_division=True, sub_group=16, matrix_units=True, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
     ),
     "rdna2": Target(
-        "gfx1030", AMD, Rocm("gfx1030"),
+        "gfx1030", AMD, Rocm("rocm", "gfx1030"),
         compute_units=36, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
         float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 10},
     ),
     "rdna3": Target(
-        "gfx1100", AMD, Rocm("gfx1100"),
+        "gfx1100", AMD, Rocm("rocm", "gfx1100"),
         compute_units=48, work_group=256, local_memory=64 * KiB, memory=24 * GiB, buffer=24 * GiB * 85 // 100,
         float64=True, exact_division=True, matrix_units=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 11},
     ),
     "rdna4": Target(
-        "gfx1201", AMD, Rocm("gfx1201"),
+        "gfx1201", AMD, Rocm("rocm", "gfx1201"),
         compute_units=32, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
         float64=True, exact_division=True, matrix_units=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 12},
     ),
     "rdna3-rusticl": Target(
-        "AMD Radeon Graphics (radeonsi, navi31, ACO)", AMD_ON_MESA, Radeonsi("navi31"),
+        "AMD Radeon Graphics (radeonsi, navi31, ACO)", AMD_ON_MESA, Radeonsi("mesa-unstable", "navi31"),
         compute_units=96, work_group=1024, local_memory=64 * KiB, memory=24 * GiB, buffer=2 * GiB - 1,
     ),
+    "renoir-rusticl-13": Target(
+        "AMD Radeon Graphics (radeonsi, renoir, ACO)", AMD_ON_MESA, Radeonsi("mesa-13", "renoir"),
+        compute_units=7, work_group=1024, local_memory=64 * KiB, memory=GiB // 4, buffer=GiB,
+    ),
     "adreno": Target(
-        "FD660", QUALCOMM_ON_MESA, Freedreno("660"),
+        "FD660", QUALCOMM_ON_MESA, Freedreno("mesa-unstable", "660"),
         compute_units=3, work_group=2048, local_memory=32 * KiB, memory=12 * GiB, buffer=2 * GiB - 1,
         integrated=True,
     ),
+    "sm86": Target(
+        "NVIDIA GeForce RTX 3060", NVIDIA, Nvidia("nvidia", "sm_86", warps=12, core_memory=100 * KiB),
+        compute_units=28, work_group=1024, local_memory=48 * KiB, memory=12 * GiB, buffer=3 * GiB,
+        float64=True, exact_division=True, matrix_units=True,
+        attributes={COMPUTE_CAPABILITY_MAJOR_NV: 8, COMPUTE_CAPABILITY_MINOR_NV: 6, WARP_SIZE_NV: 32},
+    ),
     "sm90": Target(
-        "NVIDIA H100 80GB HBM3", NVIDIA, Nvidia("sm_90"),
+        "NVIDIA H100 80GB HBM3", NVIDIA, Nvidia("nvidia", "sm_90", warps=16, core_memory=228 * KiB),
         compute_units=132, work_group=1024, local_memory=48 * KiB, memory=79 * GiB, buffer=79 * GiB // 4,
         float64=True, exact_division=True, matrix_units=True,
         attributes={COMPUTE_CAPABILITY_MAJOR_NV: 9, COMPUTE_CAPABILITY_MINOR_NV: 0, WARP_SIZE_NV: 32},
     ),
 }  # fmt: skip
+# The same GPUs under the drivers of Debian 12 and 13.
+for name, driver in ("iris-xe", "intel-12"), ("arc-a", "intel-12"), ("rdna3-rusticl", "mesa-13"):
+    TARGETS[f"{name}-{driver[-2:]}"] = replace(TARGETS[name], compiler=replace(TARGETS[name].compiler, driver=driver))
