@@ -121,6 +121,12 @@ test-huge: develop
 test-install: wheel
 	scripts/check-install dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"
 
+test-advice: develop
+	$(BIN)/python scripts/check_advice.py
+
+test-debian-13:
+	scripts/check-debian-13
+
 PADDLES := 3.2.2 3.3.0
 test-paddles: | $(BIN)/python
 	for paddle in $(PADDLES); do PADDLE=$$paddle scripts/check-install $(CURDIR) || exit; done

@@ -10,6 +10,7 @@ import sys
 
 # What differs between them is in src/plugin/paddle_releases.h.
 SUPPORTED = ("3.2.2", "3.3.0", "3.3.1")
+ANY_SUPPORTED = f"paddlepaddle>={SUPPORTED[0]},<={SUPPORTED[-1]}"
 # Importing Paddle would load any plugin that is already installed.
 FIND = """
 from importlib.metadata import distributions
@@ -25,14 +26,17 @@ def installed() -> tuple[str, str] | None:
         if found:
             version, _, folder = found[0].partition(";")
             if version not in SUPPORTED:
-                sys.exit(f"paddle-opencl supports paddlepaddle {', '.join(SUPPORTED)}, but {version} is installed.")
+                sys.exit(
+                    f"paddle-opencl supports paddlepaddle {', '.join(SUPPORTED)}, but {version} is installed. Run "
+                    f"`pip install '{ANY_SUPPORTED}'` first, in a new environment if other programs need {version}."
+                )
             return version, folder
     return None
 
 
 def requirement() -> str:
     paddle = installed()
-    return f"paddlepaddle=={paddle[0]}" if paddle else f"paddlepaddle>={SUPPORTED[0]},<={SUPPORTED[-1]}"
+    return f"paddlepaddle=={paddle[0]}" if paddle else ANY_SUPPORTED
 
 
 def get_requires_for_dynamic_metadata(_settings: object) -> list[str]:

@@ -127,7 +127,7 @@ def test_the_selftest_checks_every_engine():
 def test_without_a_driver(tmp_path):
     finished = run_script(f"{ON_CPU}; {REPORT}", status=1, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
     assert "no OpenCL driver" in reason(finished)
-    assert "apt-get install pocl-opencl-icd" in finished.stderr
+    assert "No OpenCL device was found.\nTo " in finished.stderr
 
 
 def test_without_libopencl(tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 import paddle
 
 from paddle_opencl import _native
+from paddle_opencl._advice import advice
 from paddle_opencl._bench import bench
 from paddle_opencl._check import check
 from paddle_opencl._drivers import driver_problems
@@ -19,15 +20,6 @@ from paddle_opencl._race import race
 from paddle_opencl._selftest import selftest
 from paddle_opencl._tune import tune
 from paddle_opencl._warm import warm
-
-INSTALL_A_DRIVER = """\
-Install the OpenCL driver for your hardware. On Debian or Ubuntu:
-  Intel GPU    sudo apt-get install intel-opencl-icd
-  AMD GPU      ROCm's OpenCL; or mesa-opencl-icd 23.1 or later (Debian 12's is too old) and RUSTICL_ENABLE=radeonsi
-  Mali GPU     the board maker's libmali, or mesa-opencl-icd and RUSTICL_ENABLE=panfrost
-  NVIDIA GPU   it comes with NVIDIA's driver (Debian: nvidia-opencl-icd)
-  any CPU      sudo apt-get install pocl-opencl-icd
-For a GPU, your user may also have to be in the groups `render` and `video`. `clinfo --list` should then show it."""
 
 
 def describe(number: int, device: _native.Device) -> str:
@@ -75,7 +67,9 @@ def report(check_device: Callable[[str], bool]) -> None:
             print(f"{name}={value}")
     (needed,) = (each for each in requires("paddle-opencl") or [] if each.startswith("paddlepaddle"))
     if needed != f"paddlepaddle=={paddle.__version__}":
-        sys.exit(f"The plugin was built for {needed}. Install that, or build the plugin again beside this Paddle.")
+        sys.exit(
+            f"The plugin was built for {needed}. Run `pip install {needed}`, or build it again beside this Paddle."
+        )
     enable = os.environ.get("PADDLE_OPENCL_ENABLE", "").partition("#")[0].strip(" \t\r\n\"'").lower()
     if enable not in ("", "1", "true", "yes", "on"):
         sys.exit("PADDLE_OPENCL_ENABLE turns the plugin off. Unset it, or set it to 1.")
@@ -84,13 +78,15 @@ def report(check_device: Callable[[str], bool]) -> None:
     except OSError as error:
         if "libOpenCL" not in str(error):
             sys.exit(f"The plugin cannot be opened: {error}")
-        sys.exit(f"The OpenCL library is missing: sudo apt-get install ocl-icd-libopencl1\n{INSTALL_A_DRIVER}")
+        sys.exit("\n".join(advice([], lacks_loader=True)))
     except ValueError as error:
         sys.exit(str(error))
     for problem in driver_problems():
         print(problem)
     if not devices:
-        sys.exit(f"No OpenCL device was found.\n{INSTALL_A_DRIVER}")
+        sys.exit("\n".join(["No OpenCL device was found.", *advice([])]))
+    for line in advice(devices):
+        print(line)
 
     paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})
     verdicts = []
