@@ -37,7 +37,7 @@ TILES_KERNEL attention_forward(ATTENTION_PARAMETERS) {
       UNROLL_ON_GPU for (int v = 0; v < VECTORS; ++v) {
         const T weight = weight_of(scores[i][v] - shift[v]);
         block_total[v] += weight;
-        scores[i][v] = after_dropout(weight, kept[v], i, dropout);
+        scores[i][v] = after_dropout(weight, kept[v], i, boost);
       }
     }
     EACH_VECTOR(v) total[v] += block_total[v];
@@ -55,5 +55,5 @@ TILES_KERNEL attention_forward(ATTENTION_PARAMETERS) {
   Rows out;
   find_result(&out, &work, &p, &p.first_result, VALUE_SIDE);
   write_tile(first_result, &out, &work, sums, factors);
-  repair_tile(first_result, &out, &work, &p, VALUE_SIDE, random_state, scale, dropout);
+  repair_tile(first_result, &out, &work, &p, VALUE_SIDE, random_state, scale, dropout, boost);
 }

@@ -38,8 +38,8 @@ TILES_KERNEL attention_key_grad(ATTENTION_PARAMETERS) {
     if (MAKES_DK) dot_products(&tiles, &work, VALUE_SIDE, block, gradients);
     UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
       EACH_VECTOR(v) {
-        if (MAKES_DK) gradients[i][v] = score_gradient(gradients[i][v], scores[i][v], dots[i], kept[v], i, dropout);
-        scores[i][v] = after_dropout(scores[i][v], kept[v], i, dropout);
+        if (MAKES_DK) gradients[i][v] = score_gradient(gradients[i][v], scores[i][v], dots[i], kept[v], i, boost);
+        scores[i][v] = after_dropout(scores[i][v], kept[v], i, boost);
       }
     }
     if (MAKES_DK) add_weighted(&tiles, &work, KEY_SIDE, block, gradients, key_sums);
@@ -58,6 +58,6 @@ TILES_KERNEL attention_key_grad(ATTENTION_PARAMETERS) {
     find_result(&dv, &work, &p, &p.second_result, VALUE_SIDE);
     write_tile(second_result, &dv, &work, value_sums, factors);
   }
-  if (MAKES_DK) repair_tile(first_result, &dk, &work, &p, KEY_SIDE, random_state, scale, dropout);
-  if (MAKES_DV) repair_tile(second_result, &dv, &work, &p, VALUE_SIDE, random_state, scale, dropout);
+  if (MAKES_DK) repair_tile(first_result, &dk, &work, &p, KEY_SIDE, random_state, scale, dropout, boost);
+  if (MAKES_DV) repair_tile(second_result, &dv, &work, &p, VALUE_SIDE, random_state, scale, dropout, boost);
 }

@@ -33,7 +33,7 @@ TILES_KERNEL attention_query_grad(ATTENTION_PARAMETERS) {
       UNROLL_ON_GPU for (int v = 0; v < VECTORS; ++v) {
         const T weight = weight_of(scores[i][v] - log_sums[v]);
         block_total[v] += weight;
-        gradients[i][v] = score_gradient(gradients[i][v], weight, dots[v], kept[v], i, dropout);
+        gradients[i][v] = score_gradient(gradients[i][v], weight, dots[v], kept[v], i, boost);
       }
     }
     EACH_VECTOR(v) total[v] += block_total[v];
@@ -55,5 +55,5 @@ TILES_KERNEL attention_query_grad(ATTENTION_PARAMETERS) {
   Rows dq;
   find_result(&dq, &work, &p, &p.first_result, KEY_SIDE);
   write_tile(first_result, &dq, &work, sums, factors);
-  repair_tile(first_result, &dq, &work, &p, KEY_SIDE, random_state, scale, dropout);
+  repair_tile(first_result, &dq, &work, &p, KEY_SIDE, random_state, scale, dropout, boost);
 }

@@ -23,7 +23,7 @@ TILES_KERNEL attention_weights(ATTENTION_PARAMETERS) {
       const int key = block + MY_PASSING(i);
       Line weights;
       UNROLL_ON_GPU for (int v = 0; v < VECTORS; ++v) {
-        weights[v] = after_dropout(exp(scores[i][v] - log_sums[v]), kept[v], i, dropout);
+        weights[v] = after_dropout(exp(scores[i][v] - log_sums[v]), kept[v], i, boost);
       }
       EACH_LANE(v, l) {
         const int row = work.first + MY_OWNED(v, l);

@@ -139,6 +139,8 @@ void walk(const Target& target, const Pass& pass, const Plan& plan, AttentionPar
   arguments.add(params);
   add_number(arguments, plan.config.math, form.scale);
   add_number(arguments, plan.config.math, form.dropout);
+  // The boost of the weights that are kept. An exact division in the kernel would spill on Meteor Lake.
+  add_number(arguments, plan.config.math, 1 / (1 - form.dropout));
   const int64_t pairs = form.q.shape[0] * form.q.shape[1] * params.queries * params.keys;
   const int64_t per_pair = plan.method == Method::kFewQueries ? kWorkPerElement : 1 + plan.slices;
   for (const Sides& sides : launches_of(pass.mode, plan.apart)) {

@@ -29,7 +29,7 @@ INLINE S dot_of(const Work* work, int side, int owned, int passing) {
 
 // Sums a piece of an owned row's result from the passing rows of that side, and returns the factor for the sums.
 INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionParams* p, int side, int owned, int feature,
-                     global const ulong* random_state, S scale, S dropout) {
+                     global const ulong* random_state, S scale, S dropout, S boost) {
   const bool forward = !OWNS_KEYS && side == VALUE_SIDE;
   const int end = min(work->end, work->passing[side].count);
   S top = -INFINITY, total = 0;
@@ -47,9 +47,9 @@ INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionPar
     total = total * decay + weight;
     const long element = draw_offset(p, &work->span, false, query) + key;
     const VEC(uint) kept = DROPOUT ? draw_bits(p, random_state, (VEC(long))(element), dropout, 0) : (VEC(uint))(0);
-    const T factor = side == VALUE_SIDE ? after_dropout((T)(weight), kept, 0, dropout)
+    const T factor = side == VALUE_SIDE ? after_dropout((T)(weight), kept, 0, boost)
                                         : score_gradient((T)(dot_of(work, VALUE_SIDE, owned, row)), (T)(weight),
-                                                         (T)(stats[STAT_DOT]), kept, 0, dropout);
+                                                         (T)(stats[STAT_DOT]), kept, 0, boost);
     EACH_IN_PIECE(f) {
       sums[f] = sums[f] * decay + factor * read_row(work->passing_start[side], &work->passing[side], row, feature + f * W);
     }
@@ -62,7 +62,7 @@ INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionPar
 
 // Follows write_tile(), for the whole group.
 INLINE void repair_tile(global Stored_out* to, const Rows* rows, const Work* work, const AttentionParams* p, int side,
-                        global const ulong* random_state, S scale, S dropout) {
+                        global const ulong* random_state, S scale, S dropout, S boost) {
 #if !CPU_STYLE
   barrier(CLK_GLOBAL_MEM_FENCE);
 #endif
@@ -75,7 +75,7 @@ INLINE void repair_tile(global Stored_out* to, const Rows* rows, const Work* wor
     EACH_IN_PIECE(f) if (f * W < left) stored += load_out(piece + f * W, 1, lanes_for(left - f * W));
     if (!any(stored != stored)) continue;
     T sums[PIECE_VECTORS];
-    const S factor = sum_visible(sums, work, p, side, row, feature, random_state, scale, dropout);
+    const S factor = sum_visible(sums, work, p, side, row, feature, random_state, scale, dropout, boost);
     EACH_IN_PIECE(f) if (f * W < left) store_out(piece + f * W, 1, lanes_for(left - f * W), sums[f] * factor);
   }
 }

@@ -112,8 +112,8 @@ INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, glo
   }
 }
 
-INLINE T after_dropout(T weight, VEC(uint) kept, int i, S dropout) {
-  return DROPOUT ? weight * where(IS_KEPT(kept, i), 1 / (1 - dropout), 0) : weight;
+INLINE T after_dropout(T weight, VEC(uint) kept, int i, S boost) {
+  return DROPOUT ? weight * where(IS_KEPT(kept, i), boost, 0) : weight;
 }
 
 // A query's STAT_CORRECTION, from the total of its weights. Where a mask has made all scores huge, their logarithm has no
@@ -121,8 +121,8 @@ INLINE T after_dropout(T weight, VEC(uint) kept, int i, S dropout) {
 INLINE T correction_of(T log_sum, T total) { return where((fabs(log_sum) > 1024) & (total > 0), 1 / total, 1); }
 
 // Of a score, from that of its weight after dropout.
-INLINE T score_gradient(T dweight, T weight, T dot, VEC(uint) kept, int i, S dropout) {
+INLINE T score_gradient(T dweight, T weight, T dot, VEC(uint) kept, int i, S boost) {
   // Intel's CPU compiler gets after_dropout() wrong here.
-  if (DROPOUT) dweight = where(IS_KEPT(kept, i), dweight * (1 / (1 - dropout)), 0);
+  if (DROPOUT) dweight = where(IS_KEPT(kept, i), dweight * boost, 0);
   return weighted(dweight - dot, weight);
 }

@@ -24,7 +24,7 @@ typedef JOIN(S, RUN) Run;
 
 // A chunk has a row for each of its features, and four spare numbers after each spread a column over the banks.
 // Few work-items with narrow vectors would each fetch more of a deep one than their registers hold.
-#define CHUNK ((GROUP * W > 128 ? 64 : 32) / (int)sizeof(S))
+#define CHUNK ((GROUP * W > 256 ? 64 : 32) / (int)sizeof(S))
 #define CHUNK_VECTORS (CHUNK / W)  // in one row of a tensor
 #define OWNED_PITCH ((TILE + 4) / W)
 #define PASSING_PITCH ((BLOCK + 4) / W)

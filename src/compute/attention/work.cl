@@ -10,7 +10,7 @@
       global const Stored_side *masks, global S *stats, global Stored_out *first_result,                          \
       global Stored_out *second_result, global const long *spans, global const ulong *random_state,               \
       global const uchar *survey, global const int *intervals, global const int *bounds, global const int *pages, \
-      AttentionParams p, S scale, S dropout
+      AttentionParams p, S scale, S dropout, S boost
 
 #define HAS(sides, side) ((sides) >> (side) & 1)
 #if OWNS_KEYS
