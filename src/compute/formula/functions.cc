@@ -276,9 +276,8 @@ const Function* find_function(std::string_view name) {
     add(of_soft_float64(), &source::soft_float64);
     add({{"check_index", {kLong, {kFaults, kLong, kLong, kLong}}}}, &source::check_index);
     for (const Function& each : of_special()) table->at(each.name).gpu_lanes = 4;
-    table->at("power").gpu_lanes = 4;
-    for (const char* sampler : {"random_log_gamma", "random_poisson", "random_binomial"})
-      table->at(sampler).gpu_lanes = 2;
+    for (const char* longest : {"power", "random_log_gamma", "random_poisson", "random_binomial"})
+      table->at(longest).gpu_lanes = 2;
     return table;
   }();
   const auto found = by_name->find(name);

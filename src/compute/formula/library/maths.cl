@@ -102,9 +102,16 @@ INLINE T error_function(T x) {
 }
 #else
 #define exponential exp
-#define complementary_erf erfc
+#if QUIRK_CASTS_SPILL  // libclc 22 makes the vector forms of these through an array
+#define ERF_LANE(l) erf(LANE_OF(S, x, l))
+#define ERFC_LANE(l) erfc(LANE_OF(S, x, l))
+INLINE T error_function(T x) { return LANEWISE(S, ERF_LANE); }
+INLINE T complementary_erf(T x) { return LANEWISE(S, ERFC_LANE); }
+#else
 #define error_function erf
-INLINE T normal_cdf(T x) { return erfc(-x * C(0.70710678118654752)) / 2; }
+#define complementary_erf erfc
+#endif
+INLINE T normal_cdf(T x) { return complementary_erf(-x * C(0.70710678118654752)) / 2; }
 #endif
 
 INLINE T normal_density(T x) { return exponential(x * x * -0.5f) * C(0.39894228040143268); }

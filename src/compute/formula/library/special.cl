@@ -55,7 +55,8 @@ INLINE T special_erfinv(T x) {
   const T size = fabs(x), logarithm = log1p(-size) + log1p(size), middle = C(4.3307) + logarithm / 2;
   T y = sqrt(larger(sqrt(square(middle) - logarithm / C(0.147)) - middle, C(0)));
   ROLLED for (int i = 0; i < (DOUBLE ? 3 : 2); ++i) {
-    const T step = where(size < C(0.5), erf(y) - size, (1 - size) - erfc(y)) * exp(square(y)) * C(0.886226925452758014);
+    const T excess = where(size < C(0.5), error_function(y) - size, (1 - size) - complementary_erf(y));
+    const T step = excess * exp(square(y)) * C(0.886226925452758014);
     y -= step / (1 + y * step);
   }
   return copysign(where(size == 1, INFINITY, y), x);
