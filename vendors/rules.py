@@ -47,23 +47,30 @@ class Kernel:
         return any(self.defines(**{side: 4}) for side in ("ITEM_M", "ITEM_N"))
 
 
+Condition = Callable[[Kernel], bool]
+
+
+def always(kernel: Kernel) -> bool:
+    return True
+
+
 @dataclass(frozen=True)
 class Rule:
     text: str
     kernels: str  # a pattern for their names
-    holds: Callable[[Kernel], bool]
-    where: Callable[[Kernel], bool] = lambda kernel: True
+    holds: Condition
+    where: Condition = always
 
     def applies_to(self, kernel: Kernel) -> bool:
         return bool(re.fullmatch(self.kernels, kernel.launch.kernel)) and self.where(kernel)
 
 
-def multiply_adds(kernels: str, percent: int, light: bool) -> Rule:
+def multiply_adds(kernels: str, percent: int, light: bool, where: Condition = always) -> Rule:
     return Rule(
         f"{percent}% multiply-adds in {'light ' * light}float32 {kernels}",
         kernels,
         lambda k: 100 * k.report.loop.share >= percent,
-        lambda k: k.float32 and k.light == light and k.target.compiler.shows_loops,
+        lambda k: k.float32 and k.light == light and k.target.compiler.shows_loops and where(k),
     )
 
 
@@ -95,7 +102,8 @@ RULES = [
     ),
     multiply_adds("gemm", 70, light=False),
     multiply_adds("convolution", 60, light=False),
-    multiply_adds("gemm", 50, light=True),
+    multiply_adds("gemm", 50, light=True, where=lambda k: not k.target.slow_addresses),
+    multiply_adds("gemm", 40, light=True, where=lambda k: k.target.slow_addresses),
     multiply_adds("convolution", 40, light=True),
     Rule(
         "no scratch in map and copy",

@@ -44,6 +44,7 @@ class Target:
     integrated: bool = False
     sub_group: int = 32  # the least
     matrix_units: bool = False
+    slow_addresses: bool = False  # its compiler gives loads 64-bit addresses, and it has no 64-bit addition
     attributes: dict[int, int] = field(default_factory=dict)  # of the vendor's extension, each a cl_uint
 
 
@@ -61,7 +62,8 @@ TARGETS = {
     "core-ultra": Target(
         "Intel(R) Arc(TM) Graphics", INTEL, Intel("intel-unstable", "mtl-h", units_per_core=16, threads=8),
         compute_units=128, work_group=1024, local_memory=64 * KiB, memory=14 * GiB, buffer=4 * GiB - 8 * KiB,
-        float64=True, exact_division=True, integrated=True, sub_group=8, attributes={EUS_PER_SUB_SLICE_INTEL: 16},
+        float64=True, exact_division=True, integrated=True, sub_group=8, slow_addresses=True,
+        attributes={EUS_PER_SUB_SLICE_INTEL: 16},
     ),
     "arc-a": Target(
         "Intel(R) Arc(TM) A770 Graphics", INTEL, Intel("intel-unstable", "dg2", units_per_core=16, threads=8),
