@@ -37,8 +37,8 @@ class Index:
             sys.exit(f"The index of {release} cannot be read")
 
     def apt(self, *arguments: object, folder: Path = ROOT) -> bool:
-        command = [ROOT / "scripts/debian-apt", self.folder, self.suites, *self.options, *map(str, arguments)]
-        return subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode == 0
+        command = [ROOT / "scripts/debian-apt", self.folder, self.suites, *self.options, *arguments]
+        return subprocess.run(list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL).returncode == 0
 
     def serves(self, advice: Advice) -> bool:
         wanted = ["-t", self.release + "-backports" * advice.backports, *advice.package.split()]

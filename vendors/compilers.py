@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Optional
+from typing import Any, ClassVar, Optional
 
 from vendors import assembly
 from vendors.loops import Counts, main_loop
@@ -224,7 +224,7 @@ class Rusticl(Compiler):
     def environment(self) -> dict[str, str]: ...
 
     @abstractmethod
-    def read(self, log: str, answers: dict[str, int]) -> tuple[Report, str]:
+    def read(self, log: str, answers: dict[str, Any]) -> tuple[Report, str]:
         """A kernel may be compiled twice. The last is the one for launches without offsets."""
 
     def _start(self) -> "subprocess.Popen[str]":
@@ -264,7 +264,7 @@ class Radeonsi(Rusticl):
     def environment(self) -> dict[str, str]:
         return {"RUSTICL_ENABLE": "radeonsi", "AMDGPU_GPU_ID": self.device, "AMD_DEBUG": "cs,asm,stats"}
 
-    def read(self, log: str, answers: dict[str, int]) -> tuple[Report, str]:
+    def read(self, log: str, answers: dict[str, Any]) -> tuple[Report, str]:
         text = log.rpartition("Shader main disassembly:")[2]
         return Report(
             registers=number(r"\nVGPRS: #", text),
@@ -282,7 +282,7 @@ class Freedreno(Rusticl):
     def environment(self) -> dict[str, str]:
         return {"RUSTICL_ENABLE": "freedreno", "FD_GPU_ID": self.device, "IR3_SHADER_DEBUG": "cs"}
 
-    def read(self, log: str, answers: dict[str, int]) -> tuple[Report, str]:
+    def read(self, log: str, answers: dict[str, Any]) -> tuple[Report, str]:
         text = log.rpartition("Native code for")[2]
         # Spills have no figure of their own. They are the private memory beyond the variables, in steps of 512 bytes.
         variables = round_up(number(r"scratch: #", log, 0), 512)
