@@ -8,6 +8,7 @@ from harness import FLOATS, N, Op, assert_close, differentiable, distinct, fixed
 
 DIVIDES = "the CPU divides by the zeros"
 LOSES_NAN = "the CPU loses NaN"
+UNCONJUGATED = "the CPU's gradient leaves out the conjugate"
 WITH_NAN = fixed([[1, np.nan, 3, np.nan], [np.inf, 2, np.inf, 0], [-np.inf] * 4])
 
 
@@ -50,7 +51,8 @@ TestSums = suite(
     *[Op("sum/as_float64", lambda x: x.sum(1, dtype="float64"), lambda x: x.sum(1), dtypes=["float32"])] * has_float64,
     along("mean", paddle.mean, np.mean, (0, -1), dtypes=[*FLOATS, "complex64"]),
     Op("mean_all", _C_ops.mean_all, np.mean),
-    along("prod", paddle.prod, np.prod, 1),
+    along("prod", paddle.prod, np.prod, 1, dtypes=[*FLOATS, "int32", "int64"]),
+    along("prod/complex", paddle.prod, np.prod, (0, 2), values((N, 5, 2)), dtypes=["complex64"], cpu=UNCONJUGATED),
     along(
         "prod/zeros", paddle.prod, np.prod, 1, differentiable([[2, 0, 3], [0, 5, 0]]), dtypes=["float32"], cpu=DIVIDES
     ),

@@ -22,6 +22,7 @@ from harness import (
 SMALL = values(low=-0.9, high=0.9)
 WIDE = values(low=-30, high=30)
 REALS = [*FLOATS, "int32", "int64"]
+COMPLEX_ONLY = {"dtypes": ["complex64"], "floor": None, "cpu": "the CPU's gradient is that of real numbers"}
 
 
 def unary(name, reference, x=None, call=None, floor=0.0, **rest):
@@ -132,8 +133,10 @@ TestActivations = suite(
     unary("celu", lambda x: np.where(x > 0, x, np.expm1(2 * x) / 2), call=lambda x: F.celu(x, 0.5)),
     unary("selu", lambda x: 1.5 * np.where(x > 0, x, 2 * np.expm1(x)), call=lambda x: F.selu(x, 1.5, 2)),
     unary("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
-    unary("logsigmoid", special.log_expit, call=F.log_sigmoid),
-    unary("silu", swish),
+    unary("logsigmoid", special.log_expit, call=F.log_sigmoid, dtypes=FLOATS),
+    unary("logsigmoid/complex", lambda z: -np.log1p(np.exp(-z)), SMALL, F.log_sigmoid, **COMPLEX_ONLY),
+    unary("silu", swish, dtypes=FLOATS),
+    unary("silu/complex", lambda z: z / (1 + np.exp(-z)), SMALL, F.silu, **COMPLEX_ONLY),
     unary("swish", swish),
     unary("gelu", lambda x: x * special.ndtr(x), floor=1e-30),
     unary("gelu/tanh", gelu_tanh, call=lambda x: F.gelu(x, approximate=True)),
@@ -146,7 +149,8 @@ TestActivations = suite(
         static="the harness feeds its gradient as complex64",
     ),
     unary("mish", lambda x: x * np.tanh(softplus(x))),
-    unary("softsign", lambda x: x / (1 + abs(x))),
+    unary("softsign", lambda x: x / (1 + abs(x)), dtypes=FLOATS),
+    unary("softsign/complex", lambda z: z / (1 + abs(z)), call=F.softsign, **COMPLEX_ONLY),
     unary("stanh", lambda x: 1.5 * np.tanh(x / 2), call=lambda x: paddle.stanh(x, 0.5, 1.5)),
     unary("tanh_shrink", lambda x: x - np.tanh(x), call=F.tanhshrink, floor=1e-3),
     Op("prelu", F.prelu, lambda x, a: np.where(x > 0, x, a[:, None] * x), [values((N, 4, 5)), values((4,))]),

@@ -33,13 +33,18 @@ inline constexpr auto kActivations = std::to_array<OpFormulas>({
     {"celu_grad", "x, dy, alpha => where(x > 0, dy, dy * exp(x / alpha))"},
     {"selu", "x, scale, alpha => scale * where(x > 0, x, alpha * expm1(x))"},
     {"selu_grad", "y, dy, scale, alpha => dy * where(y > 0, scale, y + scale * alpha)"},
-    {"sigmoid", "x => sigmoid(x)", "complex z => complex_reciprocal(complex_shift(complex_exp(complex_negate(z)), 1))"},
+    {"sigmoid", "x => sigmoid(x)", "complex z => complex_sigmoid(z)"},
     {"sigmoid_grad", "y, dy => dy * y * (1 - y)",
      "complex y, complex dy => complex_chain(dy, complex_subtract(y, complex_square(y)))"},
-    {"logsigmoid", "x => -softplus(-x)"},
-    {"logsigmoid_grad", "x, dy => dy * sigmoid(-x)"},
-    {"silu", "x => x * sigmoid(x)"},
-    {"silu_grad", "x, y, dy => s = sigmoid(x); dy * (s + weighted(x, s * (1 - s)))"},
+    {"logsigmoid", "x => -softplus(-x)",
+     "complex z => complex_where(z.re < 0, complex_subtract(z, complex_log1p(complex_exp(z))),"
+     "complex_negate(complex_log1p(complex_exp(complex_negate(z)))))"},
+    {"logsigmoid_grad", "x, dy => dy * sigmoid(-x)",
+     "complex z, complex dy => complex_chain(dy, complex_sigmoid(complex_negate(z)))"},
+    {"silu", "x => x * sigmoid(x)", "complex z => complex_multiply(z, complex_sigmoid(z))"},
+    {"silu_grad", "x, y, dy => s = sigmoid(x); dy * (s + weighted(x, s * (1 - s)))",
+     "complex z, complex y, complex dy =>"
+     "complex_chain(dy, complex_add(complex_sigmoid(z), complex_multiply(y, complex_sigmoid(complex_negate(z)))))"},
     {"swish", "x => x * sigmoid(x)"},
     {"swish_grad", "x, dy => s = sigmoid(x); dy * (s + weighted(x, s * (1 - s)))"},
     {"gelu", "x => x * normal_cdf(x)"},
@@ -58,8 +63,11 @@ inline constexpr auto kActivations = std::to_array<OpFormulas>({
     {"mish_grad",
      "x, dy, threshold => t = saturating_tanh(where(x > threshold, x, softplus(x))); "
      "dy * (t + weighted(x, (1 - t * t) * sigmoid(x)))"},
-    {"softsign", "x => x / (1 + fabs(x))"},
-    {"softsign_grad", "x, dy => dy / square(1 + fabs(x))"},
+    {"softsign", "x => x / (1 + fabs(x))", "complex z => complex_scale(z, 1 / (1 + complex_abs(z)))"},
+    {"softsign_grad", "x, dy => dy / square(1 + fabs(x))",
+     "complex z, complex dy => size = complex_abs(z), complex unit = complex_sign(z);"
+     "outward = dy.re * unit.re + dy.im * unit.im;"
+     "complex_scale(complex_subtract(dy, complex_scale(unit, outward * size / (1 + size))), 1 / (1 + size))"},
     {"stanh", "x, a, b => b * saturating_tanh(a * x)"},
     {"stanh_grad", "x, dy, a, b => dy * a * b * (1 - square(saturating_tanh(a * x)))"},
     {"tanh_shrink", "x => x - saturating_tanh(x)"},

@@ -1,6 +1,8 @@
 #include "compute/copy/cast.h"
+#include "compute/copy/copy.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
+#include "compute/scan/scan.h"
 #include "plugin/kernels/group.h"
 #include "plugin/kernels/rows.h"
 
@@ -101,6 +103,7 @@ constexpr Name kLargest = "x => top = MAX(x); top";
 constexpr Name kSmallest = "x => bottom = MIN(x); bottom";
 constexpr Name kAmongTies =
     "x, y, dy => ties = SUM(number((x == y) | (x != x))); where((x == y) | (x != x), dy / ties, 0)";
+constexpr Name kProduct = "x => product = PRODUCT(x); product";
 // Zeros are counted and left out of the product, so that nothing is divided by them.
 constexpr Name kProductGrad =
     "x, y, dy => zeros = SUM(number(x == 0)), product = PRODUCT(where(x == 0, 1, x));"
@@ -108,6 +111,47 @@ constexpr Name kProductGrad =
 constexpr Name kLogSumExp = "x => top, total = SUM_EXP(x, 1); log(total) + top";
 // A softmax, which the rounded result would give less well.
 constexpr Name kLogSumExpGrad = "x, y, dy => top, total = SUM_EXP(x, 1); dy * exp(x - top) / total";
+
+// The order of axes that puts those of the rows last.
+Dims rows_last(const Rows& rows) {
+  Dims order;
+  for (const bool in_row : {false, true}) {
+    for (int axis = 0; axis < rows.shape.size(); ++axis) {
+      if (rows.axes[axis] == in_row) order.push_back(axis);
+    }
+  }
+  return order;
+}
+
+// The running products along rows, as [rows, length, 1]. Reductions have no complex product, but scans do.
+Temporary running_products(const Context& ctx, In x, const Rows& rows, const compute::Scan& form) {
+  const View from = ctx.view(x).permuted(rows_last(rows));
+  const int64_t length = compute::row_length(rows.shape, rows.axes);
+  Temporary products = ctx.temporary(from.dtype, {from.size() / length, length, 1});
+  compute::copy(ctx, from, products.reshaped(from.shape));
+  compute::running_product(ctx, form, products, products);
+  return products;
+}
+
+void prod(const Context& ctx, In x, const IntArray& axes, bool keep, bool all, Out out) {
+  if (!is_complex(dtype_of(x.dtype()))) return combined<kProduct>(ctx, x, axes, keep, all, out);
+  const View to = ctx.output(out, x.dtype()).flat();
+  if (x.numel() == 0) return compute::map(ctx, "one => complex_real(one)", {1.0}, {to}, math_type(to.dtype));
+  const Temporary products = running_products(ctx, x, Rows(x, to_dims(axes), all), {.reverse = true});
+  compute::copy(ctx, products.at(2, 0).at(1, 0), to);
+}
+
+void prod_grad(const Context& ctx, In x, In out, In dout, const IntArray& axes, bool keep, bool all, Out dx) {
+  if (!is_complex(dtype_of(dout.dtype()))) return combined_grad<kProductGrad>(ctx, x, out, dout, axes, keep, all, dx);
+  const Rows rows(x, to_dims(axes), all);
+  const View to = ctx.output(dx, dout.dtype(), rows.shape).permuted(rows_last(rows));
+  if (to.empty()) return;
+  const Temporary before = running_products(ctx, x, rows, {.exclusive = true});
+  const Temporary after = running_products(ctx, x, rows, {.exclusive = true, .reverse = true});
+  const View dy = rows.one_each(ctx.view(dout)).permuted(rows_last(rows));
+  compute::map(ctx, "complex dy, complex before, complex after => complex_chain(dy, complex_multiply(before, after))",
+               {dy, before.reshaped(to.shape), after.reshaped(to.shape)}, {to});
+}
 
 void reduce_as(const Context& ctx, In x, In model, Out out) {
   const View to = ctx.output(out, out->dtype(), shape_of(model));
@@ -148,8 +192,8 @@ void add_kernels(Registry& registry) {
   registry.add<"amax_grad", combined_grad<kAmongTies, LongList>>(kNumbers);
   registry.add<"amin", extreme<kSmallest, LongList>>(kReals);
   registry.add<"amin_grad", combined_grad<kAmongTies, LongList>>(kNumbers);
-  registry.add<"prod", combined<"x => product = PRODUCT(x); product", IntArray>>(kNumbers);
-  registry.add<"prod_grad", combined_grad<kProductGrad, IntArray>>(kNumbers);
+  registry.add<"prod", prod>(kNumbers | kComplex);
+  registry.add<"prod_grad", prod_grad>(kNumbers | kComplex);
   registry.add<"logsumexp", combined<kLogSumExp, IntList>>(kFloats);
   registry.add<"logsumexp_grad", combined_grad<kLogSumExpGrad, IntList>>(kFloats);
   registry.add<"any", truth<"x => found = MAX(number(x != 0)); found > 0">>(kReals | kComplex);

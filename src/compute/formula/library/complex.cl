@@ -90,6 +90,12 @@ INLINE Complex complex_log1p(Complex z) {
   return complex_of(where(complex_abs(z) < C(0.5), log1p(z.re * (2 + z.re) + z.im * z.im) / 2, plain.re), plain.im);
 }
 
+// Of the two forms, the one whose exponential cannot overflow.
+INLINE Complex complex_sigmoid(Complex z) {
+  const Complex small = complex_exp(complex_where(z.re < 0, z, complex_negate(z)));
+  return complex_divide(complex_where(z.re < 0, small, complex_real(C(1))), complex_shift(small, 1));
+}
+
 INLINE Complex complex_sqrt(Complex z) {
   const T big = sqrt(fabs(z.re) / 2 + complex_abs(z) / 2), small = where(big == 0, 0, fabs(z.im) / (2 * big));
   return complex_of(where(z.re < 0, small, big), copysign(where(z.re < 0, big, small), z.im));
