@@ -16,6 +16,7 @@
 #include "plugin/runtime/callbacks.h"
 #include "plugin/runtime/executor.h"
 #include "plugin/runtime/executor_waits.h"
+#include "plugin/runtime/higher_derivatives.h"
 #include "plugin/runtime/replays.h"
 
 namespace paddle_opencl::plugin {
@@ -41,6 +42,7 @@ void start(CustomRuntimeParams& parameters) {
   KernelGroup::add_all(registry());
   fallback_table() = add_fallbacks(warns);
   redirect_row_sparse_accumulation();
+  correct_higher_derivatives();
   register_custom_ops();
   replay_predictors();
   run_graphs_in_order();

@@ -5,7 +5,6 @@ import pytest
 from paddle.base import core
 
 from harness import (
-    FLOATS,
     KERNELS,
     N,
     assert_close,
@@ -56,9 +55,8 @@ def binary(op, order, y=POSITIVE_ROW, **rest):
 TestElementwise = on_kernels(
     *(unary(name, order=order, cpu=UNCONJUGATED) for name in ("sin", "cos", "sigmoid") for order in BOTH),
     unary("tanh", cpu=UNCONJUGATED),
-    # Eager mode always builds these two from other ops, and misplaces a conjugate.
-    unary("tanh", order="triple_grad", dtypes=FLOATS),
-    unary("log", x=POSITIVE, dtypes=FLOATS),
+    unary("tanh", order="triple_grad", cpu=UNCONJUGATED),
+    unary("log", x=POSITIVE, cpu=UNCONJUGATED),
     *(unary("pow", lambda x: paddle.pow(x, 2.5), POSITIVE, order, cpu=UNCONJUGATED) for order in BOTH),
     unary("pow/square", lambda x: paddle.pow(x, 2), dtypes=["float32"]),
     unary("square", cpu=UNCONJUGATED),
@@ -147,6 +145,60 @@ def test_a_complex_vector_times_matrices_in_a_graph():
     expected = [np.einsum("bij,bj->i", ddy.conj(), d), np.einsum("i,bj->bij", ddx.conj(), d), ddx @ y + x @ ddy]
     for found, wanted in zip(run_static(build, x, y, d, ddx, ddy), expected):
         assert_close(found, wanted)
+
+
+COMPOSITES = {
+    "abs": lambda z: paddle.abs(z * z),
+    "acos": paddle.acos,
+    "bmm": lambda z: paddle.bmm(z[None], z[None].sin())[0],
+    "exp": paddle.exp,
+    "log": paddle.log,
+    "matmul": lambda z: paddle.matmul(z, z.sin(), transpose_y=True),
+    "multiply": lambda z: z * z[0].sin(),
+    "sgn": lambda z: paddle.sgn(z) * z.sin(),
+    "silu": F.silu,
+    "tanh": paddle.tanh,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "order"),
+    # Paddle has no third derivative of a quotient.
+    [(name, order) for name in COMPOSITES for order in (2, 3) if order == 2 or name not in ("abs", "sgn")],
+)
+@pytest.mark.parametrize("part", [np.asarray, np.real], ids=["complex", "real"])
+def test_derivatives_that_eager_mode_builds_from_other_ops(name, order, part):
+    """Each order against differences of the one below."""
+    rng = np.random.default_rng(0)
+    point, direction, *seeds = part(rng.uniform(0.3, 0.8, (2 + order, 3, 3, 2)).view("complex128")[..., 0])
+
+    def last_two(array):
+        z = paddle.to_tensor(array, stop_gradient=False)
+        orders = [COMPOSITES[name](z)]
+        for seed in seeds:
+            given = paddle.to_tensor(seed if orders[-1].is_complex() else seed.real)
+            orders += paddle.grad(orders[-1], z, given, create_graph=len(orders) < order)
+        return [each.numpy() for each in orders[-2:]]
+
+    step = 1e-6
+    change = (last_two(point + step * direction)[0] - last_two(point - step * direction)[0]) / (2 * step)
+    assert np.vdot(last_two(point)[1], direction).real == pytest.approx(np.vdot(seeds[-1], change).real, rel=1e-6)
+
+
+def test_the_gradient_of_a_complex_abs_at_zero_is_zero_when_it_is_recorded():
+    z = paddle.to_tensor([0, 3 + 4j], "complex64", stop_gradient=False)
+    assert_close(paddle.grad(z.abs().sum(), z, create_graph=True)[0], np.array([0, 0.6 + 0.8j], "complex64"))
+
+
+def test_the_second_derivative_of_a_complex_abs_in_a_graph():
+    rng = np.random.default_rng(0)
+    z, seed = [values((9,)).make(rng, "complex64", 0) for _ in range(2)]
+
+    def build(z, seed):
+        z.stop_gradient = False
+        return paddle.static.gradients(paddle.static.gradients([paddle.abs(z * z)], [z]), [z], [seed])
+
+    assert_close(run_static(build, z, seed)[0], 2 * seed, 2e-5)  # the gradient of |z|^2 is 2z
 
 
 def residual_gradients(device, static):

@@ -39,6 +39,7 @@ PADDLES_OWN = [
     "attention",
     "cuda_flags",
     "data",
+    "derivatives",
     "device",
     "experts",
     "fleet",

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <cstring>
@@ -19,12 +21,14 @@ bool can_have(std::string_view feature, auto... functions) {
 }
 
 // Makes Paddle call `replacement` in place of a function that it exports; our own calls still reach the original. It
-// calls those through its table of jump slots, which it leaves writable.
+// calls those through its table of jump slots, which it leaves writable. `caller` lies in the library whose calls are
+// meant, if that is not the function's own.
 template <class Function>
-void redirect(Function* original, Function* replacement) {
-  Dl_info symbol{};
+void redirect(Function* original, Function* replacement, const void* caller = nullptr) {
+  Dl_info symbol{}, unused{};
   link_map* library = nullptr;
   dladdr1(reinterpret_cast<void*>(original), &symbol, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP);
+  if (caller != nullptr) dladdr1(caller, &unused, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP);
   std::map<int64_t, ElfW(Addr)> dynamic;
   for (const ElfW(Dyn)* entry = library->l_ld; entry->d_tag != DT_NULL; ++entry)
     dynamic[entry->d_tag] = entry->d_un.d_ptr;
@@ -37,6 +41,16 @@ void redirect(Function* original, Function* replacement) {
       *reinterpret_cast<Function**>(library->l_addr + slot.r_offset) = replacement;
   }
   // NOLINTEND(performance-no-int-to-ptr)
+}
+
+// The same for a member in a class's virtual table, which is read-only.
+template <class Function>
+void redirect_virtual(void** table, Function* original, Function* replacement) {
+  while (*table != reinterpret_cast<void*>(original)) ++table;
+  const size_t page = getpagesize();
+  char* slot = reinterpret_cast<char*>(table);
+  if (mprotect(slot - reinterpret_cast<uintptr_t>(slot) % page, page, PROT_READ | PROT_WRITE) == 0)
+    *table = reinterpret_cast<void*>(replacement);
 }
 
 }  // namespace paddle_opencl::plugin
