@@ -26,12 +26,29 @@ NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
 .PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
         test-programs test-inexact-division test-huge test-install test-paddles test-advice test-debian-13 \
-        vendors bench wheel sycl lint format develop libraries
+        vendors bench wheel sycl lint format develop libraries help clean
 .NOTPARALLEL:
 
 demo: .venv/build.group .venv/demo.group
 	$(PIP) install --no-build-isolation --config-settings=build-dir=build/demo .
 	$(BIN)/python examples/demo.py
+
+define HELP
+demo      Train a digit classifier and run ResNet-50, beside Paddle's CPU
+develop   Build the plugin and the native tests, and install the plugin into .venv
+test      Run the usual tests. docs/testing.md lists the slower targets
+lint      Run ruff, mypy, the check of layers, clang-format and clang-tidy
+format    Format the Python, C++ and OpenCL C
+vendors   Put the kernels through GPU vendors' compilers; TARGETS="arc-a rdna3" picks some
+bench     Time engines and models beside their rivals; ONLY=REGEX picks some
+wheel     Put an sdist and a wheel into dist/
+clean     Delete the builds, the unpacked drivers and the virtual environments
+endef
+help:
+	@: $(info $(HELP))
+
+clean:
+	rm -rf build dist .venv .venv-libraries
 
 test: develop test-native
 	$(PYTEST) --every-kernel
