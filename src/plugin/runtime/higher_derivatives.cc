@@ -8,7 +8,7 @@
 #include "plugin/runtime/current.h"
 #include "plugin/runtime/redirect.h"
 
-// NOLINTBEGIN(readability-identifier-naming): Paddle exports these, but ships no header for them.
+// NOLINTBEGIN(readability-identifier-naming, modernize-avoid-c-arrays): Paddle ships no header for these.
 using Given = const paddle::Tensor&;
 using Optional = const paddle::optional<paddle::Tensor>&;
 using Wanted = paddle::Tensor*;
@@ -46,7 +46,7 @@ namespace paddle::experimental {
 [[gnu::weak]] Gradients run_exp_node(void*, Gradients&, bool, bool) CALL_OF("11ExpGradNode");
 [[gnu::weak]] extern void* abs_node_table[] asm("_ZTV11AbsGradNode");
 [[gnu::weak]] extern void* exp_node_table[] asm("_ZTV11ExpGradNode");
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming, modernize-avoid-c-arrays)
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -142,7 +142,7 @@ template <auto Node, auto Kernel, auto Gradient>
 void replace_node(void** table) {
   if (!can_have(kFeature, Node, Kernel, table)) return;
   redirect_virtual(table, Node, run_node<Node>);
-  redirect(Kernel, run_kernel<Kernel, Gradient>, table);
+  redirect(Kernel, run_kernel<Kernel, Gradient>, static_cast<const void*>(table));
 }
 
 }  // namespace
