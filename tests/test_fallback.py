@@ -154,16 +154,16 @@ def test_fallbacks_are_counted_and_the_first_of_each_warns():
         import paddle_opencl
         x = paddle.ones([3])
         for _ in range(2):
-            paddle._C_ops.l1_norm(x), x.astype("complex64").prod(), x + x
+            paddle._C_ops.l1_norm(x), paddle.stanh(x.astype("complex64")), x + x
         paddle.enable_static()
         paddle.static.Executor().run(fetch_list=[paddle._C_ops.l1_norm(paddle.ones([3]))])
         paddle.disable_static()
         paddle._C_ops.l1_norm(x.cpu())
-        assert paddle_opencl.stats()["fallbacks"] == {"prod": 2, "l1_norm": 3}, paddle_opencl.stats()
-        assert "prod" not in paddle_opencl.stats()["launches"]
+        assert paddle_opencl.stats()["fallbacks"] == {"stanh": 2, "l1_norm": 3}, paddle_opencl.stats()
+        assert "stanh" not in paddle_opencl.stats()["launches"]
     """
     warnings = [line for line in run_script(script).stderr.splitlines() if "falls back" in line]
-    assert ["l1_norm" in warnings[0], "prod" in warnings[1], len(warnings)] == [True, True, 2]
+    assert ["l1_norm" in warnings[0], "stanh" in warnings[1], len(warnings)] == [True, True, 2]
     assert "falls back" not in run_script(script, PADDLE_OPENCL_WARN_FALLBACK=" '0' ").stderr
     assert "WARN_FALLBACK has 'never'" in run_script("", PADDLE_OPENCL_WARN_FALLBACK="never").stderr
 

@@ -20,7 +20,7 @@ def pattern(x):
 CALLS = {
     "hinge_loss": lambda x: paddle._C_ops.hinge_loss(x.reshape([16, 1]), paddle.ones([16, 1])),
     "l1_norm": lambda x: paddle._C_ops.l1_norm(x - 0.5),
-    "prod": lambda x: paddle.complex(x, x.T).prod(1).abs(),
+    "stanh": lambda x: paddle._C_ops.stanh(paddle.complex(x, x.T), 0.5, 1.5).abs(),
 }
 SPARSE = {
     "slice_csr": lambda x: sparse.slice(pattern(x).to_sparse_csr(), [1], [1], [3]).to_dense(),
