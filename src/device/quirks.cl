@@ -1,7 +1,8 @@
 // The detours around drivers' compilers, ahead of every program. quirks.cc says which driver has which quirk.
 
-// NVIDIA 535 ignores -w, and counts its warnings on the user's terminal.
-#ifdef __clang__
+// NVIDIA 535 ignores -w, and counts its warnings on the user's terminal. Elsewhere the pragma would only slow each
+// build.
+#if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"
 #endif
 
