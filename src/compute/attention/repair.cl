@@ -46,7 +46,7 @@ INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionPar
     top = highest;
     total = total * decay + weight;
     const long element = draw_offset(p, &work->span, false, query) + key;
-    const VEC(uint) kept = DROPOUT ? draw_bits(read_state(p, random_state), (VEC(long))(element), dropout, 0) : (VEC(uint))(0);
+    const VEC(uint) kept = DROPOUT ? draw_bits(p, random_state, (VEC(long))(element), dropout, 0) : (VEC(uint))(0);
     const T factor = side == VALUE_SIDE ? after_dropout((T)(weight), kept, 0, boost)
                                         : score_gradient((T)(dot_of(work, VALUE_SIDE, owned, row)), (T)(weight),
                                                          (T)(stats[STAT_DOT]), kept, 0, boost);

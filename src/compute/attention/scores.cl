@@ -92,27 +92,23 @@ INLINE long draw_offset(const AttentionParams* p, const Span* span, bool keys, i
   return keys ? row : ((span->batch * p->heads + span->head) * p->group * p->queries + row) * p->keys;
 }
 
-// The seed and the offset. Were they read only once, Intel's compiler 22.43 would keep every round's key, and spill.
-INLINE ulong2 read_state(const AttentionParams* p, volatile global const ulong* random_state) {
-  return DROPOUT ? (ulong2)(random_state[p->random_state], random_state[p->random_state + 1]) : (ulong2)(0);
-}
-
-// Bit i is set in the lanes whose elements dropout keeps.
-INLINE VEC(uint) draw_bits(ulong2 state, VEC(long) elements, S dropout, int i) {
-  const T draw = random_uniform(state.s0, state.s1, AS(ulong, elements));
+// Bit i is set in the lanes whose elements dropout keeps. Were the seed not volatile, Intel's compilers would keep the
+// key of every round through the whole kernel, and spill.
+INLINE VEC(uint) draw_bits(const AttentionParams* p, volatile global const ulong* random_state, VEC(long) elements,
+                           S dropout, int i) {
+  const T draw = random_uniform(random_state[p->random_state], random_state[p->random_state + 1], AS(ulong, elements));
   return CONVERT(int, draw >= dropout) != 0 ? (VEC(uint))(1u << i) : (VEC(uint))(0);
 }
 
 // For dropout. A block's are drawn first, while few registers are in use.
 INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, global const ulong* random_state,
                       int block, S dropout) {
-  const ulong2 state = read_state(p, random_state);
   EACH_VECTOR(v) kept[v] = 0;
   ROLLED for (int i = 0; i < ROLLED_COUNT(DROPOUT * MY_ROWS); ++i) {
     EACH_VECTOR (v) {
       const long first = draw_offset(p, &work->span, OWNS_KEYS, work->first + MY_OWNED(v, 0)) + draw_offset(p, &work->span, !OWNS_KEYS, block + MY_PASSING(i));
       const VEC(long) elements = first + LANES(long) * (LANES_PASS == OWNS_KEYS ? p->keys : 1);
-      kept[v] |= draw_bits(state, elements, dropout, i);
+      kept[v] |= draw_bits(p, random_state, elements, dropout, i);
     }
   }
 }
