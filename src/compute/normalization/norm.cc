@@ -57,11 +57,12 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
            {.per_row = {gradients.scale, gradients.bias}});
   }
   if (!gradients.x) return;
-  // The fma rounds the product as the sum did, so that they cancel exactly in a row of one.
+  // weighted() rounds the product as the sum did, so that they cancel exactly in a row of one. So would an fma, but
+  // libclc 22's gives infinity.
   reduce(target,
          "x, dy, scale, mean, variance, n, epsilon => total = SUM(dy * scale), slope = SUM(dy * scale * (x - mean));"
          "inverse = 1 / sqrt(variance + epsilon), shift = total / n, tilt = slope / (n * (variance + epsilon));"
-         "inverse * (fma(dy, scale, C(0)) - shift - (x - mean) * tilt)",
+         "inverse * (weighted(dy, scale) - shift - (x - mean) * tilt)",
          {norm.x, dy, norm.scale, moments.mean, moments.variance, length_of(norm), norm.epsilon}, norm.axes,
          {.per_element = {gradients.x}});
 }
