@@ -29,9 +29,13 @@ KERNEL nonzero(global const uchar* flags, global long* ends, global long* found,
       Index rest = line;
       UNROLL for (int axis = 1; axis < NONZERO_RANK; ++axis) {
         if (axis >= p.rank || next == first) continue;
-        const Index coordinate = rest % (Index)p.sizes[axis];
-        ROLLED for (long row = first; row < next; ++row) found[(row + 1) * p.rank - 1 - axis] = coordinate;
+        found[(first + 1) * p.rank - 1 - axis] = rest % (Index)p.sizes[axis];
         rest /= (Index)p.sizes[axis];
+      }
+      // The line's other rows get these too. Within the loop above, this would crash Mesa 22.3.
+      ROLLED for (int axis = 0; axis < p.rank - 1 && next > first + 1; ++axis) {
+        const long coordinate = found[first * p.rank + axis];
+        ROLLED for (long row = first + 1; row < next; ++row) found[row * p.rank + axis] = coordinate;
       }
     }
   }
