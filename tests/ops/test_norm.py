@@ -229,3 +229,11 @@ def test_sync_batch_norm_takes_one_value_as_a_batch():
     y.sum().backward()
     found = paddle.stack([y[0], layer._mean, layer._variance, x.grad[0], layer.weight.grad, layer.bias.grad])
     assert_close(found, np.array([[0.5] * 3, [1, -2, 3], [0.75] * 3, [0] * 3, [0] * 3, [1] * 3]))
+
+
+@pytest.mark.engine
+def test_a_row_of_one_gets_no_gradient():
+    rng = np.random.default_rng(0)
+    x, dy = (paddle.to_tensor(rng.standard_normal((99, 1), "float32"), stop_gradient=False) for _ in range(2))
+    y = F.layer_norm(x, 1, paddle.to_tensor([1.37]), paddle.to_tensor([0.1]))
+    assert not paddle.grad(y, x, dy)[0].numpy().any()
