@@ -94,9 +94,10 @@ INLINE long draw_offset(const AttentionParams* p, const Span* span, bool keys, i
 
 // Bit i is set in the lanes whose elements dropout keeps. Were the seed not volatile, Intel's compilers would keep the
 // key of every round through the whole kernel, and spill.
-INLINE VEC(uint) draw_bits(const AttentionParams* p, volatile global const ulong* random_state, VEC(long) elements,
+INLINE VEC(uint) draw_bits(const AttentionParams* p, global const ulong* random_state, VEC(long) elements,
                            S dropout, int i) {
-  const T draw = random_uniform(random_state[p->random_state], random_state[p->random_state + 1], AS(ulong, elements));
+  const ulong seed = ((volatile global const ulong*)random_state)[p->random_state];
+  const T draw = random_uniform(seed, random_state[p->random_state + 1], AS(ulong, elements));
   return CONVERT(int, draw >= dropout) != 0 ? (VEC(uint))(1u << i) : (VEC(uint))(0);
 }
 
