@@ -3,7 +3,6 @@
 from typing import Any
 
 import paddle
-from paddle import _C_ops as ops
 
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 
@@ -14,5 +13,6 @@ def apply() -> None:
         if op.name() != "pd_op.abs" or not paddle.is_complex(inputs[0][0]) or unwanted[0][0] or not is_current():
             return original(op, inputs, outputs, gradients, unwanted)
         [[z]], [[size]], [[dy]] = inputs, outputs, gradients
+        ops: Any = paddle._C_ops
         nonzero = ops.add(size, ops.cast(ops.logical_not(size), size.dtype))
         return [[ops.multiply(ops.divide(z, ops.cast(nonzero, z.dtype)), ops.cast(dy, z.dtype))]]
