@@ -141,8 +141,8 @@ void run_kernel(Given saved, Given dy, Wanted dx) {
 template <auto Node, auto Kernel, auto Gradient>
 void replace_node(void** table) {
   if (!can_have(kFeature, Node, Kernel, table)) return;
-  redirect_virtual(table, Node, run_node<Node>);
-  redirect(Kernel, run_kernel<Kernel, Gradient>, static_cast<const void*>(table));
+  if (can_have(kFeature, redirect_virtual(table, Node, run_node<Node>)))
+    redirect(Kernel, run_kernel<Kernel, Gradient>, static_cast<const void*>(table));
 }
 
 }  // namespace

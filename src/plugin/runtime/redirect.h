@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <map>
@@ -43,14 +44,19 @@ void redirect(Function* original, Function* replacement, const void* caller = nu
   // NOLINTEND(performance-no-int-to-ptr)
 }
 
-// The same for a member in a class's virtual table, which is read-only.
+// The same for a member in a class's virtual table, which is read-only. Returns the slot, or null if it cannot be had.
 template <class Function>
-void redirect_virtual(void** table, Function* original, Function* replacement) {
-  while (*table != reinterpret_cast<void*>(original)) ++table;
+void** redirect_virtual(void** table, Function* original, Function* replacement) {
+  Dl_info unused{};
+  ElfW(Sym)* symbol = nullptr;
+  dladdr1(static_cast<void*>(table), &unused, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT);
+  void** const end = table + symbol->st_size / sizeof(void*);
+  void** const slot = std::find(table, end, reinterpret_cast<void*>(original));
   const size_t page = getpagesize();
-  char* slot = reinterpret_cast<char*>(table);
-  if (mprotect(slot - reinterpret_cast<uintptr_t>(slot) % page, page, PROT_READ | PROT_WRITE) == 0)
-    *table = reinterpret_cast<void*>(replacement);
+  char* const start = reinterpret_cast<char*>(slot) - reinterpret_cast<uintptr_t>(slot) % page;
+  if (slot == end || mprotect(start, page, PROT_READ | PROT_WRITE) != 0) return nullptr;
+  *slot = reinterpret_cast<void*>(replacement);
+  return slot;
 }
 
 }  // namespace paddle_opencl::plugin
