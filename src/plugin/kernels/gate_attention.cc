@@ -45,7 +45,7 @@ struct Projections {
   }
 
   In input(int which) const { return which == 0 || merged || !key ? query : *key; }
-  Linear linear(int which) const { return {ctx, projection(ctx.view(*weights.at(which)), merged, which)}; }
+  LinearLayer linear(int which) const { return {ctx, projection(ctx.view(*weights.at(which)), merged, which)}; }
   double scale() const { return 1 / std::sqrt(static_cast<double>(weights[0]->dims()[2])); }
 
   std::array<Temporary, 3> run() const {
@@ -82,11 +82,11 @@ void fused_gate_attention(const Context& ctx, In query, Maybe key, Maybe for_q, 
   Temporary gated{rows_of(attended), nullptr};
   if (gates) {
     const View before = ctx.output(gates_out, query.dtype(), gated.shape);
-    Linear{ctx, matrix_of(ctx.view(*gate_weight)), gate_bias.get_ptr()}(ctx.view(query).matrix(), before);
+    LinearLayer{ctx, matrix_of(ctx.view(*gate_weight)), gate_bias.get_ptr()}(ctx.view(query).matrix(), before);
     gated = ctx.temporary(q.dtype, before.shape);
     compute::map(ctx, "x, y => sigmoid(x) * y", {before, rows_of(attended)}, {gated});
   }
-  Linear{ctx, ctx.view(weight).matrix(), &bias}(gated, ctx.output_like(out, query)->matrix());
+  LinearLayer{ctx, ctx.view(weight).matrix(), &bias}(gated, ctx.output_like(out, query)->matrix());
 }
 
 void fused_gate_attention_grad(const Context& ctx, In query, Maybe key, Maybe for_q, Maybe for_k, Maybe for_v,
@@ -112,9 +112,9 @@ void fused_gate_attention_grad(const Context& ctx, In query, Maybe key, Maybe fo
   const bool has_keys = &projections.input(1) != &query;
   const Temporary to_key = has_keys ? zeros_like(*key) : to_query;
 
-  const Linear last{ctx, ctx.view(weight).matrix(), &bias};
+  const LinearLayer last{ctx, ctx.view(weight).matrix(), &bias};
   const Temporary dattended = ctx.temporary(q.dtype, q.shape);
-  last.back(dy, rows_of(dattended));
+  last.input_grad(dy, rows_of(dattended));
   Temporary gated{rows_of(ctx.view(heads_out)), nullptr};
   if (gates) {
     const View attended = gated;
@@ -122,11 +122,11 @@ void fused_gate_attention_grad(const Context& ctx, In query, Maybe key, Maybe fo
     gated = ctx.temporary(q.dtype, attended.shape);
     compute::map(ctx, "x, y, d => s = sigmoid(x); s * y, d * s, d * y * s * sigmoid(-x)",
                  {ctx.view(*gates_out), attended, rows_of(dattended)}, {gated, rows_of(dattended), dgates});
-    const Linear gate{ctx, matrix_of(ctx.view(*gate_weight)), gate_bias.get_ptr()};
-    gate.learn(tokens, dgates, gradient(dgate_weight, *gate_weight, matrix_of), dgate_bias);
-    gate.back(dgates, to_query.matrix(), true);
+    const LinearLayer gate{ctx, matrix_of(ctx.view(*gate_weight)), gate_bias.get_ptr()};
+    gate.parameters_grad(tokens, dgates, gradient(dgate_weight, *gate_weight, matrix_of), dgate_bias);
+    gate.input_grad(dgates, to_query.matrix(), true);
   }
-  last.learn(gated, dy, gradient(dweight, weight, std::mem_fn(&View::matrix)), dbias);
+  last.parameters_grad(gated, dy, gradient(dweight, weight, std::mem_fn(&View::matrix)), dbias);
 
   const View weights = ctx.view(flash ? *kept_sums : *kept_scores);
   const Temporary dweights = ctx.temporary(math_type(q.dtype), weights.shape);
@@ -144,8 +144,9 @@ void fused_gate_attention_grad(const Context& ctx, In query, Maybe key, Maybe fo
     const Output dprojection =
         gradient(merged ? dfor_all : std::array{dfor_q, dfor_k, dfor_v}.at(i), *projections.weights.at(i),
                  [&](const View& all) { return projection(all, merged, i); });
-    projections.linear(i).learn(ctx.view(projections.input(i)).matrix(), rows_of(dqkv.at(i)), dprojection, nullptr);
-    projections.linear(i).back(rows_of(dqkv.at(i)), (i == 0 ? to_query : to_key).matrix(), true);
+    projections.linear(i).parameters_grad(ctx.view(projections.input(i)).matrix(), rows_of(dqkv.at(i)), dprojection,
+                                          nullptr);
+    projections.linear(i).input_grad(rows_of(dqkv.at(i)), (i == 0 ? to_query : to_key).matrix(), true);
   }
   if (dquery != nullptr) compute::cast(ctx, to_query, *ctx.output_like(dquery, query));
   if (dkey != nullptr && key) compute::cast(ctx, has_keys ? to_key : zeros_like(*key), *ctx.output_like(dkey, *key));

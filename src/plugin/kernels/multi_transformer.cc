@@ -165,7 +165,7 @@ void fused_multi_transformer(const Context& ctx, In x, Ins scales1, MaybeIns shi
   const Temporary sum = ctx.temporary(math_type(tokens.dtype), tokens.matrix().shape);
   const Temporary entered = ctx.temporary(tokens.dtype, sum.shape);
   compute::cast(ctx, tokens.matrix(), sum);
-  const auto sublayer = [&](const RowNorm& norm, const Linear& last, const auto& inner) {
+  const auto sublayer = [&](const RowNorm& norm, const LinearLayer& last, const auto& inner) {
     const auto normalize = [&](const View& to) {
       norm_type == "rmsnorm" ? compute::rms_norm(ctx, norm.of(sum), to, {})
                              : compute::layer_norm(ctx, norm.of(sum), to, {}, {});
@@ -182,8 +182,8 @@ void fused_multi_transformer(const Context& ctx, In x, Ins scales1, MaybeIns shi
              {ctx, ctx.view(*weights[i]).matrix(), of_layer(biases, i)}, [&](const View& hidden) {
                const View weight = ctx.view(*qkv_weights[i]);
                const Temporary qkv = ctx.temporary(sum.dtype, {sum.shape[0], all_heads * size});
-               Linear{ctx, transposed ? weight.matrix().swapped(0, 1) : weight.reshaped({width, all_heads * size}),
-                      of_layer(qkv_biases, i)}(entered, qkv);
+               LinearLayer{ctx, transposed ? weight.matrix().swapped(0, 1) : weight.reshaped({width, all_heads * size}),
+                           of_layer(qkv_biases, i)}(entered, qkv);
                Output cache;
                if (const DenseTensor* given = of_layer(caches, i)) {
                  const Dims shape = shape_of(*given);
@@ -198,7 +198,7 @@ void fused_multi_transformer(const Context& ctx, In x, Ins scales1, MaybeIns shi
              });
     sublayer({ctx, scales2[i], of_layer(shifts2, i), epsilon},
              {ctx, ctx.view(*narrow_weights[i]), of_layer(narrow_biases, i)}, [&](const View& hidden) {
-               compute::activate(ctx, activation, Linear{ctx, ctx.view(*wide_weights[i])}.unrounded(entered), 1.0,
+               compute::activate(ctx, activation, LinearLayer{ctx, ctx.view(*wide_weights[i])}.unrounded(entered), 1.0,
                                  row_or(ctx, of_layer(wide_biases, i), 0), hidden);
              });
   }

@@ -26,7 +26,7 @@ inline Operand row_or(const Context& ctx, const DenseTensor* row, double fallbac
   return row != nullptr ? Operand(ctx.view(*row).flat()) : Operand(fallback);
 }
 
-struct Linear {
+struct LinearLayer {
   const Context& ctx;
   View weight;  // [inputs, outputs]
   const DenseTensor* bias = nullptr;
@@ -45,12 +45,12 @@ struct Linear {
   }
 
   // `dweight` is the gradient's storage, as `weight` sees its own.
-  void learn(const View& x, const View& dy, const Output& dweight, Out dbias) const {
+  void parameters_grad(const View& x, const View& dy, const Output& dweight, Out dbias) const {
     if (dweight) compute::matmul(ctx, x.swapped(0, 1), dy, *dweight, {.alpha = scale});
     if (bias != nullptr && dbias != nullptr) compute::sum_to(ctx, dy, ctx.output_like(dbias, *bias)->flat());
   }
 
-  void back(const View& dy, const View& dx, bool adds = false) const {
+  void input_grad(const View& dy, const View& dx, bool adds = false) const {
     compute::matmul(ctx, dy, weight.swapped(0, 1), dx, {.alpha = scale, .beta = adds ? 1.0 : 0.0});
   }
 };

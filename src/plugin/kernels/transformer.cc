@@ -36,7 +36,7 @@ struct Dropout {
     return 1;
   }
 
-  void back(const View& dy, Maybe mask, const View& dx) const {
+  void backward(const View& dy, Maybe mask, const View& dx) const {
     compute::map(ctx, "dy, kept, scale => where(kept != 0, dy * scale, 0)",
                  {dy, draws() ? Operand(ctx.view(*mask)) : Operand(1), scale()}, {dx});
   }
@@ -63,7 +63,7 @@ struct Frame {
     return result;
   }
 
-  void leave(const Linear& last, const View& hidden, Out mask, Out summed, Out mean, Out variance, Out out) const {
+  void leave(const LinearLayer& last, const View& hidden, Out mask, Out summed, Out mean, Out variance, Out out) const {
     const Temporary sums = last.unrounded(hidden);
     if (last.bias != nullptr) compute::add(ctx, sums, ctx.view(*last.bias).flat(), sums);
     const double factor = dropout.apply(sums, mask);
@@ -78,7 +78,7 @@ struct Frame {
     Out dscale, dbias;
   };
 
-  Temporary norm_back(const View& input, const NormTrace& trace, const View& dy) const {
+  Temporary norm_backward(const View& input, const NormTrace& trace, const View& dy) const {
     const auto parameter = [&](Out out, const DenseTensor* model) {
       return out != nullptr && model != nullptr ? Output(ctx.output_like(out, *model)->with_rank(2)) : std::nullopt;
     };
@@ -92,15 +92,15 @@ struct Frame {
 
   // `inner(dy, dx)` takes the gradient from before the dropout to what enter() returned.
   template <class Inner>
-  void back(In dout, Maybe mask, const NormTrace& trace, Out dx, const Inner& inner) const {
+  void backward(In dout, Maybe mask, const NormTrace& trace, Out dx, const Inner& inner) const {
     const View given = ctx.view(dout).matrix();
     const Temporary dsum =
-        norm_first ? Temporary{given, nullptr} : norm_back(ctx.view(*trace.input).matrix(), trace, given);
+        norm_first ? Temporary{given, nullptr} : norm_backward(ctx.view(*trace.input).matrix(), trace, given);
     const Temporary dy = ctx.temporary(given.dtype, given.shape);
-    dropout.back(dsum, mask, dy);
+    dropout.backward(dsum, mask, dy);
     Temporary dentered = ctx.temporary(math_type(given.dtype), given.shape);
     inner(dy, dentered);
-    if (norm_first) dentered = norm_back(ctx.view(x).matrix(), trace, dentered);
+    if (norm_first) dentered = norm_backward(ctx.view(x).matrix(), trace, dentered);
     if (dx != nullptr)
       compute::map(ctx, "x, y => x + y", {dentered, adds_residual ? Operand(dsum) : Operand(0.0)},
                    {ctx.output_like(dx, x)->matrix()});
@@ -127,7 +127,7 @@ void fused_feedforward(const Context& ctx, In x, Maybe seed1, Maybe seed2, In we
   const Dims shape{entered.shape[0], shape_of(weight1).back()};
   const View before = ctx.output(widened, x.dtype(), shape);
   const View after = ctx.output(hidden, x.dtype(), shape);
-  Linear{ctx, ctx.view(weight1), bias1.get_ptr()}(entered, before);
+  LinearLayer{ctx, ctx.view(weight1), bias1.get_ptr()}(entered, before);
   compute::activate(ctx, activation, before, 1.0, 0.0, after);
   const double factor = Dropout{ctx, rate1, is_test, mode1, fixes1, fixed1, seed1}.apply(after, mask1);
   frame.leave({ctx, ctx.view(weight2), bias2.get_ptr(), factor}, after, mask2, summed, mean2, variance2, out);
@@ -145,22 +145,23 @@ void fused_feedforward_grad(const Context& ctx, In dout, In x, In weight1, Maybe
   const Frame frame{ctx, x, norm, norm_first, {ctx, rate2, is_test, mode2}, adds_residual};
   const Dropout dropout{ctx, rate1, is_test, mode1};
   const auto inner = [&](const View& dy, const View& dentered) {
-    Linear{ctx, {}, bias2.get_ptr(), dropout.draws() ? 1 : dropout.scale()}.learn(
+    LinearLayer{ctx, {}, bias2.get_ptr(), dropout.draws() ? 1 : dropout.scale()}.parameters_grad(
         ctx.view(hidden), dy, ctx.output_like(dweight2, weight2), dbias2);
     const Temporary slopes = ctx.temporary(dy.dtype, shape_of(hidden));
-    Linear{ctx, ctx.view(weight2)}.back(dy, slopes);
-    dropout.back(slopes, mask1, slopes);
+    LinearLayer{ctx, ctx.view(weight2)}.input_grad(dy, slopes);
+    dropout.backward(slopes, mask1, slopes);
     compute::map(ctx,
                  activation == "relu" ? compute::formulas_of("relu_grad").real : compute::formulas_of("gelu_grad").real,
                  {ctx.view(widened), slopes}, {slopes});
-    const Linear first{ctx, ctx.view(weight1), bias1.get_ptr()};
-    first.learn(ctx.view(norm_first ? *normed : x).matrix(), slopes, ctx.output_like(dweight1, weight1), dbias1);
-    first.back(slopes, dentered);
+    const LinearLayer first{ctx, ctx.view(weight1), bias1.get_ptr()};
+    first.parameters_grad(ctx.view(norm_first ? *normed : x).matrix(), slopes, ctx.output_like(dweight1, weight1),
+                          dbias1);
+    first.input_grad(slopes, dentered);
   };
-  frame.back(dout, mask2,
-             norm_first ? Frame::NormTrace{summed, mean1, variance1, dscale1, dshift1}
-                        : Frame::NormTrace{summed, mean2, variance2, dscale2, dshift2},
-             dx, inner);
+  frame.backward(dout, mask2,
+                 norm_first ? Frame::NormTrace{summed, mean1, variance1, dscale1, dshift1}
+                            : Frame::NormTrace{summed, mean2, variance2, dscale2, dshift2},
+                 dx, inner);
 }
 
 // The weight is [inputs, outputs] if `flat`, and otherwise [3, heads, size, inputs].
@@ -200,7 +201,7 @@ void fused_attention(const Context& ctx, In x, Maybe scale1, Maybe shift1, In qk
                variance2, summed, cache_out},
               x.dtype());
   const View entered = frame.enter(normed, mean1, variance1);
-  const Linear project{ctx, qkv_matrix(ctx.view(qkv_weight), flat), qkv_bias.get_ptr()};
+  const LinearLayer project{ctx, qkv_matrix(ctx.view(qkv_weight), flat), qkv_bias.get_ptr()};
   if (!flat) heads = static_cast<int>(qkv_weight.dims()[1]);
   const int64_t batch = x.dims()[0];
   const int64_t length = x.dims()[1];
@@ -248,11 +249,11 @@ void fused_attention_grad(const Context& ctx, In dout, In x, In qkv_weight, Mayb
   const View attended = ctx.view(heads_out);
   const Output grown = cache && cache->numel() > 0 ? Output(ctx.view(*cache)) : std::nullopt;
   const auto inner = [&](const View& dy, const View& dentered) {
-    const Linear last{ctx, ctx.view(weight), bias.get_ptr(), attention_factor(dropout)};
+    const LinearLayer last{ctx, ctx.view(weight), bias.get_ptr(), attention_factor(dropout)};
     const Dims rows{dy.shape[0], last.weight.shape[0]};
-    last.learn(attended.reshaped(rows), dy, ctx.output_like(dweight, weight), dbias);
+    last.parameters_grad(attended.reshaped(rows), dy, ctx.output_like(dweight, weight), dbias);
     const Temporary dattended = ctx.temporary(dy.dtype, attended.shape);
-    last.back(dy, dattended.reshaped(rows));
+    last.input_grad(dy, dattended.reshaped(rows));
 
     compute::Attention form = attention_of(ctx, qkv, grown, given_mask ? mask : given_mask, dropout);
     if (dropout.draws()) form.random_state = ctx.view(*random_state);
@@ -265,18 +266,18 @@ void fused_attention_grad(const Context& ctx, In dout, In x, In qkv_weight, Mayb
       compute::copy(ctx, dcache.sliced(3, dcache.shape[3] - qkv.shape[1], qkv.shape[1]),
                     dqkv.sliced(2, 1, 2).permuted({2, 0, 3, 1, 4}));
 
-    const Linear project{ctx, qkv_matrix(ctx.view(qkv_weight), flat), qkv_bias.get_ptr()};
+    const LinearLayer project{ctx, qkv_matrix(ctx.view(qkv_weight), flat), qkv_bias.get_ptr()};
     const View slopes = dqkv.reshaped({rows[0], 3 * rows[1]});
-    project.learn(
+    project.parameters_grad(
         ctx.view(norm_first ? *normed : x).matrix(), slopes,
         dqkv_weight != nullptr ? Output(qkv_matrix(*ctx.output_like(dqkv_weight, qkv_weight), flat)) : std::nullopt,
         dqkv_bias);
-    project.back(slopes, dentered);
+    project.input_grad(slopes, dentered);
   };
-  frame.back(dout, mask2,
-             norm_first ? Frame::NormTrace{summed, mean1, variance1, dscale1, dshift1}
-                        : Frame::NormTrace{summed, mean2, variance2, dscale2, dshift2},
-             dx, inner);
+  frame.backward(dout, mask2,
+                 norm_first ? Frame::NormTrace{summed, mean1, variance1, dscale1, dshift1}
+                            : Frame::NormTrace{summed, mean2, variance2, dscale2, dshift2},
+                 dx, inner);
 }
 
 void add_kernels(Registry& registry) {
