@@ -7,6 +7,7 @@ from importlib.metadata import distribution
 
 import pytest
 
+import paddle_opencl
 from harness import run_script
 
 ON_CPU = "assert paddle.get_device() == 'cpu'; assert (paddle.ones([2]) * 3).tolist() == [3, 3]"
@@ -26,6 +27,10 @@ def edited_install(folder, library, old, new):
         shutil.copy(distribution("paddle-opencl").locate_file(name), folder / name)
     (folder / library).write_bytes((folder / library).read_bytes().replace(old, new))
     return (folder / LOADER).parent
+
+
+def test_the_package_names_its_release():
+    assert paddle_opencl.__version__ == distribution("paddle-opencl").version
 
 
 def test_plain_paddle_finds_the_device_and_says_nothing():

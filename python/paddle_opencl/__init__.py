@@ -1,6 +1,7 @@
 """PaddlePaddle on OpenCL devices. Paddle finds the device by itself; this package adapts the rest."""
 
 from collections import Counter
+from importlib import metadata
 from typing import TypedDict
 
 from paddle_opencl import _adapters, _native
@@ -9,6 +10,7 @@ from paddle_opencl._kernel import Kernel, kernel
 from paddle_opencl._native import library_path
 
 __all__ = ["Kernel", "Stats", "fusions", "kernel", "library_path", "stats"]
+__version__ = metadata.version("paddle-opencl")
 
 _adapters.install()
 

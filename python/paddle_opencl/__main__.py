@@ -5,13 +5,13 @@ import os
 import platform
 import sys
 from collections.abc import Callable
-from importlib.metadata import requires, version
+from importlib.metadata import requires
 from pathlib import Path
 
 import numpy as np
 import paddle
 
-from paddle_opencl import _native
+from paddle_opencl import __version__, _native
 from paddle_opencl._advice import advice
 from paddle_opencl._bench import bench
 from paddle_opencl._check import check
@@ -60,7 +60,7 @@ def self_check(place: str) -> bool:
 
 
 def report(check_device: Callable[[str], bool]) -> None:
-    print(f"paddle-opencl {version('paddle-opencl')} on Paddle {paddle.__version__}")
+    print(f"paddle-opencl {__version__} on Paddle {paddle.__version__}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
     for name, value in sorted(os.environ.items()):
         if name.startswith(("PADDLE_OPENCL_", "OPENCL_", "OCL_ICD_", "POCL_", "RUSTICL_")):

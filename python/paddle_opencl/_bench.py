@@ -6,14 +6,13 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import paddle
 from paddle.nn import functional
 from tqdm import tqdm
 
-from paddle_opencl import _native
+from paddle_opencl import __version__, _native
 from paddle_opencl._kernel import device_of, kernel
 
 ROUNDS = 5
@@ -262,7 +261,7 @@ def bench(place: str) -> bool:
             except Exception as failure:
                 rows.append([engine, "FAILED", "", "", ""])
                 failures.append(f"\n{engine} FAILED with {describe(failure)}")
-    print(f"\n**{device.name}** on {device.platform}, {device.version}; paddle-opencl {version('paddle-opencl')}\n")
+    print(f"\n**{device.name}** on {device.platform}, {device.version}; paddle-opencl {__version__}\n")
     print(f"Measured peaks: {peaks.flops / 1e9:.1f} GFLOP/s in float32, {peaks.bytes / 1e9:.1f} GB/s of memory\n")
     print(markdown(rows), *failures, "", sep="\n")
     return not failures
