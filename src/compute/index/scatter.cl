@@ -12,7 +12,8 @@ typedef struct {
   S weight;
 } Entry;
 
-INLINE Entry find_entry(const Geometry* geometry, global const Stored* values, global const S* weights, Index number) {
+INLINE Entry find_entry(GEOMETRY_SPACE const Geometry* geometry, global const Stored* values, global const S* weights,
+                        Index number) {
   Index at[OPERANDS];
   EACH_OPERAND (k) at[k] = 0;
   advance(at, geometry, ROW_AXES, AXES, number);
