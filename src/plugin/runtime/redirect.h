@@ -50,7 +50,8 @@ void** redirect_virtual(void** table, Function* original, Function* replacement)
   Dl_info unused{};
   ElfW(Sym)* symbol = nullptr;
   dladdr1(static_cast<void*>(table), &unused, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT);
-  void** const end = table + symbol->st_size / sizeof(void*);
+  const size_t slots = symbol->st_size / sizeof(void*);
+  void** const end = table + slots;
   void** const slot = std::find(table, end, reinterpret_cast<void*>(original));
   const size_t page = getpagesize();
   char* const start = reinterpret_cast<char*>(slot) - reinterpret_cast<uintptr_t>(slot) % page;
