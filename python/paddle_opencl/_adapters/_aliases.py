@@ -27,8 +27,11 @@ def storage_of(value: Any) -> Any:
 
 def written_by(op: Any) -> Iterator[Any]:
     for block in op.blocks():
-        for inner in block.ops:
-            yield from written_by(inner)
+        written = ValueSet([each for inner in block.ops for each in written_by(inner)])
+        yield from written
+        for position, variable in enumerate(block.args(), 1):  # a loop's variables start as the operands after its test
+            if variable in written:
+                yield storage_of(op.operand_source(position))
     if op.name() not in ("pd_op.share_data_", "pd_op.batch_norm_"):  # only batch norm reads its statistics
         yield from (storage_of(op.operand_source(operand)) for operand in shared_operands(op).values())
 

@@ -12,6 +12,7 @@
 #include "plugin/boundary.h"
 #include "plugin/custom_ops/registration.h"
 #include "plugin/passes/constant_folding.h"
+#include "plugin/passes/dead_code.h"
 #include "plugin/passes/in_place.h"
 #include "plugin/passes/layout_guard.h"
 #include "plugin/passes/quantized.h"
@@ -151,6 +152,7 @@ class RewritePass final : public pir::Pass {
 std::vector<std::string> register_passes() {
   guard_layouts();
   confine_constant_folding();
+  confine_dead_code_pass();
   confine_in_place_pass();
   confine_subexpression_pass();
   pir::PassRegistry::Instance().Insert(kSubexpressionPass, make_subexpression_pass);
