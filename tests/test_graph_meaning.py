@@ -93,6 +93,119 @@ def test_one_tensor_may_be_two_inputs(graph_of):
     assert_close(graph_of(Net(function), [2], [2])([x, x])[0], np.full(2, np.e))
 
 
+INDEX = [1, 0]
+IN_PLACE = {
+    "add_": lambda x, y: x.add_(y),
+    "a chain": lambda x, y: x.multiply_(y).scale_(3.0).exp_(),
+    "by keyword": lambda x, y: x.subtract_(y=y),
+    "a function": lambda x, y: F.softmax_(x),
+    "its second argument": lambda x, y: paddle.where_(x > 1, x, y),
+    "a mask": lambda x, y: x.masked_fill_(y > 1, 3.0),
+    "an index": lambda x, y: x.index_add_(paddle.to_tensor(INDEX), 0, y),
+    "index_put_": lambda x, y: x.index_put_((paddle.to_tensor(INDEX),), y),
+    "paddle.index_put_": lambda x, y: paddle.index_put_(x, (paddle.to_tensor(INDEX),), y),
+    "a new shape": lambda x, y: x.transpose_([1, 0]),
+    "a new rank": lambda x, y: x.cumsum_(),
+    "a new dtype": lambda x, y: x.cast_("float16"),
+}
+
+
+def pair(stop_gradient=True):
+    rows = [[0.5, 1.25], [1.5, 0.25]], [[0.5, 0.75], [1.5, 2.0]]
+    return [paddle.to_tensor(each, stop_gradient=stop_gradient) for each in rows]
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+@pytest.mark.parametrize("case", IN_PLACE)
+def test_a_method_in_place_changes_its_tensor_and_the_gradient(case, full_graph, monkeypatch):
+    monkeypatch.setenv("MIN_GRAPH_SIZE", "0")  # or the default to_static compiles no function so small
+    write = IN_PLACE[case]
+
+    def function(x, y):
+        changed = x * 1
+        write(changed, y)
+        return changed.astype("float32").square() * y.sum()
+
+    def outcome(function):
+        inputs = pair(stop_gradient=False)
+        result = function(*inputs)
+        result.sum().backward()
+        return [to_numpy(each) for each in (result, *(each.grad for each in inputs))]
+
+    for found, expected in zip(outcome(paddle.jit.to_static(function, full_graph=full_graph)), outcome(function)):
+        assert found.shape == expected.shape
+        assert_close(found, expected, 1e-5)
+
+
+class Accumulator(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("count", paddle.zeros([]))
+
+    def forward(self, inputs):
+        cache, x = inputs
+        for each in [cache]:
+            each.add_(x)
+        if x.sum() > 0:
+            cache.scale_(2.0)
+        self.count.scale_(bias=1.0)
+        return x * self.count
+
+
+def test_and_reaches_inputs_and_buffers_from_a_list_and_a_branch(graph_of):
+    graph, cache = graph_of(Accumulator(), [None], [None]), paddle.zeros([2])
+    found = [lists([*graph([cache, paddle.full([2], x)]), cache]) for x in (1.0, -1.0, 0.0)]
+    assert found == [[[1, 1], [2, 2]], [[-2, -2], [1, 1]], [[0, 0], [1, 1]]]
+
+
+class Repeater(nn.Layer):
+    def forward(self, inputs):
+        cache, x = inputs
+        count = paddle.zeros([])
+        while count < x.sum():
+            count += 1
+            if count > 1:
+                cache[0] = count
+        return x + 1
+
+
+def test_a_loop_that_only_writes_is_kept(graph_of):
+    graph, cache = graph_of(Repeater(), [2], [2]), paddle.zeros([2])
+    assert [graph([cache, paddle.full([2], x)]) and cache.tolist() for x in (0.5, 2.0)] == [[0, 0], [4, 0]]
+
+
+def test_and_an_op_that_has_no_static_form():
+    def function(x):
+        x.gcd_(paddle.to_tensor([4, 9]))
+        return x + 1
+
+    assert paddle.jit.to_static(function, full_graph=True)(paddle.to_tensor([6, 6])).tolist() == [3, 4]
+
+
+def test_and_a_view_under_the_default_to_static(monkeypatch):
+    monkeypatch.setenv("MIN_GRAPH_SIZE", "0")  # or the default to_static compiles no function so small
+
+    def function(x):
+        doubled = x * 2
+        doubled[0].add_(x[1])
+        return doubled + 1
+
+    assert paddle.jit.to_static(function)(paddle.ones([2, 2])).tolist() == [[4, 4], [3, 3]]
+
+
+def test_a_gradient_that_would_miss_a_write_in_a_branch_is_refused():
+    def function(x, y):
+        changed = x * 1
+        if y.sum() > 0:
+            changed.multiply_(y)
+        return changed * 2
+
+    result = paddle.jit.to_static(function, full_graph=True)(*pair(stop_gradient=False))
+    assert_close(result, to_numpy(function(*pair())))
+    with pytest.raises(Exception, match="assign the result there"):
+        result.sum().backward()
+
+
 class Counter(nn.Layer):
     def __init__(self):
         super().__init__()

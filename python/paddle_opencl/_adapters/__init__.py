@@ -45,6 +45,7 @@ PADDLES_OWN = [
     "fleet",
     "fused_layers",
     "graphs",
+    "in_place",
     "linalg",
     "offload",
     "old_executor",

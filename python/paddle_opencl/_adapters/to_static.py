@@ -1,6 +1,7 @@
 """Fuses the programs of `paddle.jit.to_static` before Paddle adds their gradients."""
 
 import copy
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +60,21 @@ def refuse_changes(saved: list[Any], output: Any) -> None:
         output._register_grad_hook(check)
 
 
+def differentiable_writes(op: Any) -> Iterator[Any]:
+    """The storages that an `if` or a loop writes with values that need a gradient."""
+    for inner in (inner for block in op.blocks() for inner in block.ops):
+        if list(inner.blocks()):
+            yield from differentiable_writes(inner)
+        elif not all(result.stop_gradient for result in inner.results()):
+            yield from written_by(inner)
+
+
+def refuse_gradient(gradient: Any) -> None:
+    if gradient is not None:
+        message = "A to_static function writes a tensor in place under an `if` or in a loop, and reads it afterwards. "
+        raise RuntimeError(message + "For a gradient, assign the result there, as in `x = x + y`.")
+
+
 class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
     @staticmethod
     def of(layer: PartialProgramLayer) -> PartialProgramLayer:
@@ -85,6 +101,16 @@ class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
         origin = self.origin_runnable_program
         written = written_in(origin.program)
         return [i for i, value in enumerate(origin.x_values) if value in written]
+
+    @cached_property
+    def hides_a_write(self) -> bool:
+        """Gradients enter an `if` or a loop only through its results."""
+        written = ValueSet()
+        for op in self.origin_runnable_program.program.global_block().ops:
+            if written and any(storage_of(each) in written for each in get_real_op_inputs(op)):
+                return True
+            written.update(differentiable_writes(op))
+        return False
 
     def read_by_backward(self, *kinds: str) -> list[int]:
         names = self.train_program.program_name_attr
@@ -116,6 +142,8 @@ class FusedLayer(PartialProgramLayer):  # type: ignore[misc]
             arguments, outputs = [*compact, *parameters], list(outputs)
             for output, saved in zip(outputs, self.saved_arguments):
                 refuse_changes([arguments[i] for i in saved], output)
+                if self.hides_a_write and not output.stop_gradient:
+                    output._register_grad_hook(refuse_gradient)
             for i in self.saved_outputs:  # the caller may change a copy
                 outputs[i] = outputs[i].clone()
         return outputs
