@@ -154,6 +154,8 @@ FLOAT32, FLOAT16 = (Program(f"#define S float\n#define BITS {bits}\n") for bits 
         ("rdna3", "few_rows", FLOAT16, {"spills": 4}, "spills"),
         ("sm90", "depthwise_filter_grad", FLOAT32, {"spills": 4}, "spills"),
         ("sm90", "depthwise_filter_grad", FLOAT32, {"spills": 4, "spills_by_choice": True}, None),
+        ("sm86", "nonzero", FLOAT32, {"spills": 4, "scratch": 8, "spills_by_choice": True}, None),
+        ("sm86", "nonzero", FLOAT32, {"spills": 4, "scratch": 16, "spills_by_choice": True}, "no spills or scratch"),
         ("rdna3", "attention_forward", FLOAT32, {"spills": 4, "loop": Counts(9, 0, 1)}, "spills in attention"),
         ("rdna3", "attention_forward", FLOAT32, {"local_memory": 50000}, "40 KiB"),
         ("adreno", "attention_forward", FLOAT32, {"loop": Counts(9, 0, 1)}, "main loop"),

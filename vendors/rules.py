@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vendors.compilers import Report
+from vendors.compilers import Report, round_up
 from vendors.stand_in import Launch
 from vendors.targets import Target
 
@@ -26,6 +26,11 @@ class Kernel:
     @property
     def spills(self) -> bool:
         return self.report.spills > 0 and not self.report.spills_by_choice
+
+    @property
+    def has_scratch(self) -> bool:
+        """Beyond the stack frame of the spills that ptxas chose."""
+        return self.report.scratch > round_up(self.report.spills, 8) * self.report.spills_by_choice
 
     @property
     def is_batch(self) -> bool:
@@ -85,7 +90,7 @@ RULES = [
     Rule(
         "no spills or scratch in FFTs, rows, scans, sorts and pooling",
         "fft|reduce|scan|nonzero|radix_tiles|smallest|histogram|ctc|block_pool",
-        lambda k: k.report.spills == k.report.scratch == 0,
+        lambda k: not k.spills and not k.has_scratch,
     ),
     Rule(
         "no spills in factorisations, sweeps and sparse products",
