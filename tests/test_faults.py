@@ -163,6 +163,12 @@ def test_four_processes_fill_one_private_cache(tmp_path):
     assert [each.stat().st_mode & 0o777 for each in [tmp_path / "my cache", *files]] == [0o700, 0o600, 0o600]
 
 
+def test_a_build_that_loses_a_race_in_pocls_own_cache_is_repeated(tmp_path):
+    fail_twice = 'import ctypes; ctypes.CDLL(None).opencl_faults_plan(b"clBuildProgram", -11, 0, 2)'
+    log = "Device cpu failed to build the program"
+    assert builds(tmp_path, fail_twice, OPENCL_FAULTS_LOG=log, PADDLE_OPENCL_OVERRIDE="builders=1", **SHIM) == 2
+
+
 def test_a_truncated_or_stale_file_costs_only_a_build(tmp_path):
     builds(tmp_path)
     first, second = tmp_path.iterdir()

@@ -52,7 +52,7 @@ cl::Program compile(Device& device, const Source& source) {
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source.text, false, &status);
   device.health().check_call(status, "create a program");
-  status = program.build(options.c_str());
+  status = build_from_source(program(), device.info().id, options.c_str());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     throw BuildError(fmt::format("{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
                                  program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true))));

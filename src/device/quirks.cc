@@ -109,6 +109,17 @@ std::string CompilerQuirks::options() const {
   return text;
 }
 
+cl_int build_from_source(cl_program program, cl_device_id device, const char* options) {
+  constexpr int kMostTries = 4;
+  for (int tries = 1;; ++tries) {
+    const cl_int status = clBuildProgram(program, 1, &device, options, nullptr, nullptr);
+    if (status != CL_BUILD_PROGRAM_FAILURE || tries == kMostTries) return status;
+    // After a mistake in the source, the compiler's words come before this line of PoCL's.
+    const std::string log = cl::Program(program, true).getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device, true));
+    if (!log.starts_with("Device ")) return status;
+  }
+}
+
 // PoCL reads these when it starts. The user's own values win.
 void set_driver_environment() {
   // It compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.

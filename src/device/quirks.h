@@ -48,6 +48,9 @@ struct CompilerQuirks {
 // It may build a program to find out.
 CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform);
 
+// As clBuildProgram. PoCL's build fails if another process writes the same program into its cache, so that is repeated.
+cl_int build_from_source(cl_program program, cl_device_id device, const char* options);
+
 // Call before any driver is loaded.
 void set_driver_environment();
 std::vector<cl_device_id> devices_of(cl_platform_id platform);

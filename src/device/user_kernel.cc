@@ -18,7 +18,7 @@ UserKernel::UserKernel(Device& device, const std::string& source, const std::str
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), source, false, &status);
   check(status, "create a program");
-  status = program.build(kOptions);
+  status = build_from_source(program(), id(), kOptions);
   require(status != CL_BUILD_PROGRAM_FAILURE, "{} could not build the source:\n{}", device.info().name,
           program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(id));
   check(status, "build a program");

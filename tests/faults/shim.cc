@@ -3,6 +3,8 @@
 #include "shim.h"
 
 #include <atomic>
+#include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <string>
 
@@ -113,6 +115,17 @@ EXPORT cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl
   if (status == CL_SUCCESS && what == CL_KERNEL_WORK_GROUP_SIZE && value != nullptr)
     *static_cast<size_t*>(value) = std::min<size_t>(*static_cast<size_t*>(value), largest_group);
   return status;
+}
+
+// OPENCL_FAULTS_LOG stands in for the log of each build.
+EXPORT cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info what, size_t room,
+                                    void* value, size_t* size) {
+  static auto* const kReal = real<decltype(clGetProgramBuildInfo)>("clGetProgramBuildInfo");
+  const char* log = std::getenv("OPENCL_FAULTS_LOG");
+  if (log == nullptr || what != CL_PROGRAM_BUILD_LOG) return kReal(program, device, what, room, value, size);
+  if (size != nullptr) *size = std::strlen(log) + 1;
+  if (value != nullptr) std::strncpy(static_cast<char*>(value), log, room);
+  return CL_SUCCESS;
 }
 
 // With a plan for "event", the call succeeds and tells that the event's command failed.
