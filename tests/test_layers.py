@@ -8,7 +8,7 @@ def test_an_include_that_runs_back_up_and_an_unplaced_folder_are_named(tmp_path)
     files = {
         "compute/map/map.cc": '#include <vector>\n#include "compute/core/view.h"\n#include "compute/copy/copy.h"',
         "compute/novel/novel.cc": "",
-        "device/stream.cc": "#include <paddle/phi/core/dense_tensor.h>",
+        "device/stream/stream.cc": "#include <paddle/phi/core/dense_tensor.h>",
         "plugin/entry.cc": '#include "paddle/phi/core/dense_tensor.h"\n#include "compute/gemm/matmul.h"',
     }
     for name, text in files.items():
@@ -17,5 +17,5 @@ def test_an_include_that_runs_back_up_and_an_unplaced_folder_are_named(tmp_path)
     assert list(problems(tmp_path)) == [
         "compute/map/map.cc:3: compute/map comes before compute/copy/copy.h",
         "compute/novel/novel.cc: its folder has no place in the order of check_layers.py",
-        "device/stream.cc:1: device comes before paddle/phi/core/dense_tensor.h",
+        "device/stream/stream.cc:1: device comes before paddle/phi/core/dense_tensor.h",
     ]

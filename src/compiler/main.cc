@@ -1,11 +1,11 @@
-// The process behind device/compiler_process.h.
+// The process behind device/program/compiler_process.h.
 
 #include <sys/resource.h>
 
 #include <CL/opencl.hpp>
 #include <map>
 
-#include "device/compiler_process.h"
+#include "device/program/compiler_process.h"
 #include "device/settings.h"
 
 namespace paddle_opencl {

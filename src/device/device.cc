@@ -5,7 +5,7 @@
 #include "device/error.h"
 #include "device/process.h"
 #include "device/settings.h"
-#include "device/stream.h"
+#include "device/stream/stream.h"
 
 namespace paddle_opencl {
 

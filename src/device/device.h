@@ -7,10 +7,10 @@
 #include <optional>
 #include <vector>
 
-#include "device/discovery.h"
-#include "device/health.h"
-#include "device/verdicts.h"
-#include "device/winners.h"
+#include "device/driver/discovery.h"
+#include "device/driver/health.h"
+#include "device/driver/verdicts.h"
+#include "device/tuning/winners.h"
 
 namespace paddle_opencl {
 

@@ -1,6 +1,6 @@
 #include "plugin/capture.h"
 
-#include "device/stream.h"
+#include "device/stream/stream.h"
 
 namespace paddle_opencl::plugin {
 

@@ -4,8 +4,8 @@
 #include <random>
 #include <set>
 
-#include "device/counters.h"
-#include "device/recording.h"
+#include "device/diagnostics/counters.h"
+#include "device/stream/recording.h"
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/generator.h"
 #include "plugin/pins.h"

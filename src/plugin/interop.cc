@@ -1,10 +1,10 @@
 // Users' own kernels: the public C functions, and what paddle_opencl.kernel() calls.
 
 #include "device/device.h"
-#include "device/user_kernel.h"
+#include "device/program/user_kernel.h"
 #include "paddle_opencl.h"
+#include "plugin/core/registry.h"
 #include "plugin/exports.h"
-#include "plugin/registry.h"
 #include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {

@@ -6,8 +6,8 @@
 
 #include "paddle/common/flags.h"
 #include "paddle/phi/core/allocator.h"
+#include "plugin/core/side_streams.h"
 #include "plugin/runtime/redirect.h"
-#include "plugin/side_streams.h"
 
 PD_DECLARE_bool(use_stream_safe_cuda_allocator);
 

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "compute/map/map.h"
-#include "device/pinned.h"
-#include "device/program_cache.h"
+#include "device/memory/pinned.h"
+#include "device/program/program_cache.h"
 #include "plain_target.h"
 
 namespace paddle_opencl {

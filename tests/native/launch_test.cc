@@ -11,8 +11,8 @@
 #include "compute/moe/routing.h"
 #include "compute/random/random.h"
 #include "compute/sort/search.h"
-#include "device/counters.h"
-#include "device/order.h"
+#include "device/diagnostics/counters.h"
+#include "device/diagnostics/order.h"
 
 namespace paddle_opencl::compute {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "compute/core/target.h"
-#include "device/winners.h"
+#include "device/tuning/winners.h"
 
 namespace paddle_opencl::compute {
 

@@ -5,8 +5,8 @@
 #include "compute/core/convert.cl.h"
 #include "compute/core/prelude.cl.h"
 #include "compute/core/task_params.cl.h"
-#include "device/fault_params.cl.h"
-#include "device/quirks.cl.h"
+#include "device/driver/quirks.cl.h"
+#include "device/stream/fault_params.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "compute/core/view.h"
-#include "device/capabilities.h"
+#include "device/driver/capabilities.h"
 
 namespace paddle_opencl::compute {
 

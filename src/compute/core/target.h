@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "compute/core/view.h"
-#include "device/stream.h"
+#include "device/stream/stream.h"
 
 namespace paddle_opencl::compute {
 

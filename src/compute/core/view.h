@@ -8,7 +8,7 @@
 
 #include "compute/core/dtype.h"
 #include "compute/core/fixed_vector.h"
-#include "device/launch.h"
+#include "device/stream/launch.h"
 
 namespace paddle_opencl::compute {
 

@@ -4,7 +4,7 @@
 
 #include "compute/core/batching.h"
 #include "compute/formula/tree.h"
-#include "device/counters.h"
+#include "device/diagnostics/counters.h"
 
 namespace paddle_opencl::compute {
 namespace {

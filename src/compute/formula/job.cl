@@ -1,4 +1,4 @@
-// A kernel of `geometry_`, `params_` and buffers, which runs alone or as the jobs of a batch (device/batches.h). It has
+// A kernel of `geometry_`, `params_` and buffers, which runs alone or as the jobs of a batch (device/stream/batches.h). It has
 // PARAMETERS, and starts with OPEN_JOB. After that group_id() counts within its job.
 
 #if JOBS == 1

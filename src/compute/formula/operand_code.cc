@@ -2,7 +2,7 @@
 
 #include "compute/formula/job.cl.h"
 #include "compute/formula/operands.cl.h"
-#include "device/batches.h"
+#include "device/stream/batches.h"
 
 namespace paddle_opencl::compute {
 namespace {

@@ -3,7 +3,7 @@
 #include "compute/core/program.h"
 #include "compute/formula/library/check_index.cl.h"
 #include "compute/sequence/beams.cl.h"
-#include "device/counters.h"
+#include "device/diagnostics/counters.h"
 
 namespace paddle_opencl::compute {
 

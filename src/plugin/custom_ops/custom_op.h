@@ -1,7 +1,7 @@
 #pragma once
 
 #include "paddle/phi/api/ext/op_meta_info.h"
-#include "plugin/registry.h"
+#include "plugin/core/registry.h"
 #include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {

@@ -6,7 +6,7 @@
 #include "compute/gemm/matmul.h"
 #include "compute/map/map.h"
 #include "plugin/custom_ops/recipe.h"
-#include "plugin/kernels/images.h"
+#include "plugin/kernels/nn/images.h"
 
 namespace paddle_opencl::plugin {
 namespace {

@@ -9,8 +9,8 @@
 #include "compute/reduce/sum_to.h"
 #include "plugin/custom_ops/fused.h"
 #include "plugin/custom_ops/recipe.h"
-#include "plugin/kernels/generator.h"
-#include "plugin/kernels/images.h"
+#include "plugin/kernels/nn/images.h"
+#include "plugin/kernels/random/generator.h"
 
 namespace paddle_opencl::plugin {
 namespace {

@@ -1,9 +1,9 @@
 #include "plugin/distributed/communicator.h"
 
 #include "compute/core/view.h"
-#include "device/counters.h"
 #include "device/device.h"
-#include "device/order.h"
+#include "device/diagnostics/counters.h"
+#include "device/diagnostics/order.h"
 #include "paddle/phi/core/distributed/collective/process_group.h"
 
 namespace paddle_opencl::plugin {

@@ -5,7 +5,7 @@
 
 #include "compute/core/target.h"
 #include "device/device.h"
-#include "device/worker.h"
+#include "device/stream/worker.h"
 #include "plugin/distributed/combine.h"
 #include "plugin/distributed/network.h"
 

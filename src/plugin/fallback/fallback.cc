@@ -1,13 +1,13 @@
 #include "plugin/fallback/fallback.h"
 
-#include "device/recording.h"
 #include "device/settings.h"
+#include "device/stream/recording.h"
 #include "paddle/common/flags.h"
 #include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/core/custom_kernel.h"
+#include "plugin/core/registry.h"
 #include "plugin/fallback/host_copies.h"
 #include "plugin/fallback/typed_call.h"
-#include "plugin/registry.h"
 
 COMMON_DECLARE_bool(enable_api_kernel_fallback);
 

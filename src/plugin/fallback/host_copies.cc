@@ -5,7 +5,7 @@
 #include "paddle/phi/core/sparse_coo_tensor.h"
 #include "paddle/phi/core/sparse_csr_tensor.h"
 #include "paddle/phi/core/tensor_array.h"
-#include "plugin/context.h"
+#include "plugin/core/context.h"
 
 namespace paddle_opencl::plugin {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "device/counters.h"
+#include "device/diagnostics/counters.h"
 #include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/core/kernel_factory.h"
-#include "plugin/context.h"
+#include "plugin/core/context.h"
 #include "plugin/fallback/host_copies.h"
 
 namespace paddle_opencl::plugin {

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "compute/core/host_tensor.h"
-#include "device/capabilities.h"
+#include "device/driver/capabilities.h"
 #include "paddle/pir/include/core/builder.h"
 #include "paddle/pir/include/core/builtin_attribute.h"
 #include "paddle/pir/include/core/builtin_type.h"

@@ -9,7 +9,7 @@
 #include "paddle/pir/include/core/builtin_op.h"
 #include "paddle/pir/include/pass/pass.h"
 #include "paddle/pir/include/pass/pass_registry.h"
-#include "plugin/boundary.h"
+#include "plugin/core/boundary.h"
 #include "plugin/custom_ops/registration.h"
 #include "plugin/passes/constant_folding.h"
 #include "plugin/passes/dead_code.h"

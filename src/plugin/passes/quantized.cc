@@ -2,7 +2,7 @@
 
 #include "paddle/fluid/pir/dialect/operator/interface/op_yaml_info.h"
 #include "paddle/pir/include/core/builtin_op.h"
-#include "plugin/registry.h"
+#include "plugin/core/registry.h"
 #include "plugin/runtime/redirect.h"
 
 // NOLINTBEGIN(readability-identifier-naming): Paddle's names. The header of its ops is very large.

@@ -1,7 +1,7 @@
 #include "plugin/runtime/accumulation.h"
 
 #include "plugin/custom_ops/custom_op.h"
-#include "plugin/kernels/row_sparse.h"
+#include "plugin/kernels/sparse/selected_rows.h"
 #include "plugin/runtime/current.h"
 #include "plugin/runtime/redirect.h"
 

@@ -6,9 +6,9 @@
 
 #include "device/device.h"
 #include "device/process.h"
-#include "device/stream.h"
+#include "device/stream/stream.h"
 #include "paddle/phi/backends/device_ext.h"
-#include "plugin/boundary.h"
+#include "plugin/core/boundary.h"
 
 namespace paddle_opencl::plugin {
 

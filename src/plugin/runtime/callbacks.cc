@@ -5,22 +5,22 @@
 #include <numeric>
 
 #include "compute/copy/copy.h"
-#include "device/builders.h"
 #include "device/device.h"
 #include "device/error.h"
 #include "device/process.h"
-#include "device/stream.h"
+#include "device/program/builders.h"
+#include "device/stream/stream.h"
 #include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/backends/device_base.h"
 #include "plugin/capture.h"
-#include "plugin/registry.h"
+#include "plugin/core/registry.h"
+#include "plugin/core/side_streams.h"
 #include "plugin/runtime/callback_tools.h"
 #include "plugin/runtime/collectives.h"
 #include "plugin/runtime/current.h"
 #include "plugin/runtime/executor_waits.h"
 #include "plugin/runtime/graphs.h"
 #include "plugin/runtime/profiler.h"
-#include "plugin/side_streams.h"
 
 namespace paddle_opencl::plugin {
 namespace {

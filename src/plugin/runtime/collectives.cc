@@ -3,11 +3,11 @@
 #include <atomic>
 #include <random>
 
+#include "plugin/core/side_streams.h"
 #include "plugin/distributed/communicator.h"
 #include "plugin/distributed/graph_contexts.h"
 #include "plugin/exports.h"
 #include "plugin/runtime/callback_tools.h"
-#include "plugin/side_streams.h"
 
 namespace paddle_opencl::plugin {
 namespace {

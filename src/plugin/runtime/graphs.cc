@@ -4,8 +4,8 @@
 #include <typeinfo>
 
 #include "plugin/capture.h"
+#include "plugin/core/paddle_releases.h"
 #include "plugin/exports.h"
-#include "plugin/paddle_releases.h"
 #include "plugin/runtime/callback_tools.h"
 #include "plugin/runtime/current.h"
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "device/trace.h"
+#include "device/diagnostics/trace.h"
 #include "paddle/phi/api/profiler/trace_event_collector.h"
 #include "plugin/runtime/callback_tools.h"
 

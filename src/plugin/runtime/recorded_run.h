@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plugin/capture.h"
-#include "plugin/context.h"
+#include "plugin/core/context.h"
 
 namespace paddle_opencl::plugin {
 

@@ -1,9 +1,9 @@
 #include "plugin/runtime/rehearsal.h"
 
-#include "device/builders.h"
+#include "device/program/builders.h"
 #include "plugin/capture.h"
-#include "plugin/context.h"
-#include "plugin/registry.h"
+#include "plugin/core/context.h"
+#include "plugin/core/registry.h"
 #include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {

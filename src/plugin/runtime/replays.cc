@@ -3,14 +3,14 @@
 #include <list>
 
 #include "compute/copy/copy.h"
-#include "device/trace.h"
+#include "device/diagnostics/trace.h"
 #include "paddle/fluid/pir/dialect/kernel/ir/kernel_type.h"
 #include "paddle/pir/include/core/builtin_attribute.h"
 #include "paddle/pir/include/core/program.h"
+#include "plugin/core/registry.h"
 #include "plugin/exports.h"
 #include "plugin/passes/graph.h"
 #include "plugin/passes/in_place.h"
-#include "plugin/registry.h"
 #include "plugin/runtime/current.h"
 #include "plugin/runtime/executor_waits.h"
 #include "plugin/runtime/recorded_run.h"

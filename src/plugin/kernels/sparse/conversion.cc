@@ -3,8 +3,8 @@
 #include "compute/copy/cast.h"
 #include "compute/reduce/reduce.h"
 #include "compute/scan/nonzero.h"
-#include "plugin/kernels/group.h"
-#include "plugin/kernels/selections.h"
+#include "plugin/core/kernel_group.h"
+#include "plugin/kernels/indexing/selections.h"
 #include "plugin/kernels/sparse/pattern.h"
 
 namespace paddle_opencl::plugin {
@@ -107,7 +107,7 @@ void add_format(Registry& registry, DTypes dtypes) {
   registry.add<Name("mask_as") + kFormat<Sparse> + Name("_grad"), mask_as_grad<Sparse>>(dtypes);
 }
 
-void add_kernels(Registry& registry) {
+const KernelGroup kConversionKernels([](Registry& registry) {
   constexpr DTypes kAll = kReals | kComplex;
   add_format<Coo>(registry, kAll);
   add_format<Csr>(registry, kAll);
@@ -123,9 +123,7 @@ void add_kernels(Registry& registry) {
   registry.add<"indices_coo", indices>(kAll);
   registry.add<"sparse_coo_tensor", make_coo>(kAll);
   registry.add<"sparse_coo_tensor_grad", make_coo_grad>(kAll);
-}
-
-const KernelGroup kGroup(add_kernels);
+});
 
 }  // namespace
 }  // namespace paddle_opencl::plugin

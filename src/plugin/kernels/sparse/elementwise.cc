@@ -3,9 +3,9 @@
 #include "compute/copy/cast.h"
 #include "compute/normalization/softmax.h"
 #include "compute/ranking/unique.h"
-#include "plugin/kernels/from_formula.h"
-#include "plugin/kernels/group.h"
-#include "plugin/kernels/selections.h"
+#include "plugin/core/kernel_group.h"
+#include "plugin/kernels/elementwise/from_formula.h"
+#include "plugin/kernels/indexing/selections.h"
 #include "plugin/kernels/sparse/pattern.h"
 
 namespace paddle_opencl::plugin {
@@ -316,14 +316,12 @@ void add_format(Registry& registry) {
   registry.add<Name("softmax") + kIn + kGrad, softmax_grad<Sparse>>(kFloats);
 }
 
-void add_kernels(Registry& registry) {
+const KernelGroup kElementwiseKernels([](Registry& registry) {
   add_format<Coo>(registry);
   add_format<Csr>(registry);
   registry.add<"add_coo_dense", add_bias>(kNumbers | kComplex);
   registry.add<"add_coo_dense_grad", add_bias_grad>(kNumbers | kComplex);
-}
-
-const KernelGroup kGroup(add_kernels);
+});
 
 }  // namespace
 }  // namespace paddle_opencl::plugin

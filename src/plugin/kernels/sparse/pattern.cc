@@ -6,7 +6,7 @@
 #include "compute/ranking/unique.h"
 #include "compute/scan/nonzero.h"
 #include "compute/sort/search.h"
-#include "plugin/kernels/selections.h"
+#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "paddle/phi/core/sparse_coo_tensor.h"
 #include "paddle/phi/core/sparse_csr_tensor.h"
-#include "plugin/registry.h"
+#include "plugin/core/registry.h"
 
 namespace paddle_opencl::plugin {
 

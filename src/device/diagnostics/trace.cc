@@ -1,0 +1,83 @@
+#include "device/diagnostics/trace.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <CL/opencl.hpp>
+#include <chrono>
+#include <mutex>
+#include <utility>
+
+#include "device/diagnostics/counters.h"
+
+namespace paddle_opencl {
+namespace {
+
+struct Entry {
+  Activity activity;
+  cl::Event event;
+  int operation;
+};
+
+struct Log {
+  std::atomic<bool> on;
+  std::mutex mutex;
+  std::vector<Entry> entries;
+};
+
+Log& log() {
+  static auto* log = new Log;
+  return *log;
+}
+
+int64_t now() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
+}  // namespace
+
+void set_tracing(bool on) { log().on = on; }
+
+bool is_tracing() { return log().on; }
+
+std::vector<Activity> take_trace() {
+  std::vector<Entry> entries;
+  {
+    const std::scoped_lock lock(log().mutex);
+    entries.swap(log().entries);
+  }
+  const auto names = operations();
+  std::vector<Activity> trace;
+  for (auto& [activity, event, operation] : entries) {
+    if (event.wait() != CL_SUCCESS) continue;
+    cl_ulong queued = 0;
+    if (event.getProfilingInfo(CL_PROFILING_COMMAND_QUEUED, &queued) == CL_SUCCESS) {
+      // The device has a clock of its own, which meets the host's when a command is queued.
+      const int64_t shift = activity.called - static_cast<int64_t>(queued);
+      activity.started = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+      activity.ended = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>());
+    }
+    if (activity.kernel != nullptr) {
+      activity.name = fmt::format("{}/{}", operation < 0 ? "opencl" : names.at(operation)->name,
+                                  cl::Kernel(activity.kernel, true).getInfo<CL_KERNEL_FUNCTION_NAME>());
+    }
+    trace.push_back(std::move(activity));
+  }
+  return trace;
+}
+
+Traced::Traced(Activity activity) : activity_(std::move(activity)) {
+  if (log().on.load(std::memory_order_relaxed)) activity_.called = now();
+}
+
+Traced::~Traced() {
+  if (event_ == nullptr) return;
+  activity_.returned = now();
+  activity_.thread = gettid();
+  const std::scoped_lock lock(log().mutex);
+  log().entries.push_back({std::move(activity_), cl::Event(event_), OperationScope::current_id()});
+}
+
+void Traced::share(cl_event event) {
+  if (activity_.called != 0 && clRetainEvent(event) == CL_SUCCESS) event_ = event;
+}
+
+}  // namespace paddle_opencl

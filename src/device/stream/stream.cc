@@ -1,0 +1,323 @@
+#include "device/stream/stream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <vector>
+
+#include "device/diagnostics/counters.h"
+#include "device/diagnostics/order.h"
+#include "device/memory/staging.h"
+#include "device/process.h"
+#include "device/program/builders.h"
+#include "device/stream/backlog.h"
+#include "device/stream/batches.h"
+#include "device/stream/event_state.h"
+#include "device/stream/host_jobs.h"
+#include "device/stream/index_faults.h"
+#include "device/stream/pacer.h"
+#include "device/stream/recording.h"
+
+namespace paddle_opencl {
+
+namespace {
+
+[[noreturn]] void refuse(const Launch& launch) {
+  if (const auto crash = launch.kernel->fit().crash; !crash.empty()) fail(ErrorKind::kCompilerCrash, "{}", crash);
+  fail(ErrorKind::kGroupTooLarge, "opencl:{} cannot run this kernel in work-groups of {}",
+       launch.kernel->device().index(), launch.grid.group_size);
+}
+
+void require_few_buffers(const Launch& launch) {
+  const DeviceInfo& device = launch.kernel->device().info();
+  const std::optional<int> most = device.capabilities.most_buffers;
+  if (!most || launch.arguments.buffers() <= *most) return;
+  fail(ErrorKind::kUnsupported, "this kernel has {} tensors, but {} ({}) takes only {}; install a newer driver",
+       launch.arguments.buffers(), device.platform, device.version, *most);
+}
+
+}  // namespace
+
+struct Stream::State final : Batches::Issuer {
+  Device& device;
+  Health& health = device.health();
+  Queue queue{device};
+  Pacer pacer{queue};
+  Staging staging{queue};
+  IndexFaults faults{device};
+  HostJobs host_jobs{queue};
+  Batches batches{*this};
+  Backlog backlog{device};
+  cl::Buffer job_table;  // which only the batches use, under their lock
+
+  explicit State(Device& owner) : device(owner) {}
+
+  void issue(const Launch& launch) override {
+    const bool checks_indices = launch.arguments.fault_record().has_value();
+    cl_mem record = checks_indices ? faults.record() : nullptr;
+    {
+      cl_kernel handle = launch.kernel->handle();
+      const std::scoped_lock lock(launch.kernel->arguments_mutex());
+      launch.arguments.pass_to(handle, record);
+      pacer.enqueue(handle, launch.grid);
+    }
+    if (checks_indices) faults.expect();
+    pacer.pace();
+  }
+
+  void issue_joined(Kernel& kernel, Grid grid, std::span<const std::byte> table,
+                    const std::function<void(cl_kernel, cl_mem)>& bind) override {
+    if (job_table() == nullptr) {
+      cl_int status = CL_SUCCESS;
+      job_table = cl::Buffer(device.context(), CL_MEM_READ_ONLY, kMostJobs * Arguments::kLimit, nullptr, &status);
+      queue.check(status, "allocate a buffer");
+    }
+    staging.upload({.buffer = job_table()}, table.data(), std::ssize(table));
+    {
+      const std::scoped_lock lock(kernel.arguments_mutex());
+      bind(kernel.handle(), job_table());
+      pacer.enqueue(kernel.handle(), grid);
+    }
+    pacer.pace();
+  }
+
+  void submit(const Launch& launch) {
+    if (!launch.kernel->fit().launchable) refuse(launch);
+    batches.submit(launch);
+  }
+
+  void upload(Location to, const void* from, int64_t bytes) {
+    batches.release();
+    staging.upload(to, from, bytes);
+    queue.count_command();
+  }
+
+  void copy(Location to, Location from, int64_t bytes) {
+    batches.release();
+    const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
+      queue.check(clEnqueueCopyBuffer(queue.open()->get(), source, target, source_offset, target_offset, bytes, 0,
+                                      nullptr, queue.traced(Activity::Kind::kCopy, bytes).event()),
+                  "copy on the device");
+    };
+    if (to.buffer == from.buffer && std::abs(to.offset - from.offset) < bytes) {  // OpenCL refuses overlapping copies
+      cl_int status = CL_SUCCESS;
+      const cl::Buffer aside(device.context(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+      queue.check(status, "allocate a buffer");
+      enqueue(aside(), 0, from.buffer, from.offset);
+      enqueue(to.buffer, to.offset, aside(), 0);
+    } else {
+      enqueue(to.buffer, to.offset, from.buffer, from.offset);
+    }
+    pacer.pace();
+  }
+
+  void fill(Location to, uint8_t value, int64_t bytes) {
+    batches.release();
+    queue.check(clEnqueueFillBuffer(queue.open()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
+                "fill a buffer");
+    queue.count_command();
+  }
+
+  void raise_errors() {
+    backlog.note_wait();
+    device.raise_deferred();
+    faults.raise(*queue.open());
+  }
+};
+
+Stream::Stream(Device& device) : state_(std::make_unique<State>(device)) {}
+
+Stream::~Stream() = default;
+
+Device& Stream::device() const { return state_->device; }
+
+const Capabilities& Stream::capabilities() const { return state_->device.capabilities(); }
+
+Stream::State& Stream::released() const {
+  require_original_process();
+  state_->backlog.release();
+  state_->batches.release();
+  return *state_;
+}
+
+void Stream::issue(const Launch& launch) {
+  Kernel& kernel = *launch.kernel;
+  require_original_process();
+  state_->health.require_device();
+  require(&kernel.device() == &device(), "a launch for opencl:{} cannot run on opencl:{}", kernel.device().index(),
+          device().index());
+  require_few_buffers(launch);
+  const auto recorder = Recorder::active(device());
+  if (!recorder && order::is_checked()) order::note_command(*this, accesses_of(launch));
+  if (!recorder && !state_->queue.is_shared()) {
+    state_->backlog.takes(launch) ? state_->backlog.add(launch, [this, launch] { state_->submit(launch); })
+                                  : state_->submit(launch);
+  } else if (recorder && Rehearsing::now()) {
+    if (!kernel.load()) start_building(kernel);
+  } else if (!kernel.fit().launchable) {
+    refuse(launch);
+  } else if (recorder) {
+    recorder->recording().add(launch);
+  } else {  // what others put into the queue must find all earlier work there
+    released().issue(launch);
+  }
+}
+
+void Stream::issue(const PreparedLaunch& launch) {
+  interrupt_recording("a replay");
+  state_->health.require_device();
+  State& state = released();
+  if (launch.fault_record) {
+    cl_mem record = state.faults.record();
+    check(clSetKernelArg(launch.kernel(), *launch.fault_record, sizeof(cl_mem), static_cast<const void*>(&record)),
+          "set a kernel argument");
+  }
+  state.pacer.enqueue(launch.kernel(), launch.grid);
+  if (launch.fault_record) state.faults.expect();
+  state.pacer.pace();
+}
+
+void Stream::interrupt_recording(std::string_view work) const {
+  if (const auto recorder = Recorder::active(device())) recorder->interrupt(work);
+}
+
+int64_t Stream::commands() const {
+  const auto recorder = Recorder::active(device());
+  return state_->queue.commands() + state_->batches.ever_held() + state_->backlog.ever_held() +
+         (recorder ? recorder->recording().added() : 0);
+}
+
+void Stream::upload(Location to, const void* from, int64_t bytes) {
+  counters().bytes_to_device += bytes;
+  if (const auto recorder = Recorder::active(device())) {
+    recorder->recording().add_upload(to, from, bytes);
+    return;
+  }
+  require_original_process();
+  order::note_command(*this, {writing(to, bytes)});
+  if (state_->backlog.takes(bytes)) {
+    const std::string_view data(static_cast<const char*>(from), bytes);
+    state_->backlog.add({to.buffer},
+                        [this, to, kept = std::string(data)] { state_->upload(to, kept.data(), std::ssize(kept)); });
+  } else {
+    state_->upload(to, from, bytes);
+  }
+}
+
+void Stream::download(void* to, Location from, int64_t bytes) {
+  interrupt_recording("a read-back");
+  state_->health.require_device();
+  order::note_command(*this, {reading(from, bytes)});
+  const order::Clock awaited = order::clock_of(*this);
+  released().staging.download(to, from, bytes);
+  order::note_host_wait(awaited);
+  counters().bytes_to_host += bytes;
+  state_->raise_errors();
+}
+
+void Stream::copy(Location to, Location from, int64_t bytes) {
+  if (to.buffer == from.buffer && to.offset == from.offset) return;
+  if (to.device != from.device) interrupt_recording("a copy between devices");
+  if (const auto recorder = Recorder::active(device())) {
+    recorder->recording().add_copy(to, from, bytes);
+    return;
+  }
+  require_original_process();
+  if (to.device != from.device) {  // devices share no context
+    std::vector<std::byte> host(bytes);
+    device_at(from.device).transfer_stream().download(host.data(), from, bytes);
+    upload(to, host.data(), bytes);
+    return;
+  }
+  order::note_command(*this, {reading(from, bytes), writing(to, bytes)});
+  state_->backlog.takes() ? state_->backlog.add({to.buffer, from.buffer}, [=, this] { state_->copy(to, from, bytes); })
+                          : state_->copy(to, from, bytes);
+}
+
+void Stream::fill(Location to, uint8_t value, int64_t bytes) {
+  if (const auto recorder = Recorder::active(device())) {
+    recorder->recording().add_fill(to, value, bytes);
+    return;
+  }
+  require_original_process();
+  order::note_command(*this, {writing(to, bytes)});
+  state_->backlog.takes() ? state_->backlog.add({to.buffer}, [=, this] { state_->fill(to, value, bytes); })
+                          : state_->fill(to, value, bytes);
+}
+
+void Stream::run_on_host(HostJob job) {
+  interrupt_recording("work of the host");
+  released().host_jobs.run_in_order(std::move(job));
+}
+
+void Stream::run_concurrently(Worker& thread, const BufferRange& range, bool writes, HostJob job) {
+  interrupt_recording("work of the host");
+  order::note_command(*this, {{.range = range, .writes = writes}});
+  released().host_jobs.run_concurrently(thread, range, writes, std::move(job));
+}
+
+cl_command_queue Stream::shared_queue() {
+  interrupt_recording("work that another library queues");
+  return released().queue.share();
+}
+
+void Stream::enqueue(cl_kernel kernel, std::span<const size_t> items, const size_t* group) {
+  shared_queue();  // so that nothing later is held back, or takes the queue to be idle
+  Queue& queue = state_->queue;
+  check(clEnqueueNDRangeKernel(queue.open()->get(), kernel, items.size(), nullptr, items.data(), group, 0, nullptr,
+                               queue.traced(kernel, {.groups = 0, .group_size = 0}).event()),
+        "launch the kernel");
+}
+
+void Stream::record(Event& event) {
+  Event::State::Point point{.device = &device(), .clock = order::clock_of(*this)};
+  point.marker = released().queue.mark();
+  if (event.state_->is_timed) point.timestamp = state_->queue.timestamp(point.marker);
+  const std::scoped_lock lock(event.state_->mutex);
+  event.state_->point = std::move(point);
+}
+
+void Stream::wait(const Event& event) {
+  const auto [marker, owner, clock, timestamp] = event.state_->latest();
+  if (owner != &device()) {  // a queue can wait only for events of its own context
+    event.synchronize();
+    return;
+  }
+  released().queue.barrier(marker, "wait for an event");
+  state_->host_jobs.also_await(marker);
+  order::note_stream_wait(*this, clock);
+}
+
+bool Stream::idle() {
+  const order::Clock awaited = order::clock_of(*this);
+  // A new marker takes a moment to complete even on an idle queue.
+  const cl::Event marker = released().queue.mark();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+  while (!complete(device(), marker)) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  order::note_host_wait(awaited);
+  return true;
+}
+
+void Stream::synchronize() {
+  state_->health.require_device();
+  const order::Clock awaited = order::clock_of(*this);
+  released().staging.finish();
+  order::note_host_wait(awaited);
+  state_->raise_errors();
+}
+
+void Stream::drain() const {
+  const order::Clock awaited = order::clock_of(*this);
+  try {
+    released();
+  } catch (const Error&) {
+    device().defer(std::current_exception());
+  }
+  finish(*state_->queue.open());
+  order::note_host_wait(awaited);
+}
+
+}  // namespace paddle_opencl
