@@ -1,4 +1,7 @@
-# Tests and benchmarks of `device` and `compute`. They need no Paddle, so they can be taken to any machine.
+# Tests and benchmarks of `device` and `compute`. They need no Paddle, so they can be taken to any machine. Beside the
+# plugin, only the target `tools` builds them.
+
+add_custom_target(tools)
 
 find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
@@ -7,6 +10,7 @@ pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/native/*.cc)
 add_executable(native_tests ${test_sources})
+target_precompile_headers(native_tests PRIVATE <gmock/gmock.h> tests/native/plain_target.h)
 target_link_libraries(native_tests PRIVATE compute GTest::gmock_main)
 
 add_executable(engine_benchmarks bench/engines.cc)
@@ -30,7 +34,13 @@ target_compile_definitions(units_emulator PRIVATE EMULATION_FOLDER="${PROJECT_SO
 add_library(stand_in_driver MODULE vendors/driver.cc)
 target_compile_definitions(stand_in_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)
 
-if(PADDLE_OPENCL_PLUGIN)  # for clang-tidy; the example builds itself with Paddle's tool
+set(tools native_tests engine_benchmarks opencl_faults opencl_delays opencl_impostor inexact_division units_emulator
+          stand_in_driver)
+add_dependencies(tools ${tools})
+
+if(PADDLE_OPENCL_PLUGIN)
+  set_target_properties(${tools} PROPERTIES EXCLUDE_FROM_ALL ON)
+  # For clang-tidy; the example builds itself with Paddle's tool.
   add_library(custom_op_example OBJECT EXCLUDE_FROM_ALL examples/custom_op/squared_relu.cc)
   target_include_directories(custom_op_example PRIVATE include)
   target_include_directories(custom_op_example SYSTEM PRIVATE ${paddle_folder}/include ${paddle_folder}/include/third_party)

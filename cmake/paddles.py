@@ -8,7 +8,7 @@ from __future__ import annotations
 import subprocess
 import sys
 
-# What differs between them is in src/plugin/paddle_releases.h.
+# What differs between them is in src/plugin/core/paddle_releases.h.
 SUPPORTED = ("3.2.2", "3.3.0", "3.3.1")
 ANY_SUPPORTED = f"paddlepaddle>={SUPPORTED[0]},<={SUPPORTED[-1]}"
 # Importing Paddle would load any plugin that is already installed.

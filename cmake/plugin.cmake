@@ -1,6 +1,5 @@
 # The only targets that see Paddle.
 
-find_package(Python REQUIRED COMPONENTS Interpreter)
 execute_process(COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/paddles.py
                 OUTPUT_VARIABLE paddle OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 list(POP_FRONT paddle paddle_version paddle_folder)
@@ -13,15 +12,16 @@ if(NOT (FFI_FOLDER AND FFI_LIBRARY))
   message(FATAL_ERROR "libffi is missing. On Debian or Ubuntu:\n  sudo apt-get install libffi-dev")
 endif()
 
-file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/plugin/*.cc)
+find_sources(plugin)
 add_library(paddle_opencl MODULE ${plugin_sources})
+compile_by_folder(paddle_opencl)
+# It needs one of Paddle's headers in another form than the rest of its folder does.
+set_source_files_properties(src/plugin/paddle_private/gloo.cc PROPERTIES UNITY_GROUP gloo)
 target_include_directories(paddle_opencl SYSTEM PRIVATE ${FFI_FOLDER}
                            ${paddle_folder}/include ${paddle_folder}/include/third_party/install/onednn/include)
 target_include_directories(paddle_opencl PRIVATE include)
 target_compile_definitions(paddle_opencl PRIVATE PADDLE_WITH_CUSTOM_DEVICE PADDLE_OPENCL_PADDLE_RELEASE=${paddle_release})
-# Parsing these takes a third of each file's time.
-target_precompile_headers(paddle_opencl PRIVATE <paddle/phi/core/kernel_registry.h>
-                          <paddle/phi/backends/custom/custom_context.h> <fmt/ranges.h> <CL/opencl.hpp>)
+target_precompile_headers(paddle_opencl PRIVATE src/plugin/core/kernel_group.h)
 target_link_directories(paddle_opencl PRIVATE ${paddle_folder}/libs ${paddle_folder}/base)
 target_link_libraries(paddle_opencl PRIVATE compute phi_core common paddle ${FFI_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(paddle_opencl PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)

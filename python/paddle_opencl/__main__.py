@@ -16,7 +16,6 @@ from paddle_opencl._advice import advice
 from paddle_opencl._bench import bench
 from paddle_opencl._check import check
 from paddle_opencl._drivers import driver_problems
-from paddle_opencl._race import race
 from paddle_opencl._selftest import selftest
 from paddle_opencl._tune import tune
 from paddle_opencl._warm import warm
@@ -116,7 +115,7 @@ if __name__ == "__main__":
     if options.command == "check":
         sys.exit(0 if check(options.model.expanduser()) else 1)
     if options.command == "tune":
-        race(options.program.expanduser(), options.arguments) if options.program else tune()
+        tune(options.program and options.program.expanduser(), options.arguments)
     elif options.command == "warm":
         warm(options.program.expanduser(), options.arguments)
     else:

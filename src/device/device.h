@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "device/driver/discovery.h"
+#include "device/driver/feature_checks.h"
 #include "device/driver/health.h"
-#include "device/driver/verdicts.h"
 #include "device/tuning/winners.h"
 
 namespace paddle_opencl {
@@ -24,9 +24,9 @@ class Device {
   int index() const { return index_; }
   const DeviceInfo& info() const { return info_; }
   const Capabilities& capabilities() const { return info_.capabilities; }
-  Tuning& tuning() { return info_.capabilities.tuning; }  // for the tuner, while no other thread works
+
   Winners& winners() { return *winners_; }
-  Verdicts& verdicts() { return verdicts_; }
+  FeatureChecks& feature_checks() { return feature_checks_; }
   const cl::Context& context();  // made on first use, as it costs GPU memory
   Health& health();
   const CompilerQuirks& compiler_quirks();
@@ -60,7 +60,7 @@ class Device {
   std::exception_ptr deferred_;
   std::vector<std::shared_ptr<Stream>> streams_;
   Winners* winners_;
-  Verdicts verdicts_{*this};
+  FeatureChecks feature_checks_{*this};
 };
 
 // The devices that OPENCL_VISIBLE_DEVICES selects. Throws if a setting is wrong.

@@ -29,7 +29,7 @@ std::string normalized(std::string_view line);
 // file of another version has none.
 std::vector<std::string> lines_of(std::string_view text);
 
-// It may be written as +8 or 8.0 too.
+// The number may be written as +8 or 8.0 too.
 std::optional<int64_t> to_integer(std::string_view text);
 // With an optional unit, as in 512M, 1.5GB or 8 GiB. All count in powers of 1024.
 std::optional<int64_t> to_bytes(std::string_view text);

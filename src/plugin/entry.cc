@@ -6,18 +6,18 @@
 #include "device/program/program_cache.h"
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
+#include "plugin/capture/predictor_replay.h"
+#include "plugin/core/exports.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/custom_ops/registration.h"
-#include "plugin/exports.h"
 #include "plugin/fallback/fallback.h"
-#include "plugin/passes/passes.h"
-#include "plugin/pins.h"
-#include "plugin/runtime/accumulation.h"
+#include "plugin/fusion/passes/passes.h"
+#include "plugin/paddle_private/accumulation.h"
+#include "plugin/paddle_private/autograd_rules.h"
+#include "plugin/paddle_private/custom_ops.h"
+#include "plugin/paddle_private/executor.h"
+#include "plugin/paddle_private/pins.h"
+#include "plugin/paddle_private/redirect.h"
 #include "plugin/runtime/callbacks.h"
-#include "plugin/runtime/executor.h"
-#include "plugin/runtime/executor_waits.h"
-#include "plugin/runtime/higher_derivatives.h"
-#include "plugin/runtime/replays.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -37,16 +37,16 @@ void start(CustomRuntimeParams& parameters) {
     if (discover_devices().empty()) fail(ErrorKind::kUnavailable, "no OpenCL driver offers a device");
     fail(ErrorKind::kUnavailable, "{} hides every device", kVisibleDevicesVariable);
   }
-  const bool warns = is_switched_on(kWarnVariable, true);
+
   order::is_checked();  // so that a bad value is named now
   KernelGroup::add_all(registry());
-  fallback_table() = add_fallbacks(warns);
+  fallback_table() = add_fallbacks();
   redirect_row_sparse_accumulation();
   correct_higher_derivatives();
   register_custom_ops();
   replay_predictors();
   run_graphs_in_order();
-  drop_executor_waits();
+
   guard_freed_blocks();
   set_callbacks(*parameters.interface);
   parameters.version = {.major = PADDLE_CUSTOM_RUNTIME_MAJOR_VERSION,
@@ -87,64 +87,7 @@ std::string counter_table() {
   return table;
 }
 
-std::string knob_table() {
-  std::string table;
-  for (Device* device : visible_devices()) {
-    const Capabilities& has = device->capabilities();
-    const std::filesystem::path file = device->info().saved_file(".tuning");
-    const Tuning saved = parse_tuning(read_text(file));
-    for (const Knob& knob : kKnobs) {
-      const bool searched =
-          knob.searched_on == (has.cpu_style() ? SearchedOn::kCpu : SearchedOn::kGpu) ||
-          (knob.searched_on == SearchedOn::kMatrixUnits && has.matrix_units != MatrixUnits::kNone && !has.cpu_style());
-      // A knob that the user set in the file, and that is not searched, has only that choice.
-      const int64_t usual = searched ? Tuning{}.*knob.member : saved.*knob.member;
-      if (!searched && usual == Tuning{}.*knob.member) continue;
-      table += fmt::format("{}\t{}\t{}\t{}\t{}\n", device->index(), knob.name, usual,
-                           fmt::join(searched ? std::span<const int64_t>(knob.choices) : std::span(&usual, 1), ","),
-                           file.string());
-    }
-  }
-  return table;
-}
-
 }  // namespace
-
-PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_knobs() { return reply(knob_table); }
-
-// `text` is that of a tuning file.
-PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_tune(int device, const char* text) {
-  return reply([&] {
-    device_at(device).tuning() = parse_tuning(text);
-    return "";
-  });
-}
-
-// From now on, candidates race. Returns each device's file of winners.
-PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_start_search() {
-  return reply([] {
-    std::string files;
-    for (Device* device : visible_devices()) {
-      device->winners().start_search();
-      files += device->info().saved_file(".winners").string() + "\n";
-    }
-    return files;
-  });
-}
-
-// How many cases have raced on each device.
-PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_races() {
-  return reply([] {
-    std::string counts;
-    for (Device* device : visible_devices()) counts += fmt::format("{}\n", device->winners().claimed());
-    return counts;
-  });
-}
-
-// The text of its file of winners.
-PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_winners(int device) {
-  return reply([&] { return device_at(device).winners().text(); });
-}
 
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_keep_time(Event* event) {
   return reply([&] {
@@ -169,6 +112,8 @@ PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_cache_folder() {
 }
 
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_counters() { return reply(counter_table); }
+
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_patches() { return reply(patch_table); }
 
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_fallbacks() { return reply(fallback_table); }
 

@@ -3,8 +3,8 @@
 #include "device/device.h"
 #include "device/program/user_kernel.h"
 #include "paddle_opencl.h"
+#include "plugin/core/exports.h"
 #include "plugin/core/registry.h"
-#include "plugin/exports.h"
 #include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {

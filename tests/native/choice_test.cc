@@ -69,7 +69,7 @@ TEST_F(Choosing, AWrongAnswerWinsNoRace) {
   pauses = {60ms, 10ms, 0ms};
   for (const double wrong : std::array<double, 3>{1.01, NAN, INFINITY}) {
     addends[2] = wrong;
-    EXPECT_EQ(race(target, choice(), 0), 1) << wrong;
+    EXPECT_EQ(race(target, choice(), std::array<View, 1>{result}, 0), 1) << wrong;
     EXPECT_EQ(target.download<float>(result)[0], 5);
   }
 }
@@ -78,7 +78,7 @@ TEST_F(Choosing, IntegersMustMatchExactly) {
   result = target.upload<int64_t>(DType::kInt64, {1}, {int64_t{1} << 40});
   pauses = {60ms, 10ms, 0ms};
   addends[2] = 2;
-  EXPECT_EQ(race(target, choice(), 0), 1);
+  EXPECT_EQ(race(target, choice(), std::array<View, 1>{result}, 0), 1);
 }
 
 TEST(Winners, AreReadAsTheyAreWritten) {

@@ -2,12 +2,14 @@
 
 #include <cmath>
 
+#include "compute/all.formula.h"
 #include "compute/epilogue/epilogue.h"
 #include "compute/formula/composer.h"
 #include "compute/formula/derivative.h"
 #include "compute/gemm/packed.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
+#include "compute/reduce/reduce.h"
 #include "compute/reduce/sum_to.h"
 #include "plain_target.h"
 
@@ -19,16 +21,14 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-class Formulas : public testing::Test {
+class Launched : public testing::Test {
  protected:
   Temporary floats(const std::vector<float>& values) const {
     return target.upload(DType::kFloat32, {std::ssize(values)}, values);
   }
 
   std::vector<float> mapped(Formula formula, const Operands& inputs) const {
-    const Temporary out = target.temporary(DType::kFloat32, inputs[0].view.shape);
-    map(target, formula, inputs, {out});
-    return target.download<float>(out);
+    return target.download<float>(compute::mapped(target, formula, inputs, DType::kFloat32));
   }
 
   PlainTarget target;
@@ -46,14 +46,15 @@ TEST(Formula, AMistakeIsReportedWithItsPlace) {
       {"x => (x > 0) `&& (x < 1)", "'&&' is not expected"},
       {"x => `expp(x)", "no function expp"},
       {"x => `clip(x, 0)", "takes 3 arguments, not 2"},
-      {"x => x * `0.5", "needs C()"},
+
       {"x => x * `1.2.3", "a number is written like"},
       {"x => x * `2x", "a number is written like"},
       {"x => x\t* `\xc2\xb5", "a value is expected"},
-      {"x => C(`x)", "a number is needed"},
+
       {"x, long i => exp(x) `* i", "T meets long"},
       {"x => exp(x) `& 1", "needs integers"},
-      {"complex z => `z + 1", "a real value is needed"},
+      {"complex z => z `- 1", "only in * and +"},
+      {"complex z => z `% z", "have no %"},
       {"x => `x.re", "complex is needed, not T"},
       {"x => long i = `exp(x); i", "long is needed, not T"},
       {"x => top = `SUM_EXP(x, 1); top", "this gives 2 values"},
@@ -61,7 +62,7 @@ TEST(Formula, AMistakeIsReportedWithItsPlace) {
       {"x => 1 + `SUM(x)", "must be all of a step's value"},
       {"x => a = SUM(x), b = MAX(x - `a); b", "a is known only after its pass"},
       {"x => a = SUM(x), b = `a; b", "either all values of a step combine"},
-      {"x => ROUND(`int8, x)", "a dtype of floats"},
+
   };
   for (auto [text, problem] : mistakes) {
     const size_t place = text.find('`');
@@ -79,18 +80,76 @@ TEST(Formula, IsParsedOnceWhereverItsTextLies) {
 }
 
 TEST(Formula, EveryOpHasOneThatSuitsItsTypes) {
-  for (const auto table : kOpTables) {
-    for (const OpFormulas& op : table) {
-      const auto refusal = [](Formula formula, DType math) { return formula.tree().refusals[index_of_math(math)]; };
-      const bool for_floats = !op.name.starts_with("bitwise");
-      EXPECT_EQ(refusal(op.real, for_floats ? DType::kFloat32 : DType::kInt32), "");
-      EXPECT_EQ(op.complex.empty() ? "" : refusal(op.complex, DType::kFloat64), "");
-      EXPECT_EQ(op.integer.empty() ? "" : refusal(op.integer, DType::kInt64), "");
+  const auto refusal = [](Formula formula, DType math) { return formula.tree().refusals[index_of_math(math)]; };
+  for (const ElementwiseOp& op : kElementwiseOps) {
+    SCOPED_TRACE(op.name);
+    for (const Formulas* forms : {&op.value, &op.grad, &op.grad_b}) {
+      if (forms->real.empty()) continue;
+      const Formula real = forms == &op.value ? op.formula() : op.gradient(DType::kFloat32, forms == &op.grad ? 0 : 1);
+      EXPECT_EQ(refusal(real, op.inputs == ElementwiseOp::Inputs::kIntegersAndBool ? DType::kInt32 : DType::kFloat32),
+                "");
+      EXPECT_EQ(forms->complex.empty() ? "" : refusal(forms->complex, DType::kFloat64), "");
+      EXPECT_EQ(forms->integer.empty() ? "" : refusal(forms->integer, DType::kInt64), "");
     }
   }
 }
 
-TEST_F(Formulas, WhatIsWrongForOneTypeIsRefusedForThatType) {
+TEST(Formula, EveryOneOfTheFilesParses) {
+  EXPECT_GT(formulas::kAll.size(), 100);
+  for (Formula (*const definition)() : formulas::kAll) EXPECT_NO_THROW(definition());
+}
+
+constexpr std::string_view kFile = R"(
+// A helper.
+twice(x) {
+  out y = x + x;  // after a step
+}
+
+centred(x, by) {
+  let moved = twice(x) + by;
+  total = SUM(moved);
+  out y = moved - total * 0.5;
+  row_out total = total;
+}
+
+endless(x) {
+  out y = endless(x);
+}
+
+short_of_arguments(x) {
+  out y = centred(x);
+}
+)";
+
+TEST_F(Launched, AFormulaOfAFileCallsEarlierOnes) {
+  const Temporary x = floats({1, 2}), total = floats({0});
+  reduce(target, Formula(kFile, "centred"), {x, 1.0}, only_axis(0), {.per_element = {x}, .per_row = {total}});
+  EXPECT_THAT(target.download<float>(x), ElementsAre(-1, 1));
+  EXPECT_THAT(target.download<float>(total), ElementsAre(8));
+  EXPECT_THAT(
+      [] { return Formula(kFile, "endless"); },
+      ThrowsMessage<Error>(HasSubstr("before its use, at column 11 of the formula\n    out y = endless(x);\n")));
+  EXPECT_THAT([] { return Formula(kFile, "short_of_arguments"); },
+              ThrowsMessage<Error>(HasSubstr("needs 2 arguments and one result")));
+}
+
+TEST_F(Launched, OperandsAndResultsGoByName) {
+  const Temporary weight = floats({1, 2}), velocity = floats({4, 8});
+  map(target,
+      formulas::momentum{.weight = weight,
+                         .grad = 1.0,
+                         .velocity = velocity,
+                         .lr = 0.5,
+                         .mu = 0.25,
+                         .weight_decay = 0.0,
+                         .grad_scale = 1.0,
+                         .nesterov = false},
+      {.weight = weight, .velocity = velocity});
+  EXPECT_THAT(target.download<float>(velocity), ElementsAre(2, 3));
+  EXPECT_THAT(target.download<float>(weight), ElementsAre(0, 0.5));
+}
+
+TEST_F(Launched, WhatIsWrongForOneTypeIsRefusedForThatType) {
   const Temporary x = floats({4});
   const Temporary i = target.upload<int32_t>(DType::kInt32, {1}, {4});
   const Formula root = "x => sqrt(x)";
@@ -103,14 +162,14 @@ TEST_F(Formulas, WhatIsWrongForOneTypeIsRefusedForThatType) {
   EXPECT_THAT([&] { mapped("x => s = SUM(x); s", {x}); }, ThrowsMessage<Error>(HasSubstr("needs the reduce engine")));
 }
 
-TEST_F(Formulas, FollowThePrecedenceOfCAndMayShadowItsNames) {
+TEST_F(Launched, FollowThePrecedenceOfCAndMayShadowItsNames) {
   EXPECT_THAT(mapped("exp, int step => kernel = exp - 2 - -exp * 3 / 2; k = step << 1 + 1 | 1 ^ 3 & 2;"
                      "kernel > 0 ? kernel + CONVERT(T, k) : kernel < -9 ? 7 : exp(exp)",
                      {floats({4, 0, -4}), 5}),
               ElementsAre(31, 1, 7));
 }
 
-TEST_F(Formulas, AnOutputMayOverlapAnInputOrLieInItsGaps) {
+TEST_F(Launched, AnOutputMayOverlapAnInputOrLieInItsGaps) {
   for (const int64_t shift : {1, 2, 3}) {
     const Temporary all = floats({0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
     const auto columns = [&](int64_t first) { return all.sliced(0, first, 8).reshaped({2, 4}).sliced(1, 0, 2); };
@@ -124,7 +183,7 @@ TEST_F(Formulas, AnOutputMayOverlapAnInputOrLieInItsGaps) {
 // A float32 has too few digits for this sum.
 constexpr std::string_view kLowBits = "x, long n => long sum = CONVERT(long, x) + n + 16777216; CONVERT(T, sum & 3)";
 
-TEST_F(Formulas, ComposingKeepsDeclaredTypes) {
+TEST_F(Launched, ComposingKeepsDeclaredTypes) {
   Composer composer;
   const Expr x = composer.input();
   const Expr n = composer.input(Type::vector(DType::kInt64));
@@ -133,7 +192,7 @@ TEST_F(Formulas, ComposingKeepsDeclaredTypes) {
   EXPECT_THAT(mapped(twice, {floats({0, 1, 2}), int64_t{1} << 40 | 1}), ElementsAre(2, 3, 0));
 }
 
-TEST_F(Formulas, AnEpilogueKeepsDeclaredTypesAndGetsItsLibraries) {
+TEST_F(Launched, AnEpilogueKeepsDeclaredTypesAndGetsItsLibraries) {
   const HostTensor packed = in_panels(target.capabilities(), {.shape = {1, 1, 1}, .values = {1}});
   const Temporary panels = target.upload(DType::kFloat32, packed.shape, packed.values);
   const Temporary out = target.temporary(DType::kFloat32, {3, 1});
@@ -144,31 +203,13 @@ TEST_F(Formulas, AnEpilogueKeepsDeclaredTypesAndGetsItsLibraries) {
   EXPECT_THAT(target.download<float>(out), ElementsAre(4, 5, 5));
 }
 
-TEST_F(Formulas, StepsThatAreRoundedAsStoredGiveTheBitsOfSeparateLaunches) {
-  std::vector<float> values(200);
-  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) / 37;
-  const Temporary x = floats(values);
-  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
-    const auto composed = [](std::optional<DType> stored) {
-      Composer composer;
-      const Expr input = composer.input();
-      return composer.finish({composer.apply("x => x * x", {composer.apply("x => x + 1", {input}, stored)})});
-    };
-    const Temporary between = target.temporary(dtype, x.shape);
-    map(target, "x => x + 1", {x}, {between});
-    const std::vector<float> apart = mapped("x => x * x", {between});
-    EXPECT_EQ(mapped(composed(dtype), {x}), apart);
-    EXPECT_NE(mapped(composed(std::nullopt), {x}), apart);
-  }
-}
-
-TEST_F(Formulas, ATermWithStepsIsSummedElementByElement) {
+TEST_F(Launched, ATermWithStepsIsSummedElementByElement) {
   const Temporary total = target.temporary(DType::kFloat32, {1});
   sum_to(target, "x => y = x + 1; y * y", {floats({1, 2, 3})}, total);
   EXPECT_THAT(target.download<float>(total), ElementsAre(29));
 }
 
-TEST_F(Formulas, DerivativesHaveDerivatives) {
+TEST_F(Launched, DerivativesHaveDerivatives) {
   const Temporary x = floats({-1, 2});
   Formula power = "x, a => square = x * x; where(x < 0, a * x, square * square * x / a)";
   EXPECT_THAT(mapped(derivative(power, 1), {x, 2.0}), ElementsAre(-1, -8));
@@ -187,7 +228,7 @@ TEST_F(Formulas, DerivativesHaveDerivatives) {
 }
 
 // Many results share a program, as each build takes a while.
-class Derivatives : public Formulas, public testing::WithParamInterface<const char*> {};
+class Derivatives : public Launched, public testing::WithParamInterface<const char*> {};
 
 TEST_P(Derivatives, AreTheSlopesOfTheValues) {
   const Formula formula = GetParam();
@@ -224,11 +265,11 @@ INSTANTIATE_TEST_SUITE_P(
         "expm1(x), log(x), log1p(x), log2(x), log10(x), sinh(x), cosh(x), asin(x), acos(x), atan(x), -x / y",
         "x, y => asinh(x), acosh(x + 1), atanh(x), erf(x), erfc(x), lgamma(x), tgamma(x), atan2(x, y), hypot(x, y),"
         "copysign(x, x - y), nextafter(x, y), fma(x, y, x), square(x), larger(x, y), smaller(x, y), clip(x, y - "
-        "C(0.2), 2 * y)",
+        "0.2, 2 * y)",
         "x, y => weighted(x, y), power(x, y), divided(x, y), quotient(x, y) + floor_quotient(x, y), modulo(-x, y),"
         "exact_fmod(-x, y), square_root(x), saturating_tanh(x), softplus(x), sigmoid(x), sine(x), cosine(x), "
         "tangent(x),"
-        "x > y ? ROUND(float32, x) : y * number(x > 0)",
+        "x > y ? x : y * number(x > 0)",
         "x, y => special_digamma(x), special_polygamma(x, 1), special_erfinv(x), special_i0e(x - y), special_i1e(x - "
         "y),"
         "special_unscaled(x, x - y), special_gamma_density(x, y)"));

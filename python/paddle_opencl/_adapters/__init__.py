@@ -1,5 +1,5 @@
 """Teaches libraries that know only a list of devices about this one. Each file adapts one library, when that is
-imported, and changes nothing for other devices."""
+imported, and acts only on tensors of this device or while it is current. docs/libraries.md has the exceptions."""
 
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
@@ -28,13 +28,13 @@ class Adapter(NamedTuple):
             message = f"paddle_opencl adapts {self.distribution}{self.versions}, and leaves "
             message += f"{self.distribution} {found} as it is"
             warn(message)
-        elif found.startswith(ONLY_WITH.get(self.file, "")):
+        elif SpecifierSet(ONLY_WITH.get(self.file, "")).contains(found, prereleases=True):
             with Harmless(f"apply its adapter '{self.file}' to {self.distribution}"):
                 import_module(f"{__name__}.{self.file}").apply()
 
 
 # The files that are for some of the supported releases only.
-ONLY_WITH = {"attention": "3.3.", "paddle_3_2": "3.2."}
+ONLY_WITH = {"attention": ">=3.3", "paddle_3_2": "<3.3"}
 PADDLES_OWN = [
     "attention",
     "cuda_flags",

@@ -9,6 +9,14 @@ import paddle
 from paddle.autograd.backward_utils import ValueSet
 
 
+def ops_in(block: Any) -> Iterator[Any]:
+    """With those in the blocks of its branches and loops."""
+    for op in block.ops:
+        yield op
+        for inner in op.blocks():
+            yield from ops_in(inner)
+
+
 def shared_operands(op: Any) -> dict[int, int]:
     """For each result that lies in an operand's storage, the position of that operand."""
     if op.name() == "pd_op.share_data_":

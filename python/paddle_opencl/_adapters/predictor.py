@@ -1,60 +1,30 @@
 """Paddle runs a `.pdmodel` in its old IR, which has none of our passes, or else translates it whatever that loses. Here
-it goes to the new IR if it keeps its meaning there. And a new predictor starts to build its programs at once."""
+it goes to the new IR if it keeps its meaning there."""
 
 from __future__ import annotations
 
-import ctypes
+import re
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
 import paddle
 from paddle.inference import Config
 
-from paddle_opencl import _native
 from paddle_opencl._adapters._patching import DEVICE, Function, wraps
+from paddle_opencl._adapters.fused_layers import LAYERS, expand_all
 from paddle_opencl._pdmodel.program import Program
 from paddle_opencl._pdmodel.survivors import survives
 from paddle_opencl._pdmodel.upgrade import fill_in, upgrade
 
-# For axes that a model leaves open: a picture, or else a line of text.
-GUESSES = ((160, 160), (48, 320))
-ERRORS_ONLY = 2
+# How a file names such an op.
+FUSED_LAYER = re.compile("|".join(name.replace("pd_op.", r'"1\.') + '"' for name in LAYERS).encode())
 # The predictors that run an old model in the new IR, each with what makes another.
 translated: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
-
-
-@contextmanager
-def without_warnings() -> Iterator[None]:
-    level = ctypes.c_int.in_dll(ctypes.CDLL(paddle.base.libpaddle.__file__), "_ZN3fLI17FLAGS_minloglevelE")
-    before, level.value = level.value, max(level.value, ERRORS_ONLY)
-    try:
-        yield
-    finally:
-        level.value = before
-
-
-def is_cold() -> bool:
-    """Otherwise the cache may well have all, and a rehearsal would only take time."""
-    folder, builds = _native.cache_folder(), int(_native.table("counters")[0][0])
-    return builds > 0 or not (folder and any(folder.glob("*.program-v1")))
-
-
-def rehearse(predictor: Any, device: int) -> bool:
-    """Returns whether the first guess did. After an error the predictor is not to be trusted."""
-    for guess in GUESSES:
-        with suppress(Exception), without_warnings():
-            try:
-                if _native.table("rehearse_next", device, *guess):
-                    predictor.run()
-                return guess is GUESSES[0]
-            finally:
-                _native.table("rehearse_next", -1, 0, 0)
-    return False
 
 
 @dataclass
@@ -82,9 +52,9 @@ def old_program(config: Any, choices: Choices) -> Program | None:
 
 
 @contextmanager
-def holding(program: Program, given: Any, choices: Choices) -> Iterator[Any]:
+def holding(serialized: bytes, given: Any, choices: Choices, name: str = "__model__") -> Iterator[Any]:
     """A copy of the Config, with this program in place of its own."""
-    config, serialized = Config(given), program.desc.SerializeToString()
+    config = Config(given)
     if config.model_from_memory():
         config.set_prog_file(serialized)
         yield config
@@ -93,7 +63,7 @@ def holding(program: Program, given: Any, choices: Choices) -> Iterator[Any]:
     if not choices.has_cache_folder:
         config.set_optim_cache_dir(str(home))
     with TemporaryDirectory() as folder:
-        file = Path(folder, "__model__")
+        file = Path(folder, name)
         file.write_bytes(serialized)
         if config.model_dir():
             for weight in home.iterdir():
@@ -103,6 +73,21 @@ def holding(program: Program, given: Any, choices: Choices) -> Iterator[Any]:
         else:
             config.set_prog_file(str(file))
         yield config
+
+
+def with_layers_expanded(config: Any, choices: Choices) -> AbstractContextManager[Any]:
+    """The Config of a `.json` model, or a copy if that holds one of the layers of fused_layers.py."""
+    if config.model_from_memory():
+        return nullcontext(config)
+    file = Path(config.model_dir(), "__model__.json") if config.model_dir() else Path(config.prog_file())
+    if not file.is_file() or not FUSED_LAYER.search(file.read_bytes()):
+        return nullcontext(config)
+    with paddle.pir_utils.IrGuard(), NamedTemporaryFile() as expanded:
+        program = paddle.static.Program()
+        paddle.base.core.deserialize_pir_program(str(file), program)
+        expand_all(program)
+        paddle.base.core.serialize_pir_program(program, expanded.name)
+        return holding(expanded.read(), config, choices, "__model__.json")
 
 
 def in_new_ir(given: Any) -> Any:
@@ -118,14 +103,6 @@ def in_old_ir(given: Any, choices: Choices) -> Any:
     # Paddle leaves its scales in float32, and takes the result of int8 weights for a narrow one all the same.
     config.exp_disable_mixed_precision_ops({"dequantize_linear", *choices.kept_wide})
     return config
-
-
-def rehearsed(create: Function, config: Any, device: int) -> Any:
-    predictor = create(Config(config))
-    if is_cold() and not rehearse(predictor, device):
-        del predictor
-        return create(Config(config))
-    return predictor
 
 
 def apply() -> None:
@@ -160,15 +137,16 @@ def apply() -> None:
             return original(config)
         program = old_program(config, choices)
         if program is None:
-            return rehearsed(original, config, choices.device)
+            with with_layers_expanded(config, choices) as ready:
+                return original(ready)
         wanted = choices.new_ir and choices.new_executor
         (upgrade if wanted else fill_in)(program)
-        with holding(program, config, choices) as ready:
+        with holding(program.desc.SerializeToString(), config, choices) as ready:
             if wanted and survives(program):
                 with suppress(
                     RuntimeError, SystemError, ValueError
                 ):  # the translator wants outputs that a file may lack
-                    predictor, spare = rehearsed(original, in_new_ir(ready), choices.device), Config(config)
+                    predictor, spare = original(in_new_ir(ready)), Config(config)
                     translated[predictor] = lambda: create_predictor(original, spare)
                     return predictor
             return original(in_old_ir(ready, choices))
@@ -182,9 +160,12 @@ def apply() -> None:
     def pool(original: Function, self: Any, config: Any, size: int) -> None:
         """Its predictors are Paddle's own clones."""
         choices = told.get(config, Choices())
-        if choices.device is None or (program := old_program(config, choices)) is None:
+        if choices.device is None:
             original(self, config, size)
-            return
-        upgrade(program)
-        with holding(program, config, choices) as ready:
-            original(self, in_old_ir(ready, choices), size)
+        elif (program := old_program(config, choices)) is None:
+            with with_layers_expanded(config, choices) as ready:
+                original(self, ready, size)
+        else:
+            upgrade(program)
+            with holding(program.desc.SerializeToString(), config, choices) as ready:
+                original(self, in_old_ir(ready, choices), size)

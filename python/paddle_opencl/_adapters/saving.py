@@ -1,4 +1,4 @@
-"""Saved models keep their meaning, and load on a CPU with stock Paddle: fused ops that it lacks are spelled out."""
+"""Saved models keep their meaning, and load on a CPU with stock Paddle: fused ops that it lacks are decomposed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 import paddle.nn.functional as F
 
-from paddle_opencl._adapters._aliases import storage_of, written_in
+from paddle_opencl._adapters._aliases import ops_in, storage_of, written_in
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 from paddle_opencl._adapters.attention import OPEN
 
@@ -54,7 +54,7 @@ def attention(op: Any) -> Any:
     return paddle.matmul(weights, value).transpose([0, 2, 1, 3]).astype(dtype)
 
 
-SPELLINGS: dict[str, Function] = {
+DECOMPOSITIONS: dict[str, Function] = {
     "pd_op.flash_attn": attention,
     "pd_op.fused_softmax_mask_upper_triangle": lambda op: causal_softmax(op.operand_source(0)),
 }
@@ -62,10 +62,8 @@ SPELLINGS: dict[str, Function] = {
 
 def fused_ops(block: Any) -> Iterator[Any]:
     """Without those whose further results are read, as a gradient does."""
-    for op in block.ops:
-        for inner in op.blocks():
-            yield from fused_ops(inner)
-        if op.name() in SPELLINGS and all(result.use_empty() for result in op.results()[1:]):
+    for op in ops_in(block):
+        if op.name() in DECOMPOSITIONS and all(result.use_empty() for result in op.results()[1:]):
             yield op
 
 
@@ -75,7 +73,7 @@ def serialize(original: Function, program: Any, *args: Any, **kwargs: Any) -> An
         with paddle.pir_utils.IrGuard(), paddle.static.program_guard(program), paddle.amp.auto_cast(enable=False):
             for op in list(fused_ops(program.global_block())):
                 paddle.pir.set_insertion_point(op)
-                op.result(0).replace_all_uses_with(SPELLINGS[op.name()](op))
+                op.result(0).replace_all_uses_with(DECOMPOSITIONS[op.name()](op))
                 op.get_parent_block().remove_op(op)
     return original(program, *args, **kwargs)
 

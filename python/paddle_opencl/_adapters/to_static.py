@@ -9,15 +9,14 @@ import paddle
 from paddle.autograd.backward_utils import ValueSet, get_real_op_inputs
 from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer, RunnableProgram
 
-from paddle_opencl._adapters import _patterns
-from paddle_opencl._adapters._aliases import storage_of, written_by, written_in
+from paddle_opencl._adapters._aliases import ops_in, storage_of, written_by, written_in
 from paddle_opencl._adapters._patching import Function, is_current, wraps
 from paddle_opencl._fusions import fusions
 
 
 def run_pass(name: str, program: Any) -> None:
     manager = paddle.pir.PassManager()
-    manager.add_pass(f"opencl_{name}_pass", {})
+    manager.add_pass(f"opencl_{name}_pass", {"device": int(paddle.get_device().partition(":")[2])})
     manager.run(program)
 
 
@@ -25,14 +24,9 @@ def run_pass(name: str, program: Any) -> None:
 def fused(origin: RunnableProgram) -> RunnableProgram:
     """A copy, as `jit.save` and other devices use the original."""
     program = origin.clone().program
-    if "attention" in fusions:
-        _patterns.rewrite(program, _patterns.attention)
-    _patterns.guard_attention(program)
-    for name in ("batch_norm", "elementwise"):
-        if name in fusions:
+    for name in ("attention", "attention_copies", "batch_norm", "elementwise", "linear"):
+        if name in fusions or name == "attention_copies":  # which are not a matter of speed
             run_pass(f"static_{name}", program)
-    if "linear" in fusions:
-        _patterns.rewrite(program, _patterns.linear)
     return RunnableProgram(program, (origin.x_names, origin.param_names, origin.out_names), origin.out_stop_gradients)
 
 
@@ -62,10 +56,8 @@ def refuse_changes(saved: list[Any], output: Any) -> None:
 
 def differentiable_writes(op: Any) -> Iterator[Any]:
     """The storages that an `if` or a loop writes with values that need a gradient."""
-    for inner in (inner for block in op.blocks() for inner in block.ops):
-        if list(inner.blocks()):
-            yield from differentiable_writes(inner)
-        elif not all(result.stop_gradient for result in inner.results()):
+    for inner in (inner for block in op.blocks() for inner in ops_in(block)):
+        if not list(inner.blocks()) and not all(result.stop_gradient for result in inner.results()):
             yield from written_by(inner)
 
 

@@ -1,7 +1,7 @@
 """The ops that survive translation, each with the inputs that it may have and the attributes that may differ from their
 defaults. `@` marks an attribute that is a tensor, `[]` an array of tensors, and `in_place` an output that is an input.
 
-tests/test_old_models.py runs every word here in both IRs against Paddle's CPU, and fails for one that it has not run.
+test_old_models.py runs every word here in both IRs against Paddle's CPU, and fails for one that it has not run.
 """
 
 GROUPS = {

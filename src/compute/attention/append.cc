@@ -31,27 +31,27 @@ void append(const Target& target, const PagedCache& cache, const Append& form) {
                       .prefix = form.prefix,
                       .piece = config.cpu_style() ? pairs : config.width};
   params.pieces = ceil_div(pairs, params.piece);
-  if (const Output& turns = form.turns) {
-    params.cosines = turns->element_offset();
-    params.sines = turns->at(0, 1).element_offset();
-    params.turn_batch = turns->strides[1];
-    params.turn_position = turns->strides[2];
-    params.turn_pair = turns->strides[3];
+  if (const Output& rotary = form.rotary) {
+    params.cosines = rotary->element_offset();
+    params.sines = rotary->at(0, 1).element_offset();
+    params.angle_batch = rotary->strides[1];
+    params.angle_position = rotary->strides[2];
+    params.angle_pair = rotary->strides[3];
   }
   Arguments arguments;
   arguments.read(x.range());
   for (const Output& each : {form.rotated, form.owners, keys, values}) arguments.write(each.value_or(View{}).range());
   arguments.read(cache.table.range())
       .read(form.tokens.firsts.range(form.tokens.pasts.offset - form.tokens.firsts.offset));
-  arguments.read(form.turns.value_or(View{}).range()).add(params);
+  arguments.read(form.rotary.value_or(View{}).range()).add(params);
   run_tasks(target,
             {.kernel = "append",
              .texts = {&source::append_params, &source::append},
              .config = config,
              .input = x.dtype,
              .output = form.rotated.value_or(cache.keys).dtype,
-             .side = form.turns.value_or(x).dtype,
-             .macros = {{"ROTATES", form.turns.has_value()}, {"NEIGHBOURS", form.neighbours}}},
+             .side = form.rotary.value_or(x).dtype,
+             .macros = {{"ROTATES", form.rotary.has_value()}, {"NEIGHBOURS", form.neighbours}}},
             arguments, x.shape[0] * x.shape[1] * params.pieces, 4 * x.size());
 }
 

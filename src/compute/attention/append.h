@@ -18,9 +18,9 @@ struct NewTokens {
 struct Append {
   View x;  // dense [tokens, the heads of q, k and v, features]
   NewTokens tokens;
-  Output turns;             // [cosines and sines, batch, positions, pairs]
+  Output rotary;            // [cosines and sines, batch, positions, pairs]
   bool neighbours = false;  // whether those are the pairs, or else a feature of each half
-  int64_t prefix = 0;       // positions of the cache that `turns` does not count
+  int64_t prefix = 0;       // positions of the cache that `rotary` does not count
   bool stores = true;       // keys and values in the cache, or else in `rotated`
   Output rotated;           // of x's shape
   Output owners;            // int64 [tokens]: the sequence of each, or -1

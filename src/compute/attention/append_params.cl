@@ -2,6 +2,6 @@
 typedef struct {
   long x, rotated, owners, keys, values, table, firsts, counts, pasts;
   long batch, query_heads, key_heads, pairs, page_size, pages_per_entry;
-  long cosines, sines, turn_batch, turn_position, turn_pair, prefix;
+  long cosines, sines, angle_batch, angle_position, angle_pair, prefix;
   long piece, pieces;  // of a head's pairs
 } AppendParams;

@@ -1,6 +1,7 @@
 #include "compute/attention/attention.h"
 
 #include "compute/attention/launch.h"
+#include "compute/attention/spans.formula.h"
 #include "compute/autotune/choice.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
@@ -81,16 +82,20 @@ Temporary make_spans(const Target& target, const Attention& form, const Spans& s
   Temporary table = target.temporary(DType::kInt64, {form.q.shape[0], SPAN_FIELDS});
   if (table.empty()) return table;
   map(target,
-      "q, n, k, m, shift, most_n, most_m, q_size, k_size, faults =>"
-      "fit = check_index(faults, n, most_n + 1, check_index(faults, m, most_m + 1, C(-1)));"
-      "starts = check_index(faults, q, q_size + 1, check_index(faults, k, k_size + 1, fit));"
-      "ends = check_index(faults, q + n - 1, q_size, starts & (n > 0)) | (n == 0);"
-      "good = starts & ends & (check_index(faults, k + m - 1, k_size, starts & (m > 0)) | (m == 0));"
-      "q & good, n & good, k & good, m & good, clip(shift, -most_n, most_m)",
-      {spans.first_query, spans.queries, spans.first_key, spans.keys, spans.causal_shift, form.most_queries,
-       form.most_keys, form.q.shape[2], form.key_positions(), Operand::faults()},
-      {table.at(1, SPAN_FIRST_QUERY), table.at(1, SPAN_QUERIES), table.at(1, SPAN_FIRST_KEY), table.at(1, SPAN_KEYS),
-       table.at(1, SPAN_SHIFT)},
+      formulas::checked_span{.first_query = spans.first_query,
+                             .queries = spans.queries,
+                             .first_key = spans.first_key,
+                             .keys = spans.keys,
+                             .causal_shift = spans.causal_shift,
+                             .most_queries = form.most_queries,
+                             .most_keys = form.most_keys,
+                             .query_room = form.q.shape[2],
+                             .key_room = form.key_positions()},
+      {.first_query = table.at(1, SPAN_FIRST_QUERY),
+       .queries = table.at(1, SPAN_QUERIES),
+       .first_key = table.at(1, SPAN_FIRST_KEY),
+       .keys = table.at(1, SPAN_KEYS),
+       .causal_shift = table.at(1, SPAN_SHIFT)},
       DType::kInt64);
   return table;
 }
@@ -105,7 +110,7 @@ void attention_weights(const Target& target, const Attention& form, const View& 
 }
 
 void total_weights(const Target& target, const Attention& form, const View& log_sums, const View& totals) {
-  // They are the gradient of values of size 1, if each head has its own and each output has a gradient of 1.
+  // The totals are the gradient of values of size 1, if each head has its own and each output has a gradient of 1.
   const Dims& q = form.q.shape;
   require(form.k.shape[1] > 0 && q[1] % form.k.shape[1] == 0, "{} heads cannot share {}", q[1], form.k.shape[1]);
   const Temporary keys = target.temporary(form.k.dtype, {q[0], q[1], form.most_keys, form.k.shape[3]});
@@ -116,7 +121,7 @@ void total_weights(const Target& target, const Attention& form, const View& log_
   apart.k = keys;
   apart.v = one.broadcast_to(totals.unsqueezed(3).shape);
   const Temporary stats = target.temporary(totals.dtype, {q[0], q[1], q[2], STAT_COUNT});
-  map(target, "x => x, C(0), C(1)", {log_sums},
+  map(target, "x => x, 0, 1", {log_sums},
       {stats.at(3, STAT_LOG_SUM), stats.at(3, STAT_DOT), stats.at(3, STAT_CORRECTION)});
   const Temporary unwanted = target.temporary(totals.dtype, keys.shape);
   launch(target,

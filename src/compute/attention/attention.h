@@ -53,7 +53,7 @@ Temporary make_window(const Target& target, const Attention& form, int64_t befor
 void attend(const Target& target, const Attention& form, const View& out, const View& log_sums);
 // The matrix [batch, heads, queries, keys] that attend() does without, after dropout.
 void attention_weights(const Target& target, const Attention& form, const View& log_sums, const View& weights);
-// Its sums [batch, heads, keys] over the queries, in the math type, without the matrix. It has no use for v.
+// The weights summed over the queries, as [batch, heads, keys] in the math type, without the matrix and without v.
 void total_weights(const Target& target, const Attention& form, const View& log_sums, const View& totals);
 
 struct AttentionGradients {

@@ -1,17 +1,21 @@
 // The output of a few queries, as in decoding text. It takes as long as reading the keys and values does, so those go
-// straight into registers, once for all TILE rows. A team of neighbouring work-items shares the features of W keys from
-// each block, and keeps its own online softmax. The teams meet at the end.
+// straight into registers, once for all TILE rows. A cluster of neighbouring work-items shares the features of W keys
+// from each block, and keeps its own online softmax. The clusters meet at the end.
 //
 // With HIDES_KEYS, a value without weight is left out, as it may be NaN or infinite.
 
-#define TEAMS (BLOCK / W)
-#define TEAM (GROUP / TEAMS)
-#define MEMBER (ITEM % TEAM)
-#define MY_TEAM (ITEM / TEAM)
+#define CLUSTERS (BLOCK / W)
+#define CLUSTER (GROUP / CLUSTERS)
+#define MEMBER (ITEM % CLUSTER)
+#define MY_CLUSTER (ITEM / CLUSTER)
 #define ROW_VECTORS (SLICE / W)
-#define MY_VECTORS (ROW_VECTORS / TEAM)
-#define EACH_ROW(r) UNROLL for (int r = 0; r < TILE; ++r)
-#define EACH_OWN_VECTOR(f) UNROLL for (int f = 0; f < MY_VECTORS; ++f)
+#define MY_VECTORS (ROW_VECTORS / CLUSTER)
+#define EACH_ROW(r) \
+  UNROLL            \
+  for (int r = 0; r < TILE; ++r)
+#define EACH_OWN_VECTOR(f) \
+  UNROLL                   \
+  for (int f = 0; f < MY_VECTORS; ++f)
 
 #define EACH_OF_1(f) f(0)
 #define FOLD_2(how, x) how((x).s0, (x).s1)
@@ -23,10 +27,12 @@ INLINE S total_of(T x) { return JOIN(FOLD_, W)(COMBINE_SUM, x); }
 INLINE S highest_of(T x) { return JOIN(FOLD_, W)(HIGHER, x); }
 
 // A CPU stops at the last key, so that its loads need no test.
-#define EACH_KEY(l, key) UNROLL_ON_GPU for (int l = 0; l < (CPU_STYLE ? lanes_for(work.span.keys - (key)) : W); ++l)
+#define EACH_KEY(l, key) \
+  UNROLL_ON_GPU          \
+  for (int l = 0; l < (CPU_STYLE ? lanes_for(work.span.keys - (key)) : W); ++l)
 
 INLINE T read_passing(const Work* work, int side, int key, Index offset, int vector) {
-  const int feature = (vector * TEAM + MEMBER) * W;
+  const int feature = (vector * CLUSTER + MEMBER) * W;
   return decode(read_bits(work->passing_start[side], &work->passing[side], CPU_STYLE ? 0 : key, offset, feature));
 }
 
@@ -35,7 +41,8 @@ INLINE Index find_key(const Work* work, int side, int key) {
   const Rows* rows = &work->passing[side];
 #if CPU_STYLE && !QUANTIZED
   global const Stored* coming = work->passing_start[side] + row_offset(rows, key + 2 * W);
-  UNROLL for (int i = 0; i < SLICE; i += 64 / sizeof(Stored)) PREFETCH(coming + i);
+  UNROLL
+  for (int i = 0; i < SLICE; i += 64 / sizeof(Stored)) PREFETCH(coming + i);
 #endif
   return row_offset(rows, key);
 }
@@ -44,7 +51,7 @@ INLINE Index find_key(const Work* work, int side, int key) {
 INLINE void weigh(T* parts, S* top, S* total, T sums[MY_VECTORS], SHARED T* exchange, const Work* work,
                   const AttentionParams* p, int row, int key, S scale) {
   T scores = *parts;
-  JOIN_TEAM(S, SUM, scores, TEAM, 1, exchange)
+  JOIN_CLUSTER(S, SUM, scores, CLUSTER, 1, exchange)
   scores *= scale;
   if (MASKED && key < work->span.keys) {
     const Index step = p->mask.last, start = matrix_offset(&p->mask, &work->owned[KEY_SIDE], false, row, 0);
@@ -55,14 +62,15 @@ INLINE void weigh(T* parts, S* top, S* total, T sums[MY_VECTORS], SHARED T* exch
   *parts = exp(scores - (highest == -INFINITY ? 0 : highest));
   *total = *total * decay + total_of(*parts);
   *top = highest;
-  EACH_OWN_VECTOR(f) sums[f] *= decay;
+  EACH_OWN_VECTOR (f) sums[f] *= decay;
 }
 
 KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
-  SHARED T queries[TILE * ROW_VECTORS], exchange[TILE * TEAMS * ROW_VECTORS];
-  SHARED S tops[TILE * TEAMS], totals[TILE * TEAMS];
+  SHARED T queries[TILE * ROW_VECTORS], exchange[TILE * CLUSTERS * ROW_VECTORS];
+  SHARED S tops[TILE * CLUSTERS], totals[TILE * CLUSTERS];
   FIND_WORK;
-  ROLLED for (int i = ITEM; i < TILE * ROW_VECTORS; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < TILE * ROW_VECTORS; i += GROUP) {
     queries[i] = read_row(work.owned_start[KEY_SIDE], &work.owned[KEY_SIDE], i / ROW_VECTORS, i % ROW_VECTORS * W);
   }
   WAIT_FOR_GROUP();
@@ -74,7 +82,7 @@ KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
   }
 
   for (int block = work.start; block < work.end; block = next_visible(&work, &p, block + BLOCK)) {
-    const int key = block + MY_TEAM * W;
+    const int key = block + MY_CLUSTER * W;
     T scores[TILE];
     EACH_ROW (r) scores[r] = 0;
     EACH_KEY (l, key) {
@@ -83,7 +91,7 @@ KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
       EACH_ROW (r) dots[r] = 0;
       EACH_OWN_VECTOR (f) {
         const T features = read_passing(&work, KEY_SIDE, key + l, offset, f);
-        EACH_ROW (r) dots[r] += queries[r * ROW_VECTORS + f * TEAM + MEMBER] * features;
+        EACH_ROW (r) dots[r] += queries[r * ROW_VECTORS + f * CLUSTER + MEMBER] * features;
       }
       EACH_ROW (r) LANE_OF(S, scores[r], l) = total_of(dots[r]);
     }
@@ -103,23 +111,28 @@ KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
   }
 
   EACH_ROW (r) {
-    EACH_OWN_VECTOR (f) exchange[(r * TEAMS + MY_TEAM) * ROW_VECTORS + f * TEAM + MEMBER] = sums[r * MY_VECTORS + f];
-    if (MEMBER == 0) tops[r * TEAMS + MY_TEAM] = top[r], totals[r * TEAMS + MY_TEAM] = total[r];
+    EACH_OWN_VECTOR (f)
+      exchange[(r * CLUSTERS + MY_CLUSTER) * ROW_VECTORS + f * CLUSTER + MEMBER] = sums[r * MY_VECTORS + f];
+    if (MEMBER == 0) tops[r * CLUSTERS + MY_CLUSTER] = top[r], totals[r * CLUSTERS + MY_CLUSTER] = total[r];
   }
   WAIT_FOR_GROUP();
   Rows out;
   find_result(&out, &work, &p, &p.first_result, VALUE_SIDE);
-  ROLLED for (int i = ITEM; i < out.count * ROW_VECTORS; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < out.count * ROW_VECTORS; i += GROUP) {
     const int r = i / ROW_VECTORS, feature = i % ROW_VECTORS * W;
     S highest = -INFINITY, all = 0;
     T sum = 0;
-    ROLLED for (int t = r * TEAMS; t < (r + 1) * TEAMS; ++t) highest = HIGHER(tops[t], highest);
-    ROLLED for (int t = r * TEAMS; t < (r + 1) * TEAMS; ++t) {
+    ROLLED
+    for (int t = r * CLUSTERS; t < (r + 1) * CLUSTERS; ++t) highest = HIGHER(tops[t], highest);
+    ROLLED
+    for (int t = r * CLUSTERS; t < (r + 1) * CLUSTERS; ++t) {
       const S share = share_of_part(tops[t], highest);
       all += share * totals[t];
       sum += share * exchange[t * ROW_VECTORS + feature / W];
     }
     sum *= finish_query(stats_of(&work, &p, r), p.splits > 1, feature == 0, highest, all);
-    if (feature < out.size) store_out(first_result + out.start + (row_offset(&out, r) + feature), 1, lanes_for(out.size - feature), sum);
+    if (feature < out.size)
+      store_out(first_result + out.start + (row_offset(&out, r) + feature), 1, lanes_for(out.size - feature), sum);
   }
 }

@@ -7,24 +7,25 @@ TILES_KERNEL attention_forward(ATTENTION_PARAMETERS) {
   Lanes lanes;
   find_lanes(&lanes, &work, &p);
   Line top, total;
-  EACH_VECTOR(v) top[v] = -INFINITY, total[v] = 0;
+  EACH_VECTOR (v) top[v] = -INFINITY, total[v] = 0;
   DECLARE_SUMS(sums);
 
-  EACH_BLOCK(block) {
+  EACH_BLOCK (block) {
     Kept kept;
     draw_kept(kept, &work, &p, random_state, block, dropout);
     T scores TABLE(MY_ROWS, VECTORS);
     dot_products(&tiles, &work, KEY_SIDE, block, scores);
     scale_and_mask(scores, &lanes, &work, &p, block, scale);
     Line shift, decay, block_total;
-    EACH_VECTOR(v) shift[v] = top[v];
+    EACH_VECTOR (v) shift[v] = top[v];
     // A NaN need not become the largest: it reaches the sums by itself.
-    UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
-      EACH_VECTOR(v)
-      shift[v] = CPU_STYLE ? where(scores[i][v] > shift[v], scores[i][v], shift[v]) : fmax(scores[i][v], shift[v]);
+    UNROLL_ON_GPU
+    for (int i = 0; i < MY_ROWS; ++i) {
+      EACH_VECTOR (v)
+        shift[v] = CPU_STYLE ? where(scores[i][v] > shift[v], scores[i][v], shift[v]) : fmax(scores[i][v], shift[v]);
     }
     join_lines(&tiles, shift, true);
-    EACH_VECTOR(v) {
+    EACH_VECTOR (v) {
       const T highest = shift[v];
       shift[v] = where(highest == -INFINITY, 0, highest);
       decay[v] = weight_of(top[v] - shift[v]);
@@ -33,20 +34,22 @@ TILES_KERNEL attention_forward(ATTENTION_PARAMETERS) {
       block_total[v] = 0;
     }
     scale_sums(sums, decay);
-    UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
-      UNROLL_ON_GPU for (int v = 0; v < VECTORS; ++v) {
+    UNROLL_ON_GPU
+    for (int i = 0; i < MY_ROWS; ++i) {
+      UNROLL_ON_GPU
+      for (int v = 0; v < VECTORS; ++v) {
         const T weight = weight_of(scores[i][v] - shift[v]);
         block_total[v] += weight;
         scores[i][v] = after_dropout(weight, kept[v], i, boost);
       }
     }
-    EACH_VECTOR(v) total[v] += block_total[v];
+    EACH_VECTOR (v) total[v] += block_total[v];
     add_weighted(&tiles, &work, VALUE_SIDE, block, scores, sums);
   }
 
   join_lines(&tiles, total, false);
   Line factors;
-  EACH_LANE(v, l) {
+  EACH_LANE (v, l) {
     const int row = work.first + MY_OWNED(v, l);
     const bool writes = LEADS(l) && work.feature == 0 && row < work.owned[KEY_SIDE].count;
     AT_LANE(factors, v, l) =

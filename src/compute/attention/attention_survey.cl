@@ -19,6 +19,6 @@ KERNEL attention_survey(global const Stored* masks, global uchar* table, Attenti
                      lanes_for(width - key)) != -INFINITY);
   }
   VEC(int) shows = (int)found;
-  JOIN_TEAM(int, MAX, shows, GROUP, 1, exchange)
+  JOIN_CLUSTER(int, MAX, shows, GROUP, 1, exchange)
   if (get_local_id(0) == 0) table[survey.strides.offset + cell] = shows.s0 != 0;
 }

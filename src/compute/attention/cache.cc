@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compute/attention/attention.h"
+#include "compute/attention/caches.formula.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
 
@@ -19,13 +20,14 @@ Temporary follow_beams(const Target& target, const View& beams, const View& leng
   const int64_t pitch = cache[1] * cache[2];
   Temporary pages = target.temporary(DType::kInt32, {cache[0], form.most_keys});
   map(target,
-      "beam, own, first, position, length, beams, pitch, faults =>"
-      "where(check_index(faults, beam, beams, (position < length) & (beam != 0)), beam, own) * pitch + first + "
-      "position",
-      {beams.sliced(2, 0, form.most_keys), Operand::index_along(shape, 1),
-       Operand::position(shape, {shape[1] * pitch, 0, 0}), Operand::index_along(shape, 2),
-       lengths.reshaped({shape[0], shape[1], 1}), shape[1], pitch, Operand::faults()},
-      {pages.reshaped(shape)}, DType::kInt64);
+      formulas::beam_page{.beam = beams.sliced(2, 0, form.most_keys),
+                          .own_beam = Operand::index_along(shape, 1),
+                          .first_page = Operand::position(shape, {shape[1] * pitch, 0, 0}),
+                          .position = Operand::index_along(shape, 2),
+                          .length = lengths.reshaped({shape[0], shape[1], 1}),
+                          .beams = shape[1],
+                          .pages_per_beam = pitch},
+      {.page = pages.reshaped(shape)}, DType::kInt64);
   form.pages = pages;
   for (View* pool : {&form.k, &form.v}) {
     pool->shape = {(cache[0] - 1) * pitch + cache[2], cache[1], 1, cache[3]};
@@ -48,7 +50,7 @@ void attend_step(const Target& target, const DecodingStep& step, const View& qkv
                  .scale = 1 / std::sqrt(static_cast<double>(qkv.shape[3]))};
   if (step.mask) form.most_keys = std::min(form.most_keys, step.mask->shape[3]);
   const Temporary places = target.temporary(DType::kInt64, {2, batch});
-  map(target, "length => length, larger(length + 1, C(0))", {step.lengths}, {places.at(0, 0), places.at(0, 1)},
+  map(target, "length => length, larger(length + 1, 0)", {step.lengths}, {places.at(0, 0), places.at(0, 1)},
       DType::kInt64);
   scatter(target,
           select_along(target, cache, 3, places.at(0, 0).reshaped({1, batch, 1, 1, 1}), Negative::kSelectsNothing),

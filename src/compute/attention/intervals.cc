@@ -3,6 +3,7 @@
 
 #include "compute/attention/attention.h"
 #include "compute/attention/attention_params.cl.h"
+#include "compute/attention/spans.formula.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
@@ -10,29 +11,31 @@ namespace {
 
 int64_t group_of(const Attention& form) { return form.q.shape[1] / std::max<int64_t>(form.k.shape[1], 1); }
 
-Operands columns_of(const View& table) { return {table.at(3, 0), table.at(3, 1), table.at(3, 2), table.at(3, 3)}; }
+// Both formulas give the same four numbers.
+template <class Results>
+Results columns_of(const View& table) {
+  return {table.at(3, 0), table.at(3, 1), table.at(3, 2), table.at(3, 3)};
+}
 
 }  // namespace
 
 Temporary make_intervals(const Target& target, const Attention& form, const Intervals& hidden) {
-  Operands inputs{hidden.first_start, hidden.first_end, hidden.second_start, hidden.second_end};
+  const Operands inputs{hidden.first_start, hidden.first_end, hidden.second_start, hidden.second_end};
   Dims shape{1, 1, form.most_keys};
   for (const Operand& each : inputs) shape = broadcast_shapes(shape, each.view.shape);
   require((shape[0] == 1 || shape[0] == form.q.shape[0]) && shape[2] == form.most_keys &&
               (shape[1] == 1 || shape[1] == form.k.shape[1] || shape[1] == form.q.shape[1]),
           "row indices for {} do not fit keys {}, as [batch, heads, length]", shape, form.k.shape);
   Temporary table = target.temporary(DType::kInt32, {shape[0], shape[1], shape[2], 4});
-  for (const Operand& each : Operands{form.most_queries + 1, form.most_queries, group_of(form), Operand::faults()}) {
-    inputs.push_back(each);
-  }
   map(target,
-      "first_start, first_end, second_start, second_end, size, queries, group, faults =>"
-      "a = min(first_start, queries); b = min(first_end, queries);"
-      "c = min(second_start, queries); d = min(second_end, queries);"
-      "first = check_index(faults, a, size, check_index(faults, b, size, C(-1)));"
-      "rows = group & check_index(faults, c, size, check_index(faults, d, size, first));"
-      "a * rows, b * rows, c * rows, d * rows",
-      inputs, columns_of(table), DType::kInt64);
+      formulas::checked_intervals{.first_start = hidden.first_start,
+                                  .first_end = hidden.first_end,
+                                  .second_start = hidden.second_start,
+                                  .second_end = hidden.second_end,
+                                  .limit = form.most_queries + 1,
+                                  .queries = form.most_queries,
+                                  .group = group_of(form)},
+      columns_of<formulas::checked_intervals::Results>(table), DType::kInt64);
   return table;
 }
 
@@ -41,11 +44,13 @@ Temporary make_window(const Target& target, const Attention& form, int64_t befor
   const Operand shift = form.spans ? Operand(form.spans->at(1, SPAN_SHIFT).unsqueezed(1).unsqueezed(2))
                                    : Operand(form.most_keys - form.most_queries);
   map(target,
-      "key, shift, before, after, queries, group =>"
-      "where(before < 0, queries, clip(key - shift + before + 1, C(0), queries)) * group, queries * group,"
-      "C(0), where(after < 0, 0, clip(key - shift - after, C(0), queries)) * group",
-      {Operand::index_along({form.most_keys}, 0), shift, before, after, form.most_queries, group_of(form)},
-      columns_of(table), DType::kInt64);
+      formulas::window_intervals{.key = Operand::index_along({form.most_keys}, 0),
+                                 .causal_shift = shift,
+                                 .before = before,
+                                 .after = after,
+                                 .queries = form.most_queries,
+                                 .group = group_of(form)},
+      columns_of<formulas::window_intervals::Results>(table), DType::kInt64);
   return table;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compute/attention/attention.h"
+#include "compute/attention/caches.formula.h"
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
@@ -73,7 +74,7 @@ class PagedAttention {
   Append appending(const View& rotated) const {
     return {.x = step_.qkv,
             .tokens = new_tokens(),
-            .turns = step_.turns,
+            .rotary = step_.rotary,
             .neighbours = step_.neighbours,
             .prefix = prefix_,
             .rotated = rotated};
@@ -82,27 +83,28 @@ class PagedAttention {
   void check_sequences() const {
     const PagedCache& cache = step_.cache;
     int64_t room = cache.table.shape[1] * cache.keys.shape[2];
-    if (step_.turns) room = std::min(room, prefix_ + step_.turns->shape[2]);
-    Results results;
-    for (const Row each : {kFirst, kCount, kPast, kSteps, kKeysOfStep})
-      results.per_row.push_back(row(each).unsqueezed(1));
-    reduce(
-        target_,
-        "page, start, first, next, count, prompt, earlier, prefix, pool, tokens, room, longest, faults =>"
-        "wrong = MAX(number(((prompt != 0) | (earlier != 0)) & (count > 0) & (start < prefix + earlier + count) &"
-        "  ~check_index(faults, page, pool, ((prompt != 0) | (earlier != 0)) & (count > 0) & (start < prefix + earlier "
-        "+ count))));"
-        "busy = ((prompt != 0) | (earlier != 0)) & (count != 0);"
-        "sized = check_index(faults, count, tokens + 1, check_index(faults, earlier, room, busy));"
-        "placed = check_index(faults, first + count - 1, min(next, tokens), check_index(faults, first, tokens, sized));"
-        "n = count & check_index(faults, prefix + earlier + count - 1, room, placed) & (wrong == 0);"
-        "steps = where(((prompt == 0) & (n == 1)) | (longest == 0), n, 0);"
-        "first, n, prefix + earlier, steps, where(steps > 0, prefix + earlier + n, 0)",
-        {cache.table, Operand::position(cache.table.shape, {0, cache.keys.shape[2]}),
-         step_.starts.sliced(0, 0, batch_).unsqueezed(1), step_.starts.sliced(0, 1, batch_).unsqueezed(1),
-         step_.counts.unsqueezed(1), step_.prompt_lengths.unsqueezed(1), step_.earlier.unsqueezed(1), prefix_,
-         cache.keys.shape[0], tokens_, room, step_.longest_prompt, Operand::faults()},
-        only_axis(1), results, DType::kInt64);
+    if (step_.rotary) room = std::min(room, prefix_ + step_.rotary->shape[2]);
+    const auto column = [&](Row which) { return row(which).unsqueezed(1); };
+    reduce(target_,
+           formulas::checked_sequence{.page = cache.table,
+                                      .page_start = Operand::position(cache.table.shape, {0, cache.keys.shape[2]}),
+                                      .first = step_.starts.sliced(0, 0, batch_).unsqueezed(1),
+                                      .next_first = step_.starts.sliced(0, 1, batch_).unsqueezed(1),
+                                      .count = step_.counts.unsqueezed(1),
+                                      .prompt_length = step_.prompt_lengths.unsqueezed(1),
+                                      .earlier = step_.earlier.unsqueezed(1),
+                                      .prefix = prefix_,
+                                      .pages = cache.keys.shape[0],
+                                      .tokens = tokens_,
+                                      .room = room,
+                                      .longest_prompt = step_.longest_prompt},
+           only_axis(1),
+           {.first = column(kFirst),
+            .count = column(kCount),
+            .past = column(kPast),
+            .steps = column(kSteps),
+            .keys_of_step = column(kKeysOfStep)},
+           DType::kInt64);
   }
 
   void to_levels(const View& x, const View& gains, const View& levels) const {
@@ -115,18 +117,18 @@ class PagedAttention {
   void set_scales(const CacheScales& scales, const View& fresh, const View& owners) const {
     const Temporary by_token = target_.temporary(DType::kFloat32, {tokens_, 2, key_heads_});
     reduce(target_, "x => top = MAX(fabs(x)); top", {fresh}, only_axis(3), {.per_row = {by_token.unsqueezed(3)}});
-    const Temporary tops = target_.temporary(DType::kFloat32, {batch_, 2, key_heads_});
-    zero(target_, tops);
+    const Temporary tops = zeros(target_, DType::kFloat32, {batch_, 2, key_heads_});
     scatter(target_, select_along(target_, tops, 0, owners.unsqueezed(2), Negative::kSelectsNothing), by_token,
             {.merge = Merge::kMax});
     for (int i = 0; i < 2; ++i) {
       map(target_,
-          "top, gain, inverse, long count, long past, long prefix => starts = mask((count > 0) & (past == prefix));"
-          "size = where(top > 0, top, 1); where(starts, divided(C(127), size), gain), where(starts, divided(size, "
-          "C(127)), inverse)",
-          {tops.at(1, i), scales.gains.at(i), scales.inverses.at(i), row(kCount).unsqueezed(1),
-           row(kPast).unsqueezed(1), prefix_},
-          {scales.gains.at(i), scales.inverses.at(i)});
+          formulas::dynamic_cache_scale{.largest = tops.at(1, i),
+                                        .gain = scales.gains.at(i),
+                                        .inverse_gain = scales.inverses.at(i),
+                                        .count = row(kCount).unsqueezed(1),
+                                        .past = row(kPast).unsqueezed(1),
+                                        .prefix = prefix_},
+          {.gain = scales.gains.at(i), .inverse_gain = scales.inverses.at(i)});
     }
   }
 
@@ -134,11 +136,14 @@ class PagedAttention {
     const Temporary both = target_.temporary(step_.cache.keys.dtype, {batch_, prefix_, 2, key_heads_, size_});
     for (int i = 0; i < 2; ++i) {
       const View from = step_.prefix->at(i).swapped(1, 2);
-      step_.scales ? to_levels(from, step_.scales->gains.at(i).unsqueezed(1).unsqueezed(3), both.at(2, i))
-                   : cast(target_, from, both.at(2, i));
+      if (step_.scales) {
+        to_levels(from, step_.scales->gains.at(i).unsqueezed(1).unsqueezed(3), both.at(2, i));
+      } else {
+        cast(target_, from, both.at(2, i));
+      }
     }
     const Temporary table = target_.temporary(DType::kInt64, {3, batch_});
-    map(target_, "count, past, entry, prefix => entry * prefix, where((count > 0) & (past == prefix), prefix, 0), C(0)",
+    map(target_, "count, past, entry, prefix => entry * prefix, where((count > 0) & (past == prefix), prefix, 0), 0",
         {row(kCount), row(kPast), Operand::index_along({batch_}, 0), prefix_},
         {table.at(0, 0), table.at(0, 1), table.at(0, 2)});
     append(target_, step_.cache,
@@ -162,10 +167,8 @@ class PagedAttention {
   // The queries and keys of each sequence that is no step, and that is a whole prompt or not. -1 takes both kinds.
   Temporary prompts(int whole) const {
     Temporary sizes = target_.temporary(DType::kInt64, {2, batch_});
-    map(target_,
-        "count, past, steps, whole => n = where((whole < 0) | (whole == number(past == 0)), count - steps, 0); n, "
-        "where(n > 0, past + n, 0)",
-        {row(kCount), row(kPast), row(kSteps), whole}, {sizes.at(0, 0), sizes.at(0, 1)});
+    map(target_, formulas::prompt_sizes{.count = row(kCount), .past = row(kPast), .steps = row(kSteps), .whole = whole},
+        {.queries = sizes.at(0, 0), .keys = sizes.at(0, 1)});
     return sizes;
   }
 
@@ -213,7 +216,11 @@ void attend_paged(const Target& target, const PagedStep& step, const View& out) 
   if (out.empty()) return;
   require(!step.cache.table.empty() && !step.cache.keys.empty(), "there are tokens, but no pages");
   const PagedAttention attention(target, step);
-  step.scales ? attention.quantized(*step.scales, out) : attention.plain(out);
+  if (step.scales) {
+    attention.quantized(*step.scales, out);
+  } else {
+    attention.plain(out);
+  }
 }
 
 }  // namespace paddle_opencl::compute

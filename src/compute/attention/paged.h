@@ -21,7 +21,7 @@ struct PagedStep {
   // Each [batch]. A sequence that has neither a prompt nor earlier tokens is idle.
   View counts, prompt_lengths, earlier;
   int64_t longest_prompt;  // or more
-  Output turns;            // see Append
+  Output rotary;           // see Append
   bool neighbours = false;
   Output prompt_mask;                         // [batch, heads, queries, keys], in place of the causal one
   Output token_mask;                          // [batch, heads, 1, keys]

@@ -13,7 +13,7 @@ constexpr int kValueSide = 1 << VALUE_SIDE;
 constexpr int kBothSides = kKeySide | kValueSide;
 
 constexpr int kCpuBlock = 32;
-constexpr int kFmaTeam = 16;
+constexpr int kFmaCluster = 16;
 constexpr int kSmallGroup = 64;
 constexpr int kUsualGroup = 128;
 // Several groups fit a core with this much each.
@@ -55,13 +55,13 @@ void cut(Plan& plan, int64_t features, int64_t slices, int64_t unit) {
   plan.slices = static_cast<int>(ceil_div(features, plan.slice));
 }
 
-// A `light` one has larger teams, and so fewer sums for each work-item.
+// A `light` one has larger clusters, and so fewer sums for each work-item.
 Plan few_queries(const Pass& pass, KernelConfig config, bool light) {
   Plan plan{.name = light ? "few_queries_light" : "few_queries",
             .method = Method::kFewQueries,
             .tile = power_above(pass.query_rows()),
             .cost = light ? 2.0 : 1.0};
-  int team = 1;
+  int cluster = 1;
   if (!config.cpu_style()) {
     // Sixteen bytes to a load, if the registers have room for as many sums.
     if (config.width == 4 && size_of(pass.form.q.dtype) == 2 && plan.tile == 1 && are_inputs_aligned(pass, 8))
@@ -69,20 +69,21 @@ Plan few_queries(const Pass& pass, KernelConfig config, bool light) {
     config.group = std::min(config.group, kUsualGroup);
     const int64_t vectors = ceil_div(pass.features(), config.width);
     const int64_t most_bytes = light ? 64 : 128;
-    team = std::min(power_above(vectors), 16);
-    while (team < kSmallGroup && plan.tile * ceil_div(vectors, team) * config.width * size_of(config.math) > most_bytes)
-      team *= 2;
-    // Each team's sums meet in local memory.
-    if (team == kSmallGroup) config.group = kSmallGroup;
+    cluster = std::min(power_above(vectors), 16);
+    while (cluster < kSmallGroup &&
+           plan.tile * ceil_div(vectors, cluster) * config.width * size_of(config.math) > most_bytes)
+      cluster *= 2;
+    // Each cluster's sums meet in local memory.
+    if (cluster == kSmallGroup) config.group = kSmallGroup;
     plan.aligned = are_inputs_aligned(pass, config.width);
   }
   plan.config = config;
-  plan.block = config.group / team * config.width;
-  cut(plan, pass.features(), 1, int64_t{team} * config.width);
+  plan.block = config.group / cluster * config.width;
+  cut(plan, pass.features(), 1, int64_t{cluster} * config.width);
   return plan;
 }
 
-// Each team has half as many keys under way.
+// Each cluster has half as many keys under way.
 Plan narrow_few_queries(const Pass& pass, KernelConfig config) {
   config.width = 2;
   Plan plan = few_queries(pass, config, true);
@@ -115,19 +116,19 @@ Plan on_cpu(const Capabilities& device, const Pass& pass, const KernelConfig& co
 void add_fma_plans(Plans& plans, const Pass& pass, KernelConfig config) {
   const bool wide = size_of(config.math) == 8;
   if (wide) config.group = std::min(config.group, kUsualGroup);
-  if (pass.owned_rows() <= kSmallGroup / kFmaTeam * config.width) config.group = kSmallGroup;
+  if (pass.owned_rows() <= kSmallGroup / kFmaCluster * config.width) config.group = kSmallGroup;
   const auto add = [&](std::string_view name, bool apart, int width, int64_t widest) {
     config.width = width;
     Plan plan{.name = name,
               .method = Method::kFma,
               .config = config,
-              .tile = config.group / kFmaTeam * width,
-              .block = 4 * kFmaTeam,
+              .tile = config.group / kFmaCluster * width,
+              .block = 4 * kFmaCluster,
               .aligned = are_inputs_aligned(pass, width),
               .apart = apart};
     // The matrix of weights has no features.
     const int64_t features = pass.mode == Mode::kWeights ? 1 : pass.features();
-    cut(plan, features, ceil_div(features, widest), 2L * kFmaTeam);
+    cut(plan, features, ceil_div(features, widest), 2L * kFmaCluster);
     // With half the rows, each read of local memory serves half as many multiply-adds.
     plan.cost = products_of(pass, plan) * (width == 2 ? 1.4 : 1);
     plans.push_back(plan);

@@ -4,7 +4,9 @@
 
 #define PIECE_VECTORS ((CPU_STYLE ? SLICE : 16) / W)
 #define ROW_PIECES (SLICE / W / PIECE_VECTORS)
-#define EACH_IN_PIECE(f) UNROLL_ON_GPU for (int f = 0; f < PIECE_VECTORS; ++f)
+#define EACH_IN_PIECE(f) \
+  UNROLL_ON_GPU          \
+  for (int f = 0; f < PIECE_VECTORS; ++f)
 
 // What is added to the score of a row of queries and a key.
 INLINE S bias_of(const Work* work, const AttentionParams* p, int query, int key) {
@@ -20,7 +22,8 @@ INLINE S bias_of(const Work* work, const AttentionParams* p, int query, int key)
 
 INLINE S dot_of(const Work* work, int side, int owned, int passing) {
   T sum = 0;
-  ROLLED for (int feature = 0; feature < ROLLED_COUNT(work->owned[side].size); feature += W) {
+  ROLLED
+  for (int feature = 0; feature < ROLLED_COUNT(work->owned[side].size); feature += W) {
     sum += read_row(work->owned_start[side], &work->owned[side], owned, feature) *
            read_row(work->passing_start[side], &work->passing[side], passing, feature);
   }
@@ -28,13 +31,14 @@ INLINE S dot_of(const Work* work, int side, int owned, int passing) {
 }
 
 // Sums a piece of an owned row's result from the passing rows of that side, and returns the factor for the sums.
-INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionParams* p, int side, int owned, int feature,
-                     global const ulong* random_state, S scale, S dropout, S boost) {
+INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionParams* p, int side, int owned,
+                     int feature, global const ulong* random_state, S scale, S dropout, S boost) {
   const bool forward = !OWNS_KEYS && side == VALUE_SIDE;
   const int end = min(work->end, work->passing[side].count);
   S top = -INFINITY, total = 0;
-  EACH_IN_PIECE(f) sums[f] = 0;
-  ROLLED for (int row = work->start; row < end; row = (row + 1) % BLOCK == 0 ? next_visible(work, p, row + 1) : row + 1) {
+  EACH_IN_PIECE (f) sums[f] = 0;
+  ROLLED
+  for (int row = work->start; row < end; row = (row + 1) % BLOCK == 0 ? next_visible(work, p, row + 1) : row + 1) {
     const int query = OWNS_KEYS ? row : owned, key = OWNS_KEYS ? owned : row;
     const S bias = bias_of(work, p, query, key);
     if (bias == -INFINITY) continue;
@@ -50,8 +54,9 @@ INLINE S sum_visible(T sums[PIECE_VECTORS], const Work* work, const AttentionPar
     const T factor = side == VALUE_SIDE ? after_dropout((T)(weight), kept, 0, boost)
                                         : score_gradient((T)(dot_of(work, VALUE_SIDE, owned, row)), (T)(weight),
                                                          (T)(stats[STAT_DOT]), kept, 0, boost);
-    EACH_IN_PIECE(f) {
-      sums[f] = sums[f] * decay + factor * read_row(work->passing_start[side], &work->passing[side], row, feature + f * W);
+    EACH_IN_PIECE (f) {
+      sums[f] =
+          sums[f] * decay + factor * read_row(work->passing_start[side], &work->passing[side], row, feature + f * W);
     }
     if (isnan(factor.s0)) break;  // nothing can follow, so tensors that are full of NaN cost little
   }
@@ -67,15 +72,18 @@ INLINE void repair_tile(global Stored_out* to, const Rows* rows, const Work* wor
   barrier(CLK_GLOBAL_MEM_FENCE);
 #endif
   const int count = MASKED || INTERVALS || p->causal ? min(rows->count - work->first, TILE) * ROW_PIECES : 0;
-  ROLLED for (int i = ITEM; i < count; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < count; i += GROUP) {
     const int row = work->first + i / ROW_PIECES, feature = work->feature + i % ROW_PIECES * PIECE_VECTORS * W;
     global Stored_out* piece = to + rows->start + (row_offset(rows, row) + feature);
     const int left = rows->size - feature;
     T stored = 0;
-    EACH_IN_PIECE(f) if (f * W < left) stored += load_out(piece + f * W, 1, lanes_for(left - f * W));
+    EACH_IN_PIECE (f)
+      if (f * W < left) stored += load_out(piece + f * W, 1, lanes_for(left - f * W));
     if (!any(stored != stored)) continue;
     T sums[PIECE_VECTORS];
     const S factor = sum_visible(sums, work, p, side, row, feature, random_state, scale, dropout, boost);
-    EACH_IN_PIECE(f) if (f * W < left) store_out(piece + f * W, 1, lanes_for(left - f * W), sums[f] * factor);
+    EACH_IN_PIECE (f)
+      if (f * W < left) store_out(piece + f * W, 1, lanes_for(left - f * W), sums[f] * factor);
   }
 }

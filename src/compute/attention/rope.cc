@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compute/attention/rope.formula.h"
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
 
@@ -21,10 +22,15 @@ void rotate(const Target& target, const Rotation& rotation, const View& x, const
     return rotation.by_pair ? view.with_rank(last + 1).split(last, blocks) : half(view, which);
   };
   const int mine = transposed ? 1 : 0;
-  map(target, "a, b, cos_a, cos_b, sin_a, sin_b, way => a * cos_a - way * b * sin_a, b * cos_b + way * a * sin_b",
-      {half(x, 0), half(x, 1), table(rotation.cosines, 0), table(rotation.cosines, 1), table(rotation.sines, mine),
-       table(rotation.sines, 1 - mine), transposed ? -1 : 1},
-      {half(out, 0), half(out, 1)});
+  map(target,
+      formulas::rotate_pair{.a = half(x, 0),
+                            .b = half(x, 1),
+                            .cos_a = table(rotation.cosines, 0),
+                            .cos_b = table(rotation.cosines, 1),
+                            .sin_a = table(rotation.sines, mine),
+                            .sin_b = table(rotation.sines, 1 - mine),
+                            .direction = transposed ? -1 : 1},
+      {.a = half(out, 0), .b = half(out, 1)});
   const int64_t rest = x.shape[last] - rotated;
   copy(target, x.sliced(last, rotated, rest), out.sliced(last, rotated, rest));
 }
@@ -34,10 +40,11 @@ Temporary rotation_tables(const Target& target, DType dtype, int64_t positions, 
   const Dims shape{positions, features};
   // Late positions multiply the error of a frequency.
   map(target,
-      "position, long feature, rate => angle = position * exp(CONVERT(S, feature & ~1l) * rate);"
-      "cosine(angle), sine(angle)",
-      {Operand::index_along(shape, 0), Operand::index_along(shape, 1), -std::log(base) / static_cast<double>(features)},
-      {tables.at(0, 0), tables.at(0, 1)}, target.capabilities().float64 ? DType::kFloat64 : DType::kFloat32);
+      formulas::rope_table{.position = Operand::index_along(shape, 0),
+                           .feature = Operand::index_along(shape, 1),
+                           .rate = -std::log(base) / static_cast<double>(features)},
+      {.cos = tables.at(0, 0), .sin = tables.at(0, 1)},
+      target.capabilities().float64 ? DType::kFloat64 : DType::kFloat32);
   return tables;
 }
 

@@ -81,7 +81,8 @@ INLINE VEC(BITS) read_bits(global const Stored* start, const Rows* rows, int row
   if (CPU_STYLE && count >= W) return JOIN(load_, BITS)(from, 1, W);
   BITS lanes[W];
 #define GATHERED_LANE(l) lanes[l]
-  UNROLL_ON_GPU for (int l = 0; l < W; ++l) lanes[l] = l < count ? from[l] : 0;
+  UNROLL_ON_GPU
+  for (int l = 0; l < W; ++l) lanes[l] = l < count ? from[l] : 0;
   return LANEWISE(BITS, GATHERED_LANE);
 }
 

@@ -7,7 +7,7 @@ typedef struct {
 } Lanes;
 
 INLINE void find_lanes(Lanes* lanes, const Work* work, const AttentionParams* p) {
-  EACH_LANE(v, l) {
+  EACH_LANE (v, l) {
     const int row = work->first + MY_OWNED(v, l);
     LANE_OF(int, lanes->limits[v], l) =
         OWNS_KEYS ? first_to_see(&work->span, p, row) : end_of_keys(&work->span, p, row + 1);
@@ -27,7 +27,7 @@ INLINE void scale_and_shift(Line scores, const Lanes* lanes, const Work* work, c
   const Index even = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row, MASK_SHIFT);
   const Index odd = matrix_offset(&p->mask, &work->passing[KEY_SIDE], !OWNS_KEYS, row + LANES_PASS, MASK_SHIFT);
 #define MASK_LANE(l) work->masks[(l % 2 ? odd : even) + lanes->mask_offsets[v * W + l]]
-  EACH_VECTOR(v) scores[v] = with_mask(scores[v] * scale, decode_side(LANEWISE(BITS_side, MASK_LANE)));
+  EACH_VECTOR (v) scores[v] = with_mask(scores[v] * scale, decode_side(LANEWISE(BITS_side, MASK_LANE)));
 }
 
 // Bit i of a lane tells whether that weight of Line i is kept.
@@ -54,32 +54,37 @@ INLINE void hide_intervals(Line scores[MY_ROWS], const Work* work, const Attenti
 #define BOUND(l)                                                                                                    \
   work->intervals[HEAD_OFFSET(l) + 4 * (Index)min(OWNS_KEYS ? OWNED_ROW(l) : PASSING_ROW(l), work->span.keys - 1) + \
                   which]
-  EACH_VECTOR(v) {
+  EACH_VECTOR (v) {
     VEC(uint) kept = 0;
-    ROLLED for (int i = 0; i < ROLLED_COUNT(MY_ROWS); ++i) {
+    ROLLED
+    for (int i = 0; i < ROLLED_COUNT(MY_ROWS); ++i) {
       const VEC(int) rows = LANEWISE(int, QUERY_ROW);
       VEC(int) before[4];
-      UNROLL for (int which = 0; which < 4; ++which) before[which] = rows < LANEWISE(int, BOUND);
+      UNROLL
+      for (int which = 0; which < 4; ++which) before[which] = rows < LANEWISE(int, BOUND);
       kept |= ((~before[0] & before[1]) | (~before[2] & before[3])) != 0 ? (VEC(uint))(0) : (VEC(uint))(1u << i);
     }
-    UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) scores[i][v] = where(IS_KEPT(kept, i), scores[i][v], -INFINITY);
+    UNROLL_ON_GPU
+    for (int i = 0; i < MY_ROWS; ++i) scores[i][v] = where(IS_KEPT(kept, i), scores[i][v], -INFINITY);
   }
 }
 
 // Makes scores of a block's dot products.
 INLINE void scale_and_mask(Line scores[MY_ROWS], const Lanes* lanes, const Work* work, const AttentionParams* p,
                            int block, S scale) {
-  UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
+  UNROLL_ON_GPU
+  for (int i = 0; i < MY_ROWS; ++i) {
     if (MASKED)
       scale_and_shift(scores[i], lanes, work, p, block + MY_PASSING(i), scale);
     else
-      EACH_VECTOR(v) scores[i][v] *= scale;
+      EACH_VECTOR (v) scores[i][v] *= scale;
   }
   if (INTERVALS && meets_intervals(work, block)) hide_intervals(scores, work, p, block);
   if (!is_cut(work, p, block)) return;
-  UNROLL_ON_GPU for (int i = 0; i < MY_ROWS; ++i) {
+  UNROLL_ON_GPU
+  for (int i = 0; i < MY_ROWS; ++i) {
     const VEC(int) rows = block + MY_PASSING(i) + LANES_PASS * LANES(int);
-    EACH_VECTOR(v) {
+    EACH_VECTOR (v) {
       const VEC(int) seen =
           OWNS_KEYS ? (rows >= lanes->limits[v]) & (rows < work->passing[KEY_SIDE].count) : rows < lanes->limits[v];
       scores[i][v] = where(mask(seen), scores[i][v], -INFINITY);
@@ -94,8 +99,8 @@ INLINE long draw_offset(const AttentionParams* p, const Span* span, bool keys, i
 
 // Bit i is set in the lanes whose elements dropout keeps. Were the seed not volatile, Intel's compilers would keep the
 // key of every round through the whole kernel, and spill.
-INLINE VEC(uint) draw_bits(const AttentionParams* p, global const ulong* random_state, VEC(long) elements,
-                           S dropout, int i) {
+INLINE VEC(uint)
+    draw_bits(const AttentionParams* p, global const ulong* random_state, VEC(long) elements, S dropout, int i) {
   const ulong seed = ((volatile global const ulong*)random_state)[p->random_state];
   const T draw = random_uniform(seed, random_state[p->random_state + 1], AS(ulong, elements));
   return CONVERT(int, draw >= dropout) != 0 ? (VEC(uint))(1u << i) : (VEC(uint))(0);
@@ -104,10 +109,12 @@ INLINE VEC(uint) draw_bits(const AttentionParams* p, global const ulong* random_
 // For dropout. A block's are drawn first, while few registers are in use.
 INLINE void draw_kept(Kept kept, const Work* work, const AttentionParams* p, global const ulong* random_state,
                       int block, S dropout) {
-  EACH_VECTOR(v) kept[v] = 0;
-  ROLLED for (int i = 0; i < ROLLED_COUNT(DROPOUT * MY_ROWS); ++i) {
+  EACH_VECTOR (v) kept[v] = 0;
+  ROLLED
+  for (int i = 0; i < ROLLED_COUNT(DROPOUT * MY_ROWS); ++i) {
     EACH_VECTOR (v) {
-      const long first = draw_offset(p, &work->span, OWNS_KEYS, work->first + MY_OWNED(v, 0)) + draw_offset(p, &work->span, !OWNS_KEYS, block + MY_PASSING(i));
+      const long first = draw_offset(p, &work->span, OWNS_KEYS, work->first + MY_OWNED(v, 0)) +
+                         draw_offset(p, &work->span, !OWNS_KEYS, block + MY_PASSING(i));
       const VEC(long) elements = first + LANES(long) * (LANES_PASS == OWNS_KEYS ? p->keys : 1);
       kept[v] |= draw_bits(p, random_state, elements, dropout, i);
     }
@@ -118,8 +125,8 @@ INLINE T after_dropout(T weight, VEC(uint) kept, int i, S boost) {
   return DROPOUT ? weight * where(IS_KEPT(kept, i), boost, 0) : weight;
 }
 
-// A query's STAT_CORRECTION, from the total of its weights. Where a mask has made all scores huge, their logarithm has no
-// digits left for the number of keys.
+// A query's STAT_CORRECTION, from the total of its weights. Where a mask has made all scores huge, their logarithm has
+// no digits left for the number of keys.
 INLINE T correction_of(T log_sum, T total) { return where((fabs(log_sum) > 1024) & (total > 0), 1 / total, 1); }
 
 // Of a score, from that of its weight after dropout.

@@ -1,6 +1,7 @@
 #include "compute/attention/survey.h"
 
 #include "compute/attention/attention_survey.cl.h"
+#include "compute/attention/spans.formula.h"
 #include "compute/core/blocks.h"
 #include "compute/core/program.h"
 #include "compute/core/sub_group.h"
@@ -56,14 +57,15 @@ Temporary bound_intervals(const Target& target, const Pass& pass, int64_t keys) 
       target.temporary(DType::kInt32, {table.shape[0], table.shape[1], ceil_div(table.shape[3], keys), 8});
   for (const Blocks& blocks : blocks_of(table.shape[3], keys)) {
     const View from = blocks.of_elements(table, 3);
-    Results results;
-    for (int i = 0; i < 8; ++i) results.per_row.push_back(blocks.of_blocks(bounds.at(3, i).unsqueezed(2), 3));
+    const auto bound = [&](int i) { return blocks.of_blocks(bounds.at(3, i).unsqueezed(2), 3); };
     reduce(target,
-           "a, b, c, d, far => a1 = MAX(a), b1 = MIN(b), c1 = MAX(c), d1 = MIN(d),"
-           "a0 = MIN(where(a < b, a, far)), b0 = MAX(where(a < b, b, 0)),"
-           "c0 = MIN(where(c < d, c, far)), d0 = MAX(where(c < d, d, 0)); a1, b1, c1, d1, a0, b0, c0, d0",
-           {from.at(5, 0), from.at(5, 1), from.at(5, 2), from.at(5, 3), pass.query_rows()}, only_axis(2) | only_axis(4),
-           results);
+           formulas::interval_bounds{.start1 = from.at(5, 0),
+                                     .end1 = from.at(5, 1),
+                                     .start2 = from.at(5, 2),
+                                     .end2 = from.at(5, 3),
+                                     .far = pass.query_rows()},
+           only_axis(2) | only_axis(4),
+           {bound(0), bound(1), bound(2), bound(3), bound(4), bound(5), bound(6), bound(7)});
   }
   return {bounds.broadcast_to({pass.form.q.shape[0], pass.form.k.shape[1], bounds.shape[2], 8}), bounds.owner};
 }

@@ -12,20 +12,29 @@
 //   weight_of                     exp
 
 typedef T Line[VECTORS];
-#define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
-#define EACH_LANE(v, l) UNROLL_ON_GPU for (int v = 0; v < VECTORS; ++v) UNROLL_ON_GPU for (int l = 0; l < W; ++l)
+#define EACH_VECTOR(v) \
+  UNROLL               \
+  for (int v = 0; v < VECTORS; ++v)
+#define EACH_LANE(v, l)                           \
+  UNROLL_ON_GPU                                   \
+  for (int v = 0; v < VECTORS; ++v) UNROLL_ON_GPU \
+  for (int l = 0; l < W; ++l)
 #define AT_LANE(line, v, l) LANE_OF(S, line[v], l)
 
 INLINE void clear(Line* lines, int count) {
-  UNROLL_ON_GPU for (int i = 0; i < count; ++i) EACH_VECTOR(v) lines[i][v] = 0;
+  UNROLL_ON_GPU
+  for (int i = 0; i < count; ++i)
+    EACH_VECTOR (v) lines[i][v] = 0;
 }
 
 #ifndef UNIT_LANES
 #define DECLARE_SUMS(sums)            \
   T sums TABLE(MY_FEATURES, VECTORS); \
   clear(sums, MY_FEATURES)
-#define scale_sums(sums, factors) \
-  UNROLL_ON_GPU for (int i = 0; i < MY_FEATURES; ++i) EACH_VECTOR(v) sums[i][v] *= factors[v]
+#define scale_sums(sums, factors)       \
+  UNROLL_ON_GPU                         \
+  for (int i = 0; i < MY_FEATURES; ++i) \
+    EACH_VECTOR (v) sums[i][v] *= factors[v]
 #endif
 
 // Follows FIND_WORK.

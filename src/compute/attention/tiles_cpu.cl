@@ -20,14 +20,17 @@ typedef struct {
 
 // `tile` gets a Line for each feature.
 INLINE void read_tile(const Work* work, int side, T* tile) {
-  ROLLED for (int i = 0; i < VECTORS * SLICE / W; ++i) {
+  ROLLED
+  for (int i = 0; i < VECTORS * SLICE / W; ++i) {
     const int vector = i / (SLICE / W), feature = i % (SLICE / W) * W;
     T square[W];
-    ROLLED for (int l = 0; l < W; ++l) {
+    ROLLED
+    for (int l = 0; l < W; ++l) {
       square[l] = read_row(work->owned_start[side], &work->owned[side], work->first + vector * W + l, feature);
     }
     transpose(square);
-    UNROLL for (int l = 0; l < W; ++l) tile[(feature + l) * VECTORS + vector] = square[l];
+    UNROLL
+    for (int l = 0; l < W; ++l) tile[(feature + l) * VECTORS + vector] = square[l];
   }
 }
 
@@ -40,7 +43,8 @@ INLINE void open_tiles(Tiles* tiles, Slabs* slabs, const Work* work) {
 INLINE bool enter_block(Tiles* tiles, const Work* work, const AttentionParams* p, int block, int next) { return true; }
 
 INLINE const S* stage(const Tiles* tiles, const Work* work, int side, int block) {
-  ROLLED for (int i = 0; i < BLOCK * SLICE / W; ++i) {
+  ROLLED
+  for (int i = 0; i < BLOCK * SLICE / W; ++i) {
     tiles->slabs->passing[i] =
         read_row(work->passing_start[side], &work->passing[side], block + i / (SLICE / W), i % (SLICE / W) * W);
   }
@@ -49,15 +53,20 @@ INLINE const S* stage(const Tiles* tiles, const Work* work, int side, int block)
 
 // Adds a [4, depth] times b [depth] to four Lines, with as many of their vectors at a time as the registers hold.
 #define AT_ONCE (W * sizeof(S) == 64 || VECTORS < 2 ? VECTORS : 2)
-#define EACH_HELD(r, v) UNROLL for (int r = 0; r < 4; ++r) UNROLL for (int v = 0; v < AT_ONCE; ++v)
+#define EACH_HELD(r, v)              \
+  UNROLL                             \
+  for (int r = 0; r < 4; ++r) UNROLL \
+  for (int v = 0; v < AT_ONCE; ++v)
 INLINE void multiply(Line* sums, const S* a, int row_step, int depth_step, const Line* b, int depth) {
-  ROLLED for (int first = 0; first < VECTORS; first += AT_ONCE) {
+  ROLLED
+  for (int first = 0; first < VECTORS; first += AT_ONCE) {
     T held TABLE(4, AT_ONCE);
-    EACH_HELD(r, v) held[r][v] = 0;
-    UNROLL_BY(4) for (int k = 0; k < depth; ++k) {
-      EACH_HELD(r, v) held[r][v] += a[r * row_step + k * depth_step] * b[k][first + v];
+    EACH_HELD (r, v) held[r][v] = 0;
+    UNROLL_BY(4)
+    for (int k = 0; k < depth; ++k) {
+      EACH_HELD (r, v) held[r][v] += a[r * row_step + k * depth_step] * b[k][first + v];
     }
-    EACH_HELD(r, v) sums[r][first + v] += held[r][v];
+    EACH_HELD (r, v) sums[r][first + v] += held[r][v];
   }
 }
 
@@ -65,25 +74,30 @@ INLINE void dot_products(Tiles* tiles, const Work* work, int side, int block, Li
   clear(products, MY_ROWS);
   const S* rows = stage(tiles, work, side, block);
   const Line* tile = (const Line*)tiles->slabs->owned + side * SLICE;
-  ROLLED for (int i = 0; i < MY_ROWS; i += 4) multiply(products + i, rows + i * SLICE, SLICE, 1, tile, SLICE);
+  ROLLED
+  for (int i = 0; i < MY_ROWS; i += 4) multiply(products + i, rows + i * SLICE, SLICE, 1, tile, SLICE);
 }
 
 INLINE void add_weighted(Tiles* tiles, const Work* work, int side, int block, const Line weights[MY_ROWS],
                          Line sums[MY_FEATURES]) {
   const S* rows = stage(tiles, work, side, block);
-  ROLLED for (int i = 0; i < MY_FEATURES; i += 4) multiply(sums + i, rows + i, 1, SLICE, weights, BLOCK);
+  ROLLED
+  for (int i = 0; i < MY_FEATURES; i += 4) multiply(sums + i, rows + i, 1, SLICE, weights, BLOCK);
 }
 
 INLINE void join_lines(Tiles* tiles, Line values, bool largest) {}
 
 INLINE void write_tile(global Stored_out* to, const Rows* rows, const Work* work, const Line sums[MY_FEATURES],
                        const Line factors) {
-  ROLLED for (int i = 0; i < MY_FEATURES / W * VECTORS; ++i) {
+  ROLLED
+  for (int i = 0; i < MY_FEATURES / W * VECTORS; ++i) {
     const int v = i % VECTORS, feature = i / VECTORS * W;
     T square[W];
-    UNROLL for (int l = 0; l < W; ++l) square[l] = sums[feature + l][v] * factors[v];
+    UNROLL
+    for (int l = 0; l < W; ++l) square[l] = sums[feature + l][v] * factors[v];
     transpose(square);
-    ROLLED for (int l = 0; l < W; ++l) {
+    ROLLED
+    for (int l = 0; l < W; ++l) {
       const int row = work->first + MY_OWNED(v, l);
       if (row >= rows->count || feature >= rows->size) continue;
       store_out(to + rows->start + row_offset(rows, row) + feature, 1, lanes_for(rows->size - feature), square[l]);

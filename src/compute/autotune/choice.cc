@@ -55,7 +55,9 @@ void run_best(const Target& target, const Choice& choice) {
   }
   Winners& winners = target.stream().device().winners();
   if (winners.claim(choice.work)) {
-    const Option& fastest = choice.options[race(target, choice, cheapest_that_fits(choice))];
+    std::vector<View> results;
+    for (const View* each : choice.results) results.push_back(*each);
+    const Option& fastest = choice.options[race(target, choice, results, cheapest_that_fits(choice))];
     winners.keep(choice.work, {.candidate = fastest.candidate, .splits = fastest.splits});
   }
   const std::optional<Winner> winner = winners.find(choice.work);

@@ -5,6 +5,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/reduce/reduce.h"
+#include "compute/reduce/statistics.formula.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -28,9 +29,9 @@ bool agree(const Target& target, const View& found, const View& expected) {
     return target.read(right) != 0;
   }
   reduce(target,
-         "x, y, tolerance => error = MAX(where((x == y) | ((x != x) & (y != y)), 0, fabs(x - y))),"
-         "scale = MAX(where(fabs(y) < INFINITY, fabs(y), 0)); where(error <= tolerance * scale, 1, 0)",
-         {found, expected, size_of(found.dtype) < 4 ? 2e-2 : 1e-4}, all, {.per_row = {right}});
+         formulas::results_agree{
+             .found = found, .expected = expected, .tolerance = size_of(found.dtype) < 4 ? 2e-2 : 1e-4},
+         all, {.agree = right});
   return target.read(right) != 0;
 }
 
@@ -57,23 +58,23 @@ double speedup(const Target& target, const Choice& choice, int challenger, int h
 
 using Copies = std::vector<Temporary>;
 
-Copies copies_of(const Target& target, const Choice& choice) {
+Copies copies_of(const Target& target, std::span<const View> results) {
   Copies copies;
-  for (const View* result : choice.results) copies.push_back(cloned(target, *result));
+  for (const View& result : results) copies.push_back(cloned(target, result));
   return copies;
 }
 
 }  // namespace
 
-int race(const Target& target, const Choice& choice, int usual) {
-  const Copies before = copies_of(target, choice);  // an option may add to them
+int race(const Target& target, const Choice& choice, std::span<const View> results, int usual) {
+  const Copies before = copies_of(target, results);  // an option may add to them
   const auto restore = [&] {
-    for (int i = 0; i < choice.results.size(); ++i) copy(target, before[i], *choice.results[i]);
+    for (size_t i = 0; i < results.size(); ++i) copy(target, before[i], results[i]);
   };
   choice.run(usual);
-  const Copies expected = copies_of(target, choice);
-  const auto same = [&](const View* found, const View& wanted) {
-    return found->empty() || agree(target, *found, wanted);
+  const Copies expected = copies_of(target, results);
+  const auto same = [&](const View& found, const View& wanted) {
+    return found.empty() || agree(target, found, wanted);
   };
   int best = usual;
   for (int i = 0; i < std::ssize(choice.options); ++i) {
@@ -81,7 +82,7 @@ int race(const Target& target, const Choice& choice, int usual) {
     if (choice.fit && !choice.fit(i).launchable) continue;
     restore();
     choice.run(i);
-    if (std::ranges::equal(choice.results, expected, same) && speedup(target, choice, i, best) > kWorthwhile) best = i;
+    if (std::ranges::equal(results, expected, same) && speedup(target, choice, i, best) > kWorthwhile) best = i;
   }
   restore();
   return best;

@@ -93,8 +93,11 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
     } else {
       require(filter.shape == Dims{window[0].taps, window[1].taps, x.shape[3], 1} && y.shape[3] == x.shape[3],
               "x {} does not fit the packed filter {}", x.shape, filter.shape);
-      few_channels ? depthwise::convolve(target, window, image, filter.permuted({2, 3, 0, 1}), to.moved(3, 1))
-                   : depthwise_nhwc(target, window, x, filter.at(3, 0), to, fused);
+      if (few_channels) {
+        depthwise::convolve(target, window, image, filter.permuted({2, 3, 0, 1}), to.moved(3, 1));
+      } else {
+        depthwise_nhwc(target, window, x, filter.at(3, 0), to, fused);
+      }
     }
   });
 }

@@ -48,9 +48,9 @@ void strided_gradient(const Target& target, const Window& window, const View& y,
     pixels.push_back(
         axis(ceil_div(phase.size, stride),
              {.y = in_y, .x = phase.unit[kC] * stride, .partial = phase.unit[kPartial] * stride, .place = place}));
-    const int64_t back = phase.tap_step() * dilation / stride;  // in y, from one tap of a phase to the next
+    const int64_t y_step = phase.tap_step() * dilation / stride;  // in y, from one tap of a phase to the next
     terms.push_back(axis(ceil_div(taps, phase.tap_step()),
-                         {.y = -back * in_y, .filter = phase.tap_step() * in_filter, .place = -back * place}));
+                         {.y = -y_step * in_y, .filter = phase.tap_step() * in_filter, .place = -y_step * place}));
   }
   for (Axes* axes : {&pixels, &terms}) {
     while (axes->size() < 4) axes->push_back({});

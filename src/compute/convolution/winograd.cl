@@ -44,10 +44,11 @@ INLINE void transform(const Value d[BOX], Value* out, int step) {
 }
 
 #elif INWARDS
-// Their G for a filter, and A for a gradient: the values of a polynomial at the points.
+// Lavin and Gray's G for a filter, and A for a gradient: the values of a polynomial at the points.
 INLINE void transform(const Value c[BOX], Value* out, int step) {
   out[0] = AT_ZERO * c[0];
-  UNROLL for (int pair = 0; pair < TILE / 2; ++pair) {
+  UNROLL
+  for (int pair = 0; pair < TILE / 2; ++pair) {
     const float p = pair == 0 ? NEAR : FAR, scale = pair == 0 ? AT_PAIR(NEAR, FAR) : AT_PAIR(FAR, NEAR);
     const Value even = scale * (BOX > 2 ? c[0] + p * p * c[2 % BOX] : c[0]);
     const Value odd = BOX > 3 ? c[1] + p * p * c[3 % BOX] : c[1];
@@ -60,9 +61,11 @@ INLINE void transform(const Value c[BOX], Value* out, int step) {
 #else
 // The transposes of those.
 INLINE void transform(const Value m[SIDE], Value* out, int step) {
-  UNROLL for (int i = 0; i < BOX; ++i) {
+  UNROLL
+  for (int i = 0; i < BOX; ++i) {
     Value sum = i == 0 ? AT_ZERO * m[0] : i == BOX - 1 ? m[SIDE - 1] : (Value)(-0.0f);
-    UNROLL for (int pair = 0; pair < TILE / 2; ++pair) {
+    UNROLL
+    for (int pair = 0; pair < TILE / 2; ++pair) {
       const float weight = pair == 0 ? AT_PAIR(NEAR, FAR) * POWER(NEAR, i) : AT_PAIR(FAR, NEAR) * POWER(FAR, i);
       sum += weight * (i % 2 == 0 ? m[2 * pair + 1] + m[2 * pair + 2] : m[2 * pair + 1] - m[2 * pair + 2]);
     }
@@ -101,9 +104,11 @@ INLINE Value excess_of(Value total, Value least) { return total * 0x1p-12f - (le
 INLINE void mark_cancelled(Value taps[BOX * BOX], Value size_of_points) {
   Sizes sizes;
   start_sizes(&sizes);
-  UNROLL for (int i = 0; i < BOX * BOX; ++i) add_size(&sizes, taps[i]);
+  UNROLL
+  for (int i = 0; i < BOX * BOX; ++i) add_size(&sizes, taps[i]);
   const Value mark = excess_of(size_of_points, sizes.total) > 0 ? (Value)(NAN) : (Value)(0);
-  UNROLL for (int i = 0; i < BOX * BOX; ++i) taps[i] += mark;
+  UNROLL
+  for (int i = 0; i < BOX * BOX; ++i) taps[i] += mark;
 }
 
 // Of `lanes` channels. A GPU has one.
@@ -119,8 +124,10 @@ INLINE T tap_at(global const Stored_side* weights, const WinogradFactor* strides
 #define POINT_OF(tap) ((tap) == 2 ? SIDE - 1 : (tap))
 #define FACTOR_OF(tap) ((tap) == 0 ? NEAR * NEAR * FAR * FAR : (tap) == 1 ? NEAR * (NEAR * NEAR - FAR * FAR) : 1.0f)
   T sum = 0, size = 0;
-  ROLLED for (int y = 0; y <= (i == 1); ++y) {
-    ROLLED for (int x = 0; x <= (j == 1); ++x) {
+  ROLLED
+  for (int y = 0; y <= (i == 1); ++y) {
+    ROLLED
+    for (int x = 0; x <= (j == 1); ++x) {
       const T point = load_channels(weights + (POINT_OF(i) + y) * row + (POINT_OF(j) + x) * column, 1, lanes);
       sum += x == y ? point : -point;
       size += fabs(point);
@@ -133,10 +140,13 @@ INLINE T tap_at(global const Stored_side* weights, const WinogradFactor* strides
 // tensor that is full of them costs little.
 INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_side* weights, const WinogradTerms* t,
                       Index top, Index left, int lanes) {
-  ROLLED for (Index k = 0; k < t->depth && any(total == total); ++k, x += t->x.depth, weights += t->weights.depth) {
-    ROLLED for (Index i = 0; i < t->rows; ++i) {
+  ROLLED
+  for (Index k = 0; k < t->depth && any(total == total); ++k, x += t->x.depth, weights += t->weights.depth) {
+    ROLLED
+    for (Index i = 0; i < t->rows; ++i) {
       T sum = 0;
-      ROLLED for (Index j = 0; j < t->columns; ++j) {
+      ROLLED
+      for (Index j = 0; j < t->columns; ++j) {
         const Index row = top + (Index)t->top + i, column = left + (Index)t->left + j;
         const bool inside = row >= 0 && row < (Index)t->height && column >= 0 && column < (Index)t->width;
         global const Stored_side* pixel = x + row * (Index)t->x.row + column * (Index)t->x.column;
@@ -161,17 +171,22 @@ INLINE void repair(global Stored_out* pixels, const WinogradImages* images, cons
   const Index end = region->channel + region->channels, step = CPU_STYLE ? images->channel : 0;
   x += t->x.offset + region->image * t->x.image;
   weights += t->weights.offset + region->image * t->weights.image;
-  ROLLED for (Index channel = region->channel, lanes = 0; channel < end; channel += lanes) {
-    const Index panel = PACKED ? channel / (Index)t->panel_width : 0, in_panel = channel - panel * (Index)t->panel_width;
+  ROLLED
+  for (Index channel = region->channel, lanes = 0; channel < end; channel += lanes) {
+    const Index panel = PACKED ? channel / (Index)t->panel_width : 0,
+                in_panel = channel - panel * (Index)t->panel_width;
     lanes = CPU_STYLE ? lanes_for(min(end - channel, (Index)t->panel_width - in_panel)) : 1;
-    ROLLED for (Index top = region->top; top < region->top + region->rows; ++top) {
-      ROLLED for (Index left = region->left; left < region->left + region->columns; ++left) {
+    ROLLED
+    for (Index top = region->top; top < region->top + region->rows; ++top) {
+      ROLLED
+      for (Index left = region->left; left < region->left + region->columns; ++left) {
         const Index pixel = region->image * (Index)images->image + channel * (Index)images->channel +
                             top * (Index)images->row + left * (Index)images->column;
         const T stored = wholly ? C(NAN) : load_out(pixels + pixel, step, lanes);
         const T sum = sum_directly(where(isfinite(stored), NAN, 0), x + channel * t->x.channel,
                                    weights + panel * t->panel + in_panel * t->weights.channel, t, top, left, lanes);
-        store_out(pixels + pixel, step, lanes, where(isfinite(stored), stored, finish(epilogue, sum, pixel, channel, lanes)));
+        store_out(pixels + pixel, step, lanes,
+                  where(isfinite(stored), stored, finish(epilogue, sum, pixel, channel, lanes)));
       }
     }
   }

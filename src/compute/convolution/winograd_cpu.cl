@@ -15,17 +15,22 @@ INLINE void read_line(global const Stored* pixels, const WinogradImages* images,
   const long channel = images->channel;
   int i = 0;
   const long room = step == 1 && channel > 0 ? images->end - at - (W - 1) * channel : 0;
-  ROLLED for (; i + 1 < count && i + W <= room; i += W) {
+  ROLLED
+  for (; i + 1 < count && i + W <= room; i += W) {
     T rows[W];
     global const Stored* from = pixels + at + i;
-    UNROLL for (int l = 0; l < W; ++l, from += channel) {
+    UNROLL
+    for (int l = 0; l < W; ++l, from += channel) {
       PREFETCH(from + ahead);
       rows[l] = load(from, 1, W);
     }
     transpose(rows);
-    UNROLL for (int l = 0; l < W; ++l) if (i + l < count) to[i + l] = rows[l];
+    UNROLL
+    for (int l = 0; l < W; ++l)
+      if (i + l < count) to[i + l] = rows[l];
   }
-  ROLLED for (; i < count; ++i) {
+  ROLLED
+  for (; i < count; ++i) {
     global const Stored* from = pixels + at + i * step;
     to[i] = lanes == W ? load(from, channel, W) : load(from, channel, lanes);
   }
@@ -33,10 +38,12 @@ INLINE void read_line(global const Stored* pixels, const WinogradImages* images,
 
 // Transforms the columns of a square whose rows have been.
 INLINE void store_points(const T halfway[SIDE * BOX], global Stored_out* points, long plane) {
-  UNROLL_IF_SMALL for (int x = 0; x < SIDE; ++x) {
+  UNROLL_IF_SMALL
+  for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
     transform(halfway + BOX * x, line, 1);
-    UNROLL for (int y = 0; y < SIDE; ++y) {
+    UNROLL
+    for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
       store_out(points + (SIDE * y + x) * plane, 1, W, line[y]);
     }
@@ -45,7 +52,8 @@ INLINE void store_points(const T halfway[SIDE * BOX], global Stored_out* points,
 
 INLINE void transform_in(const T* staged, int pitch, global Stored_out* points, long plane) {
   T halfway[SIDE * BOX];
-  UNROLL for (int y = 0; y < BOX; ++y) transform(staged + y * pitch, halfway + y, BOX);
+  UNROLL
+  for (int y = 0; y < BOX; ++y) transform(staged + y * pitch, halfway + y, BOX);
   store_points(halfway, points, plane);
 }
 
@@ -53,9 +61,11 @@ INLINE void transform_in(const T* staged, int pitch, global Stored_out* points, 
 // Transforms the columns, and leaves the rows. Returns the sum of the points' sizes.
 INLINE T load_points(global const Stored* points, long plane, T halfway[BOX * SIDE]) {
   T size = 0;
-  UNROLL_IF_SMALL for (int x = 0; x < SIDE; ++x) {
+  UNROLL_IF_SMALL
+  for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
-    UNROLL for (int y = 0; y < SIDE; ++y) {
+    UNROLL
+    for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
       line[y] = load(points + (SIDE * y + x) * plane, 1, W);
       size += fabs(line[y]);
@@ -68,7 +78,8 @@ INLINE T load_points(global const Stored* points, long plane, T halfway[BOX * SI
 INLINE T transform_out(global const Stored* points, long plane, T* staged, int pitch) {
   T halfway[BOX * SIDE];
   const T size = load_points(points, plane, halfway);
-  UNROLL for (int y = 0; y < BOX; ++y) transform(halfway + SIDE * y, staged + y * pitch, 1);
+  UNROLL
+  for (int y = 0; y < BOX; ++y) transform(halfway + SIDE * y, staged + y * pitch, 1);
   return size;
 }
 
@@ -77,20 +88,25 @@ INLINE T write_line(const T* from, global Stored_out* to, long channel, long ste
   T total = 0;
   int i = 0;
   // The last vector overlaps the one before, unless that would add twice.
-  ROLLED for (; step == 1 && lanes == W && count >= W && i + (OF_FILTER ? W : 1) <= count; i += W) {
+  ROLLED
+  for (; step == 1 && lanes == W && count >= W && i + (OF_FILTER ? W : 1) <= count; i += W) {
     const int first = min(i, count - W);
     T rows[W];
-    UNROLL for (int l = 0; l < W; ++l) rows[l] = from[first + l];
+    UNROLL
+    for (int l = 0; l < W; ++l) rows[l] = from[first + l];
     transpose(rows);
-    UNROLL for (int l = 0; l < W; ++l) {
+    UNROLL
+    for (int l = 0; l < W; ++l) {
       global Stored_out* line = to + l * channel + first;
       PREFETCH(line + (OF_FILTER ? 4 : 1) * W * channel);
       if (adds) rows[l] += load_out(line, 1, W);
       store_out(line, 1, W, rows[l]);
     }
-    UNROLL for (int l = 0; l < W; l += 4) total += (rows[l] + rows[l + 1]) + (rows[l + 2] + rows[l + 3]);
+    UNROLL
+    for (int l = 0; l < W; l += 4) total += (rows[l] + rows[l + 1]) + (rows[l + 2] + rows[l + 3]);
   }
-  ROLLED for (; i < count; ++i) {
+  ROLLED
+  for (; i < count; ++i) {
     global Stored_out* pixel = to + i * step;
     const T sum = adds ? load_out(pixel, channel, lanes) + from[i] : from[i];
     store_out(pixel, channel, lanes, sum);

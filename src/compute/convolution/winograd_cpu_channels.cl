@@ -16,16 +16,19 @@ INLINE Corner corner_of(long tile, const WinogradTiles* tiles, const WinogradIma
 OUTLINE void run_item(long item, global const Stored* pixels, global Stored_out* points, WinogradImages images,
                       WinogradPlanes planes, WinogradTiles tiles, Tasks tasks) {
   const long pieces = (images.channels + tiles.piece - 1) / tiles.piece;
-  EACH_TASK_OF(item, task, tasks) {
+  EACH_TASK_OF (item, task, tasks) {
     const long tile = task / pieces, piece = task - tile * pieces, start = piece * tiles.piece;
     const Corner at = corner_of(tile, &tiles, &images);
     global Stored_out* to = points + planes.offset + piece * planes.piece + tile * planes.tile;
-    ROLLED for (long next = start; next < start + tiles.piece; next += W) {
+    ROLLED
+    for (long next = start; next < start + tiles.piece; next += W) {
       const long channel = min(next, images.channels - W);
       T line[BOX], halfway[SIDE * BOX];
-      ROLLED for (int y = 0; y < BOX; ++y) {
+      ROLLED
+      for (int y = 0; y < BOX; ++y) {
         const bool has_row = at.top + y >= 0 && at.top + y < images.height;
-        UNROLL for (int x = 0; x < BOX; ++x) {
+        UNROLL
+        for (int x = 0; x < BOX; ++x) {
           global const Stored* pixel = pixels + images.offset + at.pixel + y * images.row + x * images.column + channel;
           if (x >= BOX - TILE) PREFETCH_FAR(pixel + TILE * images.column);
           line[x] = has_row && at.left + x >= 0 && at.left + x < images.width ? load(pixel, 1, W) : C(0);
@@ -52,15 +55,18 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
     const Corner at = corner_of(tile, &tiles, &images);
     const int rows = min(images.height - at.top, (long)BOX), columns = min(images.width - at.left, (long)BOX);
     T doubt = 0;  // which is not finite if any result is not
-    ROLLED for (long next = 0; next < images.channels; next += W) {
+    ROLLED
+    for (long next = 0; next < images.channels; next += W) {
       const long channel = min(next, images.channels - W);
       T line[BOX], halfway[BOX * SIDE];
       load_points(points + planes.offset + tile * planes.tile + channel, planes.point, halfway);
       Sizes sizes;
       start_sizes(&sizes);
-      ROLLED for (int y = 0; y < rows; ++y) {
+      ROLLED
+      for (int y = 0; y < rows; ++y) {
         transform(halfway + SIDE * y, line, 1);
-        UNROLL for (int x = 0; x < BOX; ++x) {
+        UNROLL
+        for (int x = 0; x < BOX; ++x) {
           const long pixel = at.pixel + y * images.row + x * images.column + channel;
           PREFETCH_FAR(pixels + pixel + TILE * images.column);
           if (x >= columns) continue;

@@ -50,27 +50,33 @@ OUTLINE void run_item(long item, global const Stored* pixels, global Stored_out*
   pixels += images.offset;
   T staged[STAGE];
   Run run;
-  ROLLED for (long rest = first_run(item, &run, &tiles, &tasks); rest > 0; rest -= run.count, next_run(&run, &tiles)) {
+  ROLLED
+  for (long rest = first_run(item, &run, &tiles, &tasks); rest > 0; rest -= run.count, next_run(&run, &tiles)) {
     measure_run(&run, &tiles, rest);
     const long top = run.row * TILE + tiles.top, left = run.column * TILE + tiles.left;
     const int pitch = (run.count - 1) * TILE + BOX;
     const int first_row = clamp(-top, 0l, (long)BOX), first_column = clamp(-left, 0l, (long)pitch);
     int rows = clamp(images.height - top, 0l, (long)BOX) - first_row;
     int columns = clamp(images.width - left, 0l, (long)pitch) - first_column;
-    ROLLED for (int i = 0; i < BOX * pitch && rows * columns < BOX * pitch; ++i) staged[i] = 0;
+    ROLLED
+    for (int i = 0; i < BOX * pitch && rows * columns < BOX * pitch; ++i) staged[i] = 0;
     if (columns == pitch && images.row == pitch * images.column && rows > 0) columns *= rows, rows = 1;
 
-    const long corner = run.image * images.image + (top + first_row) * images.row + (left + first_column) * images.column;
+    const long corner =
+        run.image * images.image + (top + first_row) * images.row + (left + first_column) * images.column;
     global Stored_out* to = points + planes.offset + run.piece * planes.piece + run.tile * planes.tile;
-    ROLLED for (long lane = 0; lane < tiles.piece; lane += W) {
+    ROLLED
+    for (long lane = 0; lane < tiles.piece; lane += W) {
       // The last panel is filled up with the last channel.
       const long channel = min(run.piece * tiles.piece + lane, images.channels - 1);
-      ROLLED for (int y = 0; y < rows; ++y) {
+      ROLLED
+      for (int y = 0; y < rows; ++y) {
         read_line(pixels, &images, corner + channel * images.channel + y * images.row, images.column,
                   lanes_for(images.channels - channel), columns, W * images.channel,
                   staged + (first_row + y) * pitch + first_column);
       }
-      ROLLED for (int i = 0; i < run.count; ++i) {
+      ROLLED
+      for (int i = 0; i < run.count; ++i) {
         transform_in(staged + i * TILE, pitch, to + i * planes.tile + lane, planes.point);
       }
     }
@@ -87,11 +93,15 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
 INLINE void mark_uneven(T* tile, int pitch, int rows, int columns) {
   Sizes sizes;
   start_sizes(&sizes);
-  UNROLL for (int y = 0; y < BOX; ++y) {
-    UNROLL for (int x = 0; x < BOX; ++x) if (y < rows && x < columns) add_size(&sizes, tile[y * pitch + x]);
+  UNROLL
+  for (int y = 0; y < BOX; ++y) {
+    UNROLL
+    for (int x = 0; x < BOX; ++x)
+      if (y < rows && x < columns) add_size(&sizes, tile[y * pitch + x]);
   }
   if (sum_of_lanes(excess_of(sizes.total, sizes.least)) <= 0) return;
-  ROLLED for (int i = 0; i < BOX * BOX; ++i) tile[i / BOX * pitch + i % BOX] = NAN;
+  ROLLED
+  for (int i = 0; i < BOX * BOX; ++i) tile[i / BOX * pitch + i % BOX] = NAN;
 }
 
 OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored* points, WinogradImages images,
@@ -100,22 +110,26 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
   pixels += images.offset;
   T staged[STAGE];
   Run run;
-  ROLLED for (long rest = first_run(item, &run, &tiles, &tasks); rest > 0; rest -= run.count, next_run(&run, &tiles)) {
+  ROLLED
+  for (long rest = first_run(item, &run, &tiles, &tasks); rest > 0; rest -= run.count, next_run(&run, &tiles)) {
     measure_run(&run, &tiles, rest);
     const long top = run.row * TILE, left = run.column * TILE;
     const int pitch = run.count * TILE;
     const int rows = min(images.height - top, (long)BOX), columns = min(images.width - left, (long)pitch);
     const int joined = columns == pitch && images.row == pitch * images.column ? rows : 1;
-    ROLLED for (long channel = 0; channel < images.channels; channel += W) {
+    ROLLED
+    for (long channel = 0; channel < images.channels; channel += W) {
       const long corner = run.image * images.image + channel * images.channel + top * images.row + left * images.column;
       const int lanes = lanes_for(images.channels - channel);
-      ROLLED for (int i = 0; i < run.count; ++i) {
+      ROLLED
+      for (int i = 0; i < run.count; ++i) {
         global const Stored* from = points + planes.offset + (run.tile + i) * planes.tile + channel;
         transform_out(from, planes.point, staged + i * TILE, pitch);
         if (SPREADS_ROUNDING) mark_uneven(staged + i * TILE, pitch, rows, columns - i * TILE);
       }
       T total = 0;  // which is not finite if any result is not
-      ROLLED for (int y = 0; y < rows; y += joined) {
+      ROLLED
+      for (int y = 0; y < rows; y += joined) {
         total += write_line(staged + y * pitch, pixels + corner + y * images.row, images.channel, images.column, lanes,
                             columns * joined, false);
       }

@@ -30,8 +30,10 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
   points += planes.offset;
   const Index height = at.image < (Index)images.batch ? images.height : 0, width = images.width;
   S line[SIDE], halfway[SIDE * BOX];
-  UNROLL for (int y = 0; y < BOX; ++y) {
-    UNROLL for (int x = 0; x < BOX; ++x) {
+  UNROLL
+  for (int y = 0; y < BOX; ++y) {
+    UNROLL
+    for (int x = 0; x < BOX; ++x) {
       // Padding reads the first pixel, so that no branch keeps the loads apart.
       const bool inside = at.top + y >= 0 && at.top + y < height && at.left + x >= 0 && at.left + x < width;
       const S pixel = load_one(pixels + (inside ? at.pixel + y * (Index)images.row + x * (Index)images.column : 0));
@@ -39,9 +41,11 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
     }
     transform(line, halfway + y, BOX);
   }
-  UNROLL for (int x = 0; x < SIDE; ++x) {
+  UNROLL
+  for (int x = 0; x < SIDE; ++x) {
     transform(halfway + BOX * x, line, 1);
-    UNROLL for (int y = 0; y < SIDE; ++y) {
+    UNROLL
+    for (int y = 0; y < SIDE; ++y) {
       store_one_out(points + (at.point + (SIDE * y + x) * (Index)planes.point), line[y]);
     }
   }
@@ -52,17 +56,22 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
 INLINE S transform_out(global const Stored* points, Index first, Index plane, int rows, int columns,
                        S results[BOX * BOX], Sizes* sizes) {
   S line[SIDE], halfway[BOX * SIDE], size = 0;
-  UNROLL for (int x = 0; x < SIDE; ++x) {
-    UNROLL for (int y = 0; y < SIDE; ++y) {
+  UNROLL
+  for (int x = 0; x < SIDE; ++x) {
+    UNROLL
+    for (int y = 0; y < SIDE; ++y) {
       line[y] = load_one(points + (first + (SIDE * y + x) * plane));
       size += fabs(line[y]);
     }
     transform(line, halfway + x, SIDE);
   }
   start_sizes(sizes);
-  UNROLL for (int y = 0; y < BOX; ++y) {
+  UNROLL
+  for (int y = 0; y < BOX; ++y) {
     transform(halfway + SIDE * y, results + BOX * y, 1);
-    UNROLL for (int x = 0; x < BOX; ++x) if (y < rows && x < columns) add_size(sizes, results[BOX * y + x]);
+    UNROLL
+    for (int x = 0; x < BOX; ++x)
+      if (y < rows && x < columns) add_size(sizes, results[BOX * y + x]);
   }
   return size;
 }
@@ -72,7 +81,8 @@ INLINE bool is_uneven(const Sizes* own, global const Stored* points, const Winog
                       Index channels, int rows, int columns) {
   const int most_witnesses = 15;
   bool uneven = excess_of(own->total, own->least) > 0;
-  ROLLED for (int i = 1; uneven && i <= most_witnesses; ++i) {
+  ROLLED
+  for (int i = 1; uneven && i <= most_witnesses; ++i) {
     const Index other = at->point + ((at->channel + i) % channels - at->channel) * (Index)planes->channel;
     S results[BOX * BOX];
     Sizes sizes;
@@ -82,8 +92,8 @@ INLINE bool is_uneven(const Sizes* own, global const Stored* points, const Winog
   return uneven;
 }
 
-KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images, WinogradPlanes planes,
-                    WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, WinogradImages images,
+                    WinogradPlanes planes, WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
   if (item_id() >= tasks.count) return;
   const Epilogue epilogue = EPILOGUE;
   Place at;
@@ -98,17 +108,21 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Wino
   const S size_of_points = transform_out(points, at.point, planes.point, rows, columns, results, &sizes);
   if (OF_FILTER) mark_cancelled(results, size_of_points);
   S total = 0;  // which is not finite if any result is not
-  UNROLL for (int y = 0; y < BOX; ++y) {
-    UNROLL for (int x = 0; x < BOX; ++x) {
+  UNROLL
+  for (int y = 0; y < BOX; ++y) {
+    UNROLL
+    for (int x = 0; x < BOX; ++x) {
       if (y >= rows || x >= columns) continue;
       const Index pixel = at.pixel + y * (Index)images.row + x * (Index)images.column;
-      const S sum = OF_FILTER && tiles.adds ? load_one_out(pixels + pixel) + results[BOX * y + x] : results[BOX * y + x];
+      const S sum =
+          OF_FILTER && tiles.adds ? load_one_out(pixels + pixel) + results[BOX * y + x] : results[BOX * y + x];
       store_one_out(pixels + pixel, finish(&epilogue, (T)(sum), pixel, at.channel, 1).s0);
       total += sum;
     }
   }
   if (!tiles.repairs) return;
-  if (isfinite(total) && !(SPREADS_ROUNDING && is_uneven(&sizes, points, &planes, &at, images.channels, rows, columns))) return;
+  if (isfinite(total) && !(SPREADS_ROUNDING && is_uneven(&sizes, points, &planes, &at, images.channels, rows, columns)))
+    return;
   const Region region = {at.image, at.channel, 1, at.top, at.left, rows, columns};
   repair(pixels, &images, &region, !OF_FILTER, &epilogue, all_x, all_weights, &terms);
 }

@@ -95,8 +95,11 @@ void launch(const Target& target, const Transform& transform, const View& images
       program.config.cpu_style()
           ? (round_up(panels.shape[3], program.config.width) - panels.shape[3]) * size_of(planes.dtype)
           : 0;
-  transform.inwards ? arguments.read(images.range()).write(planes.range(spare))
-                    : arguments.write(images.range()).read(planes.range(spare));
+  if (transform.inwards) {
+    arguments.read(images.range()).write(planes.range(spare));
+  } else {
+    arguments.write(images.range()).read(planes.range(spare));
+  }
   arguments.add(WinogradImages{images.element_offset(), images.highest() + 1, images.shape[0], images.shape[1],
                                images.shape[2], images.shape[3], images.strides[0], images.strides[1],
                                images.strides[2], images.strides[3]});

@@ -5,13 +5,26 @@
 #include <limits>
 
 #include "compute/copy/copy.h"
-#include "compute/map/formulas.h"
+#include "compute/core/memo.h"
+#include "compute/formula/composer.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-constexpr OpFormulas kAdd = formulas_of("add");
+constexpr Formulas kAdd = elementwise("add").value;
+
+Formula sum_of_terms(size_t count) {
+  return memoized(count, [&] {
+    Composer composer;
+    std::vector<Expr> terms(count);
+    for (Expr& term : terms) term = composer.input();
+    Expr sum = terms[0];
+    for (size_t i = 1; i < count; ++i) sum = composer.apply(kAdd.real, {sum, terms[i]});
+    return composer.finish({sum});
+  });
+}
 
 bool emulated(const Target& target, const View& view) {
   return view.dtype == DType::kFloat64 && !target.capabilities().float64;
@@ -80,9 +93,7 @@ Temporary with_dtype(const Target& target, const View& from, DType dtype) {
 
 Temporary conjugated(const Target& target, const View& from) {
   if (!is_complex(from.dtype)) return {from, nullptr};
-  Temporary result = target.temporary(from.dtype, from.shape);
-  map(target, formulas_of("conj").complex, {from}, {result});
-  return result;
+  return mapped(target, elementwise("conj").formula(DType::kComplex64), {from}, from.dtype);
 }
 
 void fill_rounded(const Target& target, const View& to, double value) {
@@ -107,15 +118,16 @@ void add(const Target& target, const View& x, const View& y, const View& out) {
 }
 
 void add_all(const Target& target, std::span<const View> terms, const View& out) {
-  constexpr auto kSums = std::to_array<std::string_view>(
-      {"a, b, c => a + b + c", "a, b, c, d => a + b + c + d", "a, b, c, d, e => a + b + c + d + e",
-       "a, b, c, d, e, f => a + b + c + d + e + f", "a, b, c, d, e, f, g => a + b + c + d + e + f + g",
-       "a, b, c, d, e, f, g, h => a + b + c + d + e + f + g + h"});
+  constexpr size_t kMostTerms = 8;
   if (terms.size() < 2) {
-    terms.empty() ? zero(target, out) : cast(target, terms[0], out);
+    if (terms.empty()) {
+      zero(target, out);
+    } else {
+      cast(target, terms[0], out);
+    }
     return;
   }
-  const size_t most = emulated(target, out) ? 2 : kSums.size() + 2;
+  const size_t most = emulated(target, out) ? 2 : kMostTerms;
   // The partial sums must not round, nor overwrite a term.
   const Temporary partial = target.temporary(working_type(out.dtype), terms.size() > most ? out.shape : Dims{0});
   for (size_t next = 1, count = 0; next < terms.size(); next += count - 1) {
@@ -128,7 +140,7 @@ void add_all(const Target& target, std::span<const View> terms, const View& out)
     }
     Operands inputs{first.parts()};
     for (const View& term : terms.subspan(next, count - 1)) inputs.push_back(term.parts());
-    map(target, kSums.at(count - 3), inputs, {to.parts()}, math_type(out.dtype));
+    map(target, sum_of_terms(count), inputs, {to.parts()}, math_type(out.dtype));
   }
 }
 

@@ -33,6 +33,12 @@ void fill(const Target& target, const View& to, std::span<const std::byte> eleme
 
 void zero(const Target& target, const View& to) { map(target, "value => value", {0}, {to.bits()}); }
 
+Temporary zeros(const Target& target, DType dtype, const Dims& shape) {
+  Temporary result = target.temporary(dtype, shape);
+  zero(target, result);
+  return result;
+}
+
 void choose(const Target& target, const View& mask, const View& chosen, const View& otherwise, const View& to) {
   require(chosen.dtype == to.dtype && otherwise.dtype == to.dtype, "cannot choose between {} and {}",
           info(chosen.dtype).name, info(otherwise.dtype).name);

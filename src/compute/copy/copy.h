@@ -16,6 +16,7 @@ Temporary cloned(const Target& target, const View& from);
 // `element` is one value as the view stores it.
 void fill(const Target& target, const View& to, std::span<const std::byte> element);
 void zero(const Target& target, const View& to);
+Temporary zeros(const Target& target, DType dtype, const Dims& shape);
 
 // Takes `chosen` where the mask is true and `otherwise` elsewhere. All broadcast to the shape of `to`.
 void choose(const Target& target, const View& mask, const View& chosen, const View& otherwise, const View& to);

@@ -74,9 +74,17 @@ std::string accessors(const KernelConfig& config, std::string_view suffix, DType
 
 void add_number(Arguments& arguments, DType math, double number) {
   if (is_float(math)) {
-    math == DType::kFloat64 ? arguments.add(number) : arguments.add(static_cast<float>(number));
+    if (math == DType::kFloat64) {
+      arguments.add(number);
+    } else {
+      arguments.add(static_cast<float>(number));
+    }
   } else {
-    size_of(math) == 8 ? arguments.add(static_cast<int64_t>(number)) : arguments.add(static_cast<int32_t>(number));
+    if (size_of(math) == 8) {
+      arguments.add(static_cast<int64_t>(number));
+    } else {
+      arguments.add(static_cast<int32_t>(number));
+    }
   }
 }
 

@@ -89,8 +89,8 @@ DEFINE_TO_INTEGERS(double)
 
 INLINE VEC(float) odd_float_from_double(VEC(double) x) {
   const VEC(float) nearest = CONVERT(float, x);
-  const VEC(double) back = CONVERT(double, nearest);
-  const VEC(int) truncated = AS(int, nearest) + CONVERT(int, fabs(back) > fabs(x));
-  return AS(float, truncated | (CONVERT(int, back != x) & 1));
+  const VEC(double) widened = CONVERT(double, nearest);
+  const VEC(int) truncated = AS(int, nearest) + CONVERT(int, fabs(widened) > fabs(x));
+  return AS(float, truncated | (CONVERT(int, widened != x) & 1));
 }
 #endif

@@ -66,6 +66,7 @@ constexpr DType math_type(DType dtype) { return info(dtype).math; }
 constexpr bool is_complex(DType dtype) { return dtype >= DType::kComplex64; }
 constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat8E4M3 && !is_complex(dtype); }
 
+constexpr bool is_integral(DType dtype) { return dtype <= DType::kInt64; }  // bool too
 // The dtype in which values are kept between launches, so that they are rounded only once.
 constexpr DType working_type(DType dtype) { return is_complex(dtype) ? dtype : math_type(dtype); }
 constexpr DType complex_type(DType dtype) {

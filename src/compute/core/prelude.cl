@@ -54,12 +54,14 @@
     if (count > 0 && (size_t)p % 4096 <= 4096 - sizeof(x)) {                                       \
       x = MOVE_IN(global, type, p);                                                                \
     } else {                                                                                       \
-      ROLLED for (int l = 0; l < count; ++l) x[l] = p[l];                                          \
+      ROLLED                                                                                       \
+      for (int l = 0; l < count; ++l) x[l] = p[l];                                                 \
     }                                                                                              \
     return LANES(type) < (type)max(count, 0) ? x : (VEC(type))(p[count - 1]);                      \
   }                                                                                                \
   INLINE void store_part_##type(global type* p, int count, VEC(type) x) {                          \
-    UNROLL for (int piece = W / 2; piece > 0; piece /= 2) {                                        \
+    UNROLL                                                                                         \
+    for (int piece = W / 2; piece > 0; piece /= 2) {                                               \
       const int done = count & -2 * piece;                                                         \
       if (count & piece) __builtin_memcpy(p + done, (const type*)&x + done, piece * sizeof(type)); \
     }                                                                                              \
@@ -118,7 +120,8 @@ DEFINE_UNALIGNED(S)
     return LANEWISE(type, CLAMPED_LANE);                                                  \
   }                                                                                       \
   INLINE void store_lanes_##type(global type* p, Index step, int count, VEC(type) x) {    \
-    UNROLL for (int l = 0; l < W; ++l) {                                                  \
+    UNROLL                                                                                \
+    for (int l = 0; l < W; ++l) {                                                         \
       if (l < count) p[l * step] = LANE_OF(type, x, l);                                   \
     }                                                                                     \
   }                                                                                       \
@@ -172,24 +175,28 @@ DEFINE_ACCESS(ulong)
 // A work-item's share of the Tasks.
 #define EACH_TASK_OF(item, task, tasks) \
   for (long task = (item) * tasks.share, last_ = min(task + tasks.share, tasks.count); task < last_; ++task)
-#define EACH_TASK(task, tasks) EACH_TASK_OF(item_id(), task, tasks)
+#define EACH_TASK(task, tasks) EACH_TASK_OF (item_id(), task, tasks)
 
 // How many lanes of a vector are in use when `left` elements remain.
 INLINE int lanes_for(Index left) { return left < W ? (int)left : W; }
 
 INLINE S sum_of_lanes(T x) {
-  UNROLL for (int round = 1; round < W; round *= 2) x = (T)(x.even, x.even) + (T)(x.odd, x.odd);
+  UNROLL
+  for (int round = 1; round < W; round *= 2) x = (T)(x.even, x.even) + (T)(x.odd, x.odd);
   return x.s0;
 }
 
 // Transposes W vectors in registers, by repeated perfect shuffles.
 INLINE void transpose(T rows[W]) {
-  UNROLL for (int round = 1; round < W; round *= 2) {
+  UNROLL
+  for (int round = 1; round < W; round *= 2) {
     T next[W];
-    UNROLL for (int i = 0; i < W / 2; ++i) {
+    UNROLL
+    for (int i = 0; i < W / 2; ++i) {
       next[i] = (T)(rows[2 * i].even, rows[2 * i + 1].even);
       next[W / 2 + i] = (T)(rows[2 * i].odd, rows[2 * i + 1].odd);
     }
-    UNROLL for (int i = 0; i < W; ++i) rows[i] = next[i];
+    UNROLL
+    for (int i = 0; i < W; ++i) rows[i] = next[i];
   }
 }

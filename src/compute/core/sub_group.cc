@@ -15,7 +15,7 @@ SubGroups usable_sub_groups(const Target& target) {
                                 .text = fmt::format("{}{}{}", prelude({.math = DType::kInt32, .group = kCheckGroup}),
                                                     sub_group_source(device.sub_groups), source::sub_group_check)}};
   };
-  return target.stream().device().verdicts().works(Feature::kSubGroups, checks) ? device.sub_groups : SubGroups{};
+  return target.stream().device().feature_checks().works(Feature::kSubGroups, checks) ? device.sub_groups : SubGroups{};
 }
 
 std::string sub_group_source(SubGroups sub_groups) {

@@ -1,5 +1,5 @@
-// Joins the values of a team of work-items: by shuffles as far as a sub-group reaches, and through local memory beyond
-// that. The host defines SUB_GROUP_SIZE, which is 1 if there are no shuffles, and whose SHUFFLES they are.
+// Joins the values of a cluster of work-items: by shuffles as far as a sub-group reaches, and through local memory
+// beyond that. The host defines SUB_GROUP_SIZE, which is 1 if there are no shuffles, and whose SHUFFLES they are.
 
 // On Xe2, Intel's compiler would rather spill than narrow its sub-groups from 32.
 #if defined(SHUFFLES_INTEL) && SUB_GROUP_SIZE == 16
@@ -37,12 +37,13 @@ DEFINE_WIDE_SHUFFLE(ulong)
 DEFINE_WIDE_SHUFFLE(double)
 #endif
 
-// Below, `op` names a COMBINE_, and a team has `members` work-items that stand `pitch` apart. Both are powers of two,
-// the same for the whole group, all of which must come here.
+// Below, `op` names a COMBINE_, and a cluster has `members` work-items that stand `pitch` apart. Both are powers of
+// two, the same for the whole group, all of which must come here.
 
-// Joins a number of each team's members within their sub-group.
+// Joins a number of each cluster's members within their sub-group.
 #define JOIN_SUB_GROUP(type, op, x, members, pitch)              \
-  UNROLL for (int bit_ = 1; bit_ < SUB_GROUP_SIZE; bit_ *= 2) {  \
+  UNROLL                                                         \
+  for (int bit_ = 1; bit_ < SUB_GROUP_SIZE; bit_ *= 2) {         \
     if (bit_ < (pitch) || bit_ >= (members) * (pitch)) continue; \
     const type beside_ = JOIN(shuffle_, type)(x, bit_);          \
     x = COMBINE_##op(x, beside_);                                \
@@ -50,27 +51,27 @@ DEFINE_WIDE_SHUFFLE(double)
 
 // Gives every member the join of all their vectors. `exchange` is local memory for a vector of each work-item.
 #if CPU_STYLE
-#define JOIN_TEAM(type, op, x, members, pitch, exchange)
+#define JOIN_CLUSTER(type, op, x, members, pitch, exchange)
 #else
-#define JOIN_TEAM(type, op, x, members, pitch, exchange)                                                 \
-  {                                                                                                      \
-    UNROLL for (int l_ = 0; l_ < W; ++l_) JOIN_SUB_GROUP(type, op, LANE_OF(type, x, l_), members, pitch) \
-        const uint span_ = (members) * (pitch),                                                          \
-                   step_ = min(max((uint)(pitch), (uint)SUB_GROUP_SIZE), span_);                         \
-    if (SUB_GROUP_SIZE == 1 || step_ < span_) {                                                          \
-      const uint place_ = (uint)get_local_id(0) & (span_ - step_);                                       \
-      local VEC(type)* const team_ = (local VEC(type)*)(exchange) + (get_local_id(0) - place_);          \
-      team_[place_] = x;                                                                                 \
-      barrier(CLK_LOCAL_MEM_FENCE);                                                                      \
-      /* Halving takes a barrier each time, so the last 16 values are read by all. */                    \
-      uint left_ = span_;                                                                                \
-      for (; left_ > 16 * step_; left_ /= 2) {                                                           \
-        if (place_ < left_ / 2) team_[place_] = COMBINE_##op(team_[place_], team_[place_ + left_ / 2]);  \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                    \
-      }                                                                                                  \
-      x = team_[0];                                                                                      \
-      for (uint next_ = step_; next_ < left_; next_ += step_) x = COMBINE_##op(x, team_[next_]);         \
-      barrier(CLK_LOCAL_MEM_FENCE);                                                                      \
-    }                                                                                                    \
+#define JOIN_CLUSTER(type, op, x, members, pitch, exchange)                                                      \
+  {                                                                                                              \
+    UNROLL                                                                                                       \
+    for (int l_ = 0; l_ < W; ++l_) JOIN_SUB_GROUP(type, op, LANE_OF(type, x, l_), members, pitch)                \
+    const uint span_ = (members) * (pitch), step_ = min(max((uint)(pitch), (uint)SUB_GROUP_SIZE), span_);        \
+    if (SUB_GROUP_SIZE == 1 || step_ < span_) {                                                                  \
+      const uint place_ = (uint)get_local_id(0) & (span_ - step_);                                               \
+      local VEC(type)* const cluster_ = (local VEC(type)*)(exchange) + (get_local_id(0) - place_);               \
+      cluster_[place_] = x;                                                                                      \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                                              \
+      /* Halving takes a barrier each time, so the last 16 values are read by all. */                            \
+      uint left_ = span_;                                                                                        \
+      for (; left_ > 16 * step_; left_ /= 2) {                                                                   \
+        if (place_ < left_ / 2) cluster_[place_] = COMBINE_##op(cluster_[place_], cluster_[place_ + left_ / 2]); \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                                            \
+      }                                                                                                          \
+      x = cluster_[0];                                                                                           \
+      for (uint next_ = step_; next_ < left_; next_ += step_) x = COMBINE_##op(x, cluster_[next_]);              \
+      barrier(CLK_LOCAL_MEM_FENCE);                                                                              \
+    }                                                                                                            \
   }
 #endif

@@ -12,10 +12,17 @@ Temporary Target::temporary(DType dtype, const Dims& shape) const {
   return result;
 }
 
-int64_t Target::read(const View& integer) const {
-  int64_t value = 0;
-  stream_.download(&value, {.buffer = integer.buffer, .offset = integer.offset}, sizeof(value));
-  return value;
+Temporary Target::upload_bytes(DType dtype, const Dims& shape, std::span<const std::byte> bytes) const {
+  Temporary result = temporary(dtype, shape);
+  require(result.size() * size_of(dtype) == std::ssize(bytes), "{} bytes do not fill shape {}", bytes.size(), shape);
+  if (!result.empty())
+    stream_.upload({.buffer = result.buffer, .offset = result.offset}, bytes.data(), std::ssize(bytes));
+  return result;
+}
+
+void Target::download_bytes(const View& view, void* to) const {
+  if (!view.empty())
+    stream_.download(to, {.buffer = view.buffer, .offset = view.offset}, view.size() * size_of(view.dtype));
 }
 
 Temporary Target::temporary_like(const View& model, DType dtype, const Dims& shape) const {

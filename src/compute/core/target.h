@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "compute/core/view.h"
 #include "device/stream/stream.h"
@@ -34,8 +36,20 @@ class Target {
   // The same, with its axes in memory in the order of `model`'s.
   Temporary temporary_like(const View& model, DType dtype, const Dims& shape) const;
 
-  // Waits for a view of one int64.
-  int64_t read(const View& integer) const;
+  // A dense tensor of these numbers, which have the size and layout of `dtype`.
+  template <class Number>
+  Temporary upload(DType dtype, const Dims& shape, const std::vector<Number>& numbers) const {
+    return upload_bytes(dtype, shape, std::as_bytes(std::span(numbers)));
+  }
+
+  // These two wait. The view is dense, and its bytes are those of the numbers.
+  template <class Number>
+  std::vector<Number> download(const View& view) const {
+    std::vector<Number> numbers(view.size() * size_of(view.dtype) / sizeof(Number));
+    download_bytes(view, numbers.data());
+    return numbers;
+  }
+  int64_t read(const View& one_int64) const { return download<int64_t>(one_int64).at(0); }
 
   template <class Variant>
   Kernel& kernel(const Variant& variant) const {
@@ -57,10 +71,13 @@ class Target {
     submit(job);
   }
 
-  // Every launch of every engine comes here. A target may keep it, to issue it later or again.
+  // Every launch of every engine comes here. Tests override it, to hold a launch to the ranges that it declares.
   virtual void submit(const Launch& launch) const { stream_.issue(launch); }
 
  private:
+  Temporary upload_bytes(DType dtype, const Dims& shape, std::span<const std::byte> bytes) const;
+  void download_bytes(const View& view, void* to) const;
+
   // The pointer is a device address, and frees the memory when it goes.
   virtual std::shared_ptr<void> allocate(int64_t bytes) const = 0;
 

@@ -14,14 +14,21 @@ bool applies(const Capabilities& device, const Window& window, int64_t groups, c
 
 void convolve(const Target& target, const Window& window, const View& x, const View& filter, const View& y) {
   const View taps = filter.at(1, 0);
-  target.capabilities().cpu_style() ? depthwise_cpu(target, window, x, taps, y)
-                                    : depthwise_gpu(target, window, x, taps, y);
+  if (target.capabilities().cpu_style()) {
+    depthwise_cpu(target, window, x, taps, y);
+  } else {
+    depthwise_gpu(target, window, x, taps, y);
+  }
 }
 
 void convolve_transposed(const Target& target, const Window& window, const View& y, const View& filter, const View& x) {
   if (target.capabilities().cpu_style()) {
     each_phase(window, filter.at(1, 0), x, [&](const Window& backwards, const View& taps, const View& phase) {
-      taps.empty() ? zero(target, phase) : depthwise_cpu(target, backwards, y, taps, phase);
+      if (taps.empty()) {
+        zero(target, phase);
+      } else {
+        depthwise_cpu(target, backwards, y, taps, phase);
+      }
     });
     return;
   }
@@ -43,8 +50,11 @@ void convolve_filter_grad(const Target& target, const Window& window, const View
 }
 
 void max_pool(const Target& target, const Window& window, const View& x, const View& y) {
-  target.capabilities().cpu_style() ? depthwise_cpu(target, window, x, std::nullopt, y)
-                                    : depthwise_gpu(target, window, x, std::nullopt, y);
+  if (target.capabilities().cpu_style()) {
+    depthwise_cpu(target, window, x, std::nullopt, y);
+  } else {
+    depthwise_gpu(target, window, x, std::nullopt, y);
+  }
 }
 
 }  // namespace paddle_opencl::compute::depthwise

@@ -91,8 +91,11 @@ class CpuLaunch {
     params_.filter = image(filter);
     Arguments arguments;
     arguments.read(x_);
-    variant_.mode == Mode::kFilterGrad ? arguments.read(y_).write(filter.range())
-                                       : arguments.write(y_).read(filter.range());
+    if (variant_.mode == Mode::kFilterGrad) {
+      arguments.read(y_).write(filter.range());
+    } else {
+      arguments.write(y_).read(filter.range());
+    }
     target_.launch(variant_, {.groups = params_.units * params_.chunks, .group_size = 1}, arguments.add(params_));
   }
 

@@ -31,7 +31,8 @@ INLINE T read_guarded(const DepthwiseCpuParams* params, const Tile* tile, Index 
 // Adds one tap to the tile's `outputs`; for the filter's gradient, adds all of the tile to that tap's `weight`.
 INLINE void take(const Tile* tile, const T taps[ROWS], T outputs[ROWS], T* weight) {
   T sum = 0;
-  UNROLL for (int r = 0; r < ROWS; ++r) {
+  UNROLL
+  for (int r = 0; r < ROWS; ++r) {
     if (FILTER) outputs[r] += taps[r] * *weight;
     if (FILTER_GRAD && r < tile->rows) sum += taps[r] * outputs[r];
     if (MAXIMUM) outputs[r] = LARGER(taps[r], outputs[r]);
@@ -44,21 +45,26 @@ INLINE void take(const Tile* tile, const T taps[ROWS], T outputs[ROWS], T* weigh
 #define UNROLL_GUARDED ROLLED
 
 // Loads whole vectors, even if they reach into neighbouring rows, and masks what is padding.
-INLINE void apply_unguarded(const DepthwiseCpuParams* params, const Tile* tile, T outputs[ROWS], T weights[TAPS_Y][TAPS_X]) {
-  UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
+INLINE void apply_unguarded(const DepthwiseCpuParams* params, const Tile* tile, T outputs[ROWS],
+                            T weights[TAPS_Y][TAPS_X]) {
+  UNROLL
+  for (int tx = 0; tx < TAPS_X; ++tx) {
     const Index column = tile->left + tx * DILATION_X;
     const int first = max(-column, 0l), end = min(params->x.width - column, (long)tile->lanes * STRIDE_X);
     const VEC(int) inside = (LANES(int) * STRIDE_X >= first) & (LANES(int) * STRIDE_X < end);
     T lines[SPAN];
-    UNROLL for (int i = 0; i < SPAN; ++i) {
+    UNROLL
+    for (int i = 0; i < SPAN; ++i) {
       const Index row = tile->top + i, clamped = clamp(row, 0l, params->x.height - 1);
       global const Stored* from = tile->plane + clamped * params->x.row + column;
       const T line = STRIDE_X == 1 ? load(from, 1, W) : (T)(load(from, 1, W).even, load(from + W, 1, W).even);
       lines[i] = where(mask(inside & -(row == clamped)), line, PADDING);
     }
-    UNROLL for (int ty = 0; ty < TAPS_Y; ++ty) {
+    UNROLL
+    for (int ty = 0; ty < TAPS_Y; ++ty) {
       T taps[ROWS];
-      UNROLL for (int r = 0; r < ROWS; ++r) taps[r] = lines[r * STRIDE_Y + ty * DILATION_Y];
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) taps[r] = lines[r * STRIDE_Y + ty * DILATION_Y];
       take(tile, taps, outputs, &weights[ty][tx]);
     }
   }
@@ -75,11 +81,15 @@ INLINE bool within_tensor(const DepthwiseCpuParams* params, const Tile* tile, In
 #define UNROLL_GUARDED UNROLL
 #endif
 
-INLINE void apply_guarded(const DepthwiseCpuParams* params, const Tile* tile, T outputs[ROWS], T weights[TAPS_Y][TAPS_X]) {
-  UNROLL_GUARDED for (int tx = 0; tx < TAPS_X; ++tx) {
-    UNROLL_GUARDED for (int ty = 0; ty < TAPS_Y; ++ty) {
+INLINE void apply_guarded(const DepthwiseCpuParams* params, const Tile* tile, T outputs[ROWS],
+                          T weights[TAPS_Y][TAPS_X]) {
+  UNROLL_GUARDED
+  for (int tx = 0; tx < TAPS_X; ++tx) {
+    UNROLL_GUARDED
+    for (int ty = 0; ty < TAPS_Y; ++ty) {
       T taps[ROWS];
-      UNROLL for (int r = 0; r < ROWS; ++r) {
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) {
         taps[r] = read_guarded(params, tile, tile->top + r * STRIDE_Y + ty * DILATION_Y, tile->left + tx * DILATION_X);
       }
       take(tile, taps, outputs, &weights[ty][tx]);
@@ -99,8 +109,10 @@ OUTLINE void run_item(long item, global const Stored* x, global Stored* y, globa
 #define FILTER_AT(ty, tx) (filter + (ty) * params.filter.row + (tx) * params.filter.column)
 
   T weights TABLE(TAPS_Y, TAPS_X);
-  UNROLL_GUARDED for (int ty = 0; ty < TAPS_Y; ++ty) {
-    UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
+  UNROLL_GUARDED
+  for (int ty = 0; ty < TAPS_Y; ++ty) {
+    UNROLL
+    for (int tx = 0; tx < TAPS_X; ++tx) {
       weights[ty][tx] = FILTER ? load_out(FILTER_AT(ty, tx), filter_step, channels) : C(0);
     }
   }
@@ -110,13 +122,14 @@ OUTLINE void run_item(long item, global const Stored* x, global Stored* y, globa
   for (Index left = min(params.share, params.tiles - first); left > 0; --left) {
     const Index out_x = column * (CHANNEL_LANES ? 1 : W), out_y = band * ROWS;
     const Index plane = image * params.x.batch + channel * params.x.channel;
-    const Tile tile = {x + params.x.offset + plane, params.origin_y + out_y * STRIDE_Y, params.origin_x + out_x * STRIDE_X,
-                       min((Index)ROWS, params.y.height - out_y),
+    const Tile tile = {x + params.x.offset + plane, params.origin_y + out_y * STRIDE_Y,
+                       params.origin_x + out_x * STRIDE_X, min((Index)ROWS, params.y.height - out_y),
                        CHANNEL_LANES ? channels : lanes_for(params.y.width - out_x)};
     global Stored* out = y + params.y.offset + image * params.y.batch + channel * params.y.channel +
                          out_y * params.y.row + out_x * params.y.column;
     T outputs[ROWS];
-    UNROLL for (int r = 0; r < ROWS; ++r) {
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) {
       outputs[r] = PADDING;
       if (FILTER_GRAD && r < tile.rows) {
         outputs[r] = where(mask(LANES(int) < tile.lanes), load(out + r * params.y.row, y_step, tile.lanes), 0);
@@ -130,7 +143,8 @@ OUTLINE void run_item(long item, global const Stored* x, global Stored* y, globa
     {
       apply_guarded(&params, &tile, outputs, weights);
     }
-    UNROLL for (int r = 0; r < ROWS; ++r) {
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) {
       if (!FILTER_GRAD && r < tile.rows) store(out + r * params.y.row, y_step, tile.lanes, outputs[r]);
     }
     if (++column < columns) continue;
@@ -141,8 +155,10 @@ OUTLINE void run_item(long item, global const Stored* x, global Stored* y, globa
   }
 
 #if FILTER_GRAD
-  UNROLL_GUARDED for (int ty = 0; ty < TAPS_Y; ++ty) {
-    UNROLL for (int tx = 0; tx < TAPS_X; ++tx) {
+  UNROLL_GUARDED
+  for (int ty = 0; ty < TAPS_Y; ++ty) {
+    UNROLL
+    for (int tx = 0; tx < TAPS_X; ++tx) {
       const T sum = CHANNEL_LANES ? weights[ty][tx] : (T)(sum_of_lanes(weights[ty][tx]));
       store_out(FILTER_AT(ty, tx), filter_step, channels, sum);
     }

@@ -24,21 +24,26 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   const int first_x = first_tap(start_x, TAPS_X, DILATION_X, SPREAD_X);
 
   Value sums[ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = PADDING;
+  UNROLL
+  for (int r = 0; r < ROWS; ++r) sums[r] = PADDING;
   Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
-  ROLLED for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += TAP_STEP_X, column += GAP_X) {
+  ROLLED
+  for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += TAP_STEP_X, column += GAP_X) {
     const Offset in_x = COLUMN_AT(params.x, strip.image, strip.channel, column);
     const Offset in_filter = COLUMN_AT(params.filter, 0, strip.channel, tx);
     Index top = (start_y + (Index)first_y * DILATION_Y) / SPREAD_Y;
-    ROLLED for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
+    ROLLED
+    for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
       Value inputs[SPAN];
       load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
-      UNROLL for (int t = 0; t < CHUNK; ++t) {
+      UNROLL
+      for (int t = 0; t < CHUNK; ++t) {
         const int tap = ty + t * TAP_STEP_Y;
         const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
         const Offset row = (exists ? tap : ty) * (Offset)params.filter.row;
         const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, in_filter, row));
-        UNROLL for (int r = 0; r < ROWS; ++r) {
+        UNROLL
+        for (int r = 0; r < ROWS; ++r) {
           const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
           const Value next = MAXIMUM ? LARGER(input, sums[r]) : sums[r] + input * weight;
           sums[r] = exists ? next : sums[r];
@@ -48,7 +53,8 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   }
 
   const Epilogue epilogue = EPILOGUE;
-  UNROLL for (int r = 0; r < ROWS; ++r) {
+  UNROLL
+  for (int r = 0; r < ROWS; ++r) {
     const Index row = out_y + r * SPREAD_Y;
     if (row >= (Index)params.y.height) continue;
     const Offset at = COLUMN_AT(params.y, strip.image, strip.channel, strip.column) + row * ROW_STEP(params.y);

@@ -3,14 +3,19 @@
 
 #define SPAN ((COLUMNS - 1) * STRIDE_X + (TAPS_X - 1) * DILATION_X + 1)
 #define PADDING (MAXIMUM ? C(-INFINITY) : C(0))
-#define EACH_OUTPUT(r, c) UNROLL for (int r = 0; r < ROWS; ++r) UNROLL for (int c = 0; c < COLUMNS; ++c)
+#define EACH_OUTPUT(r, c)               \
+  UNROLL                                \
+  for (int r = 0; r < ROWS; ++r) UNROLL \
+  for (int c = 0; c < COLUMNS; ++c)
 
 // Only the inputs from `first` up to `end` exist.
 INLINE void take_row(global const Stored* line, Index pitch, int first, int end, const T weights[TAPS_X],
                      T sums[COLUMNS]) {
-  UNROLL for (int i = 0; i < SPAN; ++i) {
+  UNROLL
+  for (int i = 0; i < SPAN; ++i) {
     const T input = i >= first && i < end ? load(line + i * pitch, 1, W) : PADDING;
-    UNROLL for (int tap = 0; tap < TAPS_X; ++tap) {
+    UNROLL
+    for (int tap = 0; tap < TAPS_X; ++tap) {
       const int from_first = i - tap * DILATION_X, c = from_first / STRIDE_X;
       if (from_first < 0 || from_first % STRIDE_X != 0 || c >= COLUMNS) continue;
       sums[c] = MAXIMUM ? LARGER(input, sums[c]) : sums[c] + input * weights[tap];
@@ -20,10 +25,14 @@ INLINE void take_row(global const Stored* line, Index pitch, int first, int end,
 
 INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corner, Index top, int first, int end,
                         global const Stored* taps, T sums[ROWS][COLUMNS]) {
-  ROLLED for (int ty = 0; ty < TAPS_Y; ++ty) {
+  ROLLED
+  for (int ty = 0; ty < TAPS_Y; ++ty) {
     T weights[TAPS_X];
-    UNROLL for (int tx = 0; tx < TAPS_X; ++tx) weights[tx] = MAXIMUM ? C(0) : load(taps + (ty * TAPS_X + tx) * p->channels, 1, W);
-    UNROLL for (int r = 0; r < ROWS; ++r) {
+    UNROLL
+    for (int tx = 0; tx < TAPS_X; ++tx)
+      weights[tx] = MAXIMUM ? C(0) : load(taps + (ty * TAPS_X + tx) * p->channels, 1, W);
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) {
       const Index down = r * STRIDE_Y + ty * DILATION_Y;
       if (top + down < 0 || top + down >= p->height) continue;
       take_row(corner + down * p->width * p->channels, p->channels, first, end, weights, sums[r]);
@@ -42,7 +51,8 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored* ta
     const Index top = p.top + out_y * STRIDE_Y, left = p.left + out_x * STRIDE_X;
     const int first = clamp(-left, (Index)0, (Index)SPAN), end = clamp(width - left, (Index)0, (Index)SPAN);
     const int rows = min(p.out_height - out_y, (Index)ROWS), columns = min(out_width - out_x, (Index)COLUMNS);
-    ROLLED for (Index next = 0; next < channels; next += W) {
+    ROLLED
+    for (Index next = 0; next < channels; next += W) {
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
       T sums TABLE(ROWS, COLUMNS);
       EACH_OUTPUT (r, c) sums[r][c] = PADDING;
@@ -54,16 +64,20 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored* ta
         take_window(&p, corner, top, first, end, taps + p.taps + channel, sums);
       }
       // The rows that the tile above did not read, for the next tile.
-      UNROLL for (int r = 0; r < ROWS * STRIDE_Y; ++r) {
+      UNROLL
+      for (int r = 0; r < ROWS * STRIDE_Y; ++r) {
         global const Stored* line = corner + ((ROWS - 1) * STRIDE_Y + (TAPS_Y - 1) * DILATION_Y - r) * width * channels;
         if (next * sizeof(Stored) % 64 != 0) continue;
-        UNROLL for (int i = 0; i < COLUMNS * STRIDE_X; ++i) PREFETCH_FAR(line + (SPAN + i) * channels);
+        UNROLL
+        for (int i = 0; i < COLUMNS * STRIDE_X; ++i) PREFETCH_FAR(line + (SPAN + i) * channels);
       }
       T spilled TABLE(ROWS, COLUMNS);  // a copy, so that `sums` itself can stay in registers
       EACH_OUTPUT (r, c) spilled[r][c] = sums[r][c];
       Index at = ((image * p.out_height + out_y) * out_width + out_x) * channels + channel;
-      ROLLED for (int r = 0; r < rows; ++r, at += (out_width - columns) * channels) {
-        ROLLED for (int c = 0; c < columns; ++c, at += channels) {
+      ROLLED
+      for (int r = 0; r < rows; ++r, at += (out_width - columns) * channels) {
+        ROLLED
+        for (int c = 0; c < columns; ++c, at += channels) {
           PREFETCH_FAR(y + at + COLUMNS * channels);
           store_out(y + at, 1, W, finish(&epilogue, spilled[r][c], at, channel, W));
         }

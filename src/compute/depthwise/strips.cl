@@ -59,14 +59,17 @@ INLINE bool within(Index index, Index size) { return (Offset)index < (Offset)siz
 // padding it reads row 0 and drops it, so that no branch keeps the loads from being under way together.
 INLINE void load_column(Value* values, int count, global const Stored* image, bool exists, Offset column, Offset step,
                         Index top, Index height) {
-  UNROLL for (int i = 0; i < count; ++i) values[i] = PADDING;
+  UNROLL
+  for (int i = 0; i < count; ++i) values[i] = PADDING;
   if (!exists) return;
   if (ALONG_BANDS && top >= 0 && top + count <= height) {  // compilers join these into wide loads
     global const Stored* first = image + (column + top);
-    UNROLL for (int i = 0; i < count; ++i) values[i] = load_value(first + i);
+    UNROLL
+    for (int i = 0; i < count; ++i) values[i] = load_value(first + i);
     return;
   }
-  UNROLL for (int i = 0; i < count; ++i) {
+  UNROLL
+  for (int i = 0; i < count; ++i) {
     const bool inside = within(top + i, height);
     const Value value = load_value(ELEMENT(image, column, inside ? (top + i) * step : 0));
     values[i] = inside ? value : PADDING;

@@ -7,10 +7,12 @@ KERNEL greedy(global const S* overlaps, long overlaps_at, global S* scores, long
   overlaps += overlaps_at + group_id() * count * count;
   scores += scores_at + group_id() * pitch;
   S threshold = thresholds[thresholds_at + group_id()];
-  ROLLED for (int j = get_local_id(0); j < count; j += GROUP) {
+  ROLLED
+  for (int j = get_local_id(0); j < count; j += GROUP) {
     largest[j] = scores[j] == -INFINITY ? INFINITY : worst[worst_at + group_id() * pitch + j];
   }
-  ROLLED for (int i = 0; i < count; ++i) {
+  ROLLED
+  for (int i = 0; i < count; ++i) {
     WAIT_FOR_GROUP();
     const bool stays = largest[i] <= threshold && largest[i] < INFINITY;
     if (!stays && i % GROUP == get_local_id(0)) scores[i] = -INFINITY;

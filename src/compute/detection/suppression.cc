@@ -1,9 +1,12 @@
 #include "compute/detection/suppression.h"
 
+#include "compute/copy/copy.h"
 #include "compute/core/program.h"
 #include "compute/detection/greedy.cl.h"
+#include "compute/detection/suppression.formula.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
+#include "compute/scan/nonzero.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -13,17 +16,6 @@ constexpr int64_t kSmallestBlock = 32;
 constexpr int64_t kOverlapsAtOnce = 1 << 20;
 constexpr int kGroup = 64;
 
-// A formula on pairs of boxes, in which {0} is their intersection over union. A step would be once for each row.
-Formula on_pairs(std::string_view parameters, std::string_view body) {
-  const std::string shared = "(smaller(x1, u1) - larger(x0, u0) + extra) * (smaller(y1, v1) - larger(y0, v0) + extra)";
-  const std::string overlap = fmt::format(
-      "where((smaller(x1, u1) >= larger(x0, u0)) & (smaller(y1, v1) >= larger(y0, v0)) & ({0} > 0), divided({0},"
-      "(x1 - x0 + extra) * (y1 - y0 + extra) + (u1 - u0 + extra) * (v1 - v0 + extra) - {0}), 0)",
-      shared);
-  return std::string_view(fmt::format("order, x0, y0, x1, y1, u0, v0, u1, v1, extra{} => {}", parameters,
-                                      fmt::format(fmt::runtime(body), overlap)));
-}
-
 struct Span {
   int64_t first, count;
 
@@ -31,7 +23,8 @@ struct Span {
   View later(const View& by_box) const { return by_box.sliced(1, first, count).unsqueezed(1); }
 };
 
-// The first operands of such a formula, as [list, earlier, later]. The very first has the walk go along the later.
+// The first operands of the formulas of suppression.formula, as [list, earlier, later]. The very first has the walk go
+// along the later.
 Operands pairs(const Candidates& boxes, Span early, Span late, const Operands& more = {}) {
   const Dims shape{boxes.scores.shape[0], early.count, late.count};
   Operands operands{Operand::position(shape, dense_strides(shape))};
@@ -46,9 +39,6 @@ Operands pairs(const Candidates& boxes, Span early, Span late, const Operands& m
 
 // Only the choices within a block follow one another. Then its boxes meet all later ones at once.
 void suppress(const Target& target, const Candidates& candidates, double threshold, double eta) {
-  static const Formula kOverlap = on_pairs("", "{0}");
-  static const Formula kWorst =
-      on_pairs(", score, old", "top = MAX(where(score == -INFINITY, 0, {0})); larger(top, old)");
   const View& scores = candidates.scores;
   if (scores.empty()) return;
   const auto [lists, length] = std::pair(scores.shape[0], scores.shape[1]);
@@ -67,8 +57,8 @@ void suppress(const Target& target, const Candidates& candidates, double thresho
   program.config.group = std::min(program.config.group, kGroup);
   for (int64_t first = 0; first < length; first += block) {
     const Span own{first, std::min(block, length - first)}, rest{first + own.count, length - first - own.count};
-    const Temporary overlaps = target.temporary(scores.dtype, {lists, own.count, own.count});
-    map(target, kOverlap, pairs(candidates, own, own), {overlaps}, scores.dtype);
+    const Temporary overlaps =
+        mapped(target, formulas::pair_iou::definition(), pairs(candidates, own, own), scores.dtype, scores.dtype);
     Arguments arguments;
     arguments.read(overlaps.range())
         .add(overlaps.element_offset())
@@ -83,30 +73,37 @@ void suppress(const Target& target, const Candidates& candidates, double thresho
                   {.groups = lists, .group_size = program.config.group, .work = overlaps.size() * kWorkPerElement},
                   arguments);
     if (rest.count == 0) break;
-    reduce(target, kWorst, pairs(candidates, own, rest, {own.earlier(scores), rest.later(worst)}), only_axis(1),
+    reduce(target, formulas::worst_overlap::definition(),
+           pairs(candidates, own, rest, {own.earlier(scores), rest.later(worst)}), only_axis(1),
            {.per_row = {rest.later(worst)}}, scores.dtype);
   }
 }
 
+Temporary unsuppressed(const Target& target, const View& boxes, double threshold) {
+  const Temporary corners = cloned(target, boxes.swapped(0, 1).unsqueezed(1));
+  const Temporary scores = zeros(target, math_type(boxes.dtype), {1, boxes.shape[0]});
+  suppress(target, {corners, scores, false}, threshold);
+  map(target, "score => number(score == 0)", {scores}, {scores});
+  return nonzero_positions(target, scores);
+}
+
+Temporary still_in(const Target& target, const View& scores, const Output& counts) {
+  const Temporary flags = target.temporary(DType::kBool, scores.shape);
+  reduce(target, "score => int count = SUM(CONVERT(int, number(score != -INFINITY))); score != -INFINITY, count",
+         {scores}, only_axis(1),
+         {.per_element = {flags}, .per_row = {counts ? Output(counts->unsqueezed(1)) : std::nullopt}});
+  return nonzero_positions(target, flags);
+}
+
 void decay_scores(const Target& target, const Candidates& candidates, std::optional<double> sigma, double least) {
-  static const Formula kWorst = on_pairs(", i, j", "top = MAX(where(i < j, {0}, 0)); top");
-  constexpr std::string_view kParameters = ", i, j, worst, score, sigma, least";
-  constexpr std::string_view kRest = "; lowered = score * decay; where(lowered > least, lowered, -INFINITY)";
-  static const Formula kLinear = on_pairs(
-      kParameters, fmt::format("decay = MIN(where((i < j) & (worst < 1), (1 - {{0}}) / (1 - worst), 1)){}", kRest));
-  static const Formula kGaussian = on_pairs(
-      kParameters,
-      fmt::format(
-          "least_power = MIN(where(i < j, (square(worst) - square({{0}})) * sigma, 0)); decay = exp(least_power){}",
-          kRest));
   const View& scores = candidates.scores;
   if (scores.empty()) return;
   const Span all{0, scores.shape[1]};
   const Operand i = Operand::index_along({all.count, 1}, 0), j = Operand::index_along({all.count}, 0);
   const Temporary worst = target.temporary(scores.dtype, scores.shape);
-  reduce(target, kWorst, pairs(candidates, all, all, {i, j}), only_axis(1), {.per_row = {all.later(worst)}},
-         scores.dtype);
-  reduce(target, sigma ? kGaussian : kLinear,
+  reduce(target, formulas::matrix_compensation::definition(), pairs(candidates, all, all, {i, j}), only_axis(1),
+         {.per_row = {all.later(worst)}}, scores.dtype);
+  reduce(target, sigma ? formulas::matrix_decay::gaussian() : formulas::matrix_decay::definition(),
          pairs(candidates, all, all, {i, j, all.earlier(worst), all.later(scores), sigma.value_or(0), least}),
          only_axis(1), {.per_row = {all.later(scores)}}, scores.dtype);
 }

@@ -6,10 +6,11 @@
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/core/program.h"
+#include "compute/fft/chirp.formula.h"
 #include "compute/fft/fft_params.cl.h"
 #include "compute/fft/lines.cl.h"
 #include "compute/fft/stages.cl.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
@@ -62,10 +63,9 @@ int64_t pass_length(int64_t left, int64_t most) {
 
 // exp(sign * 2 pi i * 2 ^ row * column / period)
 Temporary roots_of_unity(const Target& target, DType dtype, const Dims& shape, int64_t period, int64_t sign) {
-  Temporary roots = target.temporary(dtype, shape);
-  map(target, "long row, long column, long n, long sign => complex_twiddle((column << row) * sign, n)",
-      {Operand::index_along(shape, 0), Operand::index_along(shape, 1), period, sign}, {roots}, math_type(dtype));
-  return roots;
+  return mapped(target, "long row, long column, long n, long sign => complex_twiddle((column << row) * sign, n)",
+                {Operand::index_along(shape, 0), Operand::index_along(shape, 1), period, sign}, dtype,
+                math_type(dtype));
 }
 
 // Of a tensor that is [any, points, columns] complex numbers.
@@ -93,8 +93,8 @@ struct Pass {
     const Temporary roots =
         roots_of_unity(target, complex_type(math), {1, 2 * params.length}, 2 * params.length, params.sign);
     params.roots = roots.parts().element_offset();
-    const int64_t turns = ceil_div(params.lines, params.lines_at_once);
-    const int64_t share = config.cpu_style() ? ceil_div(turns, cpu_groups(device, 8 * x.size())) : 1;
+    const int64_t line_groups = ceil_div(params.lines, params.lines_at_once);
+    const int64_t share = config.cpu_style() ? ceil_div(line_groups, cpu_groups(device, 8 * x.size())) : 1;
     Arguments arguments;
     arguments.read(x.range()).read(twiddles.value_or(View{}).range()).read(roots.range()).write(y.range()).add(params);
     add_number(arguments, math, scale);
@@ -105,7 +105,7 @@ struct Pass {
                           .input = math,
                           .output = math,
                           .macros = {{"POINTS", held}}},
-                  {.groups = ceil_div(turns, share), .group_size = config.group}, arguments);
+                  {.groups = ceil_div(line_groups, share), .group_size = config.group}, arguments);
   }
 };
 
@@ -154,16 +154,15 @@ void bluestein(const Target& target, const Fft& form, const View& x, const View&
   };
   const Temporary chirp = target.temporary(x.dtype, {1, padded, 1});
   map(target,
-      "long i, long n, long padded, long sign => long k = min(i, padded - i); complex_twiddle(k * k * sign, 2 * n)",
-      {Operand::index_along(chirp.shape, 1), length, padded, -sign_of(form)}, {chirp}, math_type(x.dtype));
+      formulas::chirp{.i = Operand::index_along(chirp.shape, 1), .n = length, .padded = padded, .sign = -sign_of(form)},
+      {.value = chirp}, math_type(x.dtype));
   const auto head = [&](const View& view) { return view.sliced(1, 0, length); };
-  Temporary signal = target.temporary(x.dtype, {x.shape[0], padded, x.shape[2]});
-  zero(target, signal);
+  Temporary signal = zeros(target, x.dtype, {x.shape[0], padded, x.shape[2]});
   constexpr std::string_view kDechirp =
       "complex z, complex chirp, scale => complex_scale(complex_chain(z, chirp), scale)";
   map(target, kDechirp, {x, head(chirp), 1.0}, {head(signal)});
   signal = transformed(signal, true);
-  map(target, formulas_of("multiply").complex, {signal, transformed(chirp, true)}, {signal});
+  map(target, elementwise("multiply").formula(DType::kComplex64), {signal, transformed(chirp, true)}, {signal});
   map(target, kDechirp, {head(transformed(signal, false)), head(chirp), form.scale / static_cast<double>(padded)}, {y});
 }
 
@@ -192,8 +191,11 @@ bool in_halves(const Target& target, const Fft& form, const View& x, const View&
 void fft(const Target& target, const Fft& form, const View& x, const View& y) {
   if (x.empty()) return;
   const Room room = room_for(target.capabilities(), x.dtype);
-  factors_well(x.shape[form.axis], room) ? in_passes(target, form, x.around(form.axis), y.around(form.axis), room)
-                                         : bluestein(target, form, x.around(form.axis), y.around(form.axis), room);
+  if (factors_well(x.shape[form.axis], room)) {
+    in_passes(target, form, x.around(form.axis), y.around(form.axis), room);
+  } else {
+    bluestein(target, form, x.around(form.axis), y.around(form.axis), room);
+  }
 }
 
 void fft_from_real(const Target& target, const Fft& form, const View& x, const View& y) {

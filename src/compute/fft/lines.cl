@@ -32,7 +32,8 @@ INLINE Index start_of(const FftLines* layout, Index line) {
 // Returns whether they are neighbours. Spare lanes repeat the last line.
 INLINE bool find_lines(Index starts[W], const FftLines* layout, Index first, int lines) {
   bool neighbours = true;
-  ROLLED for (int l = 0; l < W; ++l) {
+  ROLLED
+  for (int l = 0; l < W; ++l) {
     starts[l] = layout->offset + start_of(layout, first + min(l, lines - 1));
     neighbours &= starts[l] == starts[0] + 2 * l;
   }
@@ -46,9 +47,11 @@ INLINE void read_lines(Complex* to, global const S* x, const FftLines* layout, I
   int i = 0;
   for (; step == 2 && i + W / 2 <= layout->points; i += W / 2) {
     T rows[W];
-    UNROLL for (int l = 0; l < W; ++l) rows[l] = MOVE_IN(global, S, x + starts[l] + 2 * i);
+    UNROLL
+    for (int l = 0; l < W; ++l) rows[l] = MOVE_IN(global, S, x + starts[l] + 2 * i);
     transpose(rows);
-    UNROLL for (int j = 0; j < W / 2; ++j) to[i + j] = complex_of(rows[2 * j], rows[2 * j + 1]);
+    UNROLL
+    for (int j = 0; j < W / 2; ++j) to[i + j] = complex_of(rows[2 * j], rows[2 * j + 1]);
   }
   for (; neighbours && i < layout->points; ++i) {
     const T low = MOVE_IN(global, S, x + starts[0] + i * step), high = MOVE_IN(global, S, x + starts[0] + i * step + W);
@@ -56,7 +59,8 @@ INLINE void read_lines(Complex* to, global const S* x, const FftLines* layout, I
   }
 #define REAL_PART(l) x[starts[l] + i * step]
 #define IMAGINARY_PART(l) x[starts[l] + i * step + 1]
-  ROLLED for (; i < layout->points; ++i) to[i] = complex_of(LANEWISE(S, REAL_PART), LANEWISE(S, IMAGINARY_PART));
+  ROLLED
+  for (; i < layout->points; ++i) to[i] = complex_of(LANEWISE(S, REAL_PART), LANEWISE(S, IMAGINARY_PART));
 }
 
 INLINE void write_lines(global S* y, const Complex* from, const FftLines* layout, Index first, int lines, S scale) {
@@ -66,11 +70,14 @@ INLINE void write_lines(global S* y, const Complex* from, const FftLines* layout
   int i = 0;
   for (; step == 2 && i + W / 2 <= layout->points; i += W / 2) {
     T rows[W];
-    UNROLL for (int j = 0; j < W / 2; ++j) rows[2 * j] = from[i + j].re, rows[2 * j + 1] = from[i + j].im;
+    UNROLL
+    for (int j = 0; j < W / 2; ++j) rows[2 * j] = from[i + j].re, rows[2 * j + 1] = from[i + j].im;
     transpose(rows);
-    UNROLL for (int l = 0; l < W; ++l) MOVE_OUT(global, S, y + starts[l] + 2 * i, rows[l] * scale);
+    UNROLL
+    for (int l = 0; l < W; ++l) MOVE_OUT(global, S, y + starts[l] + 2 * i, rows[l] * scale);
   }
-  ROLLED for (; i < layout->points; ++i) {
+  ROLLED
+  for (; i < layout->points; ++i) {
     const T re = from[i].re * scale, im = from[i].im * scale;
     if (neighbours) {
       T low = 0, high = 0;
@@ -79,7 +86,8 @@ INLINE void write_lines(global S* y, const Complex* from, const FftLines* layout
       MOVE_OUT(global, S, y + starts[0] + i * step + W, high);
       continue;
     }
-    UNROLL for (int l = 0; l < W; ++l) {
+    UNROLL
+    for (int l = 0; l < W; ++l) {
       y[starts[l] + i * step] = LANE_OF(S, re, l), y[starts[l] + i * step + 1] = LANE_OF(S, im, l);
     }
   }
@@ -98,16 +106,19 @@ INLINE int find_point(Index* address, const FftLines* layout, Index first, int l
 
 INLINE void read_lines(local Complex* to, global const S* x, const FftLines* layout, Index first, int lines) {
   x += layout->offset;
-  ROLLED for (int i = ITEM; i < lines * (int)layout->points; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < lines * (int)layout->points; i += GROUP) {
     Index address;
     const int element = find_point(&address, layout, first, lines, i);
     to[element] = complex_of(x[address], x[address + 1]);
   }
 }
 
-INLINE void write_lines(global S* y, local const Complex* from, const FftLines* layout, Index first, int lines, S scale) {
+INLINE void write_lines(global S* y, local const Complex* from, const FftLines* layout, Index first, int lines,
+                        S scale) {
   y += layout->offset;
-  ROLLED for (int i = ITEM; i < lines * (int)layout->points; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < lines * (int)layout->points; i += GROUP) {
     Index address;
     const int element = find_point(&address, layout, first, lines, i);
     y[address] = from[element].re * scale, y[address + 1] = from[element].im * scale;

@@ -8,7 +8,7 @@ INLINE Complex times_real(Complex a, Lanes x) { return complex_of(a.re * x, a.im
 INLINE Complex times_imaginary(Complex a, Lanes x) { return complex_of(-a.im * x, a.re * x); }
 INLINE Complex root(global const S* roots, int i) { return complex_of(roots[2 * i], roots[2 * i + 1]); }
 
-// It joins `radix` transforms of length `done` into one.
+// A stage joins `radix` transforms of length `done` into one.
 typedef struct {
   int length, across, done, radix;
 } Stage;
@@ -28,13 +28,16 @@ INLINE void butterfly(Complex z[LARGEST_BUTTERFLY], int radix, global const S* r
     // Opposite inputs meet conjugate roots, and so do opposite outputs.
     Complex sums[LARGEST_BUTTERFLY / 2], differences[LARGEST_BUTTERFLY / 2];
     const Complex first = z[0];
-  UNROLL for (int j = 1; j <= radix / 2; ++j) {
+    UNROLL
+    for (int j = 1; j <= radix / 2; ++j) {
       sums[j - 1] = plus(z[j], z[radix - j]), differences[j - 1] = minus(z[j], z[radix - j]);
       z[0] = plus(z[0], sums[j - 1]);
     }
-    UNROLL for (int f = 1; f <= radix / 2; ++f) {
+    UNROLL
+    for (int f = 1; f <= radix / 2; ++f) {
       Complex even = first, odd = complex_of(0, 0);
-      UNROLL for (int j = 1; j <= radix / 2; ++j) {
+      UNROLL
+      for (int j = 1; j <= radix / 2; ++j) {
         const Complex w = root(roots, j * f % radix * turn);
         even = plus(even, times_real(sums[j - 1], w.re)), odd = plus(odd, times_imaginary(differences[j - 1], w.im));
       }
@@ -48,14 +51,17 @@ INLINE void butterflies(SHARED Complex* to, SHARED const Complex* from, const St
   const int count = stage->length / radix * stage->across, run = stage->done * stage->across;
   const int turn = 2 * stage->length / radix, pace = turn / stage->done;
   int within = -1;
-  ROLLED for (int i = ITEM; i < count; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < count; i += GROUP) {
     within = !CPU_STYLE ? i % run : within + 1 == run ? 0 : within + 1;
     const int angle = within / stage->across * pace;
     Complex z[LARGEST_BUTTERFLY];
     z[0] = from[i];
-    UNROLL for (int j = 1; j < radix; ++j) z[j] = times(from[i + j * count], root(roots, j * angle));
+    UNROLL
+    for (int j = 1; j < radix; ++j) z[j] = times(from[i + j * count], root(roots, j * angle));
     butterfly(z, radix, roots, turn, sign);
-    UNROLL for (int j = 0; j < radix; ++j) to[(i - within) * radix + within + j * run] = z[j];
+    UNROLL
+    for (int j = 0; j < radix; ++j) to[(i - within) * radix + within + j * run] = z[j];
   }
 }
 
@@ -63,11 +69,13 @@ INLINE void butterflies(SHARED Complex* to, SHARED const Complex* from, const St
 INLINE void direct_sums(SHARED Complex* to, SHARED const Complex* from, const Stage* stage, global const S* roots) {
   const int count = stage->length / stage->radix * stage->across, run = stage->done * stage->across;
   const int period = 2 * stage->length, pace = period / (stage->radix * stage->done);
-  ROLLED for (int i = ITEM; i < count * stage->radix; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < count * stage->radix; i += GROUP) {
     const int joined = i / (run * stage->radix), within = i - joined * run * stage->radix;
     const int first = joined * run + within % run, step = within / stage->across * pace;
     Complex sum = from[first];
-    ROLLED for (int j = 1, angle = step; j < stage->radix; ++j, angle += angle + step < period ? step : step - period) {
+    ROLLED
+    for (int j = 1, angle = step; j < stage->radix; ++j, angle += angle + step < period ? step : step - period) {
       sum = plus(sum, times(from[first + j * count], root(roots, angle)));
     }
     to[i] = sum;
@@ -76,10 +84,12 @@ INLINE void direct_sums(SHARED Complex* to, SHARED const Complex* from, const St
 
 // Multiplies point i of each line by the i-th power of its twiddle. `squares` has the powers 1, 2, 4 and so on.
 INLINE void twist(SHARED Complex* points, SHARED const Complex* squares, const Stage* stage) {
-  ROLLED for (int i = ITEM; i < stage->length * stage->across; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < stage->length * stage->across; i += GROUP) {
     const int power = i / stage->across, line = i - power * stage->across;
     Complex z = points[i];
-    ROLLED for (int left = power; left != 0; left &= left - 1) {
+    ROLLED
+    for (int left = power; left != 0; left &= left - 1) {
       z = times(z, squares[(31 - clz(left & -left)) * stage->across + line]);
     }
     points[i] = z;
@@ -91,7 +101,8 @@ INLINE void twist(SHARED Complex* points, SHARED const Complex* squares, const S
 INLINE void untangle(SHARED Complex* to, SHARED const Complex* from, const Stage* stage, global const S* roots,
                      bool inverse) {
   const int all = stage->length * stage->across;
-  ROLLED for (int i = ITEM; i < (inverse ? all : all + stage->across); i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < (inverse ? all : all + stage->across); i += GROUP) {
     const int k = i / stage->across, opposite = all + i - 2 * k * stage->across;
     Complex a = from[i < all ? i : i - all], b = from[inverse || opposite < all ? opposite : opposite - all];
     if (inverse && k == 0) a.im = b.im = 0;
@@ -108,7 +119,8 @@ KERNEL fft(global const S* x, global const S* twiddles, global const S* roots, g
   SHARED Complex points[2 * POINTS];
   roots += p.roots;
   // A GPU's group has one turn.
-  ROLLED for (long turn = 0; turn < (CPU_STYLE ? share : 1); ++turn) {
+  ROLLED
+  for (long turn = 0; turn < (CPU_STYLE ? share : 1); ++turn) {
     const long first = (group_id() * share + turn) * p.lines_at_once;
     if (CPU_STYLE && first >= p.lines) return;
     const int lines = min(p.lines_at_once, p.lines - first);
@@ -121,19 +133,23 @@ KERNEL fft(global const S* x, global const S* twiddles, global const S* roots, g
     if (p.twiddles.points > 0) twist(FROM, TO, &stage);
     if (p.kind == FFT_TO_REAL) untangle(TO, FROM, &stage, roots, true), current = POINTS;
     WAIT_FOR_GROUP();
-    ROLLED for (; stage.done < stage.length; stage.done *= stage.radix) {
+    ROLLED
+    for (; stage.done < stage.length; stage.done *= stage.radix) {
       const int left = stage.length / stage.done;
       stage.radix = left % 4 == 0 ? 4 : 2;
       while (left % stage.radix != 0) ++stage.radix;
       switch (stage.radix) {
-#define WITH_RADIX(n) \
-  case n: butterflies(TO, FROM, &stage, n, roots, p.sign); break
+#define WITH_RADIX(n)                                \
+  case n:                                            \
+    butterflies(TO, FROM, &stage, n, roots, p.sign); \
+    break
         WITH_RADIX(2);
         WITH_RADIX(3);
         WITH_RADIX(4);
         WITH_RADIX(5);
         WITH_RADIX(7);
-        default: direct_sums(TO, FROM, &stage, roots);
+        default:
+          direct_sums(TO, FROM, &stage, roots);
       }
       current = POINTS - current;
       WAIT_FOR_GROUP();

@@ -9,15 +9,13 @@
 namespace paddle_opencl::compute {
 namespace {
 
-using Kind = Operand::Kind;
-
 Access access_for(int64_t stride) {
   if (stride == 0) return Access::kBroadcast;
   return stride == 1 ? Access::kContiguous : Access::kStrided;
 }
 
 int64_t offset_argument(const Operand& operand) {
-  if (operand.kind == Kind::kFaults) return OperationScope::current_id();
+  if (operand.kind == Operand::Kind::kFaults) return OperationScope::current_id();
   return operand.has_buffer() ? operand.view.element_offset() : operand.view.offset;
 }
 
@@ -39,7 +37,7 @@ void Binding::add(const Operand& operand) {
   operands_.push_back(operand);
   View& view = operands_.back().view;
   shape_ = broadcast_shapes(shape_, view.shape);
-  if (operand.kind == Kind::kScalar && view.dtype == DType::kFloat64 && math_ != DType::kFloat64) {
+  if (operand.kind == Operand::Kind::kScalar && view.dtype == DType::kFloat64 && math_ != DType::kFloat64) {
     view.dtype = DType::kFloat32;
     view.offset = std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(view.offset)));
   }
@@ -56,7 +54,7 @@ Axis Binding::axis(int index) const {
 
 bool Binding::suits_batch() const {
   return target_.batches() && product(shape_) <= kLargestBatched &&
-         std::ranges::count(operands_, Kind::kFaults, &Operand::kind) == 0;
+         std::ranges::count(operands_, Operand::Kind::kFaults, &Operand::kind) == 0;
 }
 
 Signature Binding::signature(const Axis& lanes) const {
@@ -71,7 +69,7 @@ Signature Binding::signature(const Axis& lanes) const {
     reach = std::max(reach, largest_index(operand.view));
     // A key that is the same for a whole vector is hardly read.
     const bool is_shared_key =
-        i + 1 < operands_.size() && operands_[i + 1].kind == Kind::kIndexed && access == Access::kBroadcast;
+        i + 1 < operands_.size() && operands_[i + 1].kind == Operand::Kind::kIndexed && access == Access::kBroadcast;
     if (operand.has_buffer() && !is_shared_key) widest = std::max(widest, size_of(operand.view.dtype));
   }
   result.config = config_for(target_.capabilities(), math_, reach);
@@ -94,7 +92,7 @@ void Binding::add_arguments(Arguments& arguments, AxisGroups groups) const {
       const BufferRange range = operand.view.range(operand.largest_key);
       arguments.read_or_write(range, i >= inputs_);
     }
-    if (operand.kind == Kind::kFaults) arguments.add_fault_record();
+    if (operand.kind == Operand::Kind::kFaults) arguments.add_fault_record();
     offsets.push_back(offset_argument(operand));
   }
   add_geometry(arguments, offsets, groups);

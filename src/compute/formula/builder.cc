@@ -1,6 +1,8 @@
 #include "compute/formula/builder.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "compute/formula/functions.h"
 #include "device/error.h"
@@ -20,8 +22,22 @@ void require_real(const Node& node) {
   }
 }
 
-void refuse_bare_fraction(const Node& node) {
-  if (node.type == Type::literal(DType::kFloat64)) node.location.fail("a fraction needs C(), or it would be a float64");
+bool is_complex_value(const Expr& value) { return value->type.kind == Type::Kind::kComplex; }
+
+// An operator on complex numbers, as the call of complex.cl that does it.
+Node complex_operation(Node node) {
+  static const std::map<std::string_view, std::string_view> functions{
+      {"+", "complex_add"},    {"-", "complex_subtract"}, {"*", "complex_multiply"},
+      {"/", "complex_divide"}, {"==", "complex_equal"},   {"<", "complex_less"}};
+  if (!functions.contains(node.text)) node.location.fail(fmt::format("complex numbers have no {}", node.text));
+  const std::string_view sign = std::exchange(node.text, functions.at(node.text));
+  node.kind = Kind::kCall;
+  if (node.operands.size() == 1) node.text = "complex_negate";
+  if (std::ranges::all_of(node.operands, is_complex_value)) return node;
+  if (sign != "*" && sign != "+") node.location.fail("a complex number meets a real one only in * and +");
+  if (!is_complex_value(node.operands[0])) std::swap(node.operands[0], node.operands[1]);
+  node.text = sign == "*" ? "complex_scale" : "complex_shift";
+  return node;
 }
 
 // Of the first argument that decides it.
@@ -95,7 +111,6 @@ Expr TreeBuilder::define(Variable step) {
 
 Expr TreeBuilder::as(const Type& type, const Expr& value) {
   if (value->type.is_literal() && type.kind == Type::Kind::kVector) {
-    refuse_bare_fraction(*value);
     return make({.kind = Kind::kBroadcast, .operands = {value}, .type = type, .location = value->location});
   }
   check(value->location, fmt::format("{} is needed, not {}", type.name(), value->type.name()), [&](size_t i) {
@@ -111,7 +126,7 @@ Type TreeBuilder::common_type(const Node& node, const Node& a, const Node& b) {
   if (a.type.is_literal() && b.type.is_literal())
     return rank(a.type.lanes[0]) < rank(b.type.lanes[0]) ? b.type : a.type;
   if (a.type.is_literal()) return common_type(node, b, a);
-  refuse_bare_fraction(b);
+
   check(node.location, fmt::format("{} meets {} of another type", a.type.name(), b.type.name()), [&](size_t i) {
     return b.type.is_literal() ? rank(b.type.lanes[i]) <= rank(a.type.lanes[i]) : a.type.lanes[i] == b.type.lanes[i];
   });
@@ -122,9 +137,7 @@ Type TreeBuilder::type_of_operator(const Node& node) {
   const Node& first = *node.operands.front();
   const Node& last = *node.operands.back();
   const Type type = common_type(node, first, last);
-  if (is_one_of(node.text, {"<<", ">>"}) && first.type.is_literal() && !last.type.is_literal()) {
-    first.location.fail("a number that is shifted by a vector needs C()");
-  }
+
   if (is_one_of(node.text, {"%", "&", "|", "^", "~", "<<", ">>"})) require_integers(type, node.location);
   if (!is_one_of(node.text, {"==", "!=", "<", "<=", ">", ">="})) return type;
   if (type.is_literal()) node.location.fail("a comparison needs a vector");
@@ -133,7 +146,11 @@ Type TreeBuilder::type_of_operator(const Node& node) {
 
 Type TreeBuilder::type_of_call(Node& node) {
   const Function* function = find_function(node.text);
+  if (std::ranges::any_of(node.operands, is_complex_value)) {
+    if (const Function* overload = find_function(fmt::format("complex_{}", node.text))) function = overload;
+  }
   if (function == nullptr) node.location.fail(fmt::format("there is no function {}", node.text));
+  node.text = function->name;
   const auto& [result, parameters, lanes] = function->prototype;
   if (parameters.size() != std::ssize(node.operands)) {
     node.location.fail(
@@ -159,11 +176,13 @@ Expr TreeBuilder::make(Node node) {
   switch (node.kind) {
     case Kind::kVariable:
     case Kind::kConstant:
-      break;
     case Kind::kBroadcast:
-      if (!operands[0]->type.is_literal()) operands[0]->location.fail("a number is needed");
       break;
     case Kind::kOperator:
+      if (std::ranges::any_of(operands, is_complex_value)) return make(complex_operation(node));
+      // OpenCL C cannot shift a scalar by a vector.
+      if (is_one_of(node.text, {"<<", ">>"}) && !operands[1]->type.is_literal() && operands[0]->type.is_literal())
+        operands[0] = as(operands[1]->type, operands[0]);
       node.type = type_of_operator(node);
       break;
     case Kind::kSelect:
@@ -181,11 +200,6 @@ Expr TreeBuilder::make(Node node) {
       break;
     case Kind::kConversion:
       if (operands[0]->type.kind != Type::Kind::kVector) operands[0]->location.fail("a real vector is needed");
-      break;
-    case Kind::kRounding:
-      operands[0] = as({}, operands[0]);
-      node.type = {};
-      require_floats(node.type, node.location);
       break;
   }
   return std::make_shared<Node>(std::move(node));

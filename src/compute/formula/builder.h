@@ -8,7 +8,7 @@ namespace paddle_opencl::compute {
 // tree's refusals; once no T is left, it throws.
 class TreeBuilder {
  public:
-  explicit TreeBuilder(std::string_view text) { tree_.text = text; }
+  explicit TreeBuilder(std::string_view text) { tree_.name = tree_.text = text; }
 
   // All parameters come before the first step.
   Expr parameter(std::string_view name, const Type& type);

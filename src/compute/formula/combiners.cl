@@ -94,7 +94,9 @@
 
 // Work-items exchange EXCHANGED lanes of a state: all, or one if they are the same.
 #define DECLARE_EXCHANGE local Widest exchange_[MOST_VALUES * EXCHANGED * GROUP];
-#define EACH_EXCHANGED UNROLL for (int l_ = 0; l_ < EXCHANGED; ++l_)
+#define EACH_EXCHANGED \
+  UNROLL               \
+  for (int l_ = 0; l_ < EXCHANGED; ++l_)
 #define SPREAD_OUT(x) \
   if (EXCHANGED == 1) x = x.s0;
 #define MAILBOX(type, i, item) ((local type*)(exchange_ + (i * EXCHANGED + l_) * GROUP))[item]
@@ -106,29 +108,38 @@
   EACH_EXCHANGED LANE_OF(type, a##x, l_) = MAILBOX(type, i, get_local_id(0) ^ bit_); \
   SPREAD_OUT(a##x)
 
-// A butterfly over a team, whose sizes are as for JOIN_TEAM. In each round a member has in `other_` the state of the
-// neighbouring part of the team, does ROUND(pass), and merges the two. All end with the same bits.
+// A butterfly over a cluster, whose sizes are as for JOIN_CLUSTER. In each round a member has in `other_` the state of
+// the neighbouring part of the cluster, does ROUND(pass), and merges the two. All end with the same bits.
 #if CPU_STYLE
 #define JOIN_STATES(pass, a, members, pitch, ROUND)
 #else
 #define IS_LATER ((get_local_id(0) & bit_) != 0)
 #define ORDER_VALUE(type, i, x, start, a, b) \
   const VEC(type) earlier_##x = IS_LATER ? b##x : a##x, later_##x = IS_LATER ? a##x : b##x;
-#define MEET(pass, a, TAKE_VALUE, ROUND)                                                                        \
-  {DECLARE(pass, other_) VALUES_##pass(TAKE_VALUE, other_, a) ROUND(pass) VALUES_##pass(ORDER_VALUE, a, other_) \
-       MERGE(pass, a, earlier_, later_)}
-#define JOIN_STATES(pass, a, members, pitch, ROUND)                                                                  \
-  {                                                                                                                  \
-    const int span_ = (members) * (pitch);                                                                           \
-    int bit_ = pitch;                                                                                                \
-    ROLLED for (; bit_ < min(span_, SUB_GROUP_SIZE) && SUB_GROUP_SIZE > 1; bit_ *= 2) MEET(                          \
-        pass, a, SHUFFLE_VALUE, ROUND) /* PoCL's compiler copies all that follows a barrier which may be skipped. */ \
-        if (SUB_GROUP_SIZE == 1 || bit_ < span_) {                                                                   \
-      do {                                                                                                           \
-        VALUES_##pass(POST_VALUE, a, a) barrier(CLK_LOCAL_MEM_FENCE);                                                \
-        if (bit_ < span_) MEET(pass, a, FETCH_VALUE, ROUND)                                                          \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                                \
-      } while ((bit_ *= 2) < span_);                                                                                 \
-    }                                                                                                                \
+// clang-format off
+#define MEET(pass, a, TAKE_VALUE, ROUND)  \
+  {                                       \
+    DECLARE(pass, other_)                 \
+    VALUES_##pass(TAKE_VALUE, other_, a)  \
+    ROUND(pass)                           \
+    VALUES_##pass(ORDER_VALUE, a, other_) \
+    MERGE(pass, a, earlier_, later_)      \
   }
+// The second loop is a do-while, as PoCL's compiler copies all that follows a barrier which may be skipped.
+#define JOIN_STATES(pass, a, members, pitch, ROUND)                                   \
+  {                                                                                   \
+    const int span_ = (members) * (pitch);                                            \
+    int bit_ = pitch;                                                                 \
+    ROLLED for (; bit_ < min(span_, SUB_GROUP_SIZE) && SUB_GROUP_SIZE > 1; bit_ *= 2) \
+      MEET(pass, a, SHUFFLE_VALUE, ROUND)                                             \
+    if (SUB_GROUP_SIZE == 1 || bit_ < span_) {                                        \
+      do {                                                                            \
+        VALUES_##pass(POST_VALUE, a, a)                                               \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                 \
+        if (bit_ < span_) MEET(pass, a, FETCH_VALUE, ROUND)                           \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                 \
+      } while ((bit_ *= 2) < span_);                                                  \
+    }                                                                                 \
+  }
+// clang-format on
 #endif

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
-#include <mutex>
 
+#include "compute/core/memo.h"
 #include "compute/formula/substitution.h"
 #include "device/error.h"
 
@@ -12,7 +11,7 @@ namespace paddle_opencl::compute {
 namespace {
 
 const Expr& only_result(const Tree& tree) {
-  require(tree.results.size() == 1, "the formula '{}' has {} results, not one", tree.text, tree.results.size());
+  require(tree.results.size() == 1, "the formula '{}' has {} results, not one", tree.name, tree.results.size());
   return tree.results[0];
 }
 
@@ -24,7 +23,7 @@ Tree sum_of(const Tree& term) {
       {builder.define({.name = "total", .value = inlined(only_result(term)), .combiner = "SUM", .pass = 0})});
 }
 
-Tree plug(const Tree& outer, const Tree& inner, int taken) {
+Tree inline_epilogue(const Tree& outer, const Tree& inner, int taken) {
   TreeBuilder builder(outer.text);
   std::vector<Expr> variables = copy_parameters(builder, outer), arguments(taken);
   for (const Variable& each : inner.parameters().subspan(taken))
@@ -33,7 +32,7 @@ Tree plug(const Tree& outer, const Tree& inner, int taken) {
     if (node->kind == Node::Kind::kVariable) return variables[node->variable];
     Node made = *node;
     std::ranges::transform(made.operands, made.operands.begin(), copy);
-    if (made.kind != Node::Kind::kCall || made.text != "plugged") return builder.make(made);
+    if (made.kind != Node::Kind::kCall || made.text != "epilogue") return builder.make(made);
     std::copy_n(made.operands.begin(), taken, arguments.begin());
     return Substitution(builder, inner, arguments, Substitution::Steps::kInlined)(only_result(inner));
   };
@@ -48,36 +47,21 @@ Tree plug(const Tree& outer, const Tree& inner, int taken) {
 
 }  // namespace
 
-Formula plugged(Formula outer, Formula inner, int taken) {
-  static auto& mutex = *new std::mutex;
-  static auto& known = *new std::map<std::pair<Formula, Formula>, Formula>;
-  const std::scoped_lock lock(mutex);
-  Formula& found = known[{outer, inner}];
-  if (found.empty()) found = Formula(plug(outer.tree(), inner.tree(), taken));
-  return found;
+Formula with_epilogue(Formula outer, Formula inner, int taken) {
+  return memoized(std::pair(outer, inner), [&] { return Formula(inline_epilogue(outer.tree(), inner.tree(), taken)); });
 }
 
-Expr Composer::apply(Formula formula, const std::vector<Expr>& arguments, std::optional<DType> stored) {
+Expr Composer::apply(Formula formula, const std::vector<Expr>& arguments) {
   const Tree& tree = formula.tree();
   Substitution substituted(builder_, tree, arguments);
   // Even a step that nothing uses may check an index.
   for (int i = tree.parameter_count; i < std::ssize(tree.variables); ++i) substituted.variable(i);
   Expr value = substituted(only_result(tree));
-  if (stored) {
-    require(is_float(*stored), "a step cannot be rounded to {}", info(*stored).name);
-    value = builder_.make(
-        {.kind = Node::Kind::kRounding, .text = info(*stored).name, .operands = {value}, .location = value->location});
-  }
-  return builder_.define({.name = "step", .value = value});
+  return value->kind == Node::Kind::kVariable ? value : builder_.define({.name = "step", .value = value});
 }
 
 Formula summed(Formula term) {
-  static auto& mutex = *new std::mutex;
-  static auto& sums = *new std::map<Formula, Formula>;
-  const std::scoped_lock lock(mutex);
-  Formula& sum = sums[term];
-  if (sum.empty()) sum = Formula(sum_of(term.tree()));
-  return sum;
+  return memoized(term, [&] { return Formula(sum_of(term.tree())); });
 }
 
 }  // namespace paddle_opencl::compute

@@ -9,10 +9,9 @@ namespace paddle_opencl::compute {
 class Composer {
  public:
   // The next parameter. All come before the first apply().
-  Expr input(const Type& type = {}) { return builder_.parameter("input", type); }
-  // `formula` has one result, which stays in its type. With `stored` it is rounded to that dtype, as a launch of its
-  // own would have stored it.
-  Expr apply(Formula formula, const std::vector<Expr>& arguments, std::optional<DType> stored = std::nullopt);
+  Expr input(const Type& type = {}, std::string_view name = "input") { return builder_.parameter(name, type); }
+  // `formula` has one result, which stays in its type.
+  Expr apply(Formula formula, const std::vector<Expr>& arguments);
   Formula finish(const std::vector<Expr>& results) { return Formula(builder_.finish(results)); }
 
  private:
@@ -23,8 +22,9 @@ class Composer {
 // round otherwise, and those that the result does not use go. After the first time it is only looked up.
 Formula summed(Formula term);
 
-// `outer`, with an elementwise formula in place of each call `plugged(a, b)`. Its first `taken` parameters are those
-// arguments, and the others follow the parameters of `outer`. After the first time it is only looked up.
-Formula plugged(Formula outer, Formula inner, int taken);
+// `outer`, with the elementwise formula `inner` in place of each call `epilogue(a, b)`. The first `taken` parameters of
+// `inner` are those arguments, and its others follow the parameters of `outer`. After the first time it is only looked
+// up.
+Formula with_epilogue(Formula outer, Formula inner, int taken);
 
 }  // namespace paddle_opencl::compute

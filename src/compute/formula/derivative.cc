@@ -1,8 +1,6 @@
 #include "compute/formula/derivative.h"
 
-#include <map>
-#include <mutex>
-
+#include "compute/core/memo.h"
 #include "compute/formula/functions.h"
 #include "compute/formula/substitution.h"
 #include "device/error.h"
@@ -206,7 +204,7 @@ Tree pullback_of(const Tree& tree, int count) {
 Formula derivative(Formula formula, int parameter) {
   const Tree& tree = formula.tree();
   require(parameter >= 0 && parameter < tree.parameter_count && tree.variables[parameter].type == Type{},
-          "the formula '{}' has no parameter {} of type T", tree.text, parameter);
+          "the formula '{}' has no parameter {} of type T", tree.name, parameter);
   TreeBuilder builder(tree.text);
   Differentiator differentiator(builder, tree, copy_parameters(builder, tree));
   return Formula(builder.finish(differentiator.derivatives(parameter)));
@@ -214,13 +212,8 @@ Formula derivative(Formula formula, int parameter) {
 
 Formula pullback(Formula formula, int count) {
   require(count > 0 && count <= formula.tree().parameter_count, "the formula '{}' does not have {} parameters",
-          formula.tree().text, count);
-  static auto& mutex = *new std::mutex;
-  static auto& known = *new std::map<std::pair<Formula, int>, Formula>;
-  const std::scoped_lock lock(mutex);
-  Formula& found = known[{formula, count}];
-  if (found.empty()) found = Formula(pullback_of(formula.tree(), count));
-  return found;
+          formula.tree().name, count);
+  return memoized(std::pair(formula, count), [&] { return Formula(pullback_of(formula.tree(), count)); });
 }
 
 }  // namespace paddle_opencl::compute

@@ -68,12 +68,9 @@ std::string Emitter::expression(const Node& node) const {
       return fmt::format("{}({})", ours.empty() ? node.text : ours, fmt::join(parts, ", "));
     }
     case Kind::kConversion:
-      return fmt::format("CONVERT({}, {})", lanes, parts[0]);
-    case Kind::kRounding:
       break;
   }
-  const DType stored = dtype_named(node.text).value();
-  return converted(math_type(stored), math_, decoded(stored, encoded(math_, stored, parts[0])));
+  return fmt::format("CONVERT({}, {})", lanes, parts[0]);
 }
 
 std::string Emitter::load(int parameter) const {

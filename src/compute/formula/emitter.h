@@ -25,7 +25,7 @@ class Emitter {
 
   // What the formula calls. It follows the prelude.
   std::string libraries() const;
-  // It clashes with no other variable's, nor with a function's.
+  // A name that clashes with no other variable's, nor with a function's.
   std::string name(const Variable& variable) const;
   std::string declaration(const Variable& variable) const;
   std::string expression(const Node& node) const;

@@ -40,6 +40,8 @@ const Tree* tree_of(std::string_view text) {
 
 Formula::Formula(std::string_view text) : tree_(text.empty() ? nullptr : tree_of(text)) {}
 
+Formula::Formula(std::string_view file, std::string_view name) : Formula(parse(file, name)) {}
+
 const Tree& Formula::tree() const {
   require(!empty(), "the formula is empty");
   return *tree_;

@@ -12,8 +12,8 @@ struct Tree;
 //   "x, y => x + y"
 //   "x => top = MAX(x); total = SUM(exp(x - top)); exp(x - top) / total"
 //
-// docs/formulas.md has the rules. This is a handle on a tree that lasts as long as the process. A text is parsed when
-// it is first seen, and after that only looked up.
+// Longer ones have names, in .formula files. docs/formulas.md has the rules. This is a handle on a tree that lasts as
+// long as the process. A text is parsed when it is first seen, and after that only looked up.
 class Formula {
  public:
   Formula() = default;
@@ -21,7 +21,8 @@ class Formula {
   Formula(std::string_view text);
   Formula(const char* text) : Formula(std::string_view(text)) {}
   // NOLINTEND(google-explicit-constructor)
-  // Each of these is a formula of its own, so keep it.
+  // These two make a new formula with each call, so keep the result. `file` is the lasting text of a .formula file.
+  Formula(std::string_view file, std::string_view name);
   explicit Formula(Tree tree);
 
   bool empty() const { return tree_ == nullptr; }

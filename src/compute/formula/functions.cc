@@ -27,15 +27,15 @@ Functions of_opencl() {
       {"trunc", unary, "x => 0"},
       {"rint", unary, "x => 0"},
       {"round", unary, "x => 0"},
-      {"sqrt", unary, "x => C(0.5) / sqrt(x)"},
+      {"sqrt", unary, "x => 0.5 / sqrt(x)"},
       {"cbrt", unary, "x => 1 / (3 * square(cbrt(x)))"},
       {"exp", unary, "x => exp(x)", "exponential"},
-      {"exp2", unary, "x => exp2(x) * log(C(2))"},
+      {"exp2", unary, "x => exp2(x) * log(2)"},
       {"expm1", unary, "x => exp(x)"},
       {"log", unary, "x => 1 / x"},
       {"log1p", unary, "x => 1 / (1 + x)"},
-      {"log2", unary, "x => 1 / (x * log(C(2)))"},
-      {"log10", unary, "x => 1 / (x * log(C(10)))"},
+      {"log2", unary, "x => 1 / (x * log(2))"},
+      {"log10", unary, "x => 1 / (x * log(10))"},
       {"sinh", unary, "x => cosh(x)"},
       {"cosh", unary, "x => sinh(x)"},
       {"asin", unary, "x => 1 / sqrt((1 - x) * (1 + x))"},
@@ -72,13 +72,13 @@ Functions of_maths() {
       {"mask", {kMask, {kAny}}},
       {"int_from_float", {kInt, {kFloat}}},
       {"square", {kT, {kT}}, "x => 2 * x"},
-      {"larger", binary, "x, y => where(x == y, C(0.5), number(x > y)), where(x == y, C(0.5), number(y > x))"},
-      {"smaller", binary, "x, y => where(x == y, C(0.5), number(x < y)), where(x == y, C(0.5), number(y < x))"},
+      {"larger", binary, "x, y => where(x == y, 0.5, number(x > y)), where(x == y, 0.5, number(y > x))"},
+      {"smaller", binary, "x, y => where(x == y, 0.5, number(x < y)), where(x == y, 0.5, number(y < x))"},
       {"clip",
        {kT, {kT, kT, kT}},
        "x, low, high => number((x >= low) & (x <= high)), number(x < low), number((x >= low) & (x > high))"},
       {"weighted", binary, "x, weight => weight, x"},
-      {"plugged", binary},  // composer.h
+      {"epilogue", binary},  // composer.h
       {"chain_rule", binary, "inner, outer => outer, inner"},
       {"power", binary,
        "x, y => where(y == 0, 0, y * power(x, y - 1)), where((x == 0) & (y >= 0), 0, log(x) * power(x, y))"},
@@ -87,7 +87,7 @@ Functions of_maths() {
       {"floor_quotient", binary, "x, y => 0, 0"},
       {"modulo", binary, "x, y => 1, -floor_quotient(x, y)"},
       {"exact_fmod", {kT, {kT, kT}, Lanes::kFloats}, "x, y => 1, -quotient(x, y)"},
-      {"square_root", on_floats, "x => C(0.5) / square_root(x)"},
+      {"square_root", on_floats, "x => 0.5 / square_root(x)"},
       {"saturating_tanh", on_floats, "x => 1 - square(saturating_tanh(x))"},
       {"exponent_of", on_floats, "x => 0"},
       {"scaled", {kT, {kT, kT}, Lanes::kFloats}, "x, e => scaled(1, e), 0"},
@@ -109,7 +109,7 @@ Functions of_special() {
       {"special_polygamma", binary, "x, n => special_polygamma(x, n + 1), 0"},
       {"special_erfinv", unary, "x => exp(square(special_erfinv(x))) * (sqrt(PI) / 2)"},
       {"special_i0e", unary, "x => special_i1e(x) - sign(x) * special_i0e(x)"},
-      {"special_i1e", unary, "x => where(x == 0, C(0.5), special_i0e(x) - special_i1e(x) * (sign(x) + 1 / x))"},
+      {"special_i1e", unary, "x => where(x == 0, 0.5, special_i0e(x) - special_i1e(x) * (sign(x) + 1 / x))"},
       {"special_unscaled", binary, "scaled, x => exp(fabs(x)), sign(x) * special_unscaled(scaled, x)"},
       {"special_gamma_density", binary,
        "a, x => special_gamma_density(a, x) * (log(x) - special_digamma(a)), special_gamma_density(a, x) * (a / x - "
@@ -125,34 +125,25 @@ constexpr auto kDifferentials = std::to_array<std::pair<std::string_view, std::s
     {"complex_of", "a, b, da, db => complex_of(da, 0), complex_of(0, db)"},
     {"complex_real", "a, da => complex_real(da)"},
     {"complex_shift", "complex z, complex dz => dz"},
-    {"complex_scale", "complex z, s, complex dz, ds => complex_scale(dz, s), complex_scale(z, ds)"},
-    {"complex_abs", "complex z, complex dz => along = complex_chain(dz, complex_sign(z)); along.re"},
-    {"complex_sign",
-     "complex z, complex dz => s = complex_sign(z), across = complex_chain(dz, s);"
-     "complex_scale(complex_times_i(s), across.im / complex_abs(z))"},
+    {"complex_scale", "complex z, s, complex dz, ds => dz * s, z * ds"},
+    {"complex_abs", "complex z, complex dz => along = dz * conj(sign(z)); along.re"},
+    {"complex_sign", "complex z, complex dz => across = dz * conj(sign(z)); times_i(sign(z)) * (across.im / abs(z))"},
     {"complex_conj", "complex z, complex dz => complex_conj(dz)"},
-    {"complex_negate", "complex z, complex dz => complex_negate(dz)"},
-    {"complex_square", "complex z, complex dz => complex_multiply(dz, complex_add(z, z))"},
-    {"complex_reciprocal", "complex z, complex dz => complex_divide(complex_negate(dz), complex_square(z))"},
-    {"complex_exp", "complex z, complex dz => complex_multiply(dz, complex_exp(z))"},
-    {"complex_log", "complex z, complex dz => complex_divide(dz, z)"},
-    {"complex_sin", "complex z, complex dz => complex_multiply(dz, complex_cos(z))"},
-    {"complex_cos", "complex z, complex dz => complex_multiply(complex_negate(dz), complex_sin(z))"},
+    {"complex_negate", "complex z, complex dz => -dz"},
+    {"complex_square", "complex z, complex dz => dz * (z + z)"},
+    {"complex_reciprocal", "complex z, complex dz => -dz / square(z)"},
+    {"complex_exp", "complex z, complex dz => dz * exp(z)"},
+    {"complex_log", "complex z, complex dz => dz / z"},
+    {"complex_sin", "complex z, complex dz => dz * cos(z)"},
+    {"complex_cos", "complex z, complex dz => -dz * sin(z)"},
     {"complex_add", "complex a, complex b, complex da, complex db => da, db"},
-    {"complex_subtract", "complex a, complex b, complex da, complex db => da, complex_negate(db)"},
-    {"complex_multiply",
-     "complex a, complex b, complex da, complex db => complex_multiply(da, b), complex_multiply(a, db)"},
-    {"complex_divide",
-     "complex a, complex b, complex da, complex db =>"
-     "complex_divide(da, b), complex_divide(complex_multiply(complex_negate(db), complex_divide(a, b)), b)"},
+    {"complex_subtract", "complex a, complex b, complex da, complex db => da, -db"},
+    {"complex_multiply", "complex a, complex b, complex da, complex db => da * b, a * db"},
+    {"complex_divide", "complex a, complex b, complex da, complex db => da / b, -db * (a / b) / b"},
     {"complex_chain", "complex a, complex b, complex da, complex db => complex_chain(da, b), complex_chain(a, db)"},
-    {"complex_chain_over",
-     "complex a, complex b, complex da, complex db =>"
-     "complex_chain_over(da, b), complex_chain(complex_negate(complex_chain_over(a, b)), complex_divide(db, b))"},
+
     {"complex_power",
-     "complex a, complex b, complex da, complex db =>"
-     "complex_multiply(da, complex_multiply(b, complex_power(a, complex_shift(b, -1)))),"
-     "complex_multiply(db, complex_multiply(complex_log(a), complex_power(a, b)))"},
+     "complex a, complex b, complex da, complex db => da * (b * power(a, b + -1)), db * (log(a) * power(a, b))"},
 });
 
 Functions of_complex() {
@@ -186,8 +177,8 @@ Functions of_complex() {
                            "complex_acosh",      "complex_atanh"}) {
     all.push_back({name, gives(kComplex, {kComplex})});
   }
-  for (const char* name : {"complex_add", "complex_subtract", "complex_multiply", "complex_divide", "complex_power",
-                           "complex_chain", "complex_chain_over"}) {
+  for (const char* name :
+       {"complex_add", "complex_subtract", "complex_multiply", "complex_divide", "complex_power", "complex_chain"}) {
     all.push_back({name, gives(kComplex, {kComplex, kComplex})});
   }
   for (const auto& [name, terms] : kDifferentials) std::ranges::find(all, name, &Function::name)->partials = terms;

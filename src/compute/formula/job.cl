@@ -1,5 +1,5 @@
-// A kernel of `geometry_`, `params_` and buffers, which runs alone or as the jobs of a batch (device/stream/batches.h). It has
-// PARAMETERS, and starts with OPEN_JOB. After that group_id() counts within its job.
+// A kernel of `geometry_`, `params_` and buffers, which runs alone or as the jobs of a batch (device/stream/batcher.h).
+// It has PARAMETERS, and starts with OPEN_JOB. After that group_id() counts within its job.
 
 #if JOBS == 1
 #define PARAMETERS BUFFERS Geometry geometry_, SCRATCH Params params_

@@ -32,4 +32,10 @@ Operand Operand::index_along(const Dims& shape, int axis) {
   return position(shape, steps);
 }
 
+Dims common_shape(const Operands& operands) {
+  Dims shape;
+  for (const Operand& each : operands) shape = broadcast_shapes(shape, each.view.shape);
+  return shape;
+}
+
 }  // namespace paddle_opencl::compute

@@ -48,4 +48,7 @@ struct Operand {
 
 using Operands = FixedVector<Operand, kMaxOperands>;
 
+// The shape that they all broadcast to.
+Dims common_shape(const Operands& operands);
+
 }  // namespace paddle_opencl::compute

@@ -2,12 +2,10 @@
 
 #include "compute/formula/job.cl.h"
 #include "compute/formula/operands.cl.h"
-#include "device/stream/batches.h"
+#include "device/stream/batcher.h"
 
 namespace paddle_opencl::compute {
 namespace {
-
-using Kind = Operand::Kind;
 
 std::string_view storage_type(DType dtype) {
   return info(bits_type(is_complex(dtype) ? math_type(dtype) : dtype)).opencl;
@@ -25,10 +23,12 @@ std::string value_of(const Signature& signature, int operand) {
   const std::string_view bits = storage_type(slot.dtype);
   const std::string step = lane_step(signature, operand);
   if (is_complex(slot.dtype)) return fmt::format("LOAD_COMPLEX({}, {})", operand, step);
-  if (slot.kind == Kind::kFaults) return fmt::format("{{buffer{0}, geometry_.offset[{0}]}}", operand);
-  if (slot.kind == Kind::kScalar) return fmt::format("SCALAR({}, {}, {})", info(slot.dtype).opencl, bits, operand);
-  if (slot.kind == Kind::kPosition) return fmt::format("POSITION({}, {})", operand, step);
-  if (slot.kind == Kind::kTensor) return decoded(slot.dtype, fmt::format("LOAD({}, {}, {})", bits, operand, step));
+  if (slot.kind == Operand::Kind::kFaults) return fmt::format("{{buffer{0}, geometry_.offset[{0}]}}", operand);
+  if (slot.kind == Operand::Kind::kScalar)
+    return fmt::format("SCALAR({}, {}, {})", info(slot.dtype).opencl, bits, operand);
+  if (slot.kind == Operand::Kind::kPosition) return fmt::format("POSITION({}, {})", operand, step);
+  if (slot.kind == Operand::Kind::kTensor)
+    return decoded(slot.dtype, fmt::format("LOAD({}, {}, {})", bits, operand, step));
   const char* picker = signature.slots[operand - 1].access == Access::kBroadcast ? "run" : "lanes";
   return decoded(slot.dtype, fmt::format("PICK({}, {}, {}, {}, {})", picker, bits, operand, step,
                                          value_of(signature, operand - 1)));
@@ -37,8 +37,8 @@ std::string value_of(const Signature& signature, int operand) {
 Emitter::Loaded load(const Signature& signature, OperandSet held, int operand) {
   const Slot& slot = signature.slots[operand];
   const Variable& parameter = signature.formula.tree().variables[operand];
-  require(slot.kind != Kind::kAbsent, "the input '{}' is missing", parameter.name);
-  require((slot.kind == Kind::kFaults) == (parameter.type.kind == Type::Kind::kFaults),
+  require(slot.kind != Operand::Kind::kAbsent, "the input '{}' is missing", parameter.name);
+  require((slot.kind == Operand::Kind::kFaults) == (parameter.type.kind == Type::Kind::kFaults),
           "Operand::faults() goes with a parameter named faults, but input {} is '{}'", operand, parameter.name);
   return {.code = held[operand] ? decoded(slot.dtype, fmt::format("held{}_[slot_]", operand))
                                 : value_of(signature, operand),
@@ -54,8 +54,9 @@ std::vector<Buffer> buffers_of(const Signature& signature) {
   std::vector<Buffer> buffers;
   for (int i = 0; i < signature.slots.size(); ++i) {
     const auto& [kind, dtype, access] = signature.slots[i];
-    if (kind != Kind::kTensor && kind != Kind::kIndexed && kind != Kind::kFaults) continue;
-    buffers.push_back({kind == Kind::kFaults ? "IndexFault" : storage_type(dtype), fmt::format("buffer{}", i)});
+    if (kind != Operand::Kind::kTensor && kind != Operand::Kind::kIndexed && kind != Operand::Kind::kFaults) continue;
+    buffers.push_back(
+        {kind == Operand::Kind::kFaults ? "IndexFault" : storage_type(dtype), fmt::format("buffer{}", i)});
   }
   return buffers;
 }
@@ -69,7 +70,7 @@ OperandCode::OperandCode(const Signature& signature, OperandSet held)
   const Tree& tree = emitter_.tree();
   const int outputs = signature.slots.size() - signature.inputs;
   require(tree.parameter_count == signature.inputs && std::ssize(tree.results) == outputs,
-          "the formula '{}' got {} inputs and {} outputs", tree.text, signature.inputs, outputs);
+          "the formula '{}' got {} inputs and {} outputs", tree.name, signature.inputs, outputs);
 }
 
 std::string OperandCode::preamble(int axes, int lane_axis, bool batched) const {
@@ -118,7 +119,8 @@ std::string OperandCode::holding() const {
 std::vector<Expr> OperandCode::wanted(int first, int last) const {
   std::vector<Expr> results;
   for (int i = first; i < last; ++i) {
-    if (signature_.slots[signature_.inputs + i].kind != Kind::kAbsent) results.push_back(emitter_.tree().results[i]);
+    if (signature_.slots[signature_.inputs + i].kind != Operand::Kind::kAbsent)
+      results.push_back(emitter_.tree().results[i]);
   }
   return results;
 }
@@ -128,7 +130,7 @@ std::string OperandCode::stores(int first, int last) const {
   for (int i = first; i < last; ++i) {
     const int operand = signature_.inputs + i;
     const Slot& slot = signature_.slots[operand];
-    if (slot.kind == Kind::kAbsent) continue;
+    if (slot.kind == Operand::Kind::kAbsent) continue;
     const Node& result = *emitter_.tree().results[i];
     emitter_.require_storable(result, slot.dtype);
     const std::string value = emitter_.expression(result);

@@ -11,7 +11,9 @@ typedef struct {
 
 #define SIZE(a) ((Index)geometry_.axis[a].size)
 #define STRIDE(a, k) ((Index)geometry_.axis[a].stride[k])
-#define EACH_OPERAND(k) UNROLL for (int k = 0; k < OPERANDS; ++k)
+#define EACH_OPERAND(k) \
+  UNROLL                \
+  for (int k = 0; k < OPERANDS; ++k)
 
 #define ADDRESS(k, step) (buffer##k + geometry_.offset[k] + AT(k, step))
 #define LOAD(type, k, step) load_##type(ADDRESS(k, step), step, count_)
@@ -45,11 +47,12 @@ DEFINE_PICKS(ulong)
 
 // Moves `at` to element number `index` of the axes from `first` up to `last`.
 INLINE void advance(Index at[OPERANDS], GEOMETRY_SPACE const Geometry* geometry, int first, int last, Index index) {
-  UNROLL for (int a = 0; a < AXES; ++a) {
+  UNROLL
+  for (int a = 0; a < AXES; ++a) {
     if (a < first || a >= last) continue;
     const Index size = geometry->axis[a].size;
     const Index rest = a == last - 1 || index < size ? 0 : index / size;
-    EACH_OPERAND(k) at[k] += (index - rest * size) * (Index)geometry->axis[a].stride[k];
+    EACH_OPERAND (k) at[k] += (index - rest * size) * (Index)geometry->axis[a].stride[k];
     index = rest;
   }
 }

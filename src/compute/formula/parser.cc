@@ -6,6 +6,7 @@
 
 #include "compute/formula/builder.h"
 #include "compute/formula/combiners.h"
+#include "compute/formula/substitution.h"
 #include "device/error.h"
 
 namespace paddle_opencl::compute {
@@ -61,26 +62,54 @@ std::string_view first_token(std::string_view text) {
   return text.substr(0, length);
 }
 
-// By recursive descent:
-//   formula     = declaration {"," declaration} "=>" {step ";"} expression {"," expression}
-//   step        = definition {"," definition}
-//   definition  = declaration "=" expression | declaration {"," declaration} "=" combiner "(" expression {","
-//   expression} ")" declaration = [type] name
-class Parser {
- public:
-  explicit Parser(std::string_view text) : text_(text), builder_(text) {
-    for (size_t at = 0; tokens_.empty() || !tokens_.back().empty(); at += tokens_.back().size()) {
-      at = std::min(text.find_first_not_of(" \t\r\n", at), text.size());
-      tokens_.push_back(first_token(text.substr(at)));
+// Without comments. The last is empty.
+std::vector<std::string_view> tokens_of(std::string_view text) {
+  std::vector<std::string_view> tokens;
+  for (size_t at = 0; tokens.empty() || !tokens.back().empty();) {
+    at = std::min(text.find_first_not_of(" \t\r\n", at), text.size());
+    if (text.substr(at).starts_with("//")) {
+      at = text.find('\n', at);
+    } else {
+      at += tokens.emplace_back(first_token(text.substr(at))).size();
     }
   }
+  return tokens;
+}
 
-  Tree formula() {
-    do {
-      const auto [name, type] = declaration();
-      names_[name] =
-          builder_.parameter(name, type.value_or(name == "faults" ? Type{.kind = Type::Kind::kFaults} : Type{}));
-    } while (accept(","));
+// The tokens of a text, and for a file the one at which the parameters of each of its formulas start.
+struct Tokens {
+  std::string_view text;
+  std::vector<std::string_view> all = tokens_of(text);
+  std::map<std::string_view, size_t> definitions;
+
+  void find_definitions() {
+    for (auto first = all.begin(); !first->empty();) {
+      const auto open = std::find(first, all.end(), "("), close = std::find(open, all.end(), "}");
+      const SourceLocation location{text, static_cast<size_t>(first->data() - text.data())};
+      if (close == all.end()) location.fail("a formula is expected, as name(parameters) { steps }");
+      const std::string_view name(first->data(), open->data());
+      if (!definitions.emplace(name, open + 1 - all.begin()).second)
+        location.fail(fmt::format("{} is defined twice", name));
+      first = close + 1;
+    }
+  }
+};
+
+// By recursive descent:
+//
+//   inline formula = parameters "=>" {step ";"} expression {"," expression}
+//   named formula  = name "(" parameters ")" "{" {step ";"} {result ";"} "}"
+//   parameters     = declaration {"," declaration}
+//   step           = definition {"," definition} | "let" name "=" expression
+//   definition     = declaration "=" expression | parameters "=" combiner "(" expression {"," expression} ")"
+//   result         = ("out" | "row_out") name "=" expression
+//   declaration    = [type] name
+class Parser {
+ public:
+  explicit Parser(const Tokens& tokens, size_t start = 0) : tokens_(tokens), next_(start), builder_(tokens.text) {}
+
+  Tree inline_formula() {
+    parameters();
     expect("=>");
     while (at_step()) step();
     const std::vector<Expr> results = expressions();
@@ -88,9 +117,27 @@ class Parser {
     return builder_.finish(results);
   }
 
+  Tree named_formula() {
+    parameters();
+    expect(")");
+    expect("{");
+    while (peek() != "out" && peek() != "row_out") step();
+    std::vector<Expr> results;
+    for (const std::string_view kind : {"out", "row_out"}) {
+      while (accept(kind)) {
+        take();
+        expect("=");
+        results.push_back(expression());
+        expect(";");
+      }
+    }
+    expect("}");
+    return builder_.finish(results);
+  }
+
  private:
-  std::string_view peek(size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
-  SourceLocation here() const { return {text_, static_cast<size_t>(peek().data() - text_.data())}; }
+  std::string_view peek(size_t ahead = 0) const { return tokens_.all[std::min(next_ + ahead, tokens_.all.size() - 1)]; }
+  SourceLocation here() const { return {tokens_.text, static_cast<size_t>(peek().data() - tokens_.text.data())}; }
 
   std::string_view take() {
     const std::string_view token = peek();
@@ -118,6 +165,14 @@ class Parser {
     return {take(), declared};
   }
 
+  void parameters() {
+    do {
+      const auto [name, type] = declaration();
+      names_[name] =
+          builder_.parameter(name, type.value_or(name == "faults" ? Type{.kind = Type::Kind::kFaults} : Type{}));
+    } while (accept(","));
+  }
+
   // Whether names and an equals sign come next.
   bool at_step() const {
     size_t ahead = 0;
@@ -125,7 +180,16 @@ class Parser {
     return ahead > 0 && peek(ahead) == "=";
   }
 
+  // A name for an expression, which is then written out wherever it is used.
+  void alias() {
+    const std::string_view name = declaration().first;
+    expect("=");
+    names_[name] = expression();
+    expect(";");
+  }
+
   void step() {
+    if (accept("let")) return alias();
     const int pass = builder_.tree().passes;
     std::optional<bool> combining;
     do {
@@ -219,7 +283,10 @@ class Parser {
     if (peek() == "(") return bracketed();
     if (is_name(peek()) && peek(1) == "(") return call();
     if (const auto constant = type_of_constant(peek())) {
-      return builder_.make({.kind = Kind::kConstant, .text = take(), .type = *constant, .location = location});
+      const Expr value =
+          builder_.make({.kind = Kind::kConstant, .text = take(), .type = *constant, .location = location});
+      // A fraction becomes T at once, as a device may lack float64.
+      return *constant == Type::literal(DType::kFloat64) ? builder_.as({}, value) : value;
     }
     if (is_number(peek())) location.fail("a number is written like 12, 12l, 0xff, 1.5e-3 or 0x1p-24f");
     const auto named = names_.find(peek());
@@ -237,33 +304,43 @@ class Parser {
       node.location.fail(fmt::format("{} must be all of a step's value", node.text));
     take();
     expect("(");
-    if (node.text == "C") {
-      node.kind = Kind::kBroadcast;
-    } else if (node.text == "CONVERT") {
+    if (node.text == "CONVERT") {
       node.kind = Kind::kConversion;
       if (peek() == "complex") here().fail("a real type is needed");
       node.type = type();
       expect(",");
-    } else if (node.text == "ROUND") {
-      node.kind = Kind::kRounding;
-      if (!is_float(dtype_named(peek()).value_or(DType::kBool))) here().fail("a dtype of floats is needed");
-      node.text = take();
-      expect(",");
     }
     node.operands = node.kind == Kind::kCall ? expressions() : std::vector{expression()};
     expect(")");
-    return builder_.make(node);
+    return tokens_.definitions.contains(node.text) ? helper(node) : builder_.make(node);
   }
 
-  std::string_view text_;
-  std::vector<std::string_view> tokens_;  // the last is empty
-  size_t next_ = 0;
+  // A call of an earlier formula of the file, which is written out in its place.
+  Expr helper(const Node& call) {
+    const size_t start = tokens_.definitions.at(call.text);
+    if (start >= start_) call.location.fail(fmt::format("{} must be defined before its use", call.text));
+    const Tree callee = Parser(tokens_, start).named_formula();
+    if (callee.results.size() != 1 || callee.parameter_count != std::ssize(call.operands))
+      call.location.fail(fmt::format("{} needs {} arguments and one result", call.text, callee.parameter_count));
+    return Substitution(builder_, callee, call.operands, Substitution::Steps::kInlined)(callee.results[0]);
+  }
+
+  const Tokens& tokens_;
+  size_t next_, start_ = next_;
   TreeBuilder builder_;
   std::map<std::string_view, Expr> names_;
 };
 
 }  // namespace
 
-Tree parse(std::string_view text) { return Parser(text).formula(); }
+Tree parse(std::string_view text) { return Parser(Tokens{text}).inline_formula(); }
+
+Tree parse(std::string_view file, std::string_view name) {
+  Tokens tokens{file};
+  tokens.find_definitions();
+  Tree tree = Parser(tokens, tokens.definitions.at(name)).named_formula();
+  tree.name = name;
+  return tree;
+}
 
 }  // namespace paddle_opencl::compute

@@ -6,8 +6,8 @@ namespace paddle_opencl::compute {
 
 Substitution::Substitution(TreeBuilder& into, const Tree& from, const std::vector<Expr>& arguments, Steps steps)
     : into_(into), from_(from), steps_(steps), variables_(from.variables.size()) {
-  require(from.passes == 0, "the formula '{}' is not elementwise", from.text);
-  require(from.parameter_count == std::ssize(arguments), "the formula '{}' takes {} values, not {}", from.text,
+  require(from.passes == 0, "the formula '{}' is not elementwise", from.name);
+  require(from.parameter_count == std::ssize(arguments), "the formula '{}' takes {} values, not {}", from.name,
           from.parameter_count, arguments.size());
   for (int i = 0; i < from.parameter_count; ++i) variables_[i] = into.as(from.variables[i].type, arguments[i]);
 }

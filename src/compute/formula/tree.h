@@ -13,7 +13,7 @@ struct SourceLocation {
   std::string_view text;
   size_t offset = 0;
 
-  // The problem, above the text with a caret.
+  // The problem, above its line of the text with a caret.
   std::string describe(std::string_view problem) const;
   [[noreturn]] void fail(std::string_view problem) const;
 };
@@ -31,7 +31,7 @@ struct Node {
     kPart,       // re or im
     kCall,
     kConversion,  // to the node's type
-    kRounding,    // to the dtype that the text names, and back
+
   };
 
   Kind kind = Kind::kConstant;
@@ -52,7 +52,8 @@ struct Variable {
 };
 
 struct Tree {
-  std::string_view text;            // for messages
+  std::string_view text;            // where it was written
+  std::string_view name = text;     // for messages
   std::vector<Variable> variables;  // the parameters, then the steps in order
   int parameter_count = 0;
   std::vector<Expr> results;

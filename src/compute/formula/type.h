@@ -15,7 +15,7 @@ inline constexpr std::array kMathTypes{DType::kFloat32, DType::kFloat64, DType::
 template <class Value>
 using ForEachMath = std::array<Value, kMathTypes.size()>;
 
-// Its position in kMathTypes.
+// The position of `math` in kMathTypes.
 size_t index_of_math(DType math);
 
 // The type of a value in a formula. One tree serves every T, so a type tells its lanes for each of them.

@@ -1,6 +1,7 @@
 #include "compute/gemm/contract.h"
 
 #include "compute/copy/copy.h"
+#include "compute/gemm/complex_product.formula.h"
 #include "compute/gemm/multiply.h"
 #include "compute/map/map.h"
 
@@ -17,8 +18,15 @@ void contract_complex(const Target& target, const View& a, const View& b, const 
   if (scaling.beta == 0) {
     map(target, "rr, ri, ir, ii => complex_of(rr - ii, ri + ir)", {part(0), part(1), part(2), part(3)}, {c});
   } else {
-    map(target, "rr, ri, ir, ii, x, y, beta => complex_of(rr - ii + beta * x, ri + ir + beta * y)",
-        {part(0), part(1), part(2), part(3), c.real(), c.imaginary(), scaling.beta}, {c});
+    map(target,
+        formulas::add_complex_product{.re_re = part(0),
+                                      .re_im = part(1),
+                                      .im_re = part(2),
+                                      .im_im = part(3),
+                                      .old_re = c.real(),
+                                      .old_im = c.imaginary(),
+                                      .beta = scaling.beta},
+        {.sum = c});
   }
 }
 
@@ -28,7 +36,11 @@ void contract(const Target& target, const View& a, const View& b, const View& c,
   require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)),
           "cannot multiply {} and {} into {}", info(a.dtype).name, info(b.dtype).name, info(c.dtype).name);
   if (a.empty() || b.empty() || c.empty()) {
-    scaling.beta == 0 ? zero(target, c) : map(target, "c, beta => beta * c", {c.parts(), scaling.beta}, {c.parts()});
+    if (scaling.beta == 0) {
+      zero(target, c);
+    } else {
+      map(target, "c, beta => beta * c", {c.parts(), scaling.beta}, {c.parts()});
+    }
   } else if (is_complex(c.dtype)) {
     contract_complex(target, a, b, c, scaling);
   } else if (overlap(a, c) || overlap(b, c)) {

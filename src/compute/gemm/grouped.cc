@@ -12,7 +12,11 @@ gemm::Range range_of(int64_t size, int64_t a, int64_t b, int64_t c) {
 }
 
 void run(const Target& target, const gemm::Problem& problem) {
-  problem.a.empty() || problem.b.empty() ? zero(target, problem.c) : gemm::multiply(target, problem);
+  if (problem.a.empty() || problem.b.empty()) {
+    zero(target, problem.c);
+  } else {
+    gemm::multiply(target, problem);
+  }
 }
 
 }  // namespace

@@ -17,6 +17,8 @@ struct Candidate {
   Tile tile;
 };
 
+// A tile is {m, n, k, a work-item's m, its n}. 8x8 sums for a work-item are fastest on large results, and 4x4 need the
+// fewest registers. A tile is passed over on a device that it does not fit. Of equal estimates the earlier row wins.
 constexpr auto kCandidates = std::to_array<Candidate>({
     {"cpu_few_rows", &kCpuFewRows, {}},
     {"cpu_blocks", &kCpuBlocks, {}},

@@ -1,6 +1,7 @@
 #include "compute/gemm/quantized.h"
 
 #include "compute/map/map.h"
+#include "compute/quantization/levels.formula.h"
 #include "compute/reduce/reduce.h"
 
 namespace paddle_opencl::compute {
@@ -30,12 +31,14 @@ void quantize(const Target& target, const View& weights, const Quantized& to) {
     reduce(target, "w, limit => top = MAX(fabs(w)); divided(top, limit)", {from, to.bits == 8 ? 127 : 7}, only_axis(1),
            {.per_row = {scales}});
     if (to.bits == 8) {
-      map(target, "w, scale => clip(round(divided(w, scale)), C(-127), C(127))", {from, scales}, {values});
+      map(target, "w, scale => clip(round(divided(w, scale)), -127, 127)", {from, scales}, {values});
     } else {
       map(target,
-          "a, s, b, t => int low = int_from_float(clip(round(divided(a, s)), C(-7), C(7))),"
-          "int high = int_from_float(clip(round(divided(b, t)), C(-7), C(7))); int both = (low & 15) | high * 16; both",
-          {every_other(from, 0), every_other(scales, 0), every_other(from, 1), every_other(scales, 1)}, {values});
+          formulas::pack_int4{.low = every_other(from, 0),
+                              .low_scale = every_other(scales, 0),
+                              .high = every_other(from, 1),
+                              .high_scale = every_other(scales, 1)},
+          {.byte = values});
     }
   });
 }
@@ -45,7 +48,7 @@ void dequantize(const Target& target, const Quantized& from, const View& weights
     if (from.bits == 8) {
       map(target, "scale, value => value * scale", {scales, values}, {to});
     } else {
-      map(target, "s, t, int both => CONVERT(S, ((both & 15) ^ 8) - 8) * s, CONVERT(S, both >> 4) * t",
+      map(target, "s, t, int both => CONVERT(T, ((both & 15) ^ 8) - 8) * s, CONVERT(T, both >> 4) * t",
           {every_other(scales, 0), every_other(scales, 1), values}, {every_other(to, 0), every_other(to, 1)});
     }
   });

@@ -6,9 +6,11 @@ KERNEL histogram(global const long* bins, long bins_offset, global const S* weig
   const long step = CPU_STYLE ? 1 : tasks.count;
   EACH_TASK (task, tasks) {
     global S* table = tables + tables_offset + task * (CPU_STYLE ? size : 1);
-  ROLLED for (long bin = 0; bin < size; ++bin) table[bin * step] = 0;
+    ROLLED
+    for (long bin = 0; bin < size; ++bin) table[bin * step] = 0;
     const long first = task * (CPU_STYLE ? share : 1);
-    ROLLED for (long i = first; i < min(first + share * step, length); i += step) {
+    ROLLED
+    for (long i = first; i < min(first + share * step, length); i += step) {
       const long bin = bins[bins_offset + i];
       if (bin >= 0 && bin < size) table[bin * step] += WEIGHTED ? weights[weights_offset + i] : 1;
     }

@@ -46,9 +46,11 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
     global const Stored* values = all_values + at[SCATTER_VALUES];
 
     const long begin = chunk * params.chunk, end = min(begin + params.chunk, params.entries);
-  ROLLED for (long first = begin, last = begin; first < end; first = last) {
+    ROLLED
+    for (long first = begin, last = begin; first < end; first = last) {
       const ulong key = KEY(first);
-      ROLLED for (++last; last < end && KEY(last) == key;) ++last;
+      ROLLED
+      for (++last; last < end && KEY(last) == key;) ++last;
       if (ONLY_LAST && last < params.entries && KEY(last) == key) continue;
 
       const bool deferred = !ONLY_LAST && params.next_words >= 0 && (first == begin || last == end);
@@ -61,8 +63,10 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
 #if CPU_STYLE
       if (CONTIGUOUS && last + AHEAD < params.entries) {
         global const char* later = (global const char*)(ENTRY(last + AHEAD).values + start);
-        global const char* later_row = (global const char*)(to + at[SCATTER_TO] + start) + (KEY(last + AHEAD) << params.zero_bits);
-        UNROLL for (int i = 0; i < 4; ++i) {
+        global const char* later_row =
+            (global const char*)(to + at[SCATTER_TO] + start) + (KEY(last + AHEAD) << params.zero_bits);
+        UNROLL
+        for (int i = 0; i < 4; ++i) {
           PREFETCH_FAR(later + 64 * i);
           if (!params.past_cache) PREFETCH_FAR(later_row + 64 * i);
         }
@@ -70,18 +74,22 @@ KERNEL scatter(global Stored_out* to, global const Stored* all_values, global co
 #endif
       const Entry head = ENTRY(ONLY_LAST ? last - 1 : first);
       global Stored_out* row = (global Stored_out*)((global char*)(to + at[SCATTER_TO]) + (key << params.zero_bits));
-      ROLLED for (Index position = start; position < stop; position += W) {
+      ROLLED
+      for (Index position = start; position < stop; position += W) {
         const int count = lanes_for(stop - position);
         T merged = read_entry(&head, position, STEP(SCATTER_VALUES), count);
-        ROLLED for (long i = first + 1; !ONLY_LAST && i < last; ++i) {
+        ROLLED
+        for (long i = first + 1; !ONLY_LAST && i < last; ++i) {
           if ((words[i] & no_entry) == no_entry) continue;
           const Entry entry = ENTRY(i);
           const T value = read_entry(&entry, position, STEP(SCATTER_VALUES), count);
           merged = MERGED(merged, value);
         }
         if (deferred) {
-          global S* partial = partials + at[SCATTER_PARTIALS] + slot * params.partial_pitch + position * STRIDE(0, SCATTER_PARTIALS);
-          ROLLED for (int l = 0; l < count; ++l) partial[l * STRIDE(0, SCATTER_PARTIALS)] = LANE_OF(S, merged, l);
+          global S* partial =
+              partials + at[SCATTER_PARTIALS] + slot * params.partial_pitch + position * STRIDE(0, SCATTER_PARTIALS);
+          ROLLED
+          for (int l = 0; l < count; ++l) partial[l * STRIDE(0, SCATTER_PARTIALS)] = LANE_OF(S, merged, l);
           continue;
         }
         global Stored_out* element = row + position * STEP(SCATTER_TO);

@@ -35,9 +35,7 @@ class Exchange {
   // What each value's place holds.
   Temporary picked(const View& places) const {
     const Selection from = selection(places);
-    Temporary result = target_.temporary(places.dtype, from.shape());
-    gather(target_, from, result);
-    return result;
+    return gathered(target_, from);
   }
 
   // How many values each place gets.
@@ -58,8 +56,7 @@ struct Slopes {
 };
 
 Slopes assignment_slopes(const Target& target, const Exchange& exchange, const Dims& shape) {
-  const Temporary numbers = target.temporary(DType::kInt64, shape);
-  map(target, "i => i", {Operand::position(shape, dense_strides(shape))}, {numbers});
+  const Temporary numbers = mapped(target, "i => i", {Operand::position(shape, dense_strides(shape))}, DType::kInt64);
   const Temporary winners = exchange.picked(exchange.merged(Merge::kLast, -1, numbers));
   return {.old = exchange.mapped("zero => zero", {0}),
           .values = exchange.mapped("long i, long winner => number(mask(i == winner))", {numbers, winners})};
@@ -81,7 +78,7 @@ Slopes product_slopes(const Exchange& exchange, const View& old, const View& val
 
 // Those that `count` share a place's gradient evenly.
 Slopes shared_slopes(const Exchange& exchange, const View& old_counts, const View& values_count) {
-  constexpr std::string_view kShare = "counts, total => where(counts == 0, 0, 1 / larger(total, C(1)))";
+  constexpr std::string_view kShare = "counts, total => where(counts == 0, 0, 1 / larger(total, 1))";
   const Temporary total = exchange.merged(Merge::kSum, old_counts, values_count);
   return {.old = exchange.mapped(kShare, {old_counts, total}),
           .values = exchange.mapped(kShare, {values_count, exchange.picked(total)})};
@@ -100,8 +97,8 @@ void scatter_reduce(const Target& target, const ScatterReduce& form, const View&
   const Temporary sums = with_dtype(target, x, math_type(x.dtype));
   scatter(target, exchange.selection(sums), with_dtype(target, values, sums.dtype), how);
   map(target,
-      is_float(x.dtype) ? "sum, hits, old => divided(sum, larger(hits + old, C(1)))"
-                        : "sum, hits, old => floor_quotient(sum, larger(hits + old, C(1)))",
+      is_float(x.dtype) ? "sum, hits, old => divided(sum, larger(hits + old, 1))"
+                        : "sum, hits, old => floor_quotient(sum, larger(hits + old, 1))",
       {sums, exchange.hits(), form.with_old}, {x});
 }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "compute/index/indices.formula.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 
@@ -41,7 +42,7 @@ Selection select(const Target& target, const View& base, std::span<const Subscri
   for (const Subscript& each : subscripts) {
     const DType dtype = each.index.view.dtype;
     // Paddle makes floats of an empty list.
-    require(each.index.view.empty() || (math_type(dtype) <= DType::kInt64 && dtype != DType::kBool),
+    require(each.index.view.empty() || (is_integral(math_type(dtype)) && dtype != DType::kBool),
             "an index cannot be {}", info(dtype).name);
     shape = broadcast_shapes(shape, each.index.view.shape);
   }
@@ -61,13 +62,15 @@ Selection select(const Target& target, const View& base, std::span<const Subscri
   if (result.keys.empty()) return result;
   if (subscripts.empty()) map(target, "key => key", {so_far}, {result.keys});
   for (const auto& [index, size, stride] : subscripts) {
-    // An index that is still negative after wrapping is reported as it was given.
     map(target,
-        "key, i, size, wrap, first, step, skips, faults => at = where((i < 0) & (i >= -wrap), i + wrap, i);"
-        "where(check_index(faults, at, size, (skips == 0) | (i >= 0)) & (key >= 0), key + first + at * step, -1)",
-        {so_far, index, size, negative == Negative::kWraps ? size : 0, span_axis(result, size, stride * element),
-         stride * element, negative == Negative::kSelectsNothing, Operand::faults()},
-        {result.keys});
+        formulas::add_subscript{.key = so_far,
+                                .index = index,
+                                .size = size,
+                                .wrap = negative == Negative::kWraps ? size : 0,
+                                .first = span_axis(result, size, stride * element),
+                                .step = stride * element,
+                                .skips_negative = negative == Negative::kSelectsNothing},
+        {.key = result.keys});
     so_far = result.keys;
   }
   return result;
@@ -98,10 +101,8 @@ Selection select_block(const Target& target, const View& x, int first, std::span
 }
 
 Temporary unless_ignored(const Target& target, const View& index, int64_t ignored, int64_t size) {
-  Temporary result = target.temporary(DType::kInt64, index.shape);
-  map(target, "i, ignored, size, faults => where(check_index(faults, i, size, i != ignored), i, -1)",
-      {index, ignored, size, Operand::faults()}, {result}, DType::kInt64);
-  return result;
+  return mapped(target, "i, ignored, size, faults => where(check_index(faults, i, size, i != ignored), i, -1)",
+                {index, ignored, size, Operand::faults()}, DType::kInt64, DType::kInt64);
 }
 
 void gather(const Target& target, const Selection& from, const View& to) {
@@ -112,11 +113,14 @@ void gather(const Target& target, const Selection& from, const View& to) {
       math_type(bits.dtype));
 }
 
-Temporary take_along_last(const Target& target, const View& x, const View& index) {
-  const Selection from = select_along(target, x, x.rank() - 1, index);
-  Temporary result = target.temporary(x.dtype, from.shape());
+Temporary gathered(const Target& target, const Selection& from) {
+  Temporary result = target.temporary(from.base.dtype, from.shape());
   gather(target, from, result);
   return result;
+}
+
+Temporary take_along_last(const Target& target, const View& x, const View& index) {
+  return gathered(target, select_along(target, x, x.rank() - 1, index));
 }
 
 void gather_weighted(const Target& target, const Selection& from, const View& weights, const View& to) {
@@ -132,11 +136,8 @@ void gather_weighted(const Target& target, const Selection& from, const View& we
         inputs.push_back(each);
       }
     }
-    map(target,
-        taps == 2 ? "long i, a, u, long j, b, v => weighted(a, u) + weighted(b, v)"
-                  : "long i, a, u, long j, b, v, long k, c, w, long l, d, x =>"
-                    "weighted(a, u) + weighted(b, v) + weighted(c, w) + weighted(d, x)",
-        inputs, {to}, math_type(to.dtype));
+    map(target, taps == 2 ? formulas::two_taps::definition() : formulas::four_taps::definition(), inputs, {to},
+        math_type(to.dtype));
     return;
   }
   // The first operand, which is never read, has the walk follow the result's order.

@@ -46,6 +46,7 @@ Temporary unless_ignored(const Target& target, const View& index, int64_t ignore
 
 // What selects nothing gives 0.
 void gather(const Target& target, const Selection& from, const View& to);
+Temporary gathered(const Target& target, const Selection& from);
 // A dense gather along the last axis.
 Temporary take_along_last(const Target& target, const View& x, const View& index);
 // Sums the selected elements times their weights, over the axes on which `to` has size 1.

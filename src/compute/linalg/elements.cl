@@ -51,27 +51,32 @@ INLINE Z over(Z a, Z b) {
 #define WAIT_FOR_MATRIX() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif
 
-// y += factor * x, by one member of a team.
+// y += factor * x, by one member of a cluster.
 INLINE void add_multiple(global Z* y, global const Z* x, Z factor, Index length, Index member, Index members) {
   Index i = member;
-  ROLLED for (; CPU_STYLE && i + PER_VECTOR <= length; i += PER_VECTOR) {
+  ROLLED
+  for (; CPU_STYLE && i + PER_VECTOR <= length; i += PER_VECTOR) {
     SET_VECTOR(y + i, VECTOR_AT(y + i) + vector_times(VECTOR_AT(x + i), factor));
   }
-  ROLLED for (; i < length; i += members) y[i] += times(factor, x[i]);
+  ROLLED
+  for (; i < length; i += members) y[i] += times(factor, x[i]);
 }
 
 // A member's share of the sum of conjugate(x) * y, in the first two lanes. It adds in stretches, which rounds less.
 INLINE T inner_product(global const Z* x, global const Z* y, Index length, Index member, Index members) {
   Z total = 0;
-  ROLLED for (Index i = member; i < length;) {
+  ROLLED
+  for (Index i = member; i < length;) {
     const Index end = min(length, i + 64 * (CPU_STYLE ? PER_VECTOR : members));
     T re = 0, im = 0;
-    ROLLED for (; CPU_STYLE && i + PER_VECTOR <= end; i += PER_VECTOR) {
+    ROLLED
+    for (; CPU_STYLE && i + PER_VECTOR <= end; i += PER_VECTOR) {
       re += VECTOR_AT(x + i) * VECTOR_AT(y + i);
       if (COMPLEX) im += times_i(VECTOR_AT(x + i)) * VECTOR_AT(y + i);
     }
     Z sum = element(sum_of_lanes(re), sum_of_lanes(im));
-    ROLLED for (; i < end; i += members) sum += times(conjugate(x[i]), y[i]);
+    ROLLED
+    for (; i < end; i += members) sum += times(conjugate(x[i]), y[i]);
     total += sum;
   }
   T lanes = 0;

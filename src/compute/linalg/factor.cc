@@ -1,5 +1,6 @@
 #include "compute/linalg/factor.h"
 
+#include "compute/linalg/diagonals.formula.h"
 #include "compute/linalg/kernels.h"
 #include "compute/linalg/panels.cl.h"
 #include "compute/linalg/swaps.cl.h"
@@ -95,10 +96,10 @@ void lu_columns(const Lu& whole, int64_t first, int64_t count, bool pivoting) {
 
 std::optional<Failure> first_failure(const Target& target, const View& info) {
   if (info.empty()) return std::nullopt;
-  const Temporary first = target.temporary(DType::kInt64, {1});
   // Zero means none, so that `make vendors`, which executes nothing, goes on.
-  reduce(target, "pivot, matrix => first = MAX(where(pivot == 0, 0, LONG_MAX - (matrix << 32 | pivot))); first",
-         {info, Operand::index_along(info.shape, 0)}, only_axis(0), {.per_row = {first}}, DType::kInt64);
+  const Temporary first =
+      reduced(target, "pivot, matrix => first = MAX(where(pivot == 0, 0, LONG_MAX - (matrix << 32 | pivot))); first",
+              {info, Operand::index_along(info.shape, 0)}, only_axis(0), DType::kInt64, DType::kInt64);
   const int64_t word = INT64_MAX - target.read(first);
   if (word == INT64_MAX) return std::nullopt;
   return Failure{.matrix = word >> 32, .pivot = word & UINT32_MAX};
@@ -159,23 +160,19 @@ Lu::Determinant Lu::determinant() const {
   const View factors = packed.diagonal_row();
   const Operand step = Operand::position(factors.shape, {0, 0, 1}, 1);
   if (!is_complex(packed.dtype)) {
-    reduce(
-        target,
-        "x, pivot, step => m, e = SCALED_PRODUCT(scaled(where(pivot == step, x, -x), -exponent_of(x)), exponent_of(x));"
-        "scaled(m, e), where(isnan(m), m, sign(m)), log(fabs(m)) + e * log(C(2))",
-        {factors, pivots.unsqueezed(1), step}, only_axis(2),
-        {.per_row = {result.value, result.sign, result.logarithm}});
+    reduce(target, formulas::determinant{.x = factors, .pivot = pivots.unsqueezed(1), .step = step}, only_axis(2),
+           {.value = result.value, .sign = result.sign, .logarithm = result.logarithm});
     return result;
   }
   reduce(target,
-         "x, y, pivot, step => re, im, e = COMPLEX_PRODUCT("
-         "scaled(where(pivot == step, x, -x), -exponent_of(hypot(x, y))),"
-         "scaled(where(pivot == step, y, -y), -exponent_of(hypot(x, y))), exponent_of(hypot(x, y)));"
-         "size = hypot(re, im), unit = where(size == 0, 0, 1 / size);"
-         "scaled(re, e), scaled(im, e), re * unit, im * unit, log(size) + e * log(C(2))",
-         {factors.real(), factors.imaginary(), pivots.unsqueezed(1), step}, only_axis(2),
-         {.per_row = {result.value.real(), result.value.imaginary(), result.sign.real(), result.sign.imaginary(),
-                      result.logarithm}});
+         formulas::complex_determinant{
+             .x = factors.real(), .y = factors.imaginary(), .pivot = pivots.unsqueezed(1), .step = step},
+         only_axis(2),
+         {.re = result.value.real(),
+          .im = result.value.imaginary(),
+          .sign_re = result.sign.real(),
+          .sign_im = result.sign.imaginary(),
+          .logarithm = result.logarithm});
   return result;
 }
 
@@ -193,13 +190,12 @@ Matrices adjugate(const Matrices& a) {
   const Temporary ends = target.temporary(DType::kInt64, {2, a.batch(), 1, 1});
   const Temporary singular = target.temporary(DType::kBool, {a.batch(), 1, 1});
   const View first = ends.at(0, 0), last = ends.at(0, 1);
-  reduce(
-      target,
-      "re, im, i, n => first = MIN(where((re == 0) & (im == 0), i, n)), last = MAX(where((re == 0) & (im == 0), i, 0));"
-      "where((re == 0) & (im == 0), 1, re), first, last, first < n",
-      {pivots.real(), is_complex(a.dtype) ? Operand(pivots.imaginary()) : Operand(0.0),
-       Operand::index_along(pivots.shape, 2), size},
-      only_axis(2), {.per_element = {pivots.real()}, .per_row = {first, last, singular}});
+  reduce(target,
+         formulas::zero_pivots{.re = pivots.real(),
+                               .im = is_complex(a.dtype) ? Operand(pivots.imaginary()) : Operand(0.0),
+                               .i = Operand::index_along(pivots.shape, 2),
+                               .n = size},
+         only_axis(2), {.re = pivots.real(), .first = first, .last = last, .singular = singular});
   const auto put_one = [&](const Matrices& to, const Operand& row, const Operand& column) {
     map(target, "x, long i, long j, long row, long column => x + number(mask((i == row) & (j == column)))",
         {to.real(), Operand::index_along(to.shape, 1), Operand::index_along(to.shape, 2), row, column}, {to.real()});

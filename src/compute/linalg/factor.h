@@ -10,7 +10,7 @@ namespace paddle_opencl::compute {
 struct Failure {
   int64_t matrix, pivot;
 };
-// It waits.
+// Waits for the device.
 std::optional<Failure> first_failure(const Target& target, const View& info);
 
 // a = L L*, from the lower triangle of a.

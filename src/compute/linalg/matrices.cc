@@ -4,7 +4,7 @@
 #include "compute/gemm/matmul.h"
 #include "compute/gemm/multiply.h"
 #include "compute/index/scatter.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
@@ -95,8 +95,8 @@ Matrices Matrices::combined(Formula formula, const Operands& inputs) const {
 }
 
 Matrices Matrices::times(const View& factors) const {
-  if (!is_complex(factors.dtype)) return each_part(formulas_of("multiply").real, {factors});
-  return combined(formulas_of("multiply").complex, {*this, factors});
+  if (!is_complex(factors.dtype)) return each_part(elementwise("multiply").formula(), {factors});
+  return combined(elementwise("multiply").formula(DType::kComplex64), {*this, factors});
 }
 
 Matrices Matrices::over(const View& divisors) const {
@@ -112,11 +112,11 @@ Matrices Matrices::operator*(const Matrices& other) const {
 }
 
 Matrices Matrices::operator+(const Matrices& other) const {
-  return combined(formulas_of("add").for_type(dtype), {*this, other});
+  return combined(elementwise("add").formula(dtype), {*this, other});
 }
 
 Matrices Matrices::operator-(const Matrices& other) const {
-  return combined(formulas_of("subtract").for_type(dtype), {*this, other});
+  return combined(elementwise("subtract").formula(dtype), {*this, other});
 }
 
 void Matrices::subtract_product(const Matrices& a, const Matrices& b) const {

@@ -54,7 +54,7 @@ class Matrices : public Temporary {
   Matrices operator+(const Matrices& other) const;
   Matrices operator-(const Matrices& other) const;
   Matrices operator-() const { return each_part("x => -x"); }
-  // Its real parts.
+  // Sets only the real parts.
   void set_diagonal_to_one() const;
   // In place. No element of a or b is one of these, though their rows may interleave.
   void subtract_product(const Matrices& a, const Matrices& b) const;

@@ -41,7 +41,7 @@ struct Rotated {
   Matrices rows, rotations;
 };
 
-// They go on from `start`, if there is one.
+// The rotations go on from `start`, if there is one.
 Rotated rotated(const Matrices& a, bool hermitian, bool keeps_rotations,
                 const std::optional<Matrices>& start = std::nullopt) {
   const Target& target = a.target();

@@ -25,9 +25,11 @@ KERNEL substitute(global const Z* triangles, Placement at, long size, global Z* 
     global const Z* row = MATRIX(triangles, at, matrix);
     global Z* b = MATRIX(sides, b_at, matrix) + column * b_at.column;
     Lanes solved[CPU_STYLE ? PANEL : 1];
-  ROLLED for (int i = 0; i < size; ++i, row += at.row) {
+    ROLLED
+    for (int i = 0; i < size; ++i, row += at.row) {
       Lanes x = LOAD_ROW(i);
-      ROLLED for (int j = 0; j < i; ++j) x = LESS_MULTIPLE(x, CPU_STYLE ? solved[j] : LOAD_ROW(j), row[j * at.column]);
+      ROLLED
+      for (int j = 0; j < i; ++j) x = LESS_MULTIPLE(x, CPU_STYLE ? solved[j] : LOAD_ROW(j), row[j * at.column]);
       if (!unit) x = OVER(x, row[i * at.column]);
       if (CPU_STYLE) solved[i] = x;
       STORE_ROW(i, x);

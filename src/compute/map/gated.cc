@@ -3,7 +3,7 @@
 #include <map>
 
 #include "compute/formula/composer.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 
 namespace paddle_opencl::compute {
@@ -33,13 +33,13 @@ void activate(const Target& target, std::string_view name, const View& x, const 
               const View& y) {
   static const std::map<std::string_view, Formula> formulas{
       {"identity", bias_activation("x => x", false)},
-      {"relu", bias_activation(formulas_of("relu").real, false)},
-      {"gelu", bias_activation(formulas_of("gelu").real, false)},
-      {"gelu_tanh", bias_activation(formulas_of("gelu_tanh").real, false)},
-      {"silu", bias_activation(formulas_of("silu").real, false)},
-      {"swish", bias_activation(formulas_of("silu").real, false)},
-      {"geglu", bias_activation(formulas_of("gelu").real, true)},
-      {"swiglu", bias_activation(formulas_of("silu").real, true)}};
+      {"relu", bias_activation(elementwise("relu").formula(), false)},
+      {"gelu", bias_activation(elementwise("gelu").formula(), false)},
+      {"gelu_tanh", bias_activation(elementwise("gelu_tanh").formula(), false)},
+      {"silu", bias_activation(elementwise("silu").formula(), false)},
+      {"swish", bias_activation(elementwise("silu").formula(), false)},
+      {"geglu", bias_activation(elementwise("gelu").formula(), true)},
+      {"swiglu", bias_activation(elementwise("silu").formula(), true)}};
   require(formulas.contains(name), "there is no act_method '{}'", name);
   const int parts = name.ends_with("glu") ? 2 : 1;
   Operands inputs;

@@ -131,6 +131,17 @@ void move_bits(const Target& target, const View& from, const View& to) {
   if (!copy_in_tiles(target, from, to)) map(target, kIdentity, {from}, {to});
 }
 
+Temporary arange(const Target& target, int64_t count) {
+  return mapped(target, "i => i", {Operand::index_along({count}, 0)}, DType::kInt64);
+}
+
+Temporary mapped(const Target& target, Formula formula, const Operands& inputs, DType dtype,
+                 std::optional<DType> math) {
+  Temporary result = target.temporary(dtype, common_shape(inputs));
+  map(target, formula, inputs, {result}, math);
+  return result;
+}
+
 void map(const Target& target, Formula formula, const Operands& inputs, const Operands& outputs,
          std::optional<DType> math) {
   const auto* lead = std::ranges::find_if(outputs, &Operand::is_tensor);

@@ -11,7 +11,8 @@
 #define LINES_AHEAD 12
 #define LATER(k) (buffer##k + geometry_.offset[k] + at_[k] + LINES_AHEAD * STRIDE(1, k))
 #define ASK_FOR_ROW(k, key) \
-  UNROLL for (int i = 0; i < 4; ++i) PREFETCH_FAR((global const char*)LATER(k) + *LATER(key) + 64 * i);
+  UNROLL                    \
+  for (int i = 0; i < 4; ++i) PREFETCH_FAR((global const char*)LATER(k) + *LATER(key) + 64 * i);
 
 KERNEL map(PARAMETERS) {
   OPEN_JOB

@@ -8,7 +8,8 @@ typedef struct {
 
 INLINE Tile find_tile(const TransposeParams* params, Index number) {
   Tile tile = {params->from, params->to, 0, 0};
-  UNROLL for (int a = 0; a < TRANSPOSE_RANK; ++a) {
+  UNROLL
+  for (int a = 0; a < TRANSPOSE_RANK; ++a) {
     if (a >= params->rank) continue;
     const Index size = params->axis[a].size, side = a < 2 ? TILE : 1;
     const Index steps = (size + side - 1) / side, start = number % steps * side;
@@ -30,29 +31,40 @@ OUTLINE void run_item(long item, global const S* from, global S* to, TransposePa
   const long first = item * params.share;
   for (long number = first; number < min(first + params.share, params.tiles); ++number) {
     const Tile tile = find_tile(&params, number);
-    ROLLED for (int i = 0; i < tile.size0; i += W) {
-      ROLLED for (int j = 0; j < tile.size1; j += W) {
+    ROLLED
+    for (int i = 0; i < tile.size0; i += W) {
+      ROLLED
+      for (int j = 0; j < tile.size1; j += W) {
         global const S* in = from + tile.from + i * from_step + j;
         if (i + W <= tile.size0 && j + W <= tile.size1) {
           T rows[W];
-          UNROLL for (int r = 0; r < W; ++r) rows[r] = MOVE_IN(global, S, in + r * from_step);
+          UNROLL
+          for (int r = 0; r < W; ++r) rows[r] = MOVE_IN(global, S, in + r * from_step);
           transpose(rows);
-          UNROLL for (int r = 0; r < W; ++r) MOVE_OUT(private, S, &STAGED(j + r, i), rows[r]);
-          ROLLED for (int k = 0; k < W; ++k) PREFETCH_FAR(in - j + (W + (j + k) / (TILE / W)) * from_step + (j + k) % (TILE / W) * W);
+          UNROLL
+          for (int r = 0; r < W; ++r) MOVE_OUT(private, S, &STAGED(j + r, i), rows[r]);
+          ROLLED
+          for (int k = 0; k < W; ++k)
+            PREFETCH_FAR(in - j + (W + (j + k) / (TILE / W)) * from_step + (j + k) % (TILE / W) * W);
           continue;
         }
-        ROLLED for (int r = 0; r < lanes_for(tile.size1 - j); ++r) {
-          ROLLED for (int l = 0; l < lanes_for(tile.size0 - i); ++l) STAGED(j + r, i + l) = in[l * from_step + r];
+        ROLLED
+        for (int r = 0; r < lanes_for(tile.size1 - j); ++r) {
+          ROLLED
+          for (int l = 0; l < lanes_for(tile.size0 - i); ++l) STAGED(j + r, i + l) = in[l * from_step + r];
         }
       }
     }
-    ROLLED for (int j = 0; j < tile.size1; ++j) {
+    ROLLED
+    for (int j = 0; j < tile.size1; ++j) {
       global S* out = to + tile.to + j * to_step;
       int i = 0;
-      ROLLED for (; i + W <= tile.size0; i += W) {
+      ROLLED
+      for (; i + W <= tile.size0; i += W) {
         STORE_RESULT(S, out + i, 1, W, MOVE_IN(private, S, &STAGED(j, i)), params.past_cache)
       }
-      ROLLED for (; i < tile.size0; ++i) out[i] = STAGED(j, i);
+      ROLLED
+      for (; i < tile.size0; ++i) out[i] = STAGED(j, i);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
+#include "compute/moe/experts.formula.h"
 #include "compute/ranking/groups.h"
 #include "compute/scan/scan.h"
 
@@ -26,10 +27,12 @@ Dispatch dispatch_tokens(const Target& target, const View& chosen, int64_t exper
   Dispatch result{.slots = integers(target, {chosen.shape[1], chosen.shape[0]}),
                   .ends = {queues.starts.sliced(0, 1, experts), queues.starts.owner}};
   map(target,
-      "rank, place, expert, capacity, padded => where((rank < 0) | (rank >= capacity), -1, where(padded != 0, expert * "
-      "capacity + rank, place))",
-      {found.at(0, 0).reshaped(wishes.shape), found.at(0, 1).reshaped(wishes.shape), wishes, capacity, padded},
-      {padded ? View(result.slots) : result.slots.swapped(0, 1)});
+      formulas::expert_slot{.rank = found.at(0, 0).reshaped(wishes.shape),
+                            .place = found.at(0, 1).reshaped(wishes.shape),
+                            .expert = wishes,
+                            .capacity = capacity,
+                            .padded = padded},
+      {.slot = padded ? View(result.slots) : result.slots.swapped(0, 1)});
   return result;
 }
 
@@ -42,21 +45,27 @@ LocalDispatch dispatch_locally(const Target& target, const View& chosen, const L
   count_members(target, queues, result.wanted);
   const Temporary taken = integers(target, chosen.shape);
   map(target,
-      "rank, expert, wanted, first, end, capacity, last =>"
-      "where((rank >= 0) & (expert >= first) & (expert < end) & (where(last != 0, wanted - 1 - rank, rank) < "
-      "capacity), expert, -1)",
-      {ranks_and_places(target, queues).at(0, 0).reshaped(wishes.shape), wishes,
-       of_expert(target, result.wanted, wishes), local.first, local.end, local.capacity, local.keeps_last},
-      {taken.swapped(0, 1)});
+      formulas::local_expert{.rank = ranks_and_places(target, queues).at(0, 0).reshaped(wishes.shape),
+                             .expert = wishes,
+                             .queue_length = of_expert(target, result.wanted, wishes),
+                             .first = local.first,
+                             .end = local.end,
+                             .capacity = local.capacity,
+                             .keeps_last = local.keeps_last},
+      {.expert = taken.swapped(0, 1)});
 
   const Groups rows = group_by(target, taken, local.experts, Negative::kSelectsNothing);
   count_members(target, rows, result.filled);
   result.rows = {rows.starts.sliced(0, local.experts, 1), rows.starts.owner};
   const Temporary found = ranks_and_places(target, rows);
   map(target,
-      "rank, place, expert, first, capacity, padded => where((rank >= 0) & (padded != 0), (expert - first) * capacity "
-      "+ rank, place)",
-      {found.at(0, 0), found.at(0, 1), taken.flat(), local.first, local.capacity, local.padded}, {result.slots.flat()});
+      formulas::local_slot{.rank = found.at(0, 0),
+                           .place = found.at(0, 1),
+                           .expert = taken.flat(),
+                           .first = local.first,
+                           .capacity = local.capacity,
+                           .padded = local.padded},
+      {.slot = result.slots.flat()});
   return result;
 }
 

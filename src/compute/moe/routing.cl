@@ -18,7 +18,8 @@ KERNEL route(global const int* types, global Stored* tokens, global const int* t
     global Stored* theirs = (type == 0 ? text_rows : image_rows) + SIDE(rows) + row * params.width;
     global Stored *from = params.outwards ? mine : theirs, *to = params.outwards ? theirs : mine;
     const long stop = min(start + params.piece, params.width);
-  ROLLED for (long i = start; i < stop; i += W) {
+    ROLLED
+    for (long i = start; i < stop; i += W) {
       const int count = lanes_for(stop - i);
       PREFETCH_FAR(from + i + params.width);
       STORE_RESULT(BITS, to + i, 1, count, JOIN(load_, BITS)(from + i, 1, count), params.past_cache)

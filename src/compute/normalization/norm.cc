@@ -2,9 +2,9 @@
 
 #include "compute/formula/composer.h"
 #include "compute/map/map.h"
+#include "compute/normalization/batch_norm.formula.h"
+#include "compute/normalization/layer_norm.formula.h"
 #include "compute/reduce/sum_to.h"
-
-// Variances take a second pass around the mean, or a running mean: E[x^2] - E[x]^2 cancels when the mean is large.
 
 namespace paddle_opencl::compute {
 namespace {
@@ -36,14 +36,10 @@ Temporary from_all(const Target& target, const Peers& peers, const View& mine) {
 }  // namespace
 
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
-  reduce(
-      target,
-      {.near = "x, scale, bias, n, epsilon => total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
-               "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n",
-       .online = "x, scale, bias, n, epsilon => mean, spread, count = MOMENTS(x, 0, 1);"
-                 "inverse = 1 / sqrt(spread / n + epsilon); (x - mean) * inverse * scale + bias, mean, spread / n"},
-      {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
-      {.per_element = {y}, .per_row = {mean, variance}});
+  reduce(target,
+         formulas::layer_norm{
+             .x = norm.x, .scale = norm.scale, .bias = norm.bias, .n = length_of(norm), .epsilon = norm.epsilon},
+         norm.axes, {.y = y, .mean = mean, .variance = variance});
 }
 
 void layer_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
@@ -51,28 +47,28 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
   // These go first, since dx may take the place of dy.
   if (gradients.scale || gradients.bias) {
     reduce(target,
-           "x, dy, mean, variance, epsilon =>"
-           "dscale = SUM(dy * (x - mean) / sqrt(variance + epsilon)), dbias = SUM(dy); dscale, dbias",
-           {norm.x, dy, moments.mean, moments.variance, norm.epsilon}, shared_axes(gradients),
-           {.per_row = {gradients.scale, gradients.bias}});
+           formulas::layer_norm_parameter_grad{
+               .x = norm.x, .dy = dy, .mean = moments.mean, .variance = moments.variance, .epsilon = norm.epsilon},
+           shared_axes(gradients), {.dscale = gradients.scale, .dbias = gradients.bias});
   }
   if (!gradients.x) return;
-  // weighted() rounds the product as the sum did, so that they cancel exactly in a row of one. So would an fma, but
-  // libclc 22's gives infinity.
+
   reduce(target,
-         "x, dy, scale, mean, variance, n, epsilon => total = SUM(dy * scale), slope = SUM(dy * scale * (x - mean));"
-         "inverse = 1 / sqrt(variance + epsilon), shift = total / n, tilt = slope / (n * (variance + epsilon));"
-         "inverse * (weighted(dy, scale) - shift - (x - mean) * tilt)",
-         {norm.x, dy, norm.scale, moments.mean, moments.variance, length_of(norm), norm.epsilon}, norm.axes,
-         {.per_element = {gradients.x}});
+         formulas::layer_norm_grad{.x = norm.x,
+                                   .dy = dy,
+                                   .scale = norm.scale,
+                                   .mean = moments.mean,
+                                   .variance = moments.variance,
+                                   .n = length_of(norm),
+                                   .epsilon = norm.epsilon},
+         norm.axes, {.dx = gradients.x});
 }
 
 void rms_norm(const Target& target, const Norm& norm, const View& y, const Output& inverse) {
   reduce(target,
-         "x, scale, bias, n, epsilon => total = SUM(x * x); inverse = 1 / sqrt(total / n + epsilon);"
-         "x * inverse * scale + bias, inverse",
-         {norm.x, norm.scale, norm.bias, length_of(norm), norm.epsilon}, norm.axes,
-         {.per_element = {y}, .per_row = {inverse}});
+         formulas::rms_norm{
+             .x = norm.x, .scale = norm.scale, .bias = norm.bias, .n = length_of(norm), .epsilon = norm.epsilon},
+         norm.axes, {.y = y, .inverse_rms = inverse});
 }
 
 void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy,
@@ -82,45 +78,46 @@ void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, 
            {norm.x, dy, inverse}, shared_axes(gradients), {.per_row = {gradients.scale, gradients.bias}});
   }
   if (!gradients.x) return;
-  reduce(target,
-         "x, dy, scale, inverse, n => slope = SUM(dy * scale * x); tilt = slope * inverse * inverse / n;"
-         "inverse * (dy * scale - x * tilt)",
-         {norm.x, dy, norm.scale, inverse, length_of(norm)}, norm.axes, {.per_element = {gradients.x}});
+  reduce(
+      target,
+      formulas::rms_norm_grad{.x = norm.x, .dy = dy, .scale = norm.scale, .inverse_rms = inverse, .n = length_of(norm)},
+      norm.axes, {.dx = gradients.x});
 }
 
 void batch_norm(const Target& target, const Norm& norm, const Moments& running, double momentum, const View& y,
                 const Moments& updated, const BatchStatistics& batch, const Epilogue& activation) {
   const Formula last = activation.formula.empty() ? "y => y" : activation.formula;
-  Operands operands{norm.x,           norm.scale,      norm.bias,    running.mean,
-                    running.variance, length_of(norm), norm.epsilon, momentum};
+  Operands operands = formulas::batch_norm{.x = norm.x,
+                                           .scale = norm.scale,
+                                           .bias = norm.bias,
+                                           .running_mean = running.mean,
+                                           .running_variance = running.variance,
+                                           .n = length_of(norm),
+                                           .epsilon = norm.epsilon,
+                                           .momentum = momentum}
+                          .operands();
   for (const Operand& each : activation.operands) operands.push_back(each);
   reduce(target,
-         {.near = plugged(
-              "x, scale, bias, old_mean, old_variance, n, epsilon, keep =>"
-              "total = SUM(x); mean = divided(total, n); spread = SUM(square(x - mean));"
-              "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; plugged((x - mean) * gain + bias, x),"
-              "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
-              last, 1),
-          .online = plugged(
-              "x, scale, bias, old_mean, old_variance, n, epsilon, keep => mean, spread, count = MOMENTS(x, 0, 1);"
-              "inverse = 1 / sqrt(spread / n + epsilon), gain = inverse * scale; plugged((x - mean) * gain + bias, x),"
-              "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / n * (1 - keep), mean, inverse",
-              last, 1)},
+         {.near = with_epilogue(formulas::batch_norm::definition(), last, 1),
+          .online = with_epilogue(formulas::batch_norm::online(), last, 1)},
          operands, norm.axes,
          {.per_element = {y}, .per_row = {updated.mean, updated.variance, batch.mean, batch.inverse_deviation}});
 }
 
 void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
                      const NormGradients& gradients, const Epilogue& activation_grad) {
-  Operands operands{norm.x, dy, norm.scale, norm.bias, batch.mean, batch.inverse_deviation, length_of(norm)};
+  Operands operands = formulas::batch_norm_grad{.x = norm.x,
+                                                .dy = dy,
+                                                .scale = norm.scale,
+                                                .bias = norm.bias,
+                                                .mean = batch.mean,
+                                                .inverse_std = batch.inverse_deviation,
+                                                .n = length_of(norm)}
+                          .operands();
   for (const Operand& each : activation_grad.operands) operands.push_back(each);
   reduce(target,
-         plugged("x, dy, scale, bias, mean, inverse, n => gain = inverse * scale;"
-                 "total = SUM(plugged(dy, (x - mean) * gain + bias)),"
-                 "slope = SUM(plugged(dy, (x - mean) * gain + bias) * (x - mean));"
-                 "shift = total / n, tilt = slope * inverse * inverse / n;"
-                 "gain * (plugged(dy, (x - mean) * gain + bias) - shift - (x - mean) * tilt), slope * inverse, total",
-                 activation_grad.formula.empty() ? "dy, y => dy" : activation_grad.formula, 2),
+         with_epilogue(formulas::batch_norm_grad::definition(),
+                       activation_grad.formula.empty() ? "dy, y => dy" : activation_grad.formula, 2),
          operands, norm.axes, {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
 }
 
@@ -131,14 +128,18 @@ void shared_batch_norm(const Target& target, const Peers& peers, const Norm& nor
          {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
   const Temporary all = from_all(target, peers, mine);
   reduce(target,
-         "n, part_mean, part_spread, old_mean, old_variance, epsilon, keep =>"
-         "mean, spread, count = MOMENTS(part_mean, part_spread, n);"
-         "old_mean * keep + mean * (1 - keep), old_variance * keep + spread / count * (1 - keep), mean,"
-         "1 / sqrt(spread / count + epsilon)",
-         {all.at(1, 0), all.at(1, 1), all.at(1, 2), running.mean, running.variance, norm.epsilon, momentum},
+         formulas::join_batch_moments{.n = all.at(1, 0),
+                                      .part_mean = all.at(1, 1),
+                                      .part_spread = all.at(1, 2),
+                                      .running_mean = running.mean,
+                                      .running_variance = running.variance,
+                                      .epsilon = norm.epsilon,
+                                      .momentum = momentum},
          only_axis(0),
-         {.per_row = {updated.mean.unsqueezed(0), updated.variance.unsqueezed(0), batch.mean.unsqueezed(0),
-                      batch.inverse_deviation.unsqueezed(0)}});
+         {.running_mean = updated.mean.unsqueezed(0),
+          .running_variance = updated.variance.unsqueezed(0),
+          .mean = batch.mean.unsqueezed(0),
+          .inverse_std = batch.inverse_deviation.unsqueezed(0)});
   map(target, "x, mean, inverse, scale, bias => (x - mean) * (inverse * scale) + bias",
       {norm.x, batch.mean, batch.inverse_deviation, norm.scale, norm.bias}, {y});
 }
@@ -147,21 +148,32 @@ void shared_batch_norm_grad(const Target& target, const Peers& peers, const Norm
                             const View& dy, const NormGradients& gradients) {
   const Temporary mine = three_per_row(target, norm);
   reduce(target,
-         "x, dy, mean, inverse, n => total = SUM(dy), slope = SUM(dy * (x - mean)); n, total, slope, slope * inverse, "
-         "total",
-         {norm.x, dy, batch.mean, batch.inverse_deviation, length_of(norm)}, norm.axes,
-         {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2), gradients.scale, gradients.bias}});
+         formulas::shared_batch_grad_sums{
+             .x = norm.x, .dy = dy, .mean = batch.mean, .inverse_std = batch.inverse_deviation, .n = length_of(norm)},
+         norm.axes,
+         {.n = mine.at(0, 0),
+          .total = mine.at(0, 1),
+          .along = mine.at(0, 2),
+          .dscale = gradients.scale,
+          .dbias = gradients.bias});
   const Temporary all = from_all(target, peers, mine);
   reduce(target,
-         "n, a, b, inverse => count = SUM(n), total = SUM(a), slope = SUM(b); total / count, slope * inverse * inverse "
-         "/ count",
-         {all.at(1, 0), all.at(1, 1), all.at(1, 2), batch.inverse_deviation}, only_axis(0),
-         {.per_row = {mine.sliced(0, 0, 1), mine.sliced(0, 1, 1)}});
-  map(target, "x, dy, scale, mean, inverse, shift, tilt => scale * inverse * (dy - shift - (x - mean) * tilt)",
-      {norm.x, dy, norm.scale, batch.mean, batch.inverse_deviation, mine.at(0, 0), mine.at(0, 1)}, {gradients.x});
+         formulas::join_batch_grad_sums{.n = all.at(1, 0),
+                                        .part_total = all.at(1, 1),
+                                        .part_along = all.at(1, 2),
+                                        .inverse_std = batch.inverse_deviation},
+         only_axis(0), {.shift = mine.sliced(0, 0, 1), .slope = mine.sliced(0, 1, 1)});
+  map(target,
+      formulas::shared_batch_norm_grad{.x = norm.x,
+                                       .dy = dy,
+                                       .scale = norm.scale,
+                                       .mean = batch.mean,
+                                       .inverse_std = batch.inverse_deviation,
+                                       .shift = mine.at(0, 0),
+                                       .slope = mine.at(0, 1)},
+      {.dx = gradients.x});
 }
 
-// The first gradient is scale * inverse * P(dy), where P takes from a row its mean and its part along the normalised x.
 void norm_double_grad(const Target& target, const Norm& norm, const BatchStatistics& batch,
                       const NormDoubleGradient& given, const Output& dx, const Output& dscale, const Output& ddy) {
   std::array<Temporary, 5> by_row;
@@ -170,37 +182,50 @@ void norm_double_grad(const Target& target, const Norm& norm, const BatchStatist
   const double share =
       given.frozen ? 0 : 1 / static_cast<double>(std::max<int64_t>(row_length(norm.x.shape, norm.axes), 1));
   reduce(target,
-         "x, d, a, mean, r, share =>"
-         "sa = SUM(a), sd = SUM(d), sax = SUM(a * (x - mean)), sdx = SUM(d * (x - mean)), sad = SUM(a * d);"
-         "sa * share, sd * share, sax * r * share, sdx * r * share, r * (sad - (sa * sd + sax * r * sdx * r) * share)",
-         {norm.x, given.dy, given.ddx, batch.mean, batch.inverse_deviation, share}, norm.axes,
-         {.per_row = {mean_a, mean_d, a_along, d_along, joint}});
+         formulas::norm_double_grad_sums{.x = norm.x,
+                                         .dy = given.dy,
+                                         .ddx = given.ddx,
+                                         .mean = batch.mean,
+                                         .inverse_std = batch.inverse_deviation,
+                                         .share = share},
+         norm.axes,
+         {.ddx_mean = mean_a, .dy_mean = mean_d, .ddx_along = a_along, .dy_along = d_along, .dscale = joint});
   map(target,
-      "x, d, a, mean, r, scale, ddscale, ddbias, ma, md, ax, dx, joint, share =>"
-      "h = (x - mean) * r, pa = a - ma - h * ax, pd = d - md - h * dx;"
-      "r * (ddscale * pd - scale * (h * joint * share + r * (pa * dx + pd * ax))), scale * r * pa + ddscale * h + "
-      "ddbias",
-      {norm.x, given.dy, given.ddx, batch.mean, batch.inverse_deviation, norm.scale, given.ddscale, given.ddbias,
-       mean_a, mean_d, a_along, d_along, joint, share},
-      {dx, ddy});
+      formulas::norm_double_grad{.x = norm.x,
+                                 .dy = given.dy,
+                                 .ddx = given.ddx,
+                                 .mean = batch.mean,
+                                 .inverse_std = batch.inverse_deviation,
+                                 .scale = norm.scale,
+                                 .ddscale = given.ddscale,
+                                 .ddbias = given.ddbias,
+                                 .ddx_mean = mean_a,
+                                 .dy_mean = mean_d,
+                                 .ddx_along = a_along,
+                                 .dy_along = d_along,
+                                 .dscale = joint,
+                                 .share = share},
+      {.dx = dx, .ddy = ddy});
   if (dscale) sum_to(target, joint, *dscale);
 }
 
 void frozen_batch_norm(const Target& target, const Norm& norm, const Moments& moments, const View& y) {
   // A square root for each element would cost more than moving it.
-  const Temporary gain = target.temporary(math_type(y.dtype), moments.variance.shape);
-  map(target, "variance, scale, epsilon => scale / sqrt(variance + epsilon)",
-      {moments.variance, norm.scale, norm.epsilon}, {gain}, gain.dtype);
+  const Temporary gain = mapped(target, "variance, scale, epsilon => scale / sqrt(variance + epsilon)",
+                                {moments.variance, norm.scale, norm.epsilon}, math_type(y.dtype), math_type(y.dtype));
   map(target, "x, mean, gain, bias => (x - mean) * gain + bias", {norm.x, moments.mean, gain, norm.bias}, {y});
 }
 
 void frozen_batch_norm_grad(const Target& target, const Norm& norm, const Moments& moments, const View& dy,
                             const NormGradients& gradients) {
   reduce(target,
-         "x, dy, scale, mean, variance, epsilon => total = SUM(dy), slope = SUM(dy * (x - mean));"
-         "inverse = 1 / sqrt(variance + epsilon); dy * scale * inverse, slope * inverse, total",
-         {norm.x, dy, norm.scale, moments.mean, moments.variance, norm.epsilon}, norm.axes,
-         {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
+         formulas::frozen_batch_norm_grad{.x = norm.x,
+                                          .dy = dy,
+                                          .scale = norm.scale,
+                                          .mean = moments.mean,
+                                          .variance = moments.variance,
+                                          .epsilon = norm.epsilon},
+         norm.axes, {.dx = gradients.x, .dscale = gradients.scale, .dbias = gradients.bias});
 }
 
 }  // namespace paddle_opencl::compute

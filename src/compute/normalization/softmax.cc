@@ -1,17 +1,13 @@
 #include "compute/normalization/softmax.h"
 
 #include "compute/map/map.h"
+#include "compute/normalization/softmax.formula.h"
 #include "compute/reduce/reduce.h"
-
-// In the online forms, top - top is the NaN that an infinite top gives in the others.
 
 namespace paddle_opencl::compute {
 
 void softmax(const Target& target, const View& x, int axis, const View& y) {
-  reduce(target,
-         {.near = "x => top = MAX(x); total = SUM(exp(x - top)); exp(x - top) / total",
-          .online = "x => top, sum = SUM_EXP(x, 1); total = sum + (top - top); exp(x - top) / total"},
-         {x}, only_axis(axis), {.per_element = {y}});
+  reduce(target, formulas::softmax{.x = x}, only_axis(axis), {.y = y});
 }
 
 void masked_softmax(const Target& target, const View& x, const View& mask, const View& y) {
@@ -21,10 +17,8 @@ void masked_softmax(const Target& target, const View& x, const View& mask, const
 
 void causal_softmax(const Target& target, const View& x, const View& y) {
   reduce(target,
-         "x, long ahead => top = MAX(where(mask(ahead > 0), -INFINITY, x));"
-         "total = SUM(where(mask(ahead > 0), 0, exp(x - top))); where(mask(ahead > 0), 0, exp(x - top) / total)",
-         {x, Operand::position({x.shape.end() - 2, x.shape.end()}, {-1, 1})}, only_axis(x.rank() - 1),
-         {.per_element = {y}});
+         formulas::causal_softmax{.x = x, .ahead = Operand::position({x.shape.end() - 2, x.shape.end()}, {-1, 1})},
+         only_axis(x.rank() - 1), {.y = y});
 }
 
 void softmax_grad(const Target& target, const View& y, const View& dy, int axis, const View& dx) {
@@ -32,10 +26,7 @@ void softmax_grad(const Target& target, const View& y, const View& dy, int axis,
 }
 
 void log_softmax(const Target& target, const View& x, int axis, const View& y) {
-  reduce(target,
-         {.near = "x => top = MAX(x); total = SUM(exp(x - top)); shift = log(total); x - top - shift",
-          .online = "x => top, sum = SUM_EXP(x, 1); shift = log(sum + (top - top)); x - top - shift"},
-         {x}, only_axis(axis), {.per_element = {y}});
+  reduce(target, formulas::log_softmax{.x = x}, only_axis(axis), {.y = y});
 }
 
 void log_softmax_grad(const Target& target, const View& y, const View& dy, int axis, const View& dx) {
@@ -45,42 +36,28 @@ void log_softmax_grad(const Target& target, const View& y, const View& dy, int a
 void cross_entropy(const Target& target, const CrossEntropy& form, const View& x, const View& labels,
                    const View& probabilities, const View& loss) {
   const AxisSet axes = only_axis(form.axis);
-  const Results results{.per_element = {probabilities}, .per_row = {loss}};
+
   const Dims expected = form.soft_labels ? x.shape : reduced_shape(x.shape, axes);
   require(labels.shape == expected, "the labels have shape {}, but an input of shape {} needs {}", labels.shape,
           x.shape, expected);
   if (form.soft_labels) {
-    // A class without weight adds nothing, even when its probability is zero.
     reduce(target,
-           form.from_logits ? "x, weight => top = MAX(x); total = SUM(exp(x - top)); shift = log(total);"
-                              "loss = SUM(where(weight == 0, 0, weight * (shift - (x - top))));"
-                              "exp(x - top) / total, loss"
-                            : "p, weight => loss = SUM(where(weight == 0, 0, -weight * log(p))); p, loss",
-           {x, labels}, axes, results);
-    return;
-  }
-  const Operands inputs{
-      x, labels, Operand::index_along(x.shape, form.axis), row_length(x.shape, axes), form.ignored, Operand::faults()};
-  if (!form.from_logits) {
-    reduce(target,
-           "p, long label, long column, long classes, long ignored, faults =>"
-           "long counts = check_index(faults, label, classes, label != ignored);"
-           "picked = SUM(where(mask(column == label), p, 0));"
-           "p, where(mask(counts), -log(picked), 0)",
-           inputs, axes, results);
+           formulas::soft_cross_entropy{.x = x,
+                                        .weight = labels,
+                                        .formula = form.from_logits ? formulas::soft_cross_entropy::definition()
+                                                                    : formulas::soft_cross_entropy::of_probabilities()},
+           axes, {.p = probabilities, .loss = loss});
     return;
   }
   reduce(target,
-         {.near = "x, long label, long column, long classes, long ignored, faults =>"
-                  "long counts = check_index(faults, label, classes, label != ignored); top = MAX(x);"
-                  "total = SUM(exp(x - top)), picked = SUM(where(mask(column == label), x - top, 0));"
-                  "exp(x - top) / total, where(mask(counts), log(total) - picked, 0)",
-          .online =
-              "x, long label, long column, long classes, long ignored, faults =>"
-              "long counts = check_index(faults, label, classes, label != ignored);"
-              "top, sum = SUM_EXP(x, 1), picked = SUM(where(mask(column == label), x, 0)); total = sum + (top - top);"
-              "exp(x - top) / total, where(mask(counts), log(total) - (picked - top), 0)"},
-         inputs, axes, results);
+         formulas::cross_entropy{.x = x,
+                                 .label = labels,
+                                 .column = Operand::index_along(x.shape, form.axis),
+                                 .classes = row_length(x.shape, axes),
+                                 .ignored = form.ignored,
+                                 .formula = form.from_logits ? formulas::cross_entropy::definition()
+                                                             : formulas::cross_entropy::of_probabilities()},
+         axes, {.p = probabilities, .loss = loss});
 }
 
 void cross_entropy_grad(const Target& target, const CrossEntropy& form, const View& probabilities, const View& labels,
@@ -93,11 +70,14 @@ void cross_entropy_grad(const Target& target, const CrossEntropy& form, const Vi
     map(target, "p, weight, dy => where(weight == 0, 0, -dy * weight / p)", {probabilities, labels, loss_grad}, {dx});
   } else {
     map(target,
-        form.from_logits ? "p, long label, dy, long column, long ignored =>"
-                           "where(mask(label == ignored), 0, dy * where(mask(column == label), p - 1, p))"
-                         : "p, long label, dy, long column, long ignored =>"
-                           "where(mask((label != ignored) & (column == label)), -dy / p, 0)",
-        {probabilities, labels, loss_grad, Operand::index_along(dx.shape, form.axis), form.ignored}, {dx});
+        formulas::cross_entropy_grad{.p = probabilities,
+                                     .label = labels,
+                                     .dloss = loss_grad,
+                                     .column = Operand::index_along(dx.shape, form.axis),
+                                     .ignored = form.ignored,
+                                     .formula = form.from_logits ? formulas::cross_entropy_grad::definition()
+                                                                 : formulas::cross_entropy_grad::of_probabilities()},
+        {.dx = dx});
   }
 }
 

@@ -54,8 +54,10 @@ INLINE Index at(const PoolTensor* tensor, Point p) {
 }
 
 #define EACH_POINT(p, box)                                           \
-  ROLLED for (Point p = {box.z.begin, 0, 0}; p.z < box.z.end; ++p.z) \
-      ROLLED for (p.y = box.y.begin; p.y < box.y.end; ++p.y) ROLLED for (p.x = box.x.begin; p.x < box.x.end; ++p.x)
+  ROLLED                                                             \
+  for (Point p = {box.z.begin, 0, 0}; p.z < box.z.end; ++p.z) ROLLED \
+  for (p.y = box.y.begin; p.y < box.y.end; ++p.y) ROLLED             \
+  for (p.x = box.x.begin; p.x < box.x.end; ++p.x)
 
 INLINE S combine(const PoolParams* params, global const Stored* plane, Box box) {
   if (NEAREST) return load_one(plane + at(&params->x, (Point){box.z.begin, box.y.begin, box.x.begin}));

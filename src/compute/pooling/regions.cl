@@ -22,10 +22,13 @@ KERNEL pool_regions(global const Stored* x, global const int* bounds, global con
                                     p.sizes[0] * p.sizes[1] * p.sizes[2];
     S result = 0;
     Index found = -1, count = 0;
-  ROLLED for (Index d = p.flat ? 0 : deep[0]; image >= 0 && d < (p.flat ? 1 : deep[1]); ++d) {
-      ROLLED for (Index h = high[0]; h < high[1]; ++h) {
+    ROLLED
+    for (Index d = p.flat ? 0 : deep[0]; image >= 0 && d < (p.flat ? 1 : deep[1]); ++d) {
+      ROLLED
+      for (Index h = high[0]; h < high[1]; ++h) {
         const Index row = (d * p.sizes[1] + h) * p.sizes[2];
-        ROLLED for (Index i = row + wide[0]; i < row + wide[1]; ++i, ++count) {
+        ROLLED
+        for (Index i = row + wide[0]; i < row + wide[1]; ++i, ++count) {
           const S value = load_one(from + i);
           const bool wins = found < 0 || value > result || (value != value && result == result);
           result = !MAXIMUM ? result + value : wins ? value : result;

@@ -2,6 +2,7 @@
 
 #include "compute/core/blocks.h"
 #include "compute/map/map.h"
+#include "compute/quantization/levels.formula.h"
 #include "compute/reduce/reduce.h"
 
 namespace paddle_opencl::compute {
@@ -26,13 +27,10 @@ void each_kind(const ScaledBlocks& blocks, const View& x, const Work& work) {
 void quantize_blocks(const Target& target, const View& x, const ScaledBlocks& to, const ScaleRule& rule) {
   constexpr double kLargest = 448;
   each_kind(to, x, [&](const View& from, const View& values, const View& scales) {
-    // Both a gain and its inverse stay normal numbers, which no device flushes to zero.
     reduce(target,
-           "x, largest, least, whole => top = MAX(fabs(x)); size = larger(top, least);"
-           "exact = where(size == 0, 1, smaller(divided(largest, size), C(8.5070591730234616e37)));"
-           "gain = where((whole != 0) & (exact > 0), special_binade(exact), exact); x * gain, divided(C(1), gain)",
-           {from, kLargest, rule.least, rule.power_of_two}, only_axis(1) | only_axis(3),
-           {.per_element = {values}, .per_row = {scales}}, DType::kFloat32);
+           formulas::quantize_block{
+               .x = from, .largest_level = kLargest, .least_size = rule.least, .power_of_two = rule.power_of_two},
+           only_axis(1) | only_axis(3), {.value = values, .scale = scales}, DType::kFloat32);
   });
 }
 

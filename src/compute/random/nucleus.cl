@@ -19,16 +19,18 @@ INLINE VEC(ORDER) bits_at(const Row* row, int i, int from, int to) {
 }
 
 // Joins `term`, an expression of `bits`, over a part of the row.
-#define RETURN_JOINED(type, op, first, from, to, term)                                        \
-  VEC(type) joined = first;                                                                   \
-  ROLLED for (int i = (from & -W) + ITEM * W; i < to; i += GROUP * W) {                       \
-    const VEC(ORDER) bits = bits_at(row, i, from, to);                                        \
-    const VEC(type) next = term;                                                              \
-    joined = COMBINE_##op(joined, next);                                                      \
-  }                                                                                           \
-  JOIN_TEAM(type, op, joined, GROUP, 1, row->exchange)                                        \
-  type result = joined.s0;                                                                    \
-  UNROLL for (int l = 1; l < W; ++l) result = COMBINE_##op(result, LANE_OF(type, joined, l)); \
+#define RETURN_JOINED(type, op, first, from, to, term)                                 \
+  VEC(type) joined = first;                                                            \
+  ROLLED                                                                               \
+  for (int i = (from & -W) + ITEM * W; i < to; i += GROUP * W) {                       \
+    const VEC(ORDER) bits = bits_at(row, i, from, to);                                 \
+    const VEC(type) next = term;                                                       \
+    joined = COMBINE_##op(joined, next);                                               \
+  }                                                                                    \
+  JOIN_CLUSTER(type, op, joined, GROUP, 1, row->exchange)                              \
+  type result = joined.s0;                                                             \
+  UNROLL                                                                               \
+  for (int l = 1; l < W; ++l) result = COMBINE_##op(result, LANE_OF(type, joined, l)); \
   return result
 
 INLINE ORDER largest(const Row* row) { RETURN_JOINED(ORDER, MAX, 0, 0, row->length, bits); }
@@ -62,9 +64,11 @@ KERNEL draw_from_nucleus(global const Stored* probabilities, long offset, global
   S target = whole_last ? mass : draw * mass;
   ORDER value, tie;
   int round = 0;
-  ROLLED do {
+  ROLLED
+  do {
     ORDER low = min(least, top), high = top;
-    ROLLED do {
+    ROLLED
+    do {
       const ORDER middle = low + (high - low) / 2;
       const bool reaches = mass_above(&row, middle) < target;
       high = reaches ? middle : high;
@@ -78,7 +82,8 @@ KERNEL draw_from_nucleus(global const Stored* probabilities, long offset, global
   } while (round++ < whole_last);
 
   int from = 0, to = length;
-  ROLLED do {
+  ROLLED
+  do {
     const int middle = from + (to - from + 1) / 2;
     const ORDER before = count_of(&row, value, from, middle);
     const bool is_later = tie >= before && middle < to;

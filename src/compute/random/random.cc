@@ -5,6 +5,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
+#include "compute/random/distributions.formula.h"
 #include "compute/ranking/argsort.h"
 #include "compute/reduce/reduce.h"
 #include "compute/scan/scan.h"
@@ -29,34 +30,44 @@ void store_state(const Target& target, RandomState state, const View& out) {
 }
 
 void uniform(const Target& target, RandomState state, double low, double high, const View& out) {
-  // Rounding can carry the largest draws up to `high`, and storing a narrow float can carry them over either bound.
   const bool narrow = size_of(out.dtype) == 2 && low < high;
   const double least = narrow ? -rounded_down(-low, out.dtype) : -HUGE_VAL;
   const double most = narrow ? rounded_down(std::nextafter(high, low), out.dtype) : HUGE_VAL;
   map(target,
-      "ulong seed, ulong offset, ulong i, low, high, least, most => u = random_uniform(seed, offset, i);"
-      "value = low * (1 - u) + high * u; clip(where((value < high) & (value > low), value, low), least, most)",
-      {state.seed_operand(), state.offset, numbering(out), low, high, least, most}, {out}, math_type(out.dtype));
+      formulas::uniform{.seed = state.seed_operand(),
+                        .offset = state.offset,
+                        .i = numbering(out),
+                        .low = low,
+                        .high = high,
+                        .least = least,
+                        .most = most},
+      {.value = out}, math_type(out.dtype));
 }
 
 void normal(const Target& target, RandomState state, double mean, double deviation, const View& out) {
-  map(target, "ulong seed, ulong offset, ulong i, mean, deviation => mean + deviation * random_normal(seed, offset, i)",
-      {state.seed_operand(), state.offset, numbering(out.parts()), mean,
-       is_complex(out.dtype) ? deviation / std::numbers::sqrt2 : deviation},
-      {out.parts()}, math_type(out.dtype));
+  map(target,
+      formulas::normal{.seed = state.seed_operand(),
+                       .offset = state.offset,
+                       .i = numbering(out.parts()),
+                       .mean = mean,
+                       .deviation = is_complex(out.dtype) ? deviation / std::numbers::sqrt2 : deviation},
+      {.value = out.parts()}, math_type(out.dtype));
 }
 
-// Inverts the distribution between the bounds.
 void truncated_normal(const Target& target, RandomState state, double mean, double deviation, double low, double high,
                       const View& out) {
   const double unit = deviation * std::numbers::sqrt2;
   map(target,
-      "ulong seed, ulong offset, ulong i, first, last, mean, unit, low, high => u = random_uniform(seed, offset, i);"
-      "inside = clip(first + (last - first) * u, nextafter(C(-1), C(0)), nextafter(C(1), C(0)));"
-      "clip(mean + unit * special_erfinv(inside), low, high)",
-      {state.seed_operand(), state.offset, numbering(out), std::erf((low - mean) / unit),
-       std::erf((high - mean) / unit), mean, unit, low, high},
-      {out}, math_type(out.dtype));
+      formulas::truncated_normal{.seed = state.seed_operand(),
+                                 .offset = state.offset,
+                                 .i = numbering(out),
+                                 .erf_low = std::erf((low - mean) / unit),
+                                 .erf_high = std::erf((high - mean) / unit),
+                                 .mean = mean,
+                                 .unit = unit,
+                                 .low = low,
+                                 .high = high},
+      {.value = out}, math_type(out.dtype));
 }
 
 void exponential(const Target& target, RandomState state, double rate, const View& out) {
@@ -87,12 +98,8 @@ void bernoulli(const Target& target, RandomState state, const View& probabilitie
 void multinomial(const Target& target, RandomState state, const View& weights, bool replacement, const View& out) {
   if (out.empty()) return;
   const Temporary choices = target.temporary(DType::kInt64, {weights.shape[0], 1});
-  reduce(target,
-         "w => long usable = SUM(-CONVERT(long, w > 0)), bad = MAX(number((w < 0) | ~isfinite(w)));"
-         "long verdict = CONVERT(long, bad > 0) ? -1 : usable; verdict",
-         {weights}, only_axis(1), {.per_row = {choices}});
-  const Temporary fewest = target.temporary(DType::kInt64, {1, 1});
-  reduce(target, "x => bottom = MIN(x); bottom", {choices}, only_axis(0), {.per_row = {fewest}});
+  reduce(target, formulas::usable_weights{.weight = weights}, only_axis(1), {.count = choices});
+  const Temporary fewest = reduced(target, "x => bottom = MIN(x); bottom", {choices}, only_axis(0), DType::kInt64);
   const int64_t usable = target.read(fewest);
   require(usable >= 0, "a weight is negative, infinite or NaN");
   require(usable >= (replacement ? 1 : out.shape[1]), "cannot draw {} from a row with {} weights above zero",
@@ -108,11 +115,12 @@ void multinomial(const Target& target, RandomState state, const View& weights, b
   running_sum(target, {}, weights.around(1), keys.around(1));
   // Rounding must not leave room for a weight of zero.
   scan(target, {}, "sum, w => top = MAX(where(w > 0, sum, 0)); top", {keys, weights}, 1, {keys});
-  const Temporary points = target.temporary(keys.dtype, out.shape);
-  map(target,
-      "total, ulong seed, ulong offset, ulong i => smaller(total * random_uniform(seed, offset, i), nextafter(total, "
-      "C(0)))",
-      {keys.sliced(1, keys.shape[1] - 1, 1), state.seed_operand(), state.offset, numbering(out)}, {points});
+  const Temporary points = mapped(target,
+                                  formulas::point_below{.total = keys.sliced(1, keys.shape[1] - 1, 1),
+                                                        .seed = state.seed_operand(),
+                                                        .offset = state.offset,
+                                                        .i = numbering(out)},
+                                  keys.dtype);
   search_sorted(target, keys, points, true, out);
 }
 
@@ -124,9 +132,13 @@ void uniform_integers(const Target& target, RandomState state, int64_t low, int6
 void dropout(const Target& target, RandomState state, double probability, double scale, const View& x, const View& out,
              const Output& kept) {
   map(target,
-      "x, ulong seed, ulong offset, ulong i, p, scale => u = random_uniform(seed, offset, i);"
-      "where(u >= p, x * scale, 0), where(u >= p, 1, 0)",
-      {x, state.seed_operand(), state.offset, numbering(x), probability, scale}, {out, kept});
+      formulas::dropout{.x = x,
+                        .seed = state.seed_operand(),
+                        .offset = state.offset,
+                        .i = numbering(x),
+                        .p = probability,
+                        .scale = scale},
+      {.y = out, .kept = kept});
 }
 
 }  // namespace paddle_opencl::compute

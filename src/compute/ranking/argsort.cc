@@ -2,6 +2,7 @@
 
 #include "compute/index/selection.h"
 #include "compute/map/map.h"
+#include "compute/ranking/order.formula.h"
 #include "compute/sort/sort.h"
 
 namespace paddle_opencl::compute {
@@ -21,7 +22,7 @@ uint64_t infinity_bits(DType dtype) {
     case DType::kFloat64:
       return 0x7ff0000000000000;
     default:
-      require(dtype <= DType::kInt64, "{} has no order", info(dtype).name);
+      require(is_integral(dtype), "{} has no order", info(dtype).name);
       return 0;
   }
 }
@@ -32,12 +33,13 @@ Temporary words_of(const Target& target, const View& x, bool descending, int shi
   const bool is_signed = info(x.dtype).name.front() != 'u';
   Temporary words = target.temporary(DType::kUInt64, {x.size() / x.shape.back(), x.shape.back()});
   map(target,
-      "x, sign, infinity, flip, shift, ulong i => size = x & (sign - 1);"
-      "real = where(size > infinity, sign + infinity + 1, where((x & sign) != 0, sign - size, sign + size));"
-      "CONVERT(ulong, (where(infinity == 0, x ^ sign, real) ^ flip) >> shift) << 32 | i",
-      {x.bits(), is_signed ? uint64_t{1} << (bits - 1) : 0, infinity_bits(x.dtype),
-       descending ? UINT64_MAX >> (64 - bits) : 0, shift, Operand::index_along(x.shape, x.rank() - 1)},
-      {words.reshaped(x.shape)}, bits > kHalfWord ? DType::kUInt64 : DType::kUInt32);
+      formulas::sort_word{.bits = x.bits(),
+                          .sign_bit = is_signed ? uint64_t{1} << (bits - 1) : 0,
+                          .infinity = infinity_bits(x.dtype),
+                          .flip = descending ? UINT64_MAX >> (64 - bits) : 0,
+                          .shift = shift,
+                          .position = Operand::index_along(x.shape, x.rank() - 1)},
+      {.word = words.reshaped(x.shape)}, bits > kHalfWord ? DType::kUInt64 : DType::kUInt32);
   return words;
 }
 

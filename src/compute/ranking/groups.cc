@@ -5,6 +5,7 @@
 #include "compute/copy/copy.h"
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
+#include "compute/ranking/order.formula.h"
 #include "compute/scan/scan.h"
 #include "compute/sort/search.h"
 #include "compute/sort/sort.h"
@@ -18,11 +19,11 @@ Groups group_by(const Target& target, const View& labels, int64_t count, Negativ
     fail(ErrorKind::kUnsupported, "cannot group {} elements by {} labels", size, count);
   Temporary words = target.temporary(DType::kUInt64, {1, size});
   map(target,
-      "label, i, count, skips, faults => where(check_index(faults, label, count, (skips == 0) | (label >= 0)), label, "
-      "count) << 32 | i",
-      {labels, Operand::position(labels.shape, dense_strides(labels.shape)), count,
-       negative == Negative::kSelectsNothing, Operand::faults()},
-      {words.reshaped(labels.shape)}, DType::kInt64);
+      formulas::label_word{.label = labels,
+                           .position = Operand::position(labels.shape, dense_strides(labels.shape)),
+                           .labels = count,
+                           .skips_negative = negative == Negative::kSelectsNothing},
+      {.word = words.reshaped(labels.shape)}, DType::kInt64);
   sort_words(target, words, kHalfWord, kHalfWord + static_cast<int>(std::bit_width<uint64_t>(count | 1)));
   const auto integers = [&](int64_t length) { return target.temporary(DType::kInt64, {length}); };
   Groups groups{.order = integers(size), .labels = integers(size), .starts = integers(count + 1)};
@@ -50,7 +51,7 @@ Runs runs_of(const Target& target, const View& lengths, std::optional<int64_t> t
   const Temporary bounds = target.temporary(DType::kInt64, {lengths.size() + 1});
   const View ends = bounds.sliced(0, 1, lengths.size());
   zero(target, bounds);
-  scan(target, {}, "length => total = SUM(larger(length, C(0))); total", {lengths}, 0, {ends}, DType::kInt64);
+  scan(target, {}, "length => total = SUM(larger(length, 0)); total", {lengths}, 0, {ends}, DType::kInt64);
   const Dims shape{total ? *total : target.read(bounds.sliced(0, lengths.size(), 1))};
   Runs runs{.owners = target.temporary(DType::kInt64, shape), .ranks = target.temporary(DType::kInt64, shape)};
   map(target, "i => i", {Operand::index_along(shape, 0)}, {runs.ranks});

@@ -58,8 +58,7 @@ Distinct distinct_columns(const Target& target, const View& matrix, bool with_in
     return {.first = nothing, .counts = nothing, .inverse = nothing};
   }
   if (rows != 1) {  // the ranks within two rows make one row that sorts the same way
-    const Temporary joined = target.temporary(DType::kInt64, {std::max<int64_t>(ceil_div(rows, 2), 1), columns});
-    zero(target, joined);
+    const Temporary joined = zeros(target, DType::kInt64, {std::max<int64_t>(ceil_div(rows, 2), 1), columns});
     if (rows > 0) {
       const Temporary ranks = ranks_of(target, sort_rows(target, matrix));
       copy(target, ranks.sliced(0, 0, joined.shape[0], 2), joined);

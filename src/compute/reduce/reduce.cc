@@ -199,7 +199,23 @@ void reduce(const Target& target, Formula formula, const Operands& inputs, AxisS
 void reduce(const Target& target, const RowFormulas& formulas, const Operands& inputs, AxisSet axes,
             const Results& results) {
   Reduction near(target, formulas.near, inputs, axes, results, std::nullopt);
-  near.stays_near() ? near.run() : reduce(target, formulas.online, inputs, axes, results);
+  if (near.stays_near()) {
+    near.run();
+  } else {
+    reduce(target, formulas.online, inputs, axes, results);
+  }
+}
+
+Temporary reduced(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, DType dtype,
+                  std::optional<DType> math) {
+  Temporary result = target.temporary(dtype, reduced_shape(common_shape(inputs), axes));
+  reduce(target, formula, inputs, axes, {.per_row = {result}}, math);
+  return result;
+}
+
+int64_t read_largest(const Target& target, const View& integers, int64_t least) {
+  return target.read(reduced(target, "x, least => top = MAX(x); larger(top, least)", {integers.flat(), least},
+                             only_axis(0), DType::kInt64, DType::kInt64));
 }
 
 }  // namespace paddle_opencl::compute

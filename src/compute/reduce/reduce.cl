@@ -39,7 +39,7 @@
 
 #if !ALONG
 #define AT(k, step) (at_[k] + position_ * STRIDE(KEPT, k))
-#define EACH_STEP(DO, a, pass)                                                               \
+#define FOR_STEPS(DO, a, pass)                                                               \
   for (Index position_ = begin_; position_ < (CPU_STYLE ? end_ : begin_ + 1); ++position_) { \
     LOOK_ACROSS                                                                              \
     DO(a, pass)                                                                              \
@@ -49,15 +49,18 @@
 #define AT(k, step) (at_[k] + position_ * (step))
 #if CPU_STYLE
 // Whole vectors have a loop without tests.
-#define EACH_STEP(DO, a, pass)                                                             \
-  Index position_ = begin_;                                                                \
-  ROLLED for (const int count_ = W; position_ + W <= end_; position_ += W) { DO(a, pass) } \
-  if (position_ < end_) {                                                                  \
-    const int count_ = min((int)(end_ - position_), W - 1);                                \
-    DO(a, pass)                                                                            \
+#define FOR_STEPS(DO, a, pass)                                        \
+  Index position_ = begin_;                                           \
+  ROLLED                                                              \
+  for (const int count_ = W; position_ + W <= end_; position_ += W) { \
+    DO(a, pass)                                                       \
+  }                                                                   \
+  if (position_ < end_) {                                             \
+    const int count_ = min((int)(end_ - position_), W - 1);           \
+    DO(a, pass)                                                       \
   }
 #else
-#define EACH_STEP(DO, a, pass)                    \
+#define FOR_STEPS(DO, a, pass)                    \
   const Index position_ = begin_;                 \
   const int count_ = lanes_for(end_ - position_); \
   {DO(a, pass)}
@@ -65,7 +68,8 @@
 #define HALVE_VALUE(type, i, x, start, a, b) \
   const VEC(type) even_##x = (VEC(type))(a##x.even, a##x.even), odd_##x = (VEC(type))(a##x.odd, a##x.odd);
 #define JOIN_LANES(pass)                                                  \
-  UNROLL for (int round_ = 1; round_ < W; round_ *= 2) {                  \
+  UNROLL                                                                  \
+  for (int round_ = 1; round_ < W; round_ *= 2) {                         \
     VALUES_##pass(HALVE_VALUE, all_, all_) MERGE(pass, all_, even_, odd_) \
   }
 #endif
@@ -76,13 +80,16 @@
   TERMS_##pass(term_) KEEP_##pass if (ALONG) DROP_SPARE_LANES(pass, term_, count_) MERGE(pass, a, a, term_)
 #if CPU_STYLE
 // A segment is combined alone before it joins the rest.
-#define COMBINE(pass) DECLARE(pass, part_) EACH_STEP(TAKE_TERM, part_, pass) MERGE(pass, all_, all_, part_)
+#define COMBINE(pass)               \
+  DECLARE(pass, part_)              \
+  FOR_STEPS(TAKE_TERM, part_, pass) \
+  MERGE(pass, all_, all_, part_)
 #else
-#define COMBINE(pass) EACH_STEP(TAKE_TERM, all_, pass)
+#define COMBINE(pass) FOR_STEPS(TAKE_TERM, all_, pass)
 #endif
 
 #define HOLD_STEP(a, pass) HOLD_OPERANDS
-#define HOLD(pass) EACH_STEP(HOLD_STEP, all_, pass)
+#define HOLD(pass) FOR_STEPS(HOLD_STEP, all_, pass)
 
 // While a CPU writes a row from its cache, the next can come from memory.
 #define ASK_FOR_NEXT_ROW(k) \
@@ -90,7 +97,7 @@
 #define WRITE_STEP(a, pass) \
   LOOK_AHEAD                \
   ELEMENT_RESULTS
-#define WRITE(pass) EACH_STEP(WRITE_STEP, all_, pass)
+#define WRITE(pass) FOR_STEPS(WRITE_STEP, all_, pass)
 
 #define PARTIAL(type, pass, i, split)           \
   ((global type*)(scratch_ + params_.partials + \

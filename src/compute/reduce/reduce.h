@@ -3,8 +3,7 @@
 #include <bitset>
 
 #include "compute/core/target.h"
-#include "compute/formula/formula.h"
-#include "compute/formula/operand.h"
+#include "compute/formula/named.h"
 
 namespace paddle_opencl::compute {
 
@@ -39,5 +38,24 @@ struct RowFormulas {
 };
 void reduce(const Target& target, const RowFormulas& formulas, const Operands& inputs, AxisSet axes,
             const Results& results);
+
+// A formula of a file that has a variant `online` is such a pair.
+template <NamedCall Call>
+void reduce(const Target& target, const Call& call, AxisSet axes, const typename Call::Results& outputs,
+            std::optional<DType> math = std::nullopt) {
+  const Results results{outputs.per_element(), outputs.per_row()};
+  if constexpr (requires { Call::online(); }) {
+    if (call.formula == Call::definition() && !math)
+      return reduce(target, RowFormulas{call.formula, Call::online()}, call.operands(), axes, results);
+  }
+  reduce(target, call.formula, call.operands(), axes, results, math);
+}
+
+// For a formula with one result for each row, which it returns as a dense tensor of `dtype` with size 1 on `axes`.
+Temporary reduced(const Target& target, Formula formula, const Operands& inputs, AxisSet axes, DType dtype,
+                  std::optional<DType> math = std::nullopt);
+
+// The largest of some integers, or `least` if that is larger. It waits.
+int64_t read_largest(const Target& target, const View& integers, int64_t least = 0);
 
 }  // namespace paddle_opencl::compute

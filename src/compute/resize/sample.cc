@@ -3,6 +3,7 @@
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
+#include "compute/resize/sample.formula.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -31,15 +32,18 @@ Sampler::Sampler(const Target& target, const View& x, const Coordinates& coordin
     const auto& [at, nearest] = coordinates[i];
     const View& index = indices.at(i) = target.temporary(DType::kInt64, broadcast_shapes(corner.view.shape, at.shape));
     map(target,
-        "at, size, long corner, long bit => i = where(mask(bit == 0), rint(at), floor(at) + number(mask((corner & bit) "
-        "!= 0)));"
-        "where((i >= 0) & (i < size), i, -1)",
-        {at, x.shape[free_axes + i], corner, nearest ? 0 : corner_bit(coordinates, i)}, {index});
+        formulas::corner_pixel{.at = at,
+                               .size = x.shape[free_axes + i],
+                               .corner = corner,
+                               .bit = nearest ? 0 : corner_bit(coordinates, i)},
+        {.index = index});
     subscripts.push_back({.index = index, .size = x.shape[free_axes + i], .stride = x.strides[free_axes + i]});
   }
   View base = x;
-  base.shape = {x.shape.begin(), x.shape.begin() + free_axes};
-  base.strides = {x.strides.begin(), x.strides.begin() + free_axes};
+  while (base.rank() > free_axes) {
+    base.shape.erase(free_axes);
+    base.strides.erase(free_axes);
+  }
   corners_ = select(target, base.unsqueezed(0), subscripts, Negative::kSelectsNothing);
 }
 
@@ -50,10 +54,12 @@ Temporary Sampler::weights(int sloped, const Operand& factor) const {
     const auto& [at, nearest] = coordinates_[i];
     if (nearest && i != sloped) continue;
     map(target_,
-        "weight, at, long corner, long bit, sloped => above = number(mask((corner & bit) != 0));"
-        "share = where(isfinite(at), where(above != 0, at - floor(at), 1 - (at - floor(at))), 0);"
-        "where(mask(bit == 0), 0, weight * where(sloped != 0, 2 * above - 1, share))",
-        {result, at, corner_numbers(coordinates_), nearest ? 0 : corner_bit(coordinates_, i), i == sloped}, {result});
+        formulas::corner_weight{.weight = result,
+                                .at = at,
+                                .corner = corner_numbers(coordinates_),
+                                .bit = nearest ? 0 : corner_bit(coordinates_, i),
+                                .sloped = i == sloped},
+        {.weight = result});
   }
   return result;
 }

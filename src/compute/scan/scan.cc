@@ -4,6 +4,7 @@
 
 #include "compute/formula/operand_code.h"
 #include "compute/formula/pass_code.h"
+#include "compute/scan/products.formula.h"
 #include "compute/scan/scan.cl.h"
 #include "compute/scan/scan_params.cl.h"
 
@@ -14,7 +15,7 @@ constexpr int kUsualRank = 2;
 // Splits share a long row out, and keep its sums accurate.
 constexpr int64_t kMostSteps = 1024;
 constexpr int64_t kFewestSteps = 8;
-constexpr int64_t kLargestTeam = 32;
+constexpr int64_t kLargestCluster = 32;
 constexpr int64_t kGpuGroupsPerUnit = 4;
 
 struct ScanVariant {
@@ -38,14 +39,14 @@ struct ScanVariant {
   }
 
   // For rows of that length.
-  int64_t team(int64_t length) const {
+  int64_t cluster(int64_t length) const {
     const auto vectors = static_cast<uint64_t>(ceil_div(length, signature.config.width));
     const int64_t most =
-        std::min<int64_t>(sub_groups.size > 1 ? sub_groups.size : kLargestTeam, signature.config.group);
+        std::min<int64_t>(sub_groups.size > 1 ? sub_groups.size : kLargestCluster, signature.config.group);
     return along ? std::min(static_cast<int64_t>(std::bit_ceil(vectors)), most) : 1;
   }
   int64_t steps(int64_t length) const {
-    return along ? ceil_div(length, team(length) * signature.config.width) : length;
+    return along ? ceil_div(length, cluster(length) * signature.config.width) : length;
   }
 };
 
@@ -54,7 +55,7 @@ int64_t steps_per_split(const Capabilities& device, const ScanVariant& variant, 
   const int64_t steps = variant.steps(length);
   // Splitting reads a row twice, so it pays only if it brings several times the work-items.
   const int64_t wanted = device.compute_units * (config.cpu_style() ? 1 : kGpuGroupsPerUnit * config.group);
-  const int64_t for_speed = wanted / (units * variant.team(length));
+  const int64_t for_speed = wanted / (units * variant.cluster(length));
   const int64_t most = for_speed < 4 || steps < 4 * kFewestSteps ? kMostSteps : ceil_div(steps, for_speed);
   return ceil_div(steps, ceil_div(steps, std::clamp(most, kFewestSteps, kMostSteps)));
 }
@@ -101,7 +102,7 @@ void scan(const Target& target, const Scan& form, Formula formula, Operands inpu
   for (plan.phase = plan.splits > 1 ? SCAN_TOTALS : SCAN_RESULTS; plan.phase <= SCAN_RESULTS; ++plan.phase) {
     const bool of_totals = plan.phase == SCAN_CARRIES;
     plan.length = of_totals ? plan.splits : length;
-    plan.team = variant.team(plan.length);
+    plan.cluster = variant.cluster(plan.length);
     plan.steps = of_totals ? variant.steps(plan.splits) : steps;
     plan.exclusive = of_totals || form.exclusive ? 1 : 0;
     plan.tasks = plan.units * (of_totals ? 1 : plan.splits);
@@ -111,7 +112,7 @@ void scan(const Target& target, const Scan& form, Formula formula, Operands inpu
     binding.add_arguments(arguments, {{kept, variant.kept_rank}, {row, 1}});
     arguments.write(partials.range()).add(plan);
     target.launch(variant,
-                  {.groups = ceil_div(plan.tasks * plan.team, plan.share * config.group),
+                  {.groups = ceil_div(plan.tasks * plan.cluster, plan.share * config.group),
                    .group_size = config.group,
                    .work = cost * kWorkPerElement},
                   arguments);
@@ -122,15 +123,18 @@ void running_sum(const Target& target, const Scan& form, const View& from, const
   scan(target, form, "x => total = SUM(x); total", {from.parts()}, 1, {to.parts()}, math_type(to.dtype));
 }
 
+Temporary running_sums(const Target& target, const View& vector, const Scan& form) {
+  Temporary sums = target.temporary(DType::kInt64, {vector.size()});
+  running_sum(target, form, vector.flat().around(0), sums.around(0));
+  return sums;
+}
+
 void running_product(const Target& target, const Scan& form, const View& from, const View& to) {
   Formula formula = "x => product = PRODUCT(x); product";
   if (is_float(to.dtype)) {
     formula = "x => m, e = SCALED_PRODUCT(scaled(x, -exponent_of(x)), exponent_of(x)); scaled(m, e)";
   } else if (is_complex(to.dtype)) {
-    formula =
-        "complex z => re, im, e = COMPLEX_PRODUCT(scaled(z.re, -exponent_of(larger(fabs(z.re), fabs(z.im)))),"
-        "scaled(z.im, -exponent_of(larger(fabs(z.re), fabs(z.im)))), exponent_of(larger(fabs(z.re), fabs(z.im))));"
-        "complex_of(scaled(re, e), scaled(im, e))";
+    formula = formulas::running_complex_product::definition();
   }
   scan(target, form, formula, {from}, 1, {to}, math_type(to.dtype));
 }

@@ -1,5 +1,5 @@
 // Runs a formula's one pass along the axis after the KEPT ones, and stores its RESULTS for each element. Vectors run
-// ALONG that axis, or else across neighbouring rows. On a GPU a team takes neighbouring vectors at each step.
+// ALONG that axis, or else across neighbouring rows. On a GPU a cluster takes neighbouring vectors at each step.
 //
 // The first phase leaves each split's total, the second turns those into what comes before each split, and the last
 // starts from there. Sums go by aligned halves (Sklansky), so within a split a zero repeats the result before it.
@@ -17,7 +17,8 @@
     a##x = LANEWISE(type, CLAMPED_LANE);            \
   }
 #define STORE_PARTIALS(type, i, x, start, a, split)                         \
-  UNROLL for (int l_ = 0; l_ < W; ++l_) {                                   \
+  UNROLL                                                                    \
+  for (int l_ = 0; l_ < W; ++l_) {                                          \
     if (l_ < lanes_) PARTIAL(type, i, split)[l_] = LANE_OF(type, a##x, l_); \
   }
 
@@ -53,14 +54,14 @@
 
 COMBINING_KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanParams params_) {
 #if CPU_STYLE
-  const int team_ = 1, member_ = 0;
+  const int cluster_ = 1, member_ = 0;
   const bool active_ = true;
   const long first_task_ = group_id() * params_.share;
   for (long task_ = first_task_; task_ < min(first_task_ + params_.share, params_.tasks); ++task_)
 #else
   DECLARE_EXCHANGE
-  const int team_ = ALONG ? params_.team : 1, member_ = get_local_id(0) & (team_ - 1);
-  const Index wanted_ = item_id() >> popcount(team_ - 1);
+  const int cluster_ = ALONG ? params_.cluster : 1, member_ = get_local_id(0) & (cluster_ - 1);
+  const Index wanted_ = item_id() >> popcount(cluster_ - 1);
   const bool active_ = wanted_ < params_.tasks;
   const Index task_ = active_ ? wanted_ : 0;
 #endif
@@ -78,7 +79,7 @@ COMBINING_KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanPa
       const int lanes_ = ALONG ? 1 : W;
       VALUES_0(LOAD_PARTIALS, before_, split_)
     }
-    const Index stride_ = ALONG ? team_ * W : 1, first_ = split_ * (Index)params_.steps * stride_;
+    const Index stride_ = ALONG ? cluster_ * W : 1, first_ = split_ * (Index)params_.steps * stride_;
     const Index end_ = min(first_ + (Index)params_.steps * stride_, (Index)params_.length);
     // Barriers need the same steps in all work-items.
     const Index stop_ = CPU_STYLE ? end_ : first_ + (Index)params_.steps * stride_;
@@ -104,7 +105,7 @@ COMBINING_KERNEL scan(BUFFERS Geometry geometry_, global ulong* scratch_, ScanPa
       SCAN_HALVES(4)
       SCAN_HALVES(8)
       VALUES_0(LAST_VALUE, total_, run_)
-      JOIN_STATES(0, total_, team_, 1, TAKE_EARLIER)
+      JOIN_STATES(0, total_, cluster_, 1, TAKE_EARLIER)
       if (params_.exclusive) {
         VALUES_0(DELAY_VALUE, run_, ahead_)
       }

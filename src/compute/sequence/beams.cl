@@ -7,7 +7,8 @@ KERNEL trace_beams(global const Stored* ids, long ids_offset, global const Store
   EACH_TASK (task, tasks) {
     long beam = task % beams;
     const long first = task - beam;
-  ROLLED for (long time = steps - 1; time >= 0; --time) {
+    ROLLED
+    for (long time = steps - 1; time >= 0; --time) {
       const long at = time * tasks.count + first + beam;
       out[out_offset + time * tasks.count + task] = ids[ids_offset + at];
       beam = load_one(parents + parents_offset + at);

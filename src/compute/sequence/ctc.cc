@@ -8,6 +8,7 @@
 #include "compute/map/map.h"
 #include "compute/normalization/softmax.h"
 #include "compute/reduce/reduce.h"
+#include "compute/sequence/alignments.formula.h"
 #include "compute/sequence/ctc.cl.h"
 #include "compute/sequence/ctc_params.cl.h"
 
@@ -63,11 +64,12 @@ void ctc(const Target& target, const View& logits, const Transcripts& transcript
   }
   const int64_t longest = transcripts.labels.shape[1];
   const View steps = transcripts.steps.unsqueezed(1);
-  const Temporary last_states = target.temporary(DType::kInt64, {batch, 1});
-  map(target,
-      "length, longest, steps, time, faults => checked = check_index(faults, steps, time + 1, C(-1));"
-      "where(checked & check_index(faults, length, longest + 1, C(-1)), 2 * length, 0)",
-      {transcripts.label_lengths.unsqueezed(1), longest, steps, time, Operand::faults()}, {last_states}, DType::kInt64);
+  const Temporary last_states = mapped(target,
+                                       formulas::ctc_last_state{.labels = transcripts.label_lengths.unsqueezed(1),
+                                                                .most_labels = longest,
+                                                                .steps = steps,
+                                                                .most_steps = time},
+                                       DType::kInt64, DType::kInt64);
   const Temporary states = target.temporary(DType::kInt64, {batch, 2 * longest + 5});
   map(target, "blank => blank", {transcripts.blank}, {states});
   map(target, "label, i, last, blank => where(2 * i < last, label, blank)",
@@ -78,18 +80,14 @@ void ctc(const Target& target, const View& logits, const Transcripts& transcript
   log_softmax(target, logits, 2, scores);
   const Selection emitted =
       select_along(target, scores, 2, states.sliced(1, 2, 2 * longest + 1).unsqueezed(0), Negative::kIsFault);
-  const Temporary emissions = target.temporary(scores.dtype, emitted.shape());
-  gather(target, emitted, emissions);
+  const Temporary emissions = gathered(target, emitted);
   const Temporary paths = sweep(target, emissions, states, last_states, steps);
   const View ahead = paths.at(0, 0);
   const View behind = paths.at(0, 1).flipped(0);
 
   const Temporary total = target.temporary(scores.dtype, {batch, 1});
-  reduce(target,
-         "x => top = MAX(x); sum = SUM(exp(x - top)); where(isinf(top), top, log(sum) + top), where(isinf(top), 0, "
-         "-log(sum) - top)",
-         {behind.at(0, 0).sliced(1, 0, std::min<int64_t>(longest + 1, 2))}, only_axis(1),
-         {.per_row = {total, loss.unsqueezed(1)}});
+  reduce(target, formulas::ctc_total{.beta = behind.at(0, 0).sliced(1, 0, std::min<int64_t>(longest + 1, 2))},
+         only_axis(1), {.log_likelihood = total, .loss = loss.unsqueezed(1)});
   map(target, "emission, a, b, total => where(isinf(a) | isinf(b), 0, -exp(a + b - emission - total))",
       {emissions, ahead, behind, total}, {emissions});
   map(target, "x => exp(x)", {scores}, {scores});

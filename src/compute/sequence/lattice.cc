@@ -5,6 +5,7 @@
 #include "compute/core/program.h"
 #include "compute/index/selection.h"
 #include "compute/map/map.h"
+#include "compute/sequence/alignments.formula.h"
 #include "compute/sequence/lattice.cl.h"
 
 namespace paddle_opencl::compute {
@@ -12,7 +13,7 @@ namespace {
 
 enum class Method : uint8_t { kTransducer, kEditDistance, kViterbi };
 
-constexpr int kGroup = 64;
+constexpr int kSweepGroup = 64;
 
 void sweep(const Target& target, Method method, DType dtype, const Arguments& arguments, int64_t groups,
            int64_t cells) {
@@ -24,7 +25,7 @@ void sweep(const Target& target, Method method, DType dtype, const Arguments& ar
                   .output = dtype,
                   .side = math_type(dtype),
                   .macros = {{"METHOD", static_cast<int>(method)}}};
-  program.config.group = std::min(program.config.group, kGroup);
+  program.config.group = std::min(program.config.group, kSweepGroup);
   if (groups > 0)
     target.launch(program, {.groups = groups, .group_size = program.config.group, .work = cells * 8 * kWorkPerElement},
                   arguments);
@@ -42,11 +43,11 @@ void transducer_loss(const Target& target, const View& scores, const Transcripts
   const Temporary sizes = target.temporary(DType::kInt64, {batch, 1, 1, 2});
   const View steps = sizes.at(3, 0), lengths = sizes.at(3, 1);
   map(target,
-      "steps, length, time, places, faults => good = check_index(faults, steps - 1, time, C(-1)) & check_index(faults, "
-      "length, places, C(-1));"
-      "where(good, steps, 1), where(good, length, 0)",
-      {transcripts.steps.flat(), transcripts.label_lengths.flat(), time, places, Operand::faults()},
-      {sizes.reshaped({batch, 2}).at(1, 0), sizes.reshaped({batch, 2}).at(1, 1)}, DType::kInt64);
+      formulas::transducer_sizes{.steps = transcripts.steps.flat(),
+                                 .labels = transcripts.label_lengths.flat(),
+                                 .most_steps = time,
+                                 .places = places},
+      {.steps = sizes.reshaped({batch, 2}).at(1, 0), .labels = sizes.reshaped({batch, 2}).at(1, 1)}, DType::kInt64);
 
   // The class of each cell's two moves.
   const Temporary chosen = target.temporary(DType::kInt64, {2, batch, 1, places});
@@ -77,12 +78,18 @@ void transducer_loss(const Target& target, const View& scores, const Transcripts
   const View total = behind.sliced(1, 0, 1).sliced(2, 0, 1);
   map(target, "total => -total", {total}, {loss.reshaped(total.shape)});
   map(target,
-      "ahead, blank, label, later, next, total, t, u, steps, length, boost => ends = (t == steps - 1) & (u == length);"
-      "where(((t < steps - 1) & (u <= length)) | ends, -exp(ahead + blank + where(ends, 0, later) - total), 0),"
-      "where((t < steps) & (u < length), -boost * exp(ahead + label + next - total), 0)",
-      {paths.at(0, 0), moves.at(0, 0), moves.at(0, 1), further(places), further(1), total,
-       Operand::index_along(behind.shape, 1), Operand::index_along(behind.shape, 2), steps, lengths, 1 + fast_emit},
-      {picked.at(0, 0), picked.at(0, 1)});
+      formulas::transducer_grad{.alpha = paths.at(0, 0),
+                                .blank = moves.at(0, 0),
+                                .label = moves.at(0, 1),
+                                .beta_later = further(places),
+                                .beta_next = further(1),
+                                .log_likelihood = total,
+                                .t = Operand::index_along(behind.shape, 1),
+                                .u = Operand::index_along(behind.shape, 2),
+                                .steps = steps,
+                                .labels = lengths,
+                                .boost = 1 + fast_emit},
+      {.dblank = picked.at(0, 0), .dlabel = picked.at(0, 1)});
   map(target, "c, blank, waits, label, emits => where(c == blank, waits, 0) + where(c == label, emits, 0)",
       {Operand::index_along({classes}, 0), transcripts.blank, picked.at(0, 0).unsqueezed(3),
        chosen.at(0, 1).unsqueezed(3), picked.at(0, 1).unsqueezed(3)},

@@ -6,58 +6,37 @@
 #include "compute/gemm/matmul.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
+#include "compute/sequence/cells.formula.h"
 
 namespace paddle_opencl::compute {
 namespace {
 
-// `extra` is an LSTM's cell state. A GRU is given its candidate's hidden bias there, and leaves that candidate's hidden
-// part.
-//
-// A step takes each gate's input part and hidden part, h, extra, t and the length; it gives the gates, h and extra.
-// Going back, it takes the gates, h before, extra before and after, three parts of h's gradient, that of extra, t and
-// the length. It gives the gradients of the gates' input parts, in a GRU of their hidden parts too, of h directly and
-// of extra.
+// cells.formula has the order of their operands. `extra` here is its other state.
 struct CellFormulas {
   int gates;
-  std::string_view forward;
-  std::string_view backward;
+  Formula (*forward)();
+  Formula (*backward)();
 };
 
 constexpr auto kCells = std::to_array<CellFormulas>({
-    {1, "x, u, h, e, t, n => y = saturating_tanh(x + u); y, where(t < n, y, h), e",
-     "y, h, e, f, direct, carried, dy, de, t, n => d = direct + carried + dy;"
-     "where(t < n, d * (1 - y * y), 0), where(t < n, 0, d), de"},
-    {1, "x, u, h, e, t, n => y = larger(x + u, C(0)); y, where(t < n, y, h), e",
-     "y, h, e, f, direct, carried, dy, de, t, n => d = direct + carried + dy;"
-     "where((t < n) & (y > 0), d, 0), where(t < n, 0, d), de"},
-    {3,
-     "xr, xz, xc, ur, uz, uc, h, bias, t, n => r = sigmoid(xr + ur), z = sigmoid(xz + uz), c = saturating_tanh(xc + r "
-     "* (uc + "
-     "bias));"
-     "r, z, c, where(t < n, c + z * (h - c), h), uc + bias",
-     "r, z, c, h, e, u, direct, carried, dy, de, t, n => d = direct + carried + dy;"
-     "dc = where(t < n, d * (1 - z) * (1 - c * c), 0), dz = where(t < n, d * (h - c) * z * (1 - z), 0);"
-     "dr = where(t < n, dc * u * r * (1 - r), 0); dr, dz, dc, dr, dz, where(t < n, dc * r, 0), where(t < n, d * z, d), "
-     "de"},
-    {4,
-     "xi, xf, xg, xo, ui, uf, ug, uo, h, c, t, n => i = sigmoid(xi + ui), f = sigmoid(xf + uf), g = saturating_tanh(xg "
-     "+ ug);"
-     "o = sigmoid(xo + uo), next = f * c + i * g; i, f, g, o, where(t < n, o * saturating_tanh(next), h), where(t < n, "
-     "next, c)",
-     "i, f, g, o, h, c, next, direct, carried, dy, dnext, t, n => d = direct + carried + dy, s = saturating_tanh(next);"
-     "dc = dnext + d * o * (1 - s * s); where(t < n, dc * g * i * (1 - i), 0), where(t < n, dc * c * f * (1 - f), 0),"
-     "where(t < n, dc * i * (1 - g * g), 0), where(t < n, d * s * o * (1 - o), 0), where(t < n, 0, d), where(t < n, dc "
-     "* f, dnext)"},
+    {1, formulas::tanh_cell::definition, formulas::tanh_cell_grad::definition},
+    {1, formulas::relu_cell::definition, formulas::relu_cell_grad::definition},
+    {3, formulas::gru_cell::definition, formulas::gru_cell_grad::definition},
+    {4, formulas::lstm_cell::definition, formulas::lstm_cell_grad::definition},
 });
 
-const CellFormulas& formulas(Cell cell) { return kCells.at(static_cast<size_t>(cell)); }
+const CellFormulas& cell_formulas(Cell cell) { return kCells.at(static_cast<size_t>(cell)); }
 
 bool has_extra(Cell cell) { return cell == Cell::kGru || cell == Cell::kLstm; }
 
 View in_order(const View& sequence, int direction) { return direction == 0 ? sequence : sequence.flipped(0); }
 
 void cast_or_zero(const Target& target, const Output& from, const View& to) {
-  from ? cast(target, *from, to) : zero(target, to);
+  if (from) {
+    cast(target, *from, to);
+  } else {
+    zero(target, to);
+  }
 }
 
 // The sum over time and batch of the outer products of two sequences.
@@ -83,11 +62,11 @@ RecurrentLayer::RecurrentLayer(const Target& target, Cell cell, std::vector<Para
       hidden_(directions_.at(0).hidden_weights.shape[1]) {}
 
 int64_t RecurrentLayer::memory_size(Cell cell, int64_t directions, int64_t time, int64_t batch, int64_t hidden) {
-  return directions * batch * hidden * (time * formulas(cell).gates + (time + 1) * (has_extra(cell) ? 2 : 1));
+  return directions * batch * hidden * (time * cell_formulas(cell).gates + (time + 1) * (has_extra(cell) ? 2 : 1));
 }
 
 RecurrentLayer::History RecurrentLayer::history_in(const View& memory) const {
-  const Dims gates{count_, time_, batch_, formulas(cell_).gates * hidden_};
+  const Dims gates{count_, time_, batch_, cell_formulas(cell_).gates * hidden_};
   const Dims states{count_, time_ + 1, batch_, hidden_};
   const auto part = [&](int64_t start, const Dims& shape) {
     return memory.sliced(0, start, product(shape)).reshaped(shape);
@@ -113,7 +92,7 @@ Operand RecurrentLayer::time_of(int64_t step) const {
 }
 
 void RecurrentLayer::add_gates(Operands& operands, const View& gates) const {
-  for (int i = 0; i < formulas(cell_).gates; ++i) operands.push_back(gates.sliced(2, i * hidden_, hidden_));
+  for (int i = 0; i < cell_formulas(cell_).gates; ++i) operands.push_back(gates.sliced(2, i * hidden_, hidden_));
 }
 
 void RecurrentLayer::forward(const View& memory, const States& initial, const View& y, const States& final) const {
@@ -145,7 +124,7 @@ void RecurrentLayer::forward(const View& memory, const States& initial, const Vi
     add_gates(outputs, gates.at(1, step));
     outputs.push_back(hidden.at(1, step + 1));
     outputs.push_back(has_extra(cell_) ? Output(extra.at(1, step + 1)) : std::nullopt);
-    map(target_, formulas(cell_).forward, inputs, outputs);
+    map(target_, cell_formulas(cell_).forward(), inputs, outputs);
   }
 
   for (int d = 0; d < count_; ++d) {
@@ -186,7 +165,7 @@ void RecurrentLayer::backward(const View& memory, const View& dy, const States& 
     if (cell_ == Cell::kGru) add_gates(outputs, dgates_hidden.at(1, step));
     outputs.push_back(direct);
     outputs.push_back(dextra);
-    map(target_, formulas(cell_).backward, inputs, outputs);
+    map(target_, cell_formulas(cell_).backward(), inputs, outputs);
     matmul(target_, dgates_hidden.at(1, step), weights, carried);
   }
   if (dinitial[0]) add(target_, direct, carried, *dinitial[0]);

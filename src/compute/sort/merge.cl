@@ -11,7 +11,8 @@ KERNEL merge(global const ulong* from, long from_offset, global ulong* to, long 
     global ulong* out = to + to_offset + row * length;
     if (run == 1) {
       const long low = first & -FIRST_RUN, high = min(low + FIRST_RUN, length);
-  ROLLED for (long i = first; i < end; ++i) {
+      ROLLED
+      for (long i = first; i < end; ++i) {
         long rank = low;
         for (long j = low; j < high; ++j) rank += in[j] < in[i];
         out[rank] = in[i];
@@ -20,13 +21,15 @@ KERNEL merge(global const ulong* from, long from_offset, global ulong* to, long 
     }
     const long low = first & -(2 * run), middle = min(low + run, length), high = min(middle + run, length);
     long left = max(low, first - (high - middle)), beyond = min(first, middle);
-    ROLLED while (left < beyond) {
+    ROLLED
+    while (left < beyond) {
       const long probe = (left + beyond) / 2;
       const bool taken = in[probe] < in[middle + first - probe - 1];
       left = taken ? probe + 1 : left;
       beyond = taken ? beyond : probe;
     }
-    ROLLED for (long i = first, right = middle + first - left; i < end; ++i) {
+    ROLLED
+    for (long i = first, right = middle + first - left; i < end; ++i) {
       const ulong a = in[min(left, middle - 1)], b = in[min(right, high - 1)];
       const bool from_left = (right == high) | ((left < middle) & (a < b));
       out[i] = from_left ? a : b;

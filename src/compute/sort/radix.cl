@@ -15,19 +15,23 @@ KERNEL radix(global const ulong* from, long from_offset, global ulong* to, long 
 
     if (chunks == 1 || !moves) {
       for (long d = 0; d < digits; ++d) table[d] = 0;
-  UNROLL_BY(4) for (long i = begin; i < end; ++i) ++table[DIGIT(i)];
+      UNROLL_BY(4)
+      for (long i = begin; i < end; ++i) ++table[DIGIT(i)];
     }
     if (!moves) {
       for (long d = 0; d < digits; ++d) counted[chunk * digits + d] = table[d];
       continue;
     }
-    ROLLED for (long d = 0, total = 0; d < digits; ++d) {
-      ROLLED for (long other = 0; other < chunks; ++other) {
+    ROLLED
+    for (long d = 0, total = 0; d < digits; ++d) {
+      ROLLED
+      for (long other = 0; other < chunks; ++other) {
         const long count = chunks == 1 ? table[d] : counted[other * digits + d];
         if (other == chunk) table[d] = total;
         total += count;
       }
     }
-    UNROLL_BY(4) for (long i = begin; i < end; ++i) out[table[DIGIT(i)]++] = in[i];
+    UNROLL_BY(4)
+    for (long i = begin; i < end; ++i) out[table[DIGIT(i)]++] = in[i];
   }
 }

@@ -3,7 +3,9 @@
 // scan turns those into `places`, and the sorted tile goes there in runs of neighbouring words.
 
 #define TILE (GROUP * TILE_WORDS_PER_ITEM)
-#define EACH_OF_MINE(i) UNROLL for (int i = 0; i < TILE_WORDS_PER_ITEM; ++i)
+#define EACH_OF_MINE(i) \
+  UNROLL                \
+  for (int i = 0; i < TILE_WORDS_PER_ITEM; ++i)
 // A gap after each work-item's words spreads them over the banks.
 #define SLOT(i) tile[(i) + (i) / TILE_WORDS_PER_ITEM]
 #define DIGIT(word) ((int)((word) >> shift) & 255)
@@ -19,7 +21,7 @@ KERNEL radix_tiles(global const ulong* from, long from_offset, global ulong* to,
   local uint counts[256];
   for (int digit = item; digit < 256; digit += GROUP) counts[digit] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  EACH_OF_MINE(i) {
+  EACH_OF_MINE (i) {
     if (i * GROUP + item < count) atomic_inc(&counts[DIGIT(from[i * GROUP + item])]);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -27,7 +29,7 @@ KERNEL radix_tiles(global const ulong* from, long from_offset, global ulong* to,
 #else
   local ulong tile[TILE + GROUP];
   local ushort counts[16 * GROUP], sums[GROUP], sums_of_16[GROUP / 16];
-  EACH_OF_MINE(i) SLOT(i * GROUP + item) = i * GROUP + item < count ? from[i * GROUP + item] : ULONG_MAX;
+  EACH_OF_MINE (i) SLOT(i * GROUP + item) = i * GROUP + item < count ? from[i * GROUP + item] : ULONG_MAX;
   barrier(CLK_LOCAL_MEM_FENCE);
 
   int low = shift;
@@ -36,22 +38,27 @@ KERNEL radix_tiles(global const ulong* from, long from_offset, global ulong* to,
     ulong mine[TILE_WORDS_PER_ITEM];
     int ranks[TILE_WORDS_PER_ITEM];
 #define COUNT_OF(word) counts[((int)((word) >> low) & 15) * GROUP + item]
-  UNROLL for (int digit = 0; digit < 16; ++digit) counts[digit * GROUP + item] = 0;
+    UNROLL
+    for (int digit = 0; digit < 16; ++digit) counts[digit * GROUP + item] = 0;
     EACH_OF_MINE (i) {
       mine[i] = SLOT(item * TILE_WORDS_PER_ITEM + i);
       ranks[i] = COUNT_OF(mine[i])++;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int sum = 0;
-    UNROLL for (int i = 0; i < 16; ++i) sum += counts[item * 16 + i];
+    UNROLL
+    for (int i = 0; i < 16; ++i) sum += counts[item * 16 + i];
     sums[item] = sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     int before = 0;
-    UNROLL for (int i = 0; i < 15; ++i) before += i < item % 16 ? sums[item / 16 * 16 + i] : 0;
+    UNROLL
+    for (int i = 0; i < 15; ++i) before += i < item % 16 ? sums[item / 16 * 16 + i] : 0;
     if (item % 16 == 15) sums_of_16[item / 16] = before + sum;
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int i = 0; i < GROUP / 16; ++i) before += i < item / 16 ? sums_of_16[i] : 0;
-    UNROLL for (int i = 0; i < 16; ++i) {
+    UNROLL
+    for (int i = 0; i < GROUP / 16; ++i) before += i < item / 16 ? sums_of_16[i] : 0;
+    UNROLL
+    for (int i = 0; i < 16; ++i) {
       const int own = counts[item * 16 + i];
       counts[item * 16 + i] = before;
       before += own;

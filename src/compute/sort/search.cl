@@ -9,7 +9,8 @@ KERNEL search(global const Stored* sorted, long sorted_offset, global const Stor
     global const Stored* row = sorted + sorted_offset + (task < per_row ? 0 : task / per_row) * length;
     const S value = load_one(values + values_offset + task);
     long low = 0, high = length;
-  ROLLED while (low < high) {
+    ROLLED
+    while (low < high) {
       const long middle = (low + high) / 2;
       const S probe = load_one(row + middle);
       const bool passed = after_equals ? !before(value, probe) : before(probe, value);

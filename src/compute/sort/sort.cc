@@ -21,8 +21,8 @@ constexpr int kSmallestTileGroup = 64;
 constexpr int kLargestTileGroup = 256;  // for 27 KiB of local memory
 
 constexpr int64_t kCpuSelectionChunk = 1 << 15;
-constexpr int kSmallTeam = 8;
-constexpr int kLargeTeam = 64;
+constexpr int kSmallCluster = 8;
+constexpr int kLargeCluster = 64;
 constexpr int64_t kWordsPerMember = 16;
 
 Program program_for(const Target& target, std::string_view kernel, const std::string_view& text) {
@@ -107,19 +107,20 @@ Temporary smallest_words(const Target& target, Temporary words, int64_t count) {
   Program program = program_for(target, "smallest", source::smallest);
   KernelConfig& config = program.config;
   config.width = 2;
-  config.group = std::min(config.group, kLargeTeam);
+  config.group = std::min(config.group, kLargeCluster);
   program.sub_groups = usable_sub_groups(target);
   for (int64_t chunks = 0; chunks != 1;) {
     const int64_t length = words.shape[1];
-    const int team = std::min(config.group, length <= kSmallTeam * kWordsPerMember ? kSmallTeam : kLargeTeam);
-    const int64_t chunk = config.cpu_style() ? kCpuSelectionChunk : team * kWordsPerMember;
-    program.macros = {{"TEAM", team}, {"CHUNK", chunk}};
+    const int cluster =
+        std::min(config.group, length <= kSmallCluster * kWordsPerMember ? kSmallCluster : kLargeCluster);
+    const int64_t chunk = config.cpu_style() ? kCpuSelectionChunk : cluster * kWordsPerMember;
+    program.macros = {{"CLUSTER", cluster}, {"CHUNK", chunk}};
     chunks = ceil_div(length, chunk);
     Temporary kept = target.temporary(words.dtype, {rows, chunks * count});
     Arguments arguments;
     add_views(arguments, words, {kept});
     arguments.add(length).add(chunks).add(count);
-    run_tasks(target, program, arguments, rows * chunks * team, words.size() * 4);
+    run_tasks(target, program, arguments, rows * chunks * cluster, words.size() * 4);
     words = std::move(kept);
   }
   return words;

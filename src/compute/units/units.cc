@@ -52,7 +52,7 @@ MatrixUnits usable_matrix_units(const Target& target, DType dtype) {
     return MatrixUnits::kNone;
   }
   const auto checks = [&] { return std::vector{check_of(units, DType::kFloat16), check_of(units, DType::kBFloat16)}; };
-  return target.stream().device().verdicts().works(Feature::kMatrixUnits, checks) ? units : MatrixUnits::kNone;
+  return target.stream().device().feature_checks().works(Feature::kMatrixUnits, checks) ? units : MatrixUnits::kNone;
 }
 
 std::string units_source(MatrixUnits units, DType dtype) {
@@ -65,12 +65,12 @@ std::string units_source(MatrixUnits units, DType dtype) {
 }
 
 Fit fit_on_units(Kernel& kernel) {
-  Verdicts& verdicts = kernel.device().verdicts();
-  if (verdicts.has_failed(Feature::kMatrixUnits)) return {.launchable = false};
+  FeatureChecks& feature_checks = kernel.device().feature_checks();
+  if (feature_checks.has_failed(Feature::kMatrixUnits)) return {.launchable = false};
   try {
     return kernel.fit();
   } catch (const BuildError&) {
-    verdicts.revoke(Feature::kMatrixUnits, "the driver could not build a kernel for them");
+    feature_checks.revoke(Feature::kMatrixUnits, "the driver could not build a kernel for them");
     return {.launchable = false};
   }
 }

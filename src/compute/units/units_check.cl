@@ -15,7 +15,8 @@ INLINE uint word(int matrix, int line, int term) {
 
 INLINE int product(int row, int column) {
   int sum = 0;
-  ROLLED for (int term = 0; term < SIDE; ++term) sum += element(0, row, term) * element(1, column, term);
+  ROLLED
+  for (int term = 0; term < SIDE; ++term) sum += element(0, row, term) * element(1, column, term);
   return sum;
 }
 
@@ -41,14 +42,17 @@ UNIT_KERNEL check_matrix_units(global int* right) {
   barrier(CLK_LOCAL_MEM_FENCE);
 
   uint words[RIGHT_WORDS], pairs[4 * SIDE / UNIT_ROWS];
-  UNROLL for (int w = 0; w < RIGHT_WORDS; ++w) words[w] = word(1, column_of_pair(w), term_of_word(w));
-  UNROLL for (int top = 0; top < SIDE; top += UNIT_ROWS) {
+  UNROLL
+  for (int w = 0; w < RIGHT_WORDS; ++w) words[w] = word(1, column_of_pair(w), term_of_word(w));
+  UNROLL
+  for (int top = 0; top < SIDE; top += UNIT_ROWS) {
     const Left along = load_left(slabs[0] + slab_place(SLAB(true), top, 0), SLAB(true));
     const Left across = load_left(slabs[2] + slab_place(SLAB(ACROSS_K), top, 0), SLAB(ACROSS_K));
     const float8 once = multiply_fragments(along, load_right(slabs[1], SLAB(true)), 0);
     float8 thrice = multiply_fragments(across, load_right(slabs[3], SLAB(ACROSS_K)), once);
     thrice = multiply_fragments(along, right_of_words(words), thrice);
-    UNROLL for (int p = 0; p < 4; ++p) {
+    UNROLL
+    for (int p = 0; p < 4; ++p) {
       const int row = top + row_of_pair(p), column = column_of_pair(p);
       agree &= all(pair_of(thrice, p) == 3 * (float2)(product(row, column), product(row + 1, column)));
       pairs[top / 2 + p] = rounded_pair(pair_of(once, p));
@@ -57,10 +61,13 @@ UNIT_KERNEL check_matrix_units(global int* right) {
 
   // The sums become the next product's terms, as in attention.
   const float8 chained = multiply_fragments(load_left(slabs[0], SLAB(true)), right_of_sums(pairs), 0);
-  UNROLL for (int p = 0; p < 4; ++p) {
+  UNROLL
+  for (int p = 0; p < 4; ++p) {
     float2 plain = 0;
-    ROLLED for (int term = 0; term < SIDE; ++term) {
-      plain += (float2)(element(0, row_of_pair(p), term), element(0, row_of_pair(p) + 1, term)) * product(term, column_of_pair(p));
+    ROLLED
+    for (int term = 0; term < SIDE; ++term) {
+      plain += (float2)(element(0, row_of_pair(p), term), element(0, row_of_pair(p) + 1, term)) *
+               product(term, column_of_pair(p));
     }
     agree &= all(pair_of(chained, p) == plain);
   }

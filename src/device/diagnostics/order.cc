@@ -9,16 +9,6 @@
 
 namespace paddle_opencl {
 
-std::vector<Access> accesses_of(const Launch& launch) {
-  std::vector<Access> accesses;
-  for (const Arguments::Entry& entry : launch.arguments.entries()) {
-    const BufferRange range = launch.arguments.range(entry);
-    if (range.buffer != nullptr)
-      accesses.push_back({.range = range, .writes = entry.kind == Arguments::Kind::kWritten});
-  }
-  return accesses;
-}
-
 namespace order {
 namespace {
 

@@ -4,22 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "device/memory/memory.h"
-#include "device/stream/launch.h"
+#include "device/stream/command.h"
 
 namespace paddle_opencl {
 
 class Stream;
-
-// What a command does with a range of a buffer.
-struct Access {
-  BufferRange range;
-  bool writes = false;
-};
-
-inline Access reading(Location from, int64_t bytes) { return {.range = {from.buffer, from.offset, bytes}}; }
-inline Access writing(Location to, int64_t bytes) { return {.range = {to.buffer, to.offset, bytes}, .writes = true}; }
-std::vector<Access> accesses_of(const Launch& launch);
 
 // A check for races between streams, by vector clocks: two streams may touch the same bytes, and one of them write,
 // only with an event or a wait of the host between them. It does not depend on how long anything takes. Unless

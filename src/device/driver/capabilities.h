@@ -38,7 +38,7 @@ struct Capabilities {
   bool float64 = false;
   bool exact_division = false;  // whether float32 quotients and roots can be correctly rounded
   bool index32 = true;          // whether small tensors may use 32-bit index arithmetic
-  // The driver's word for these two is not enough: see verdicts.h.
+  // The driver's word for these two is not enough: see feature_checks.h.
   SubGroups sub_groups;
   MatrixUnits matrix_units = MatrixUnits::kNone;
   Tuning tuning;

@@ -31,7 +31,8 @@ struct DeviceInfo {
   bool runs_lone_items() const { return kind == DeviceKind::kCpu && capabilities.cpu_style(); }
   // Tuning outlasts an update of the driver.
   std::string model() const { return platform + "\n" + lasting_name(name); }
-  // Its file in the cache folder, whose extension is ".tuning" or ".winners". Empty if there is no such folder.
+  // The device's file in the cache folder, whose extension is ".tuning" or ".winners". Empty if there is no such
+  // folder.
   std::filesystem::path saved_file(std::string_view extension) const;
 };
 

@@ -122,9 +122,9 @@ cl_int build_from_source(cl_program program, cl_device_id device, const char* op
 
 // PoCL reads these when it starts. The user's own values win.
 void set_driver_environment() {
-  // It compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.
+  // PoCL compiles a program for its binary, and would again for the first launch, which gains nothing in groups of one.
   setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-  // Its threads sleep between launches and tend to wake on one core. This pins thread i to processor i, whatever the
+  // PoCL's threads sleep between launches and tend to wake on one core. This pins thread i to processor i, whatever the
   // process is allowed, and would crowd several processes with fewer threads each onto the first cores.
   if (has_whole_machine() && !setting("POCL_MAX_PTHREAD_COUNT") && !setting("POCL_CPU_MAX_CU_COUNT")) {
     setenv("POCL_AFFINITY", "1", 0);

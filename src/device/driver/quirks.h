@@ -45,7 +45,7 @@ struct CompilerQuirks {
   std::string options() const;
 };
 
-// It may build a program to find out.
+// May build a program to find out.
 CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform);
 
 // As clBuildProgram. PoCL's build fails if another process writes the same program into its cache, so that is repeated.

@@ -14,7 +14,7 @@ class PinnedBlocks {
   PinnedBlocks& operator=(const PinnedBlocks&) = delete;
   ~PinnedBlocks();
 
-  // It waits only when all blocks are in use.
+  // Waits only when all blocks are in use.
   void upload(Location to, const void* from, int64_t bytes);
   void download(void* to, Location from, int64_t bytes);
 

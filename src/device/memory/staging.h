@@ -13,7 +13,7 @@ class Staging {
  public:
   explicit Staging(Queue& queue) : queue_(queue) {}
 
-  // It waits only if too much is set aside already.
+  // Waits only if too much is set aside already.
   void upload(Location to, const void* from, int64_t bytes);
   void download(void* to, Location from, int64_t bytes);
   // Waits for the whole queue, and raises the error of what could not arrive.

@@ -17,8 +17,6 @@ namespace {
 
 constexpr std::chrono::seconds kIdleLife{5};
 
-thread_local bool is_rehearsing = false;
-
 int64_t allowed_processors() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
@@ -56,7 +54,11 @@ class Builders {
     std::unique_lock lock(mutex_);
     while (changed_.wait_for(lock, kIdleLife, [&] { return !waiting_.empty(); })) {
       take(lock, [](Kernel& kernel) {
-        kernel.device().info().quirks.compiles_one_at_a_time ? kernel.compile_ahead() : kernel.build();
+        if (kernel.device().info().quirks.compiles_one_at_a_time) {
+          kernel.compile_ahead();
+        } else {
+          kernel.build();
+        }
       });
     }
     --threads_;
@@ -87,11 +89,5 @@ class Builders {
 void start_building(Kernel& kernel) { Builders::all().start(kernel); }
 
 void finish_building() { Builders::all().finish(); }
-
-Rehearsing::Rehearsing() { is_rehearsing = true; }
-
-Rehearsing::~Rehearsing() { is_rehearsing = false; }
-
-bool Rehearsing::now() { return is_rehearsing; }
 
 }  // namespace paddle_opencl

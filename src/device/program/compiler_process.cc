@@ -26,7 +26,7 @@ namespace paddle_opencl {
 namespace {
 
 // A process takes a while to start, and much memory to keep.
-constexpr std::chrono::seconds kIdleLife{5};
+constexpr std::chrono::seconds kCompilerIdleLife{5};
 
 bool transfer(auto* bytes, size_t count, auto call) {
   while (count > 0) {
@@ -141,7 +141,7 @@ class IdleProcesses {
 
   void keep(std::unique_ptr<CompilerProcess> process) {
     const std::scoped_lock lock(mutex_);
-    idle_.push_back({.process = std::move(process), .until = std::chrono::steady_clock::now() + kIdleLife});
+    idle_.push_back({.process = std::move(process), .until = std::chrono::steady_clock::now() + kCompilerIdleLife});
     if (!std::exchange(is_watched_, true)) std::thread(&IdleProcesses::end_in_turn, this).detach();
   }
 

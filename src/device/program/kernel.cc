@@ -41,7 +41,7 @@ void store(std::string_view key, const ProgramCache::Binary& binary) {
 }
 
 // Held while the driver makes a program, where that must be one at a time.
-std::unique_lock<std::mutex> turn_at(const Device& device) {
+std::unique_lock<std::mutex> lock_compiler(const Device& device) {
   static auto& mutex = *new std::mutex;
   const bool takes_turns = device.info().quirks.lacks_locks || device.capabilities().builders == 1;
   return takes_turns ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
@@ -118,7 +118,7 @@ bool Kernel::load_locked() {
   if (!crash_.empty()) return false;
   const bool is_new = !binary_.empty();
   const auto binary = is_new ? std::exchange(binary_, {}) : cache().load(cache_key());
-  const auto turn = turn_at(device_);
+  const auto compiling = lock_compiler(device_);
   cl_kernel kernel = binary ? kernel_from(device_, *binary, name()) : nullptr;
   if (kernel == nullptr) return false;
   if (!is_new) ++counters().program_loads;
@@ -142,7 +142,7 @@ void Kernel::build() {
     if (load_locked()) return;
   }
   if (!crash_.empty()) return;
-  const auto turn = turn_at(device_);
+  const auto compiling = lock_compiler(device_);
   const cl::Program program = compile(device_, source_);
   for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) store(cache_key(), binary);
   cl_int status = CL_SUCCESS;
@@ -158,7 +158,7 @@ void Kernel::compile_ahead() {
 
 void Kernel::compile_apart_locked() {
   if (!crash_.empty()) return;
-  const auto turn = turn_at(device_);
+  const auto compiling = lock_compiler(device_);
   Compiled compiled = compile_apart(device_.info(), source_, source_options_for(device_));
   if (!compiled.crash.empty()) {
     crash_ = std::move(compiled.crash);

@@ -79,7 +79,11 @@ void ProgramCache::store(std::string_view key, const Binary& binary) {
   file.close();
   if (file) fs::rename(draft, path_of(key), error);
   fs::remove(draft, error);
-  binary.size() < room_ ? void(room_ -= binary.size()) : trim();
+  if (binary.size() < room_) {
+    room_ -= binary.size();
+  } else {
+    trim();
+  }
 }
 
 void ProgramCache::trim() {

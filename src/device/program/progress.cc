@@ -21,11 +21,11 @@ thread_local bool is_unseen = false;
 std::atomic<bool> is_painting;
 
 // Waits that follow each other closely. Only the thread that paints uses it.
-struct Spell {
+struct BusyPeriod {
   Clock::duration waited{};
   Clock::time_point ended;
   int64_t builds_before = 0;
-} spell;
+} period;
 
 bool is_watched() { return isatty(STDERR_FILENO) != 0 && setting("TERM").value_or("") != "dumb"; }
 
@@ -36,22 +36,22 @@ void show(std::string_view text) {
 
 void paint(const std::stop_token& stop) {
   const Clock::time_point began = Clock::now();
-  if (began - spell.ended > kPatience) spell = {.builds_before = counters().program_builds};
+  if (began - period.ended > kPatience) period = {.builds_before = counters().program_builds};
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any never;
   bool shown = false;
   while (!stop.stop_requested()) {
-    if (const auto waited = spell.waited + (Clock::now() - began); waited >= kPatience) {
+    if (const auto waited = period.waited + (Clock::now() - began); waited >= kPatience) {
       show(fmt::format("paddle-opencl: compiling kernels for their first run: {} done in {} s",
-                       counters().program_builds - spell.builds_before, waited / 1s));
+                       counters().program_builds - period.builds_before, waited / 1s));
       shown = true;
     }
     never.wait_for(lock, stop, 200ms, [] { return false; });
   }
   if (shown) show("");
-  spell.ended = Clock::now();
-  spell.waited += spell.ended - began;
+  period.ended = Clock::now();
+  period.waited += period.ended - began;
 }
 
 }  // namespace

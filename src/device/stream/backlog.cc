@@ -15,7 +15,7 @@ constexpr int64_t kBytesPerCommand = 16 << 10;
 
 }  // namespace
 
-bool Backlog::takes(int64_t bytes) {
+bool Backlog::has_room(int64_t bytes) {
   if (!holds_any_) return false;
   bytes_ += bytes + kBytesPerCommand;
   if (bytes_ > kMostBytes) release();
@@ -34,11 +34,11 @@ bool Backlog::takes(const Launch& launch) {
   Kernel& kernel = *launch.kernel;
   const bool is_ready = kernel.load();
   if (is_ready && !holds_any_) return false;
-  if (is_ready && may_wait(launch) && kernel.fit().launchable) return takes();
+  if (is_ready && may_wait(launch) && kernel.fit().launchable) return has_room(0);
   // An op that needs the only new program builds it itself, and so raises its own errors.
   if (!is_ready && has_compiled_.exchange(true) && may_wait(launch)) {
     start_building(kernel);
-    takes();
+    has_room(0);
     return true;
   }
   if (!is_ready) kernel.build();
@@ -46,35 +46,20 @@ bool Backlog::takes(const Launch& launch) {
   return false;
 }
 
-void Backlog::add(std::initializer_list<cl_mem> buffers, Command command) {
-  std::vector<cl::Buffer> kept;
-  for (cl_mem buffer : buffers) kept.emplace_back(buffer, true);
-  add(std::move(kept), std::move(command));
-}
-
-void Backlog::add(const Launch& launch, Command command) {
-  std::vector<cl::Buffer> kept;
-  for (const Arguments::Entry& entry : launch.arguments.entries()) {
-    if (cl_mem buffer = launch.arguments.range(entry).buffer) kept.emplace_back(buffer, true);
-  }
-  add(std::move(kept), std::move(command));
-}
-
-void Backlog::add(std::vector<cl::Buffer> buffers, Command command) {
+void Backlog::add(const Command& command) {
   const std::scoped_lock lock(mutex_);
-  entries_.push_back(
-      {.command = std::move(command), .buffers = std::move(buffers), .operation = OperationScope::current_id()});
+  commands_.add(command);
   holds_any_ = true;
-  ++ever_held_;
 }
 
 void Backlog::release() {
   if (!holds_any_) return;
   const std::scoped_lock lock(mutex_);
   finish_building();
-  for (const Entry& entry : std::exchange(entries_, {})) {
+  const CommandList released = std::exchange(commands_, {});
+  for (const CommandList::Entry& entry : released.entries()) {
     try {
-      entry.command();
+      run_(entry.command);
     } catch (const Error& error) {
       const std::string op = entry.operation < 0 ? "" : fmt::format("[{}] ", operations().at(entry.operation)->name);
       device_.defer(std::make_exception_ptr(

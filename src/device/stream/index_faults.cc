@@ -10,7 +10,7 @@
 namespace paddle_opencl {
 namespace {
 
-// It ends with the thread.
+// A token that ends with the thread.
 std::shared_ptr<void>& this_thread() {
   thread_local std::shared_ptr<void> token = std::make_shared<char>();
   return token;

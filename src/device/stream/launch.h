@@ -62,7 +62,7 @@ class Arguments {
   // The last value has a PhiloxState at that byte, which came from a generator and so may be replaced.
   void mark_random_state(size_t byte) { random_state_ = entries().back().start + static_cast<int32_t>(byte); }
   std::optional<PhiloxState> random_state() const;
-  // It does nothing to a launch without one.
+  // Does nothing to a launch that draws no numbers.
   void set_random_state(PhiloxState state);
 
   std::span<const Entry> entries() const { return std::span(entries_).first(count_); }
@@ -70,7 +70,7 @@ class Arguments {
   const void* value(const Entry& entry) const { return &bytes_[entry.start]; }
   BufferRange range(const Entry& entry) const;
   int buffers() const;
-  // Its position, if there is one.
+  // The position of the argument that records index faults, if there is one.
   std::optional<cl_uint> fault_record() const;
   void pass_to(cl_kernel kernel, cl_mem fault_record) const;
 
@@ -97,7 +97,8 @@ inline constexpr int64_t kWorkPerElement = 16;
 struct Grid {
   int64_t groups = 1;
   int64_t group_size = 1;
-  // Its multiply-adds, or as many as would take as long. With 0, each work-item is taken to move a few vectors.
+  // The launch's multiply-adds, or as many as would take as long. With 0, each work-item is taken to move a few
+  // vectors.
   int64_t work = 0;
 };
 

@@ -13,8 +13,8 @@ cl::CommandQueue create_queue(Device& device);
 
 // A stream's OpenCL queue. On a driver that wakes slowly, it holds launches back so that they start together.
 //
-// Timestamps cost some drivers a wait at every launch, and others have none. So they come from a second queue, which is
-// made when times are first asked for, and takes the work while that is traced.
+// With timestamps, Mesa 25.0 waits after every launch, and Panfrost on Linux 6.12 refuses the queue. So they come from
+// a second queue, which is made when times are first asked for, and takes the work while that is traced.
 class Queue {
  public:
   // The queue, for any work but a launch. What was held back starts, and nothing is held while this lasts.

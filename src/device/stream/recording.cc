@@ -37,81 +37,65 @@ cl::Kernel twin_of(Kernel& kernel) {
 
 }  // namespace
 
-void Recording::keep(const Access& access) {
-  buffers_.try_emplace(access.range.buffer, access.range.buffer, true);
-  accesses_.push_back(access);
-}
-
-cl_mem Recording::constant(const void* bytes, size_t size) {
+cl_mem Recording::constant(std::span<const std::byte> bytes) {
   cl_int status = CL_SUCCESS;
-  const cl::Buffer buffer(device_.context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, size, const_cast<void*>(bytes),
-                          &status);
+  const cl::Buffer buffer(device_.context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes.size(),
+                          const_cast<std::byte*>(bytes.data()), &status);
   device_.health().check_call(status, "allocate a buffer");
-  return buffers_.emplace(buffer(), buffer).first->first;
+  return constants_.emplace_back(buffer)();
 }
 
-void Recording::add(const Launch& launch) {
+void Recording::add(Command command) {
+  // A batch's table could not be given another random state.
+  if (auto* launch = std::get_if<Launch>(&command); launch != nullptr && launch->arguments.random_state())
+    launch->joined = nullptr;
   const std::scoped_lock lock(mutex_);
-  for (const Access& access : accesses_of(launch)) keep(access);
-  Launch alone = launch;
-  if (launch.arguments.random_state()) alone.joined = nullptr;  // a batch's table could not be changed
-  batches_.submit(alone);
-  ++added_;
+  commands_.add(command);
 }
 
-void Recording::add_upload(Location to, const void* from, int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  add_command({.to = to, .from = {.buffer = constant(from, bytes), .device = to.device}, .bytes = bytes});
+void Recording::prepare() {
+  if (commands_.entries().empty()) return;
+  steps_.resize(prepared_);  // without those of an attempt that failed
+  Batcher batcher(*this);
+  for (const CommandList::Entry& entry : commands_.entries())
+    std::visit([&](const auto& each) { batcher.submit(each); }, entry.command);
+  batcher.release();
+  commands_.drop_entries();
+  prepared_ = steps_.size();
 }
 
-void Recording::add_copy(Location to, Location from, int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  keep(reading(from, bytes));
-  add_command({.to = to, .from = from, .bytes = bytes});
-}
-
-void Recording::add_command(const Copy& copy) {
-  batches_.release();
-  keep(writing(copy.to, copy.bytes));
-  commands_.emplace_back(copy);
-  ++added_;
-}
-
-void Recording::add_fill(Location to, uint8_t value, int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  batches_.release();
-  keep(writing(to, bytes));
-  commands_.emplace_back(Fill{.to = to, .value = value, .bytes = bytes});
-  ++added_;
-}
-
-void Recording::issue(const Launch& launch) {
+void Recording::execute(const Launch& launch) {
   const Arguments& arguments = launch.arguments;
   Run run{.launch = {.kernel = twin_of(*launch.kernel), .grid = launch.grid, .fault_record = arguments.fault_record()},
           .random = arguments.random_state() ? std::make_unique<Arguments>(arguments) : nullptr};
   arguments.pass_to(run.launch.kernel(), nullptr);
-  commands_.emplace_back(std::move(run));
+  steps_.emplace_back(std::move(run));
 }
 
-void Recording::issue_joined(Kernel& kernel, Grid grid, std::span<const std::byte> table,
-                             const std::function<void(cl_kernel, cl_mem)>& bind) {
-  Run run{.launch = {.kernel = twin_of(kernel), .grid = grid}};
-  bind(run.launch.kernel(), constant(table.data(), table.size()));
-  commands_.emplace_back(std::move(run));
+void Recording::execute(const Batch& batch) {
+  Run run{.launch = {.kernel = twin_of(*batch.kernel), .grid = batch.grid}};
+  batch.pass_to(run.launch.kernel(), constant(batch.table));
+  steps_.emplace_back(std::move(run));
+}
+
+void Recording::execute(const Upload& upload) {
+  execute(Copy{.to = upload.to,
+               .from = {.buffer = constant(upload.bytes), .device = upload.to.device},
+               .bytes = std::ssize(upload.bytes)});
 }
 
 std::vector<std::string> Recording::describe() {
   const std::scoped_lock lock(mutex_);
-  batches_.release();
+  prepare();
   std::vector<std::string> lines;
-  for (const auto& command : commands_) {
-    if (const auto* run = std::get_if<Run>(&command)) {
+  for (const auto& step : steps_) {
+    if (const auto* run = std::get_if<Run>(&step)) {
       lines.push_back(fmt::format("{}, {} groups of {}", run->launch.kernel.getInfo<CL_KERNEL_FUNCTION_NAME>(),
                                   run->launch.grid.groups, run->launch.grid.group_size));
     } else {
-      const auto* copy = std::get_if<Copy>(&command);
+      const auto* copy = std::get_if<Copy>(&step);
       lines.push_back(copy != nullptr ? fmt::format("copy, {} bytes", copy->bytes)
-                                      : fmt::format("fill, {} bytes", std::get<Fill>(command).bytes));
+                                      : fmt::format("fill, {} bytes", std::get<Fill>(step).bytes));
     }
   }
   return lines;
@@ -119,20 +103,20 @@ std::vector<std::string> Recording::describe() {
 
 void Recording::play(Stream& stream, const Redraw& redraw) {
   const std::scoped_lock lock(mutex_);
-  batches_.release();
-  order::note_command(stream, accesses_);
-  for (const auto& command : commands_) {
-    if (const auto* run = std::get_if<Run>(&command)) {
+  prepare();
+  order::note_command(stream, accesses());
+  for (const auto& step : steps_) {
+    if (const auto* run = std::get_if<Run>(&step)) {
       if (run->random) {
         Arguments fresh = *run->random;
         fresh.set_random_state(redraw(fresh.random_state().value_or(PhiloxState{})));
         fresh.pass_to(run->launch.kernel(), nullptr);
       }
       stream.issue(run->launch);
-    } else if (const auto* copy = std::get_if<Copy>(&command)) {
+    } else if (const auto* copy = std::get_if<Copy>(&step)) {
       stream.copy(copy->to, copy->from, copy->bytes);
     } else {
-      const Fill& fill = std::get<Fill>(command);
+      const Fill& fill = std::get<Fill>(step);
       stream.fill(fill.to, fill.value, fill.bytes);
     }
   }

@@ -6,7 +6,7 @@
 
 #include "device/diagnostics/order.h"
 #include "device/memory/memory.h"
-#include "device/stream/batches.h"
+#include "device/stream/batcher.h"
 
 namespace paddle_opencl {
 
@@ -19,22 +19,18 @@ struct PreparedLaunch {
 
 // Launches, copies and fills that are kept to be issued many times. It keeps their buffers alive; that nothing else
 // uses their ranges is for its owner to ensure.
-class Recording final : Batches::Issuer {
+class Recording final : CommandSink {
  public:
   using Redraw = std::function<PhiloxState(PhiloxState recorded)>;
 
   explicit Recording(Device& device) : device_(device) {}
 
   Device& device() const { return device_; }
-  void add(const Launch& launch);
-  void add_upload(Location to, const void* from, int64_t bytes);
-  void add_copy(Location to, Location from, int64_t bytes);
-  void add_fill(Location to, uint8_t value, int64_t bytes);
-  // How many it was given. Batches make fewer commands of them.
-  int64_t added() const { return added_; }
+  void add(Command command);
+
   // All that it touches, but for the constants that it holds itself.
-  const std::vector<Access>& accesses() const { return accesses_; }
-  // A line for each command.
+  const std::vector<Access>& accesses() const { return commands_.accesses(); }
+  // A line for each command, after batching.
   std::vector<std::string> describe();
 
   void play(Stream& stream, const Redraw& redraw);
@@ -44,30 +40,22 @@ class Recording final : Batches::Issuer {
     PreparedLaunch launch;
     std::unique_ptr<Arguments> random;  // those of a launch that draws numbers
   };
-  struct Copy {
-    Location to, from;
-    int64_t bytes;
-  };
-  struct Fill {
-    Location to;
-    uint8_t value;
-    int64_t bytes;
-  };
 
-  void issue(const Launch& launch) override;
-  void issue_joined(Kernel& kernel, Grid grid, std::span<const std::byte> table,
-                    const std::function<void(cl_kernel, cl_mem)>& bind) override;
-  cl_mem constant(const void* bytes, size_t size);
-  void keep(const Access& access);
-  void add_command(const Copy& copy);
+  // Batches the commands that are new, and makes steps of them.
+  void prepare();
+  void execute(const Launch& launch) override;
+  void execute(const Batch& batch) override;
+  void execute(const Upload& upload) override;
+  void execute(const Copy& copy) override { steps_.emplace_back(copy); }
+  void execute(const Fill& fill) override { steps_.emplace_back(fill); }
+  cl_mem constant(std::span<const std::byte> bytes);
 
   Device& device_;
-  std::atomic<int64_t> added_;
-  std::recursive_mutex mutex_;  // guards the rest
-  Batches batches_{*this};
-  std::vector<std::variant<Run, Copy, Fill>> commands_;
-  std::map<cl_mem, cl::Buffer> buffers_;
-  std::vector<Access> accesses_;
+  std::mutex mutex_;  // guards the rest
+  CommandList commands_;
+  std::vector<std::variant<Run, Copy, Fill>> steps_;
+  size_t prepared_ = 0;  // how many of them are complete
+  std::vector<cl::Buffer> constants_;
 };
 
 // Between start() and stop(), a device's streams pass their work to its recording, and do not run it.

@@ -9,9 +9,8 @@
 #include "device/diagnostics/order.h"
 #include "device/memory/staging.h"
 #include "device/process.h"
-#include "device/program/builders.h"
 #include "device/stream/backlog.h"
-#include "device/stream/batches.h"
+#include "device/stream/batcher.h"
 #include "device/stream/event_state.h"
 #include "device/stream/host_jobs.h"
 #include "device/stream/index_faults.h"
@@ -22,7 +21,8 @@ namespace paddle_opencl {
 
 namespace {
 
-[[noreturn]] void refuse(const Launch& launch) {
+void require_launchable(const Launch& launch) {
+  if (launch.kernel->fit().launchable) return;
   if (const auto crash = launch.kernel->fit().crash; !crash.empty()) fail(ErrorKind::kCompilerCrash, "{}", crash);
   fail(ErrorKind::kGroupTooLarge, "opencl:{} cannot run this kernel in work-groups of {}",
        launch.kernel->device().index(), launch.grid.group_size);
@@ -38,7 +38,7 @@ void require_few_buffers(const Launch& launch) {
 
 }  // namespace
 
-struct Stream::State final : Batches::Issuer {
+struct Stream::State final : CommandSink {
   Device& device;
   Health& health = device.health();
   Queue queue{device};
@@ -46,13 +46,23 @@ struct Stream::State final : Batches::Issuer {
   Staging staging{queue};
   IndexFaults faults{device};
   HostJobs host_jobs{queue};
-  Batches batches{*this};
-  Backlog backlog{device};
-  cl::Buffer job_table;  // which only the batches use, under their lock
+  Batcher batcher{*this};
+  Backlog backlog{device, [this](const Command& held) { std::visit([this](const auto& each) { run(each); }, held); }};
+  std::atomic<int64_t> submitted;
+  cl::Buffer job_table;  // which only the batcher uses, under its lock
 
   explicit State(Device& owner) : device(owner) {}
 
-  void issue(const Launch& launch) override {
+  void run(const Launch& launch) {
+    require_launchable(launch);
+    batcher.submit(launch);
+  }
+  template <class Transfer>
+  void run(const Transfer& transfer) {
+    batcher.submit(transfer);
+  }
+
+  void execute(const Launch& launch) override {
     const bool checks_indices = launch.arguments.fault_record().has_value();
     cl_mem record = checks_indices ? faults.record() : nullptr;
     {
@@ -65,35 +75,29 @@ struct Stream::State final : Batches::Issuer {
     pacer.pace();
   }
 
-  void issue_joined(Kernel& kernel, Grid grid, std::span<const std::byte> table,
-                    const std::function<void(cl_kernel, cl_mem)>& bind) override {
+  void execute(const Batch& batch) override {
     if (job_table() == nullptr) {
       cl_int status = CL_SUCCESS;
       job_table = cl::Buffer(device.context(), CL_MEM_READ_ONLY, kMostJobs * Arguments::kLimit, nullptr, &status);
       queue.check(status, "allocate a buffer");
     }
-    staging.upload({.buffer = job_table()}, table.data(), std::ssize(table));
+    staging.upload({.buffer = job_table()}, batch.table.data(), std::ssize(batch.table));
     {
-      const std::scoped_lock lock(kernel.arguments_mutex());
-      bind(kernel.handle(), job_table());
-      pacer.enqueue(kernel.handle(), grid);
+      const std::scoped_lock lock(batch.kernel->arguments_mutex());
+      batch.pass_to(batch.kernel->handle(), job_table());
+      pacer.enqueue(batch.kernel->handle(), batch.grid);
     }
     pacer.pace();
   }
 
-  void submit(const Launch& launch) {
-    if (!launch.kernel->fit().launchable) refuse(launch);
-    batches.submit(launch);
-  }
-
-  void upload(Location to, const void* from, int64_t bytes) {
-    batches.release();
-    staging.upload(to, from, bytes);
+  void execute(const Upload& upload) override {
+    staging.upload(upload.to, upload.bytes.data(), std::ssize(upload.bytes));
     queue.count_command();
   }
 
-  void copy(Location to, Location from, int64_t bytes) {
-    batches.release();
+  void execute(const Copy& copy) override {
+    const Location &to = copy.to, &from = copy.from;
+    const int64_t bytes = copy.bytes;
     const auto enqueue = [&](cl_mem target, int64_t target_offset, cl_mem source, int64_t source_offset) {
       queue.check(clEnqueueCopyBuffer(queue.open()->get(), source, target, source_offset, target_offset, bytes, 0,
                                       nullptr, queue.traced(Activity::Kind::kCopy, bytes).event()),
@@ -111,9 +115,9 @@ struct Stream::State final : Batches::Issuer {
     pacer.pace();
   }
 
-  void fill(Location to, uint8_t value, int64_t bytes) {
-    batches.release();
-    queue.check(clEnqueueFillBuffer(queue.open()->get(), to.buffer, &value, 1, to.offset, bytes, 0, nullptr, nullptr),
+  void execute(const Fill& fill) override {
+    queue.check(clEnqueueFillBuffer(queue.open()->get(), fill.to.buffer, &fill.value, 1, fill.to.offset, fill.bytes, 0,
+                                    nullptr, nullptr),
                 "fill a buffer");
     queue.count_command();
   }
@@ -136,31 +140,37 @@ const Capabilities& Stream::capabilities() const { return state_->device.capabil
 Stream::State& Stream::released() const {
   require_original_process();
   state_->backlog.release();
-  state_->batches.release();
+  state_->batcher.release();
   return *state_;
 }
 
-void Stream::issue(const Launch& launch) {
-  Kernel& kernel = *launch.kernel;
+template <class Work>
+void Stream::submit(const Work& work) {
   require_original_process();
-  state_->health.require_device();
-  require(&kernel.device() == &device(), "a launch for opencl:{} cannot run on opencl:{}", kernel.device().index(),
-          device().index());
-  require_few_buffers(launch);
-  const auto recorder = Recorder::active(device());
-  if (!recorder && order::is_checked()) order::note_command(*this, accesses_of(launch));
-  if (!recorder && !state_->queue.is_shared()) {
-    state_->backlog.takes(launch) ? state_->backlog.add(launch, [this, launch] { state_->submit(launch); })
-                                  : state_->submit(launch);
-  } else if (recorder && Rehearsing::now()) {
-    if (!kernel.load()) start_building(kernel);
-  } else if (!kernel.fit().launchable) {
-    refuse(launch);
-  } else if (recorder) {
-    recorder->recording().add(launch);
-  } else {  // what others put into the queue must find all earlier work there
-    released().issue(launch);
+  if (const auto recorder = Recorder::active(device())) {
+    if constexpr (std::is_same_v<Work, Launch>) require_launchable(work);
+    recorder->recording().add(work);
+  } else {
+    if (order::is_checked()) order::note_command(*this, accesses_of(work));
+    if (state_->backlog.takes(work)) {
+      state_->backlog.add(work);
+    } else {
+      state_->run(work);
+    }
   }
+  ++state_->submitted;
+  // What others put into the queue must find all earlier work there.
+  if (state_->queue.is_shared()) released();
+}
+
+void Stream::issue(const Launch& launch) {
+  state_->health.require_device();
+  require(&launch.kernel->device() == &device(), "a launch for opencl:{} cannot run on opencl:{}",
+          launch.kernel->device().index(), device().index());
+  require_few_buffers(launch);
+  // An op on a shared queue gains nothing by going on, so it waits for its program, and raises its own errors.
+  if (state_->queue.is_shared()) launch.kernel->build();
+  submit(launch);
 }
 
 void Stream::issue(const PreparedLaunch& launch) {
@@ -181,27 +191,11 @@ void Stream::interrupt_recording(std::string_view work) const {
   if (const auto recorder = Recorder::active(device())) recorder->interrupt(work);
 }
 
-int64_t Stream::commands() const {
-  const auto recorder = Recorder::active(device());
-  return state_->queue.commands() + state_->batches.ever_held() + state_->backlog.ever_held() +
-         (recorder ? recorder->recording().added() : 0);
-}
+int64_t Stream::commands() const { return state_->submitted; }
 
 void Stream::upload(Location to, const void* from, int64_t bytes) {
   counters().bytes_to_device += bytes;
-  if (const auto recorder = Recorder::active(device())) {
-    recorder->recording().add_upload(to, from, bytes);
-    return;
-  }
-  require_original_process();
-  order::note_command(*this, {writing(to, bytes)});
-  if (state_->backlog.takes(bytes)) {
-    const std::string_view data(static_cast<const char*>(from), bytes);
-    state_->backlog.add({to.buffer},
-                        [this, to, kept = std::string(data)] { state_->upload(to, kept.data(), std::ssize(kept)); });
-  } else {
-    state_->upload(to, from, bytes);
-  }
+  submit(Upload{.to = to, .bytes = {static_cast<const std::byte*>(from), static_cast<size_t>(bytes)}});
 }
 
 void Stream::download(void* to, Location from, int64_t bytes) {
@@ -217,43 +211,27 @@ void Stream::download(void* to, Location from, int64_t bytes) {
 
 void Stream::copy(Location to, Location from, int64_t bytes) {
   if (to.buffer == from.buffer && to.offset == from.offset) return;
-  if (to.device != from.device) interrupt_recording("a copy between devices");
-  if (const auto recorder = Recorder::active(device())) {
-    recorder->recording().add_copy(to, from, bytes);
-    return;
-  }
-  require_original_process();
-  if (to.device != from.device) {  // devices share no context
-    std::vector<std::byte> host(bytes);
-    device_at(from.device).transfer_stream().download(host.data(), from, bytes);
-    upload(to, host.data(), bytes);
-    return;
-  }
-  order::note_command(*this, {reading(from, bytes), writing(to, bytes)});
-  state_->backlog.takes() ? state_->backlog.add({to.buffer, from.buffer}, [=, this] { state_->copy(to, from, bytes); })
-                          : state_->copy(to, from, bytes);
+  if (to.device == from.device) return submit(Copy{.to = to, .from = from, .bytes = bytes});
+  // Devices share no context.
+  interrupt_recording("a copy between devices");
+  std::vector<std::byte> host(bytes);
+  device_at(from.device).transfer_stream().download(host.data(), from, bytes);
+  upload(to, host.data(), bytes);
 }
 
-void Stream::fill(Location to, uint8_t value, int64_t bytes) {
-  if (const auto recorder = Recorder::active(device())) {
-    recorder->recording().add_fill(to, value, bytes);
-    return;
-  }
-  require_original_process();
-  order::note_command(*this, {writing(to, bytes)});
-  state_->backlog.takes() ? state_->backlog.add({to.buffer}, [=, this] { state_->fill(to, value, bytes); })
-                          : state_->fill(to, value, bytes);
-}
+void Stream::fill(Location to, uint8_t value, int64_t bytes) { submit(Fill{.to = to, .value = value, .bytes = bytes}); }
 
 void Stream::run_on_host(HostJob job) {
   interrupt_recording("work of the host");
   released().host_jobs.run_in_order(std::move(job));
+  ++state_->submitted;
 }
 
 void Stream::run_concurrently(Worker& thread, const BufferRange& range, bool writes, HostJob job) {
   interrupt_recording("work of the host");
   order::note_command(*this, {{.range = range, .writes = writes}});
   released().host_jobs.run_concurrently(thread, range, writes, std::move(job));
+  ++state_->submitted;
 }
 
 cl_command_queue Stream::shared_queue() {

@@ -55,7 +55,7 @@ class Stream {
 
   void issue(const Launch& launch);
   void issue(const PreparedLaunch& launch);
-  // How many launches, copies and fills it has taken.
+  // How many commands and jobs it has taken.
   int64_t commands() const;
   // The source may be freed as soon as this returns.
   void upload(Location to, const void* from, int64_t bytes);
@@ -85,6 +85,9 @@ class Stream {
 
  private:
   struct State;
+  // Every command passes here: into the recording if there is one, or else through the backlog and the batcher.
+  template <class Work>
+  void submit(const Work& work);
   // With no launch left waiting for a batch or a program.
   State& released() const;
   void interrupt_recording(std::string_view work) const;

@@ -30,6 +30,8 @@ void warn_of(const std::string& line) {
 }  // namespace
 
 bool set_knob(Tuning& tuning, std::string_view name, std::string_view value) {
+  // Stored files have these, which the race of candidates has replaced.
+  if (name == "gemm_results" || name == "gemm_groups") return true;
   const auto* knob = std::ranges::find(kKnobs, name, &Knob::name);
   const int64_t choice = to_choice(value).value_or(-1);
   if (knob == kKnobs.end() || std::ranges::count(knob->choices, choice) == 0) return false;

@@ -14,8 +14,6 @@ struct Tuning {
   int64_t gemm_block_kib = 288;  // and the size of that block, which has to stay in a core's second-level cache
   int64_t rows_kib = 128;        // of the rows that a CPU takes through all panels of packed weights
   int64_t winograd_kib = 4096;   // of a CPU's transformed tiles at a time
-  int64_t gemm_results = 8;      // the longest side of a GPU work-item's tile
-  int64_t gemm_groups = 2;       // that keep a GPU's core busy; the more, the sooner a product is cut up further
   int64_t group = 256;           // work-items in a GPU's groups
   int64_t matrix_units = 1;      // whether 16-bit floats may take them
   int64_t winograd = 1;          // whether convolutions outside predictors may take it
@@ -35,8 +33,6 @@ inline constexpr auto kKnobs = std::to_array<Knob>({
     {"gemm_block_kib", &Tuning::gemm_block_kib, SearchedOn::kCpu, {144, 192, 288, 448}},
     {"rows_kib", &Tuning::rows_kib, SearchedOn::kCpu, {32, 64, 128, 256}},
     {"winograd_kib", &Tuning::winograd_kib, SearchedOn::kCpu, {1024, 2048, 4096, 16384}},
-    {"gemm_results", &Tuning::gemm_results, SearchedOn::kGpu, {4, 8, 8, 8}},
-    {"gemm_groups", &Tuning::gemm_groups, SearchedOn::kGpu, {1, 2, 4, 8}},
     {"group", &Tuning::group, SearchedOn::kGpu, {64, 128, 256, 256}},
     {"matrix_units", &Tuning::matrix_units, SearchedOn::kMatrixUnits, {0, 1, 1, 1}},
     {"winograd", &Tuning::winograd, SearchedOn::kNothing, {0, 1, 1, 1}},

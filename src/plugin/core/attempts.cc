@@ -1,7 +1,7 @@
 #include "plugin/core/attempts.h"
 
 #include "device/settings.h"
-#include "plugin/capture.h"
+#include "plugin/capture/capture.h"
 #include "plugin/core/boundary.h"
 
 namespace paddle_opencl::plugin {

@@ -5,9 +5,9 @@
 #include "device/device.h"
 #include "device/process.h"
 #include "device/stream/index_faults.h"
-#include "paddle/phi/core/os_info.h"
-#include "plugin/capture.h"
+#include "plugin/capture/capture.h"
 #include "plugin/core/side_streams.h"
+#include "plugin/paddle_private/executor.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -57,15 +57,14 @@ Dims shape_of(In tensor) { return from_paddle(tensor.dims()); }
 bool on_device(In tensor) { return tensor.place().GetType() == phi::AllocationType::CUSTOM; }
 
 Operand number(const Scalar& value, DataType dtype) {
-  return dtype_of(dtype) > DType::kInt64 ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
+  return !is_integral(dtype_of(dtype)) ? Operand(value.to<double>()) : Operand(value.to<int64_t>());
 }
 
 Stream& stream_of(const phi::CustomContext& context) {
   require_original_process();
-  // Paddle's executors run a graph's ops on threads of their own, which they name so.
+
   thread_local bool met = false;
-  if (!std::exchange(met, true) && phi::GetCurrentThreadName().find("_thread_") != std::string::npos)
-    pass_on_faults_of_this_thread();
+  if (!std::exchange(met, true) && is_executor_thread()) pass_on_faults_of_this_thread();
   auto* stream = static_cast<Stream*>(context.stream());
   return stream != nullptr ? *stream : device_at(context.GetPlace().GetDeviceId()).transfer_stream();
 }

@@ -9,7 +9,11 @@
 #include "paddle/phi/common/scalar.h"
 #include "paddle/phi/core/dense_tensor.h"
 
+namespace paddle_opencl::compute::formulas {}
+
 namespace paddle_opencl::plugin {
+
+namespace formulas = compute::formulas;
 
 using compute::Dims;
 using compute::DType;
@@ -67,6 +71,7 @@ class Context final : public compute::Target {
   // Paddle compacts the inputs of ordinary kernels. The few kernels that it calls directly need strided().
   View view(In tensor) const;
   View strided(In tensor) const;
+  Output view(Maybe tensor) const { return tensor ? Output(view(*tensor)) : std::nullopt; }
   // `fallback` if the tensor is absent.
   Operand view_or(Maybe tensor, const Dims& shape, double fallback) const;
 

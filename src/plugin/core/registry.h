@@ -37,6 +37,11 @@ struct Name {
   consteval Name(const char (&literal)[Size]) {  // NOLINT(google-explicit-constructor, modernize-avoid-c-arrays)
     std::copy_n(literal, Size, text.begin());
   }
+  static consteval Name of(std::string_view characters) {
+    Name name;
+    std::ranges::copy(characters, name.text.begin());
+    return name;
+  }
   constexpr std::string_view view() const { return {text.data(), Size - 1}; }
 
   template <size_t More>

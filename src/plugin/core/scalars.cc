@@ -73,9 +73,7 @@ void fill_with(const Context& ctx, const View& out, const std::vector<Scalar>& v
   const DataType staged_type = host_type(paddle_type(out.dtype));
   Bytes bytes;
   for (const Scalar& value : values) append(value, staged_type, bytes);
-  const Temporary staged = ctx.temporary(dtype_of(staged_type), out.shape);
-  ctx.stream().upload(locate(staged.owner.get()), bytes.data(), std::ssize(bytes));
-  compute::cast(ctx, staged, out);
+  compute::cast(ctx, ctx.upload(dtype_of(staged_type), out.shape, bytes), out);
 }
 
 std::vector<Scalar> read_scalars(const Context& ctx, In tensor) {

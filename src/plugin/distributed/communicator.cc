@@ -212,7 +212,11 @@ void Communicator::transfer(Stream& stream, const Region& region, int peer, bool
       in_chunks(region.bytes(), kChunk, [&](int64_t offset, int64_t bytes) {
         const std::vector<Message> chunk{{peer, staging(0, bytes)}};
         if (sends) region.read(queue, offset, chunk[0].bytes);
-        sends ? exchange(tag, chunk, {}) : exchange(tag, {}, chunk);
+        if (sends) {
+          exchange(tag, chunk, {});
+        } else {
+          exchange(tag, {}, chunk);
+        }
         if (!sends) region.write(queue, offset, chunk[0].bytes);
       });
     });

@@ -7,7 +7,7 @@
 #include "device/device.h"
 #include "device/stream/worker.h"
 #include "plugin/distributed/combine.h"
-#include "plugin/distributed/network.h"
+#include "plugin/paddle_private/gloo.h"
 
 namespace paddle_opencl::plugin {
 

@@ -1,5 +1,6 @@
 #include "plugin/fallback/fallback.h"
 
+#include "compute/core/memo.h"
 #include "device/settings.h"
 #include "device/stream/recording.h"
 #include "paddle/common/flags.h"
@@ -23,17 +24,21 @@ constexpr std::string_view kLeftToPaddle =
     "nop onednn_to_paddle_layout p_recv p_recv_array p_send p_send_array partial_allgather partial_recv partial_send "
     "read_file save save_combine_tensor save_sr seed shadow_output";
 
+bool warns() {
+  static const bool kWarns = is_switched_on(kWarnVariable, true);
+  return kWarns;
+}
+
 struct Fallback {
   std::string name;
   DataType dtype;
-  bool warns;
 
   const phi::Kernel& cpu_kernel() const {
     return phi::KernelFactory::Instance().SelectKernel(name, {Backend::CPU, phi::DataLayout::ALL_LAYOUT, dtype});
   }
 
   void count() const {
-    if (operation(name).fallbacks++ > 0 || !warns) return;
+    if (operation(name).fallbacks++ > 0 || !warns()) return;
     fmt::print(stderr,
                "paddle-opencl: warning: {} has no OpenCL kernel for {}, and falls back to the CPU. {}=0 silences "
                "this.\n",
@@ -86,7 +91,13 @@ struct Fallback {
 // Nothing if it has arguments that cannot be on a device, such as strings.
 std::optional<phi::Kernel> kernel_for(const Fallback& fallback, const phi::Kernel& model) {
   // Paddle calls the kernels of paddle.sparse in the same way in both modes.
-  const bool sparse = fallback.name.find("coo") != std::string::npos || fallback.name.find("csr") != std::string::npos;
+  const auto is_sparse = [](const phi::TensorArgDef& tensor) {
+    const std::type_index type = tensor.type_index;
+    return type == typeid(const phi::SparseCooTensor&) || type == typeid(const phi::SparseCsrTensor&) ||
+           type == typeid(phi::SparseCooTensor*) || type == typeid(phi::SparseCsrTensor*);
+  };
+  const bool sparse = std::ranges::any_of(model.args_def().input_defs(), is_sparse) ||
+                      std::ranges::any_of(model.args_def().output_defs(), is_sparse);
   void* typed = make_typed_call(model.args_def(), [=](KernelContext* call) { fallback.run(call, true); });
   if (typed == nullptr) return std::nullopt;
   phi::Kernel kernel([=](KernelContext* call) { fallback.run(call, sparse); }, typed);
@@ -102,9 +113,17 @@ std::optional<phi::Kernel> kernel_for(const Fallback& fallback, const phi::Kerne
 
 }  // namespace
 
-// They go under the backend CUSTOM, which Paddle tries after the device's own and before the CPU. So lists of Paddle's
-// registry do not show them as OpenCL kernels.
-std::string add_fallbacks(bool warns) {
+void* fallback_function(const std::string& op, DataType dtype) {
+  return compute::memoized(std::pair(op, dtype), [&] {
+    const Fallback fallback{.name = op, .dtype = dtype};
+    return make_typed_call(fallback.cpu_kernel().args_def(), [=](KernelContext* call) { fallback.run(call, false); });
+  });
+}
+
+// Fallback kernels go under the backend CUSTOM, which Paddle tries after the device's own and before the CPU. So lists
+// of Paddle's registry do not show them as OpenCL kernels.
+std::string add_fallbacks() {
+  warns();  // so that a bad value is named now
   const std::vector<std::string_view> left = split(kLeftToPaddle, " ");
   const Backend ours = paddle::experimental::StringToBackend(kDeviceType);
   phi::CustomKernelMap& added = phi::CustomKernelMap::Instance();
@@ -120,7 +139,7 @@ std::string add_fallbacks(bool warns) {
           (on_device != added.GetMap().end() && on_device->second.count({ours, key.layout(), key.dtype()}) > 0)) {
         continue;
       }
-      if (const auto kernel = kernel_for({.name = name, .dtype = key.dtype(), .warns = warns}, model)) {
+      if (const auto kernel = kernel_for({.name = name, .dtype = key.dtype()}, model)) {
         added.RegisterCustomKernel(name, generic, *kernel);
         dtypes.push_back(phi::DataTypeToString(key.dtype()));
       }

@@ -79,7 +79,11 @@ void set_storage(DenseTensor& tensor, const std::shared_ptr<phi::Allocation>& st
 std::shared_ptr<phi::Allocation> allocate(const phi::CustomContext& context, size_t bytes, bool on_host) {
   DenseTensor block;
   block.Resize({static_cast<int64_t>(bytes)});
-  on_host ? context.HostAlloc(&block, DataType::UINT8) : context.Alloc(&block, DataType::UINT8);
+  if (on_host) {
+    context.HostAlloc(&block, DataType::UINT8);
+  } else {
+    context.Alloc(&block, DataType::UINT8);
+  }
   return block.Holder();
 }
 

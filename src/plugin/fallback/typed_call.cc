@@ -32,7 +32,11 @@ void pack_input(KernelContext& call, const std::vector<const Tensor*>& tensors) 
 }
 template <class Tensors>
 void pack_input(KernelContext& call, const paddle::optional<Tensors>& tensors) {
-  tensors ? pack_input(call, *tensors) : call.EmplaceBackInput(nullptr);
+  if (tensors) {
+    pack_input(call, *tensors);
+  } else {
+    call.EmplaceBackInput(nullptr);
+  }
 }
 
 // References, and vectors that are passed by value, arrive as pointers.

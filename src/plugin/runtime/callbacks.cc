@@ -12,14 +12,13 @@
 #include "device/stream/stream.h"
 #include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/backends/device_base.h"
-#include "plugin/capture.h"
+#include "plugin/capture/capture.h"
+#include "plugin/capture/cuda_graph.h"
 #include "plugin/core/registry.h"
 #include "plugin/core/side_streams.h"
 #include "plugin/runtime/callback_tools.h"
 #include "plugin/runtime/collectives.h"
 #include "plugin/runtime/current.h"
-#include "plugin/runtime/executor_waits.h"
-#include "plugin/runtime/graphs.h"
 #include "plugin/runtime/profiler.h"
 
 namespace paddle_opencl::plugin {
@@ -174,7 +173,6 @@ void set_stream_callbacks(C_DeviceInterface& table) {
     return guarded([&] { return stream_of(device, stream).idle(); });
   };
   table.synchronize_stream = [](C_Device device, C_Stream stream) {
-    if (is_dropped_wait()) return C_SUCCESS;
     return guarded([&] { stream_of(device, stream).synchronize(); });
   };
   // Paddle expects callbacks to have run once the stream is synchronised, which OpenCL's own do not promise.

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <random>
 
+#include "plugin/core/exports.h"
 #include "plugin/core/side_streams.h"
 #include "plugin/distributed/communicator.h"
-#include "plugin/distributed/graph_contexts.h"
-#include "plugin/exports.h"
+#include "plugin/paddle_private/graph_contexts.h"
 #include "plugin/runtime/callback_tools.h"
 
 namespace paddle_opencl::plugin {

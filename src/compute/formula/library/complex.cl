@@ -21,7 +21,8 @@ INLINE Complex complex_load(global const S* p, Index step, int count) {
 
 INLINE void complex_store(global S* p, Index step, int count, Complex z) {
   if (step != 1 || count < W) {
-  ROLLED for (int l = 0; l < count; ++l) {
+    ROLLED
+    for (int l = 0; l < count; ++l) {
       p[2 * l * step] = LANE_OF(S, z.re, l);
       p[2 * l * step + 1] = LANE_OF(S, z.im, l);
     }
@@ -61,9 +62,8 @@ INLINE Complex complex_divide(Complex a, Complex b) {
 }
 INLINE Complex complex_reciprocal(Complex z) { return complex_divide(complex_real(C(1)), z); }
 
-// What a gradient becomes through a function with this derivative, or with one over it.
+// What a gradient becomes through a function with this derivative.
 INLINE Complex complex_chain(Complex dy, Complex slope) { return complex_multiply(dy, complex_conj(slope)); }
-INLINE Complex complex_chain_over(Complex dy, Complex inverse) { return complex_divide(dy, complex_conj(inverse)); }
 
 INLINE Complex complex_sign(Complex z) {
   const T size = where(complex_nonzero(z), complex_abs(z), 1);
@@ -137,4 +137,6 @@ INLINE Complex complex_atanh(Complex z) {
 }
 INLINE Complex complex_atan(Complex z) { return complex_over_i(complex_atanh(complex_times_i(z))); }
 // sqrt(1 - z^2)
-INLINE Complex complex_sqrt_one_minus_square(Complex z) { return complex_multiply(complex_root_below(z), complex_root_above(z)); }
+INLINE Complex complex_sqrt_one_minus_square(Complex z) {
+  return complex_multiply(complex_root_below(z), complex_root_above(z));
+}

@@ -20,7 +20,9 @@ INLINE T chain_rule(T inner, T outer) { return where((inner == 0) | (outer == 0)
 
 // Sets `result` to a scalar expression of LANE(x).
 #define LANE(x) LANE_OF(S, x, l)
-#define LANE_BY_LANE(result, expression) ROLLED for (int l = 0; l < W; ++l) LANE_OF(S, result, l) = expression
+#define LANE_BY_LANE(result, expression) \
+  ROLLED                                 \
+  for (int l = 0; l < W; ++l) LANE_OF(S, result, l) = expression
 
 #define DEFINE_SCALAR_FOR_DOUBLES(name, function)                 \
   INLINE T name(T x, T y) {                                       \
@@ -172,7 +174,8 @@ INLINE T modulo(T x, T y) { return where(y == 0, 0, x - floor_quotient(x, y) * y
 // A negative power truncates, as a quotient does.
 INLINE T power(T x, T y) {
   T result = 1, factor = x;
-  ROLLED for (T left = where(y < 0, y & 1, y); any(left != 0); left >>= 1, factor *= factor) {
+  ROLLED
+  for (T left = where(y < 0, y & 1, y); any(left != 0); left >>= 1, factor *= factor) {
     result *= where((left & 1) != 0, factor, 1);
   }
   return where((y < 0) & (x * x != 1), 0, result);

@@ -9,7 +9,8 @@ INLINE Words random_words(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element
   VEC(uint) key0 = CONVERT(uint, seed), key1 = CONVERT(uint, seed >> 32);
   VEC(uint) a = CONVERT(uint, element), b = CONVERT(uint, element >> 32);
   VEC(uint) c = CONVERT(uint, offset), d = CONVERT(uint, offset >> 32);
-  UNROLL for (int round = 0; round < 10; ++round) {
+  UNROLL
+  for (int round = 0; round < 10; ++round) {
     const VEC(ulong) from_a = CONVERT(ulong, a) * 0xd2511f53ul, from_c = CONVERT(ulong, c) * 0xcd9e8d57ul;
     a = CONVERT(uint, from_c >> 32) ^ b ^ key0;
     b = CONVERT(uint, from_c);
@@ -56,17 +57,20 @@ INLINE T random_normal(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element) {
 INLINE T random_log_gamma(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element, T shape) {
   const T d = where(shape < 1, shape + 1, shape) - C(1) / 3, c = 1 / sqrt(9 * d);
   T cube = where(shape >= 0, -1, NAN);
-  ROLLED for (int attempt = 1; attempt < ATTEMPTS && ANY_LANE(cube < 0); attempt += 2) {
+  ROLLED
+  for (int attempt = 1; attempt < ATTEMPTS && ANY_LANE(cube < 0); attempt += 2) {
     const T x = random_normal(seed, offset, ATTEMPT(attempt)), y = c * x;
     const T bound = x * x / 2 + d * (3 * (log1p(y) - y) - y * y * (3 + y));
-    cube = where((cube < 0) & (-random_exponential(seed, offset, ATTEMPT(attempt + 1)) < bound), (1 + y) * (1 + y) * (1 + y), cube);
+    cube = where((cube < 0) & (-random_exponential(seed, offset, ATTEMPT(attempt + 1)) < bound),
+                 (1 + y) * (1 + y) * (1 + y), cube);
   }
   return log(d * fabs(cube)) - where(shape < 1, random_exponential(seed, offset, element) / shape, 0);
 }
 
 // The logarithm of Poisson's probability of k, without the large terms that would cancel.
 INLINE T log_poisson(T k, T mean) {
-  const T stirling = log(C(6.283185307179586) * k) / 2 + (C(1) / 12 - (C(1) / 360 - C(1) / 1260 / (k * k)) / (k * k)) / k;
+  const T stirling =
+      log(C(6.283185307179586) * k) / 2 + (C(1) / 12 - (C(1) / 360 - C(1) / 1260 / (k * k)) / (k * k)) / k;
   return where(k == 0, -mean, k - mean - k * log1p((k - mean) / mean) - stirling);
 }
 
@@ -75,17 +79,21 @@ INLINE T log_poisson(T k, T mean) {
 INLINE T random_count(VEC(ulong) seed, VEC(ulong) offset, VEC(ulong) element, bool binomial, T mean, T n, T p) {
   T left = where(mean < 10, random_uniform(seed, offset, element), -1), small = 0;
   T chance = exp(binomial ? n * log1p(-p) : -mean);
-  ROLLED for (int k = 0; k < ATTEMPTS && ANY_LANE(left >= 0); ++k) {
+  ROLLED
+  for (int k = 0; k < ATTEMPTS && ANY_LANE(left >= 0); ++k) {
     left = where(chance > C(1e-20f), left - chance, -1);
     chance *= (binomial ? (n - k) * p / (1 - p) : mean) / (k + 1);
     small += where((left >= 0) & (chance > C(1e-20f)), ONE, 0);
   }
   const T deviation = sqrt(binomial ? mean * (1 - p) : mean), b = C(binomial ? 1.15f : 0.931f) + C(2.53f) * deviation;
-  const T a = binomial ? C(0.0248f) * b + C(0.01f) * p - C(0.0873f) : C(0.02483f) * b - C(0.059f), mode = floor(mean + p);
-  const T height = binomial ? log((C(2.83f) + C(5.1f) / b) * deviation) + log_poisson(mode, mean) + log_poisson(n - mode, n - mean)
-                            : log(C(1.1239f) + C(1.1328f) / (b - C(3.4f)));
+  const T a = binomial ? C(0.0248f) * b + C(0.01f) * p - C(0.0873f) : C(0.02483f) * b - C(0.059f),
+          mode = floor(mean + p);
+  const T height =
+      binomial ? log((C(2.83f) + C(5.1f) / b) * deviation) + log_poisson(mode, mean) + log_poisson(n - mode, n - mean)
+               : log(C(1.1239f) + C(1.1328f) / (b - C(3.4f)));
   T count = where(mean >= 0, where(mean < 10, small, where(isinf(mean), mean, -1)), NAN);
-  ROLLED for (int attempt = 1; attempt < ATTEMPTS && ANY_LANE(count < 0); ++attempt) {
+  ROLLED
+  for (int attempt = 1; attempt < ATTEMPTS && ANY_LANE(count < 0); ++attempt) {
     const Words words = random_words(seed, offset, ATTEMPT(attempt));
     const T u = random_fraction(words.a, words.b) - C(0.5f), edge = C(0.5f) - fabs(u);
     const T k = floor(mean) + floor((2 * a / edge + b) * u + (mean - floor(mean)) + C(binomial ? 0.5f : 0.43f));

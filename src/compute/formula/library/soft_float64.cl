@@ -45,8 +45,8 @@ INLINE T soft_from_float(VEC(float) x) {
 INLINE VEC(float) soft_to_float(T x, bool odd) {
   T bits = round_to_float(soft_digits(x), soft_exponent(x) + (127 + 62 - 1023 - 52), 23, 0xff);
   if (odd) {
-    const T back = soft_from_float(AS(float, CONVERT(uint, bits))), size = x & ~SOFT_SIGN;
-    bits = (bits - where(back > size, 1, 0)) | where(back != size, 1, 0);
+    const T rounded = soft_from_float(AS(float, CONVERT(uint, bits))), size = x & ~SOFT_SIGN;
+    bits = (bits - where(rounded > size, 1, 0)) | where(rounded != size, 1, 0);
   }
   return AS(float, CONVERT(uint, where(soft_is_nan(x), 0x7fc00000, bits) | x >> 63 << 31));
 }

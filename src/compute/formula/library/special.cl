@@ -8,18 +8,21 @@
 INLINE T special_digamma(T x) {
   const T bernoulli[] = BERNOULLI;
   T y = where(x < 0, 1 - x, x), sum = 0, tail = 0;
-  ROLLED for (int i = 0; i < 10; ++i) {
+  ROLLED
+  for (int i = 0; i < 10; ++i) {
     sum -= where(y < 10, 1 / y, 0);
     y += number(y < 10);
   }
-  UNROLL for (int k = BERNOULLI_TERMS; k > 0; --k) tail = (tail + bernoulli[k - 1] / (2 * k)) / square(y);
+  UNROLL
+  for (int k = BERNOULLI_TERMS; k > 0; --k) tail = (tail + bernoulli[k - 1] / (2 * k)) / square(y);
   const T positive = sum + log(y) - 1 / (2 * y) - tail, offset = x - rint(x);
   return where(x < 0, where(offset == 0, NAN, positive - PI / tan(PI * offset)), positive);
 }
 
 INLINE T special_inverse_power(T q, int s) {
   T product = 1;
-  ROLLED for (int i = 0; i < s; ++i) product *= q;
+  ROLLED
+  for (int i = 0; i < s; ++i) product *= q;
   return 1 / product;
 }
 
@@ -27,9 +30,11 @@ INLINE T special_inverse_power(T q, int s) {
 OUTLINE T special_zeta(int s, T q) {
   const T bernoulli[] = BERNOULLI;
   T sum = 0;
-  ROLLED for (int i = 0; i < 12; ++i, q += 1) sum += special_inverse_power(q, s);
+  ROLLED
+  for (int i = 0; i < 12; ++i, q += 1) sum += special_inverse_power(q, s);
   T tail = q / (s - 1) + C(0.5), factor = s / (2 * q);
-  UNROLL for (int k = 1; k <= BERNOULLI_TERMS; ++k) {
+  UNROLL
+  for (int k = 1; k <= BERNOULLI_TERMS; ++k) {
     tail += bernoulli[k - 1] * factor;
     factor *= C(s + 2 * k - 1) * C(s + 2 * k) / (C((2 * k + 1) * (2 * k + 2)) * square(q));
   }
@@ -46,7 +51,8 @@ INLINE T special_polygamma(T x, T order) {
     sum = where(x < 0, special_zeta(s, part) + sign * (special_zeta(s, ceil(x) - x + number(part == 0)) - sum), sum);
   }
   S factorial = 1;
-  ROLLED for (int i = 2; i < s; ++i) factorial *= i;
+  ROLLED
+  for (int i = 2; i < s; ++i) factorial *= i;
   return sign * factorial * sum;
 }
 
@@ -54,7 +60,8 @@ INLINE T special_polygamma(T x, T order) {
 INLINE T special_erfinv(T x) {
   const T size = fabs(x), logarithm = log1p(-size) + log1p(size), middle = C(4.3307) + logarithm / 2;
   T y = sqrt(larger(sqrt(square(middle) - logarithm / C(0.147)) - middle, C(0)));
-  ROLLED for (int i = 0; i < (DOUBLE ? 3 : 2); ++i) {
+  ROLLED
+  for (int i = 0; i < (DOUBLE ? 3 : 2); ++i) {
     const T excess = where(size < C(0.5), error_function(y) - size, (1 - size) - complementary_erf(y));
     const T step = excess * exp(square(y)) * C(0.886226925452758014);
     y -= step / (1 + y * step);
@@ -67,7 +74,8 @@ INLINE T special_bessel(T x, int order) {
   const S crossover = DOUBLE ? 20 : 10;
   const T size = fabs(x), small = smaller(size, C(crossover)), large = larger(size, C(crossover));
   T near = 1, far = 1;
-  ROLLED for (int k = DOUBLE ? 38 : 18; k > 0; --k) {
+  ROLLED
+  for (int k = DOUBLE ? 38 : 18; k > 0; --k) {
     near = 1 + near * square(small) * ((S)1 / (4 * k * (k + order)));
     far = 1 + far * (1 / large) * ((S)((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k));
   }
@@ -82,7 +90,8 @@ INLINE T special_unscaled(T scaled, T x) { return scaled * exp(fabs(x) / 2) * ex
 INLINE T special_gamma_density(T a, T x) {
   const T bernoulli[] = BERNOULLI;
   T tail = 0;
-  UNROLL for (int k = BERNOULLI_TERMS; k > 0; --k) tail = tail / square(a) + bernoulli[k - 1] / (2 * k * (2 * k - 1));
+  UNROLL
+  for (int k = BERNOULLI_TERMS; k > 0; --k) tail = tail / square(a) + bernoulli[k - 1] / (2 * k * (2 * k - 1));
   const T excess = (x - a) / a, logarithm = where(excess < C(-0.5), log(x / a), log1p(excess));
   return where(a < 10, exp(a * log(x) - x - lgamma(a)), exp(a * (logarithm - excess) - tail / a) * sqrt(a / (2 * PI)));
 }
@@ -92,7 +101,8 @@ INLINE T special_gammaincc(T a, T x) {
   const VEC(JOIN(MASK_, S)) below = x < a + 1;
   VEC(JOIN(MASK_, S)) open = (a > 0) & (x > 0) & isfinite(a) & isfinite(x);
   T term = 1 / a, series = term, b = x + 1 - a, c = INFINITY, d = 1 / b, fraction = d;
-  ROLLED for (int i = 1; i < 100000 && any(open); ++i) {
+  ROLLED
+  for (int i = 1; i < 100000 && any(open); ++i) {
     term *= x / (a + i);
     b += 2;
     d = 1 / (b + i * (a - i) * d);
@@ -107,6 +117,4 @@ INLINE T special_gammaincc(T a, T x) {
 }
 
 // The largest power of two that is no larger than a positive normal number.
-INLINE T special_binade(T x) {
-  return AS(S, AS(JOIN(MASK_, S), x) & AS(JOIN(MASK_, S), C(INFINITY)));
-}
+INLINE T special_binade(T x) { return AS(S, AS(JOIN(MASK_, S), x) & AS(JOIN(MASK_, S), C(INFINITY))); }

@@ -11,17 +11,21 @@
 // The offsets of `count` indices from `first`. The last is repeated, so that whole vectors of them can be used.
 OUTLINE void tabulate(const CpuRange* range, int operand, long first, int count, long* table) {
   const long length = range->rank > 0 ? range->size[0] : 1, step = range->stride[operand].along[0];
-  ROLLED for (int i = 0, position = 0; i < count; i += position) {
+  ROLLED
+  for (int i = 0, position = 0; i < count; i += position) {
     const long offset = offset_in(range, operand, first + i);
     position = min((long)(count - i), i == 0 ? length - first % length : length);
-    ROLLED for (int j = 0; j < position; ++j) table[i + j] = offset + j * step;
+    ROLLED
+    for (int j = 0; j < position; ++j) table[i + j] = offset + j * step;
   }
-  UNROLL for (int l = 0; l < SPARE; ++l) table[count + l] = table[count - 1];
+  UNROLL
+  for (int l = 0; l < SPARE; ++l) table[count + l] = table[count - 1];
 }
 
 INLINE bool neighbours(const long* offsets) {
   long gaps = 0;
-  UNROLL for (int l = 1; l < W; ++l) gaps |= offsets[l] - offsets[0] - l;
+  UNROLL
+  for (int l = 1; l < W; ++l) gaps |= offsets[l] - offsets[0] - l;
   return gaps == 0;
 }
 
@@ -37,11 +41,13 @@ typedef struct {
 OUTLINE void find_runs(const long* table, int count, int lanes, int pitch, int step, Runs* runs) {
   int found = 0;
   long highest = table[0];
-  ROLLED for (int i = 0; i < count; ++found) {
+  ROLLED
+  for (int i = 0; i < count; ++found) {
     const int lane = i & (lanes - 1), most = min(min(W, count - i), lanes - lane);
     int length = 1;
     if (most == W && neighbours(table + i)) length = W;
-    ROLLED while (length < most && table[i + length] == table[i] + length) ++length;
+    ROLLED
+    while (length < most && table[i + length] == table[i] + length) ++length;
     runs->from[found] = table[i];
     runs->to[found] = (i >> popcount(lanes - 1)) * pitch + lane * step;
     highest = max(highest, table[i]);
@@ -54,23 +60,27 @@ OUTLINE void find_runs(const long* table, int count, int lanes, int pitch, int s
 // Packing moves whole vectors whatever a run's length. The excess lands where a later run or line goes, or in padding.
 // Only the very end of the tensor needs care.
 OUTLINE void copy_near_end(global const Stored* from, long left, local S* to, int step) {
-  ROLLED for (int l = 0; l < min(left, (long)W); ++l) to[l * step] = load_one(from + l);
+  ROLLED
+  for (int l = 0; l < min(left, (long)W); ++l) to[l * step] = load_one(from + l);
 }
 
 // For a source whose runs lie along the packed lines.
 OUTLINE void pack_lines(global const Stored* source, long end, const Runs* runs, const long* lines, int line_count,
-                       local S* packed, int pitch) {
+                        local S* packed, int pitch) {
   const int run_count = runs->count, ahead = 4;
-  ROLLED for (int line = 0; line < line_count; ++line, packed += pitch) {
+  ROLLED
+  for (int line = 0; line < line_count; ++line, packed += pitch) {
     global const Stored* from = source + lines[line];
     if (lines[line] + runs->highest + W <= end) {
       global const Stored* later = source + lines[min(line + ahead, line_count - 1)];
-      UNROLL_BY(2) for (int r = 0; r < run_count; ++r) {
+      UNROLL_BY(2)
+      for (int r = 0; r < run_count; ++r) {
         PREFETCH(later + runs->from[r]);
         MOVE_OUT(local, S, packed + runs->to[r], load(from + runs->from[r], 1, W));
       }
     } else {
-      ROLLED for (int r = 0; r < run_count; ++r) {
+      ROLLED
+      for (int r = 0; r < run_count; ++r) {
         copy_near_end(from + runs->from[r], end - lines[line] - runs->from[r], packed + runs->to[r], 1);
       }
     }
@@ -79,19 +89,24 @@ OUTLINE void pack_lines(global const Stored* source, long end, const Runs* runs,
 
 // For a source whose runs lie across them: fills W lanes of every line.
 OUTLINE void pack_across(global const Stored* source, long end, const Runs* runs, const long* lanes, local S* packed,
-                        int pitch) {
+                         int pitch) {
   long highest = lanes[0];
-  UNROLL for (int l = 1; l < W; ++l) highest = max(highest, lanes[l]);
-  ROLLED for (int r = 0; r < runs->count; ++r) {
+  UNROLL
+  for (int l = 1; l < W; ++l) highest = max(highest, lanes[l]);
+  ROLLED
+  for (int r = 0; r < runs->count; ++r) {
     const long from = runs->from[r];
     local S* to = packed + runs->to[r];
     if (highest + from + W <= end) {
       T rows[W];
-      UNROLL for (int l = 0; l < W; ++l) rows[l] = load(source + lanes[l] + from, 1, W);
+      UNROLL
+      for (int l = 0; l < W; ++l) rows[l] = load(source + lanes[l] + from, 1, W);
       transpose(rows);
-      UNROLL for (int l = 0; l < W; ++l) MOVE_OUT(local, S, to + l * pitch, rows[l]);
+      UNROLL
+      for (int l = 0; l < W; ++l) MOVE_OUT(local, S, to + l * pitch, rows[l]);
     } else {
-      ROLLED for (int l = 0; l < W; ++l) copy_near_end(source + lanes[l] + from, end - lanes[l] - from, to + l, pitch);
+      ROLLED
+      for (int l = 0; l < W; ++l) copy_near_end(source + lanes[l] + from, end - lanes[l] - from, to + l, pitch);
     }
   }
 }
@@ -99,11 +114,14 @@ OUTLINE void pack_across(global const Stored* source, long end, const Runs* runs
 #if QUANTIZED
 // As pack_across, for the columns from `column` and the depths from `k`.
 OUTLINE void pack_quantized(const Quantized* weights, long column, long k, int depth, local S* packed) {
-  ROLLED for (int i = 0; i < depth; i += W) {
+  ROLLED
+  for (int i = 0; i < depth; i += W) {
     T rows[W];
-    UNROLL for (int l = 0; l < W; ++l) rows[l] = dequantize(weights, column + l, k + i);
+    UNROLL
+    for (int l = 0; l < W; ++l) rows[l] = dequantize(weights, column + l, k + i);
     transpose(rows);
-    UNROLL for (int l = 0; l < W; ++l) MOVE_OUT(local, S, packed + (i + l) * PANEL, rows[l]);
+    UNROLL
+    for (int l = 0; l < W; ++l) MOVE_OUT(local, S, packed + (i + l) * PANEL, rows[l]);
   }
 }
 #endif
@@ -120,10 +138,12 @@ typedef struct {
 } Destination;
 
 OUTLINE void scatter(const Destination* to, int column, const T* sums) {
-  ROLLED for (int v = 0; v < 2; ++v, column += W) {
+  ROLLED
+  for (int v = 0; v < 2; ++v, column += W) {
     const long* columns = to->columns + column;
     const int count = min(W, to->column_count - column);
-    ROLLED for (int r = 0; r < to->row_count && count > 0; ++r) {
+    ROLLED
+    for (int r = 0; r < to->row_count && count > 0; ++r) {
       global Stored_out* row = to->c + to->rows[r];
       const T sum = sums[2 * r + v];
       if (to->whole[column / W]) {
@@ -131,7 +151,8 @@ OUTLINE void scatter(const Destination* to, int column, const T* sums) {
         continue;
       }
       const S* lanes = (const S*)&sums[2 * r + v];
-      ROLLED for (int l = 0; l < count; ++l) store_scaled(row + columns[l], 0, 1, lanes[l], to->alpha, to->beta);
+      ROLLED
+      for (int l = 0; l < count; ++l) store_scaled(row + columns[l], 0, 1, lanes[l], to->alpha, to->beta);
     }
   }
 }
@@ -144,8 +165,10 @@ typedef struct {
 } Lookahead;
 
 INLINE void look_ahead(Lookahead* next) {
-  ROLLED for (int i = 0; i < next->per_panel && next->done < next->depth; ++i, next->done += next->depth_step) {
-    ROLLED for (int r = 0; r < next->row_count; r += next->row_step) {
+  ROLLED
+  for (int i = 0; i < next->per_panel && next->done < next->depth; ++i, next->done += next->depth_step) {
+    ROLLED
+    for (int r = 0; r < next->row_count; r += next->row_step) {
       PREFETCH(next->a + next->rows[r] + next->depths[next->done]);
     }
   }
@@ -154,14 +177,19 @@ INLINE void look_ahead(Lookahead* next) {
 // `rows` is a constant once this is inlined, but loops are unrolled before that, so they cannot have it as a bound.
 INLINE void multiply_strip(const int rows, local const S* a, local const S* b, int depth, int panel_pitch,
                            const Destination* to, Lookahead* next) {
-  ROLLED for (int column = 0; column < to->column_count; column += PANEL, b += panel_pitch) {
+  ROLLED
+  for (int column = 0; column < to->column_count; column += PANEL, b += panel_pitch) {
     look_ahead(next);
-    UNROLL for (int r = 0; r < STRIP_ROWS; ++r) PREFETCH(to->c + to->rows[r] + to->columns[column + W - 1] + W);
+    UNROLL
+    for (int r = 0; r < STRIP_ROWS; ++r) PREFETCH(to->c + to->rows[r] + to->columns[column + W - 1] + W);
     T sums[2 * STRIP_ROWS];
-    UNROLL for (int i = 0; i < 2 * STRIP_ROWS; ++i) sums[i] = 0;
-    UNROLL_BY(4) for (long k = 0; k < depth; ++k) {
+    UNROLL
+    for (int i = 0; i < 2 * STRIP_ROWS; ++i) sums[i] = 0;
+    UNROLL_BY(4)
+    for (long k = 0; k < depth; ++k) {
       const T left = ((local const T*)b)[2 * k], right = ((local const T*)b)[2 * k + 1];
-      UNROLL for (int r = 0; r < STRIP_ROWS; ++r) {
+      UNROLL
+      for (int r = 0; r < STRIP_ROWS; ++r) {
         if (r >= rows) continue;
         const T factor = (T)(a[r * A_PITCH + k]);
         sums[2 * r] += factor * left;
@@ -169,14 +197,16 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
       }
     }
     if (to->row_count == rows && to->whole[column / W] && to->whole[column / W + 1]) {
-      UNROLL for (int i = 0; i < 2 * STRIP_ROWS; ++i) {
+      UNROLL
+      for (int i = 0; i < 2 * STRIP_ROWS; ++i) {
         if (i >= 2 * rows) continue;
         global Stored_out* out = to->c + to->rows[i / 2] + to->columns[column + i % 2 * W];
         store_scaled(out, 1, W, sums[i], to->alpha, to->beta);
       }
     } else {
       T spilled[2 * STRIP_ROWS];  // a copy, so that `sums` itself can stay in registers
-      UNROLL for (int i = 0; i < 2 * STRIP_ROWS; ++i) spilled[i] = sums[i];
+      UNROLL
+      for (int i = 0; i < 2 * STRIP_ROWS; ++i) spilled[i] = sums[i];
       scatter(to, column, spilled);
     }
   }
@@ -197,13 +227,15 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
   const int panel_pitch = (p.block_k + W) * PANEL, columns = share.n_end - share.n;
   const int unbroken = 1 << 20;
 
-  long b_columns[MOST_BLOCK_COLUMNS + SPARE], c_columns[MOST_BLOCK_COLUMNS + SPARE], a_depths[TILE + SPARE], b_depths[TILE + SPARE];
+  long b_columns[MOST_BLOCK_COLUMNS + SPARE], c_columns[MOST_BLOCK_COLUMNS + SPARE], a_depths[TILE + SPARE],
+      b_depths[TILE + SPARE];
   long a_rows[2 * MOST_ROWS + SPARE], c_rows[MOST_ROWS + SPARE];
   bool whole[MOST_BLOCK_COLUMNS / W + 1];
   Runs a_runs, b_runs;
   tabulate(&p.n, OF_B, share.n, columns, b_columns);
   tabulate(&p.n, OF_C, share.n, columns, c_columns);
-  ROLLED for (int i = 0; i < columns + W; i += W) {
+  ROLLED
+  for (int i = 0; i < columns + W; i += W) {
     whole[i / W] = i + W <= columns && neighbours(c_columns + i);
   }
   const int row_step = p.along_k[OF_A] ? 1 : CACHE_LINE, depth_step = p.along_k[OF_A] ? CACHE_LINE : 1;
@@ -211,20 +243,25 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
   if (!p.along_k[OF_B]) find_runs(b_columns, columns, PANEL, panel_pitch, 1, &b_runs);
 
   // A ragged sum may have no terms here.
-  ROLLED for (long m = share.m; IS_RAGGED && share.k >= share.k_end && m < share.m_end; ++m) {
-    ROLLED for (int i = 0; i < columns; ++i) c[offset_in(&p.m, OF_C, m) + c_columns[i]] = 0;
+  ROLLED
+  for (long m = share.m; IS_RAGGED && share.k >= share.k_end && m < share.m_end; ++m) {
+    ROLLED
+    for (int i = 0; i < columns; ++i) c[offset_in(&p.m, OF_C, m) + c_columns[i]] = 0;
   }
-  ROLLED for (long k = share.k; k < share.k_end; k += p.block_k) {
+  ROLLED
+  for (long k = share.k; k < share.k_end; k += p.block_k) {
     const int depth = min(p.block_k, share.k_end - k);
     tabulate(&p.k, OF_A, k, depth, a_depths);
     tabulate(&p.k, OF_B, k, depth, b_depths);
     if (p.along_k[OF_A]) find_runs(a_depths, depth, unbroken, 0, 1, &a_runs);
     // Stale numbers in spare lanes reach no result, but subnormal ones would be slow.
     local T* last_panel = (local T*)(packed_b + columns / PANEL * panel_pitch);
-    ROLLED for (int i = 0; i < 2 * depth && columns % PANEL != 0; ++i) last_panel[i] = 0;
+    ROLLED
+    for (int i = 0; i < 2 * depth && columns % PANEL != 0; ++i) last_panel[i] = 0;
     if (p.along_k[OF_B]) {
       find_runs(b_depths, depth, unbroken, 0, PANEL, &b_runs);
-      ROLLED for (int i = 0; i < columns; i += W) {
+      ROLLED
+      for (int i = 0; i < columns; i += W) {
         local S* lanes = packed_b + i / PANEL * panel_pitch + i % PANEL;
 #if QUANTIZED
         pack_quantized(&weights, share.n + i, k, depth, lanes);
@@ -236,7 +273,8 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
       pack_lines(b, b_end, &b_runs, b_depths, depth, packed_b, PANEL);
     }
 
-    ROLLED for (long m = share.m; m < share.m_end; m += p.block_m) {
+    ROLLED
+    for (long m = share.m; m < share.m_end; m += p.block_m) {
       const int rows = min(p.block_m, share.m_end - m), even_rows = rows + rows % 2;
       const int next_rows = min(p.block_m, share.m_end - m - rows);
       tabulate(&p.m, OF_A, m, rows + next_rows, a_rows);
@@ -245,11 +283,14 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
         pack_lines(a, a_end, &a_runs, a_rows, even_rows, packed_a, A_PITCH);
       } else {
         find_runs(a_rows, even_rows, unbroken, 0, A_PITCH, &a_runs);
-        ROLLED for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
+        ROLLED
+        for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
       }
       Lookahead next = {a, a_rows + rows, a_depths, next_rows, row_step, depth, depth_step, per_panel, 0};
-      ROLLED for (int r = 0; r < rows; r += STRIP_ROWS) {
-        const Destination to = {c, c_rows + r, min(STRIP_ROWS, rows - r), c_columns, columns, whole, alpha, k > share.k ? 1 : beta};
+      ROLLED
+      for (int r = 0; r < rows; r += STRIP_ROWS) {
+        const Destination to = {c,     c_rows + r, min(STRIP_ROWS, rows - r), c_columns, columns,
+                                whole, alpha,      k > share.k ? 1 : beta};
         local const S* strip = packed_a + r * A_PITCH;
         if (to.row_count > 4) {
           multiply_strip(6, strip, packed_b, depth, panel_pitch, &to, &next);

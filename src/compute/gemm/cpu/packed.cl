@@ -3,16 +3,22 @@
 // panel.
 
 #define WIDTH (VECTORS * W)
-#define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; ++r) UNROLL for (int v = 0; v < VECTORS; ++v)
+#define EACH_SUM(r, v)                  \
+  UNROLL                                \
+  for (int r = 0; r < ROWS; ++r) UNROLL \
+  for (int v = 0; v < VECTORS; ++v)
 
 OUTLINE long row_offset(const CpuRange* range, long index) { return offset_in(range, OF_A, index); }
 
 INLINE void add_step(T sums[ROWS][VECTORS], global const Stored* rows[ROWS], long k, global const Stored* weights) {
   T right[VECTORS];
-  UNROLL for (int v = 0; v < VECTORS; ++v) right[v] = load(weights + v * W, 1, W);
-  UNROLL for (int r = 0; r < ROWS; ++r) {
+  UNROLL
+  for (int v = 0; v < VECTORS; ++v) right[v] = load(weights + v * W, 1, W);
+  UNROLL
+  for (int r = 0; r < ROWS; ++r) {
     const T left = load(rows[r] + k, 0, W);
-    UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] += left * right[v];
+    UNROLL
+    for (int v = 0; v < VECTORS; ++v) sums[r][v] += left * right[v];
   }
 }
 
@@ -22,7 +28,8 @@ INLINE void store_row(const S* sums, global Stored_out* c, long at, long column,
     store_out(c + at, 1, count, finish(epilogue, MOVE_IN(private, S, sums), at, column, count));
     return;
   }
-  UNROLL for (int v = 0; v < VECTORS; ++v) {
+  UNROLL
+  for (int v = 0; v < VECTORS; ++v) {
     const int i = min(v * W, count - W);
     store_out(c + at + i, 1, W, finish(epilogue, MOVE_IN(private, S, sums + i), at + i, column + i, W));
   }
@@ -32,10 +39,12 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
                       PackedRanges ranges, GemmBases bases, long columns, long block_rows, long run,
                       Tasks tasks EPILOGUE_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
-  const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l), step = ranges.m.stride[OF_A].along[0];
+  const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l),
+             step = ranges.m.stride[OF_A].along[0];
   const long panels = (columns + WIDTH - 1) / WIDTH, blocks = (ranges.m.count + block_rows - 1) / block_rows;
   long starts[MOST_PACKED_RUNS];
-  ROLLED for (int i = 0; i < runs; ++i) starts[i] = row_offset(&ranges.k, i * run);
+  ROLLED
+  for (int i = 0; i < runs; ++i) starts[i] = row_offset(&ranges.k, i * run);
 
   EACH_TASK_OF (item, task, tasks) {
     const long panel = task % panels, first = task / panels % blocks * block_rows, batch = task / panels / blocks;
@@ -47,9 +56,11 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
     global const Stored* coming = b + depth * WIDTH;
     long at = row_offset(&ranges.m, first), left_in_line = line - first % line;
 
-    ROLLED for (long m = first; m < end; m += ROWS) {
+    ROLLED
+    for (long m = first; m < end; m += ROWS) {
       global const Stored* rows[ROWS];
-      UNROLL for (int r = 0; r < ROWS; ++r) {
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) {
         rows[r] = a + at;
         if (m + r + 1 >= end) continue;
         at += step;
@@ -63,10 +74,13 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
       T sums TABLE(ROWS, VECTORS);
       EACH_SUM (r, v) sums[r][v] = 0;
       global const Stored* weights = b;
-      ROLLED for (int i = 0; i < runs; ++i) {
+      ROLLED
+      for (int i = 0; i < runs; ++i) {
         long k = starts[i];
         global const Stored* next_rows = a + at + k;
-        ROLLED for (const long stop = k + run - 1; k < stop; k += 2, weights += 2 * WIDTH, coming += 8, next_rows += 2 * ROWS) {
+        ROLLED
+        for (const long stop = k + run - 1; k < stop;
+             k += 2, weights += 2 * WIDTH, coming += 8, next_rows += 2 * ROWS) {
           PREFETCH_FAR(coming);
           PREFETCH_FAR(next_rows);
           add_step(sums, rows, k, weights);
@@ -79,7 +93,8 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
 
       T spilled TABLE(ROWS, VECTORS);  // a copy, so that `sums` itself can stay in registers
       EACH_SUM (r, v) spilled[r][v] = sums[r][v];
-      ROLLED for (int r = 0; r < min((long)ROWS, end - m); ++r) {
+      ROLLED
+      for (int r = 0; r < min((long)ROWS, end - m); ++r) {
         store_row((const S*)spilled[r], c, (m + r) * columns + panel * WIDTH, panel * WIDTH,
                   min((long)WIDTH, columns - panel * WIDTH), &epilogue);
       }

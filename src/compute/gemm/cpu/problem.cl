@@ -2,7 +2,8 @@
 
 INLINE Index offset_in(const CpuRange* range, int operand, Index index) {
   Index offset = 0;
-  UNROLL for (int a = 0; a < RANGE_RANK; ++a) {
+  UNROLL
+  for (int a = 0; a < RANGE_RANK; ++a) {
     if (a >= range->rank) continue;
     const Index size = range->size[a], rest = index < size ? 0 : index / size;
     offset += (index - rest * size) * (Index)range->stride[operand].along[a];
@@ -45,13 +46,16 @@ INLINE Share share_of(Index group, const CpuGemmParams* p) {
 
 // Narrows a ragged problem to one entry of the batch, and tells whether this work-group has any rows of it.
 INLINE bool enter_part(Share* share, CpuGemmParams* p, global const long* part, bool of_m) {
-  UNROLL for (int operand = OF_A; operand <= OF_C; ++operand) {
+  UNROLL
+  for (int operand = OF_A; operand <= OF_C; ++operand) {
     const long shift = part[0] * (of_m ? p->m.stride[operand].along[0] : p->k.stride[operand].along[0]);
     p->offset[operand] += shift;
     if (operand != OF_C) p->end[operand] -= shift;
   }
-  if (of_m) share->m_end = min(share->m_end, (Index)part[1]);
-  else share->k_end = min(share->k_end, (Index)part[1]);
+  if (of_m)
+    share->m_end = min(share->m_end, (Index)part[1]);
+  else
+    share->k_end = min(share->k_end, (Index)part[1]);
   return share->m < share->m_end;
 }
 

@@ -29,18 +29,18 @@ double estimate(const Capabilities& device, const Problem& problem, const Plan& 
   const auto cores = static_cast<double>(device.compute_units);
   const auto groups = static_cast<double>(plan.groups(problem));
   const double items = work.items;
-  const auto half_speed = static_cast<double>(64 * device.tuning.gemm_groups);
+  constexpr double kHalfSpeed = 128;  // the work-items with which a core reaches half its rate
   const auto slowdown = [](double resident, double needed) { return (resident + needed) / resident; };
 
   const double waves = std::ceil(groups / cores);  // of the busiest core
   const double terms = static_cast<double>(std::min(plan.share_k, problem.k.count)) * density(problem);
   const double arithmetic =
-      waves * (work.fixed + work.per_term * terms) * slowdown(std::min(waves * items, kResidentItems), half_speed);
+      waves * (work.fixed + work.per_term * terms) * slowdown(std::min(waves * items, kResidentItems), kHalfSpeed);
   const auto bytes = [](const View& input) {
     return static_cast<double>((input.highest() - input.lowest()) * size_of(input.dtype));
   };
   const double reading = (bytes(problem.a) + bytes(problem.b)) * kByteCost / cores *
-                         slowdown(std::min(groups * items / cores, kResidentItems), 2 * half_speed);
+                         slowdown(std::min(groups * items / cores, kResidentItems), 2 * kHalfSpeed);
   if (plan.writes_c(problem)) return arithmetic + reading;
   const auto partial = static_cast<double>(plan.splits(problem) * problem.c.size() * size_of(plan.output(problem)));
   return arithmetic + reading + kLaunchCost + 2 * partial * kByteCost / cores;

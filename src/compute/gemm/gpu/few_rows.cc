@@ -12,9 +12,9 @@ namespace {
 
 constexpr int64_t kMostSlices = 64;
 constexpr int64_t kColumnsAlongK = 4;
-constexpr int64_t kLongSum = 1 << 16;
+constexpr int64_t kLongRowSum = 1 << 16;
 constexpr int64_t kGroupsPerCore = 4;
-constexpr double kStartCost = 200;
+constexpr double kRowsStartCost = 200;
 
 struct Form {
   int rows;
@@ -43,11 +43,11 @@ Form form_of(const Capabilities& device, const Problem& problem) {
           .group = static_cast<int>(std::bit_floor<uint64_t>(group))};
 }
 
-struct Variant {
+struct FewRowsVariant {
   Preamble preamble;
   Form form;
   SubGroups sub_groups;
-  friend auto operator<=>(const Variant&, const Variant&) = default;
+  friend auto operator<=>(const FewRowsVariant&, const FewRowsVariant&) = default;
 
   Source source() const {
     return {.kernel_name = "few_rows",
@@ -72,16 +72,16 @@ Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*ti
     slices *= 2;
   }
   const GroupWork work{.items = static_cast<double>(form.group),
-                       .fixed = form.group * kStartCost,
+                       .fixed = form.group * kRowsStartCost,
                        .per_term = static_cast<double>(columns() * (form.rows + (form.aligned ? 2 : 6)))};
-  return with_splits(device, problem, {.share_m = form.rows, .share_n = columns()}, work, problem.k.count / kLongSum,
+  return with_splits(device, problem, {.share_m = form.rows, .share_n = columns()}, work, problem.k.count / kLongRowSum,
                      16);
 }
 
-Variant variant_of(const Target& target, const Problem& problem, const Plan& plan) {
+FewRowsVariant variant_of(const Target& target, const Problem& problem, const Plan& plan) {
   const Capabilities& device = target.capabilities();
   const Form form = form_of(device, problem);
-  Variant variant{
+  FewRowsVariant variant{
       .preamble = Preamble(device, problem, plan, form.group), .form = form, .sub_groups = usable_sub_groups(target)};
   variant.preamble.config.width = form.width;
   return variant;
@@ -92,7 +92,7 @@ Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
 }
 
 void launch(const Target& target, const Problem& problem, const Plan& plan, const View& result) {
-  const Variant variant = variant_of(target, problem, plan);
+  const FewRowsVariant variant = variant_of(target, problem, plan);
   const Quantized* weights = problem.extras.quantized;
   Arguments arguments;
   add_product(arguments, variant.preamble, problem, plan, result);

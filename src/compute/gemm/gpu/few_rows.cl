@@ -4,7 +4,9 @@
 
 #define COLUMNS (ALONG_K ? 4 : W)
 #define AHEAD 4  // loads that a work-item has under way
-#define EACH_ROW(r) UNROLL for (int r = 0; r < ROWS; ++r)
+#define EACH_ROW(r) \
+  UNROLL            \
+  for (int r = 0; r < ROWS; ++r)
 
 #if VECTORS
 #define READ(type, p, step, count) (*(global const VEC(type)*)(p))
@@ -55,19 +57,23 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
 #if ALONG_K
   Index columns[COLUMNS], lines[COLUMNS];
   S sums[ROWS * COLUMNS];
-  UNROLL for (int j = 0; j < COLUMNS; ++j) {
+  UNROLL
+  for (int j = 0; j < COLUMNS; ++j) {
     columns[j] = min(column + j, p.n.count - 1);
-    lines[j] = QUANTIZED == 4 && j % 2 ? lines[j - j % 2] : columns[j] / (QUANTIZED == 4 ? 2 : 1) * (Index)p.n.axes[0].x;
+    lines[j] =
+        QUANTIZED == 4 && j % 2 ? lines[j - j % 2] : columns[j] / (QUANTIZED == 4 ? 2 : 1) * (Index)p.n.axes[0].x;
     EACH_ROW (r) sums[r * COLUMNS + j] = 0;
   }
   // The group of scales that k is in, kept up without dividing.
   const uint stride = slices * W, groups_ahead = stride / scale_group, terms_ahead = stride % scale_group;
   uint scale_row = (uint)(start + slice * W) / scale_group, in_group = (uint)(start + slice * W) % scale_group;
-  ROLLED for (Index k = start + slice * W; k < end; k += stride) {
+  ROLLED
+  for (Index k = start + slice * W; k < end; k += stride) {
     const int count = lanes_for(end - k);
     T x[ROWS];
     EACH_ROW (r) x[r] = first_lanes(decode(READ(BITS, a + (rows[r] + k * a_step), a_step, count)), count);
-    UNROLL for (int j = 0; j < COLUMNS; ++j) {
+    UNROLL
+    for (int j = 0; j < COLUMNS; ++j) {
 #if QUANTIZED
       const T y = unpack(READ(uchar, b + (lines[j] + k), 1, count), j % 2);
       const S scale = load_one_scale(SCALES + ((Index)scale_row * p.n.count + columns[j]));
@@ -83,25 +89,30 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
   }
   // A block's slices are neighbours, so each sub-group leaves one sum.
   const int joined = min(slices, SUB_GROUP_SIZE);
-  UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) JOIN_SUB_GROUP(S, SUM, sums[i], slices, 1)
+  UNROLL
+  for (int i = 0; i < ROWS * COLUMNS; ++i) JOIN_SUB_GROUP(S, SUM, sums[i], slices, 1)
   EACH_ROW (r) {
     if ((slice & (joined - 1)) != 0) continue;
-    memory[((r * slices + slice) * pitch) / 4 + block] = (JOIN(S, 4))(sums[4 * r], sums[4 * r + 1], sums[4 * r + 2], sums[4 * r + 3]);
+    memory[((r * slices + slice) * pitch) / 4 + block] =
+        (JOIN(S, 4))(sums[4 * r], sums[4 * r + 1], sums[4 * r + 2], sums[4 * r + 3]);
   }
 #else
   const int joined = 1;
   T sums[ROWS];
   EACH_ROW (r) sums[r] = 0;
   const int count = lanes_for(p.n.count - column);
-  ROLLED for (Index k = start + slice; k < (count > 0 ? end : 0); k += AHEAD * slices) {
+  ROLLED
+  for (Index k = start + slice; k < (count > 0 ? end : 0); k += AHEAD * slices) {
     VEC(BITS) y[AHEAD];
     Stored x[AHEAD * ROWS];
-    UNROLL for (int i = 0; i < AHEAD; ++i) {
+    UNROLL
+    for (int i = 0; i < AHEAD; ++i) {
       const Index term = min(k + i * slices, end - 1);
       y[i] = READ(BITS, b + (term * (Index)p.k.axes[0].y + column), 1, count);
       EACH_ROW (r) x[i * ROWS + r] = a[rows[r] + term * a_step];
     }
-    UNROLL for (int i = 0; i < AHEAD; ++i) {
+    UNROLL
+    for (int i = 0; i < AHEAD; ++i) {
       const bool exists = i == 0 || k + i * slices < end;
       const T terms = decode(exists ? y[i] : (VEC(BITS))0);
       EACH_ROW (r) sums[r] += decode((VEC(BITS))(exists ? x[i * ROWS + r] : (Stored)0)).s0 * terms;
@@ -113,7 +124,8 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
   barrier(CLK_LOCAL_MEM_FENCE);
   const Epilogue epilogue = EPILOGUE;
   c += bases.c;
-  ROLLED for (int i = ITEM; i < p.m.count * width; i += GROUP) {
+  ROLLED
+  for (int i = ITEM; i < p.m.count * width; i += GROUP) {
     const int row = (i / COLUMNS) >> blocks_log, j = i & (width - 1);
     if (left + j >= p.n.count) continue;
     S total = 0;

@@ -29,17 +29,22 @@ INLINE uint position(int lines, bool along_k, int width, uint line, uint term) {
 INLINE void stage_pieces(local S* to, int lines, bool along_k, int width, int count, const T* pieces) {
   const int pitch = lines + 4;
   if (!along_k) {
-  UNROLL for (int f = 0; f < count; ++f) {
-      if (width > 1) *(local T*)(to + f * pitch) = pieces[f];
-      else to[f * pitch] = pieces[f].s0;
+    UNROLL
+    for (int f = 0; f < count; ++f) {
+      if (width > 1)
+        *(local T*)(to + f * pitch) = pieces[f];
+      else
+        to[f * pitch] = pieces[f].s0;
     }
     return;
   }
-#define STAGE_TERM(t, lane)                                                                                          \
-  UNROLL for (int f = 0; f + 4 <= count; f += 4) {                                                                   \
+#define STAGE_TERM(t, lane)                                                                                            \
+  UNROLL                                                                                                               \
+  for (int f = 0; f + 4 <= count; f += 4) {                                                                            \
     *(local T*)(to + t * pitch + f) = (T)(pieces[f].lane, pieces[f + 1].lane, pieces[f + 2].lane, pieces[f + 3].lane); \
-  }                                                                                                                  \
-  UNROLL for (int f = count / 4 * 4; f < count; ++f) to[t * pitch + f] = pieces[f].lane;
+  }                                                                                                                    \
+  UNROLL                                                                                                               \
+  for (int f = count / 4 * 4; f < count; ++f) to[t * pitch + f] = pieces[f].lane;
   STAGE_TERM(0, s0);
   if (width == 1) return;
   STAGE_TERM(1, s1);
@@ -51,7 +56,8 @@ INLINE void stage_pieces(local S* to, int lines, bool along_k, int width, int co
 typedef S Sums[ITEM_M * ITEM_N];
 
 INLINE void clear_sums(Sums sums) {
-  UNROLL for (int i = 0; i < ITEM_M * ITEM_N; i += 4) sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
+  UNROLL
+  for (int i = 0; i < ITEM_M * ITEM_N; i += 4) sums[i] = sums[i + 1] = sums[i + 2] = sums[i + 3] = 0;
 }
 
 INLINE void add_products(S* sums, S x, T y) {
@@ -66,12 +72,16 @@ INLINE uint2 my_corners(void) { return (uint2)(MY_Y, SLAB_A / 4 + MY_X) * (uint)
 
 INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
   local const T *rows = (local const T*)(slabs + corners.x), *columns = (local const T*)(slabs + corners.y);
-  UNROLL for (int k = 0; k < TILE_K; ++k) {
+  UNROLL
+  for (int k = 0; k < TILE_K; ++k) {
     T across[ITEM_N / 4];
-    UNROLL for (int j = 0; j < ITEM_N / 4; ++j) across[j] = columns[k * (TILE_N / 4 + 1) + j * ITEMS_ACROSS];
-    UNROLL for (int i = 0; i < ITEM_M / 4; ++i) {
+    UNROLL
+    for (int j = 0; j < ITEM_N / 4; ++j) across[j] = columns[k * (TILE_N / 4 + 1) + j * ITEMS_ACROSS];
+    UNROLL
+    for (int i = 0; i < ITEM_M / 4; ++i) {
       const T down = rows[k * (TILE_M / 4 + 1) + i * ITEMS_DOWN];
-      UNROLL for (int j = 0; j < ITEM_N / 4; ++j) {
+      UNROLL
+      for (int j = 0; j < ITEM_N / 4; ++j) {
         S* block = sums + 4 * (i * ITEM_N + j);
         add_products(block, down.s0, across[j]);
         add_products(block + ITEM_N, down.s1, across[j]);
@@ -84,10 +94,12 @@ INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
 
 // Writes the sums of the STRIP rows from `top`.
 INLINE void write_strip(const Sums sums, int top, local T* strip) {
-  UNROLL for (int i = 0; i < ITEM_M / 4; ++i) {
+  UNROLL
+  for (int i = 0; i < ITEM_M / 4; ++i) {
     const int row = (i * ITEMS_DOWN + MY_Y) * 4 - top;
     if ((uint)row >= STRIP) continue;
-    UNROLL for (int s = 0; s < ITEM_N; ++s) {
+    UNROLL
+    for (int s = 0; s < ITEM_N; ++s) {
       const S* four = sums + (4 * i + s % 4) * ITEM_N + s / 4 * 4;
       strip[(row + s % 4) * (TILE_N / 4 + 1) + s / 4 * ITEMS_ACROSS + MY_X] = (T)(four[0], four[1], four[2], four[3]);
     }

@@ -68,14 +68,16 @@ INLINE void OWN(start)(OWN(Loader) * loader, global const ELEMENT* data, local c
   loader->staged = (OWN(IS_B) * SLAB_A + position(LINES, ALONG_K, WIDTH, MY_LINE, MY_TERM)) * (uint)sizeof(Staged);
   if (KEEPS_LINES) OWN(read_lines)(loader, tables);
   if (KEEPS_LINES && !TABULATED) {
-  UNROLL for (int f = 0; f <= LINE(FETCHES - 1); ++f) loader->line[f] += loader->start;
+    UNROLL
+    for (int f = 0; f <= LINE(FETCHES - 1); ++f) loader->line[f] += loader->start;
     loader->start = 0;
   }
 }
 
 // Loads the slab that starts at `k`, but for its first `skipped` terms. An element that does not exist is read from the
 // start of the input, which needs no branch, and is dropped when it is staged.
-INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset top_bits, Offset lift, Index k, int skipped, local char* slabs) {
+INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset top_bits, Offset lift, Index k,
+                       int skipped, local char* slabs) {
   const uint slot = (k & (2 * CHUNK - 1)) + loader->term;
   Offset terms[FETCHES], places[FETCHES];
   if (!KEEPS_LINES) OWN(read_lines)(loader, tables);
@@ -83,7 +85,8 @@ INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset 
   if (PADDED || SCALED) read_offsets(places, tables->term_place + slot, ALONG_K ? 1 : FETCHES);
   const Offset along = loader->start + (Offset)k * loader->step;
   Offset stepped = loader->line[0] + along;
-  UNROLL for (int f = 0; f < FETCHES; ++f) {
+  UNROLL
+  for (int f = 0; f < FETCHES; ++f) {
     const Offset at = TABULATED ? loader->line[LINE(f)] + terms[TERM(f)] : ALONG_K ? loader->line[f] + along : stepped;
     stepped += loader->step;
     const bool inside = skipped == 0 || (int)loader->term + TERM(f) >= skipped;
@@ -111,9 +114,11 @@ INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset 
 INLINE void OWN(stage)(const OWN(Loader) * loader, local char* slabs) {
   if (COPIES_AHEAD || IS_SPARE) return;
   StagedVector pieces[FETCHES];
-  UNROLL for (int f = 0; f < FETCHES; ++f) {
+  UNROLL
+  for (int f = 0; f < FETCHES; ++f) {
 #if SCALED
-    pieces[f] = scaled_weights((FetchedBytes)(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2, decode_scale((VEC(BITS_scale))(loader->scale[f])).s0);
+    pieces[f] = scaled_weights((FetchedBytes)(loader->next[f]), (FETCHES > 1 ? f : MY_LINE) % 2,
+                               decode_scale((VEC(BITS_scale))(loader->scale[f])).s0);
 #else
     const int kept = PADDED ? (int)(loader->inside[f / 4] << (24 - f % 4 * 8)) >> 24 : -1;
     pieces[f] = to_staged((FetchedVector)(loader->next[f] & (FetchedLane)kept));

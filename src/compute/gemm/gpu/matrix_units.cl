@@ -39,7 +39,8 @@ INLINE uint position(int lines, bool along_k, int width, uint line, uint term) {
 
 // Of `width` elements each, from neighbouring lines if they lie along k, and else from neighbouring terms.
 INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, int count, const uint4* pieces) {
-  UNROLL for (int f = 0; f < count; ++f) {
+  UNROLL
+  for (int f = 0; f < count; ++f) {
     local ushort* place = to + position(lines, along_k, width, along_k ? f : 0, along_k ? 0 : f);
     const uint4* p = pieces + f;
     if (width > 1 && (along_k || UNITS_TRANSPOSE)) {
@@ -47,9 +48,12 @@ INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, i
     } else if (width > 1 && count > 1) {
       if (f % 2 == 0) stage_transposed(place, p[0], p[1]);
     } else if (width > 1) {
-      UNROLL for (int l = 0; l < 8; ++l) place[l * PANEL] = LANE_OF(uint, *p, l / 2) >> l % 2 * 16;
+      UNROLL
+      for (int l = 0; l < 8; ++l) place[l * PANEL] = LANE_OF(uint, *p, l / 2) >> l % 2 * 16;
     } else if (!along_k && count >= 8) {
-      if (f % 8 == 0) *(local uint4*)place = ((uint4)(p[0].s0, p[2].s0, p[4].s0, p[6].s0) & 0xffff) | (uint4)(p[1].s0, p[3].s0, p[5].s0, p[7].s0) << 16;
+      if (f % 8 == 0)
+        *(local uint4*)place =
+            ((uint4)(p[0].s0, p[2].s0, p[4].s0, p[6].s0) & 0xffff) | (uint4)(p[1].s0, p[3].s0, p[5].s0, p[7].s0) << 16;
     } else {
       *place = p->s0;
     }
@@ -59,7 +63,8 @@ INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, i
 typedef float8 Sums[FRAGMENTS_DOWN * FRAGMENTS_ACROSS];
 
 INLINE void clear_sums(Sums sums) {
-  UNROLL for (int i = 0; i < FRAGMENTS_DOWN * FRAGMENTS_ACROSS; ++i) sums[i] = 0;
+  UNROLL
+  for (int i = 0; i < FRAGMENTS_DOWN * FRAGMENTS_ACROSS; ++i) sums[i] = 0;
 }
 
 // The bytes before a sub-group's first elements of the two slabs.
@@ -69,12 +74,17 @@ INLINE uint2 my_corners(void) {
 
 INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
   local const ushort *a = (local const ushort*)(slabs + corners.x), *b = (local const ushort*)(slabs + corners.y);
-  UNROLL for (int k = 0; k < TILE_K; k += 16) {
+  UNROLL
+  for (int k = 0; k < TILE_K; k += 16) {
     Right down[FRAGMENTS_DOWN];
-    UNROLL for (int i = 0; i < FRAGMENTS_DOWN; ++i) down[i] = load_right(a + slab_place(SHAPE_A, i * UNIT_COLUMNS, k), SHAPE_A);
-    UNROLL for (int j = 0; j < FRAGMENTS_ACROSS; ++j) {
+    UNROLL
+    for (int i = 0; i < FRAGMENTS_DOWN; ++i)
+      down[i] = load_right(a + slab_place(SHAPE_A, i * UNIT_COLUMNS, k), SHAPE_A);
+    UNROLL
+    for (int j = 0; j < FRAGMENTS_ACROSS; ++j) {
       const Left across = load_left(b + slab_place(SHAPE_B, j * UNIT_ROWS, k), SHAPE_B);
-      UNROLL for (int i = 0; i < FRAGMENTS_DOWN; ++i) {
+      UNROLL
+      for (int i = 0; i < FRAGMENTS_DOWN; ++i) {
         sums[i * FRAGMENTS_ACROSS + j] = multiply_fragments(across, down[i], sums[i * FRAGMENTS_ACROSS + j]);
       }
     }
@@ -83,10 +93,12 @@ INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
 
 // Writes the sums of the STRIP rows from `top`.
 INLINE void write_strip(const Sums sums, int top, local T* strip) {
-  UNROLL for (int i = 0; i < FRAGMENTS_DOWN; ++i) {
+  UNROLL
+  for (int i = 0; i < FRAGMENTS_DOWN; ++i) {
     const int row = MY_TOP + i * UNIT_COLUMNS - top;
     if ((uint)row >= STRIP) continue;
-    UNROLL for (int s = 0; s < 4 * FRAGMENTS_ACROSS; ++s) {
+    UNROLL
+    for (int s = 0; s < 4 * FRAGMENTS_ACROSS; ++s) {
       const int at = (row + column_of_pair(s % 4)) * (TILE_N + 4) + MY_LEFT + s / 4 * UNIT_ROWS + row_of_pair(s % 4);
       *(local float2*)((local float*)strip + at) = pair_of(sums[i * FRAGMENTS_ACROSS + s / 4], s % 4);
     }

@@ -6,10 +6,11 @@
 INLINE Offsets enter_axis(WorkTile* work, Offset* group, const PhaseAxis* axis, Offsets image) {
   const Index pixel = take_digit(group, min(axis->stride, axis->size)), tries = min(axis->taps, axis->tap_step);
   Index tap = 0, reach = pixel - axis->origin;
-  ROLLED for (; tap < tries && reach % axis->stride != 0; ++tap) reach -= axis->dilation;
+  ROLLED
+  for (; tap < tries && reach % axis->stride != 0; ++tap) reach -= axis->dilation;
   const Offset position = reach / axis->stride, in_image = position * image.x, in_filter = tap * axis->filter_stride;
   work->first += (Offsets)(A_PADDED ? in_image : in_filter, A_PADDED ? in_filter : in_image, pixel * axis->c_stride,
-                            position * image.z);
+                           position * image.z);
   return (Offsets)(parts_of(axis->size - pixel, axis->stride),
                    tap < tries ? parts_of(axis->taps - tap, axis->tap_step) : 0, 0, 0);
 }

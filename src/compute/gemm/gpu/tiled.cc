@@ -164,13 +164,13 @@ struct Variant {
 };
 
 // Whether its registers hold a work-item's sums and what it fetches.
-bool fits_registers(const Capabilities& device, const Problem& problem, const Tile& tile, const Pipeline& pipeline) {
+bool fits_registers(const Problem& problem, const Tile& tile, const Pipeline& pipeline) {
   const int sums = tile.item_m * tile.item_n;
   const int fetches =
       (tile.m / pipeline.loaders[kA].width + tile.n / pipeline.loaders[kB].width) * tile.k / tile.group();
   if (pipeline.units != MatrixUnits::kNone) return sums <= 64 || fetches <= kMostUnitsFetches;
   // A sum of eight bytes takes two registers.
-  const int64_t longest = size_of(math_type(problem.a.dtype)) == 8 ? 4 : device.tuning.gemm_results;
+  const int64_t longest = size_of(math_type(problem.a.dtype)) == 8 ? 4 : 8;
   return std::max(tile.item_m, tile.item_n) <= longest && (sums < 64 || fetches <= kMostFetches);
 }
 
@@ -205,7 +205,7 @@ Plans plan_tiles(const Capabilities& device, const Problem& problem, const Tile&
   const Pipeline pipeline = pipeline_for(device, problem, tile, units_of<kUnits>(device), small_indices);
   const int64_t local_bytes = pipeline.stages * pipeline.slab_bytes(tile, math_type(problem.c.dtype)) +
                               table_bytes(tile, small_indices ? 4 : 8);
-  if (local_bytes > device.local_memory || !fits_registers(device, problem, tile, pipeline)) return {};
+  if (local_bytes > device.local_memory || !fits_registers(problem, tile, pipeline)) return {};
   // Slabs of one fragment serve only to have more stages.
   if (kUnits && tile.k == 16 && pipeline.stages == 2) return {};
   return with_splits(device, problem, {.tile = tile, .share_m = tile.m, .share_n = tile.n}, work_of(tile, pipeline),

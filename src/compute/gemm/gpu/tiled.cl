@@ -73,7 +73,8 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
 #if QUANTIZED
   from_b.scales = SCALES;
 #endif
-  UNROLL for (int k = 0; k < AHEAD; k += TILE_K) {
+  UNROLL
+  for (int k = 0; k < AHEAD; k += TILE_K) {
     if (k == 0 || k < work.depth) {
       fetch_a(&from_a, &tables, p.top_bits, p.lift, k, k == 0 ? work.skipped : 0, SLABS_AT(k));
       fetch_b(&from_b, &tables, p.top_bits, p.lift, k, k == 0 ? work.skipped : 0, SLABS_AT(k));
@@ -87,13 +88,15 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
   Index k = 0;
   // These loops test at their ends: PoCL miscompiles barriers in loops that may be skipped.
 #if TABULATED
-  ROLLED do {
+  ROLLED
+  do {
     tabulate_terms(&tables, &work, &p, k + AHEAD);
     const Index stop = min(k + CHUNK, work.depth);
 #else
-    const Index stop = work.depth;
+  const Index stop = work.depth;
 #endif
-    ROLLED do {
+    ROLLED
+    do {
       local char* slabs = SLABS_AT(k);
       stage_a(&from_a, slabs);
       stage_b(&from_b, slabs);
@@ -115,14 +118,16 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
   const Index first_c = (Index)work.first.z + split * p.split_stride;
   int top = 0;
-  ROLLED do {
+  ROLLED
+  do {
     barrier(CLK_LOCAL_MEM_FENCE);
     write_strip(sums, top, memory);
     barrier(CLK_LOCAL_MEM_FENCE);
     const int column = ITEM % (TILE_N / 4) * 4, count = min((int)work.columns - column, 4);
     const int rows = count > 0 ? min((int)work.rows - top, STRIP) : 0;
     const JOIN(INDEX, 4) columns = vload4(0, tables.line_in_c + TILE_M + column);
-    ROLLED for (int row = ITEM / (TILE_N / 4); row < rows; row += GROUP / (TILE_N / 4)) {
+    ROLLED
+    for (int row = ITEM / (TILE_N / 4); row < rows; row += GROUP / (TILE_N / 4)) {
       store_sums(c + bases.c, first_c + tables.line_in_c[top + row], columns, count,
                  alpha * memory[row * STRIP_PITCH + column / 4], beta, &epilogue, work.n + column);
     }

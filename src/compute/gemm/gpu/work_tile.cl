@@ -20,11 +20,13 @@ typedef struct __attribute__((aligned(32))) {
 
 // `from` is aligned to `count` of them.
 INLINE void read_offsets(Offset* to, local const Offset* from, int count) {
-  UNROLL for (int i = 0; i + 4 <= count; i += 4) {
+  UNROLL
+  for (int i = 0; i + 4 <= count; i += 4) {
     const Offsets four = *(local const Offsets*)(from + i);
     to[i] = four.s0, to[i + 1] = four.s1, to[i + 2] = four.s2, to[i + 3] = four.s3;
   }
-  UNROLL for (int i = count / 4 * 4; i < count; ++i) to[i] = from[i];
+  UNROLL
+  for (int i = count / 4 * 4; i < count; ++i) to[i] = from[i];
 }
 
 // The whole problem, from which a group then takes its part.

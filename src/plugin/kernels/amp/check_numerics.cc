@@ -3,6 +3,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/reduce/reduce.h"
+#include "compute/reduce/statistics.formula.h"
 #include "device/device.h"
 #include "plugin/core/kernel_group.h"
 
@@ -27,13 +28,15 @@ void check_numerics(const Context& ctx, In x, Text op, Text name, int level, int
   const auto one = [](const View& view, int i) { return view.sliced(0, i, 1); };
   compute::reduce(
       ctx,
-      "x, im, n => long nans = SUM(CONVERT(long, number(isnan(x) | isnan(im)))), long infinities = SUM(CONVERT(long, "
-      "number(isinf(x) | isinf(im)))),"
-      "long zeros = SUM(CONVERT(long, number((x == 0) & (im == 0)))), top = MAX(x), bottom = MIN(x), mean = SUM(x / n);"
-      "nans, infinities, zeros, top, bottom, mean",
-      {from.real(), is_complex(from.dtype) ? Operand(from.imaginary()) : Operand(0.0), from.size()},
+      formulas::numerics_report{
+          .x = from.real(), .im = is_complex(from.dtype) ? Operand(from.imaginary()) : Operand(0.0), .n = from.size()},
       compute::only_axis(0),
-      {.per_row = {one(counts, 0), one(counts, 1), one(counts, 2), one(values, 0), one(values, 1), one(values, 2)}});
+      {.nans = one(counts, 0),
+       .infinities = one(counts, 1),
+       .zeros = one(counts, 2),
+       .largest = one(values, 0),
+       .smallest = one(values, 1),
+       .mean = one(values, 2)});
   const std::vector<double> found = read_doubles(ctx, *counts_out), range = read_doubles(ctx, *values_out);
   constexpr double kLargestFloat16 = 65504;
   const bool bad = found[0] + found[1] > 0,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <functional>
 
+#include "compute/attention/spans.formula.h"
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
 #include "plugin/kernels/random/generator.h"
@@ -70,7 +71,7 @@ Attention Layout::form(const View& q, const View& k, const View& v, bool causal,
           .v = (*this)(v),
           .scale = 1 / std::sqrt(static_cast<double>(std::max<int64_t>(queries.shape[3], 1))),
           .causal = causal,
-          .mask = mask ? Output(ctx.view(*mask)) : std::nullopt,
+          .mask = ctx.view(mask),
           .dropout = dropout};
 }
 
@@ -91,9 +92,19 @@ void pack(const Context& ctx, Attention& form, const Packing& queries, const Pac
     bounds.push_back(side->used != nullptr ? ctx.view(*side->used).reshaped({batch}) : ends.sliced(0, 1, batch));
   }
   const Temporary table = ctx.temporary(DType::kInt64, {5, batch});
-  compute::map(
-      ctx, "first_q, q, q_end, first_k, k, k_end => first_q, q_end - q, first_k, k_end - k, k_end - k - (q_end - q)",
-      bounds, {table.at(0, 0), table.at(0, 1), table.at(0, 2), table.at(0, 3), table.at(0, 4)}, DType::kInt64);
+  compute::map(ctx,
+               formulas::packed_span{.first_query = bounds[0],
+                                     .query_start = bounds[1],
+                                     .query_end = bounds[2],
+                                     .first_key = bounds[3],
+                                     .key_start = bounds[4],
+                                     .key_end = bounds[5]},
+               {.first_query = table.at(0, 0),
+                .queries = table.at(0, 1),
+                .first_key = table.at(0, 2),
+                .keys = table.at(0, 3),
+                .causal_shift = table.at(0, 4)},
+               DType::kInt64);
   form.spans = compute::make_spans(
       ctx, form, {table.at(0, 0), table.at(0, 1), table.at(0, 2), table.at(0, 3), shift.value_or(table.at(0, 4))});
 }

@@ -10,7 +10,7 @@ namespace paddle_opencl::plugin {
 namespace {
 
 // The table has a value for each pair of features, or else for each feature.
-View turns_of(const View& table, int64_t batch, int64_t size, bool halves) {
+View rotary_table(const View& table, int64_t batch, int64_t size, bool halves) {
   require(table.rank() == 5 && table.shape[0] == 2 && (table.shape[1] == 1 || table.shape[1] >= batch) &&
               table.shape[3] == 1 && (table.shape[4] == size || table.shape[4] == size / 2),
           "rope_emb must be [2, 1 or {}, positions, 1, {} or {}], but is {}", batch, size / 2, size, table.shape);
@@ -64,7 +64,7 @@ void block_multihead_attention(const Context& ctx, In qkv, In keys, In values, I
       .neighbours = !halves};
   if (longest_prompt)
     step.longest_prompt = std::clamp<int64_t>(read_scalars(ctx, *longest_prompt).at(0).to<int64_t>(), 0, tokens);
-  if (rotary) step.turns = turns_of(ctx.view(*rotary), batch, pool[3], halves);
+  if (rotary) step.rotary = rotary_table(ctx.view(*rotary), batch, pool[3], halves);
   if (prompt_mask) step.prompt_mask = ctx.view(*prompt_mask);
   if (token_mask) step.token_mask = ctx.view(*token_mask);
   require(prefix_keys.is_initialized() == prefix_values.is_initialized(),
@@ -89,7 +89,7 @@ void block_multihead_attention(const Context& ctx, In qkv, In keys, In values, I
   });
 }
 
-// Its results are on the host. Only the size of `batch` counts.
+// The results are on the host. Only the size of `batch` counts.
 void blha_get_max_len(const Context& ctx, In prompt_lengths, In earlier, In batch, Out longest_prompt,
                       Out longest_earlier) {
   const auto of_batch = [&](In lengths) {
@@ -97,11 +97,10 @@ void blha_get_max_len(const Context& ctx, In prompt_lengths, In earlier, In batc
                                            std::min(lengths.numel(), batch.dims().size() > 0 ? batch.dims()[0] : 1));
   };
   const Temporary both = ctx.temporary(DType::kInt32, {2, 1});
-  compute::reduce(ctx, "x, y => a = MAX(x), b = MAX(y); larger(a, C(0)), larger(b, C(0))",
+  compute::reduce(ctx, "x, y => a = MAX(x), b = MAX(y); larger(a, 0), larger(b, 0)",
                   {of_batch(prompt_lengths), of_batch(earlier)}, compute::only_axis(0),
                   {.per_row = {both.at(0, 0), both.at(0, 1)}});
-  std::array<int32_t, 2> found{};
-  ctx.stream().download(found.data(), locate(both.owner.get()), sizeof(found));
+  const std::vector<int32_t> found = ctx.download<int32_t>(both);
   for (const auto& [out, length] : {std::pair{longest_prompt, found[0]}, std::pair{longest_earlier, found[1]}}) {
     out->Resize({1});
     *ctx.paddle().HostAlloc<int32_t>(out) = length;

@@ -96,11 +96,10 @@ void viterbi_decode(const Context& ctx, In emissions, In transitions, In lengths
           "potentials of shape {} do not fit transitions of shape {} and {} lengths", from.shape, shape_of(transitions),
           lengths.numel());
   const Temporary steps = compute::unless_ignored(ctx, ctx.view(lengths).flat(), INT64_MIN, from.shape[1] + 1);
-  const Temporary longest = ctx.temporary(DType::kInt64, {1});
-  compute::reduce(ctx, "x => top = MAX(x); larger(top, C(0))", {steps}, compute::only_axis(0), {.per_row = {longest}});
+
   compute::viterbi(ctx, from, ctx.view(transitions), steps, with_ends,
                    ctx.output(scores, emissions.dtype(), steps.shape),
-                   ctx.output(paths, DataType::INT64, {steps.size(), ctx.read(longest)}));
+                   ctx.output(paths, DataType::INT64, {steps.size(), compute::read_largest(ctx, steps)}));
 }
 
 const KernelGroup kDecodingKernels([](Registry& registry) {

@@ -162,9 +162,8 @@ void variable_length_attention(const Context& ctx, In q, In k, In v, In queries,
     form.most_keys = std::min(form.most_keys, given.shape[3]);
     form.mask = given.sliced(2, 0, std::min(given.shape[2], form.most_queries)).sliced(3, 0, form.most_keys);
   }
-  const Temporary all_keys = ctx.temporary(DType::kInt64, {batch});
-  compute::map(ctx, "keys, queries, prefix => where(queries == 0, 0, keys + prefix)",
-               {ctx.view(keys).flat(), ctx.view(queries).flat(), prefix}, {all_keys});
+  const Temporary all_keys = compute::mapped(ctx, "keys, queries, prefix => where(queries == 0, 0, keys + prefix)",
+                                             {ctx.view(keys).flat(), ctx.view(queries).flat(), prefix}, DType::kInt64);
   form.spans = compute::make_spans(ctx, form, {0, ctx.view(queries).flat(), 0, all_keys, prefix});
   const View to = ctx.output(out, q.dtype());
   compute::zero(ctx, to);

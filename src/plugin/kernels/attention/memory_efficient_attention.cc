@@ -83,7 +83,11 @@ class Cudnn {
       compute::map(ctx, "x, y => x * y", {form.mask, scale}, {scaled_});
       form.mask = scaled_;
     }
-    padded ? leave_out_padding(ctx, query_ends, key_ends) : align_to_start(ctx, form);
+    if (padded) {
+      leave_out_padding(ctx, query_ends, key_ends);
+    } else {
+      align_to_start(ctx, form);
+    }
   }
 
   Attention form;

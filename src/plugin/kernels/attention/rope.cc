@@ -1,5 +1,6 @@
 #include "compute/attention/rope.h"
 
+#include "compute/attention/rope.formula.h"
 #include "compute/copy/copy.h"
 #include "compute/index/selection.h"
 #include "compute/map/map.h"
@@ -81,18 +82,27 @@ View half_of(const Context& ctx, In table, const View& x, int which) {
 
 void fused_partial_rope(const Context& ctx, In x, In cosines, In sines, Out out) {
   const auto [a, b, first, second] = pairs_of(ctx, ctx.view(x), *ctx.output_like(out, x), cosines, sines, true);
-  compute::map(ctx, "a, b, cos_a, cos_b, sin_a, sin_b => a * cos_a - b * sin_a, b * cos_b + a * sin_b",
-               {a, b, half_of(ctx, cosines, a, 0), half_of(ctx, cosines, a, 1), half_of(ctx, sines, a, 0),
-                half_of(ctx, sines, a, 1)},
-               {first, second});
+  compute::map(ctx,
+               formulas::partial_rope{.a = a,
+                                      .b = b,
+                                      .cos_a = half_of(ctx, cosines, a, 0),
+                                      .cos_b = half_of(ctx, cosines, a, 1),
+                                      .sin_a = half_of(ctx, sines, a, 0),
+                                      .sin_b = half_of(ctx, sines, a, 1)},
+               {.a = first, .b = second});
 }
 
 void fused_partial_rope_grad(const Context& ctx, In cosines, In sines, In dout, Out dx) {
   const auto [da, db, a, b] = pairs_of(ctx, *ctx.output_like(dx, dout), ctx.view(dout), cosines, sines, false);
-  compute::map(ctx, "a, b, cos_a, cos_b, sin_a, sin_b => a * cos_a + b * sin_b, b * cos_b - a * sin_a",
-               {a, b, half_of(ctx, cosines, a, 0), half_of(ctx, cosines, a, 1), half_of(ctx, sines, a, 0),
-                half_of(ctx, sines, a, 1)},
-               {da, db});
+  compute::map(ctx,
+               formulas::partial_rope{.a = a,
+                                      .b = b,
+                                      .cos_a = half_of(ctx, cosines, a, 0),
+                                      .cos_b = half_of(ctx, cosines, a, 1),
+                                      .sin_a = half_of(ctx, sines, a, 0),
+                                      .sin_b = half_of(ctx, sines, a, 1),
+                                      .formula = formulas::partial_rope::grad()},
+               {.a = da, .b = db});
 }
 
 const KernelGroup kRopeKernels([](Registry& registry) {

@@ -6,6 +6,7 @@
 #include "compute/index/scatter.h"
 #include "compute/map/map.h"
 #include "compute/sort/search.h"
+#include "compute/sparse/entries.formula.h"
 #include "compute/sparse/product.h"
 #include "plugin/core/kernel_group.h"
 
@@ -28,20 +29,18 @@ class Pattern {
     const int64_t keys = k.dims()[2];
     rows_ = queries[0] * queries[1] * queries[2];
     table_ = ctx.temporary(DType::kInt64, {4, named.shape[0], named.shape[1], named.shape[2]});
-    const Temporary numbers = ctx.temporary(starts.dtype, named.shape);
-    compute::map(ctx, "i => i", {Operand::index_along(named.shape, 2)}, {numbers});
-    compute::map(ctx, "start, size, faults => check_index(faults, start, size, C(-1))",
+    const Temporary numbers = compute::mapped(ctx, "i => i", {Operand::index_along(named.shape, 2)}, starts.dtype);
+    compute::map(ctx, "start, size, faults => check_index(faults, start, size, -1)",
                  {starts, named.shape[2] + 1, Operand::faults()}, {ctx.temporary(DType::kBool, starts.shape)},
                  DType::kInt64);
     compute::search_sorted(ctx, starts, numbers, true, table_.at(0, 0));
     compute::map(ctx,
-                 "after, column, head, queries, keys, faults => used = check_index(faults, column, keys, (after > 0) & "
-                 "(after <= queries));"
-                 "where(used, head * queries + after - 1, -1), where(used, head * keys + column, -1), where(used, "
-                 "after - 1, -1), where(used, column, -1)",
-                 {table_.at(0, 0), named, Operand::position(named.shape, {queries[1], 1, 0}), queries[2], keys,
-                  Operand::faults()},
-                 {table_.at(0, 0), table_.at(0, 1), table_.at(0, 2), table_.at(0, 3)});
+                 formulas::attention_entry{.rows_begun = table_.at(0, 0),
+                                           .key = named,
+                                           .head = Operand::position(named.shape, {queries[1], 1, 0}),
+                                           .queries = queries[2],
+                                           .keys = keys},
+                 {.row = table_.at(0, 0), .column = table_.at(0, 1), .query = table_.at(0, 2), .key = table_.at(0, 3)});
   }
 
   compute::Entries with(const View& values) const {
@@ -54,9 +53,7 @@ class Pattern {
     const compute::Selection rows =
         compute::select_block(ctx_, joined, 0, std::array{table_.at(0, 0)}, Negative::kSelectsNothing);
     compute::scatter(ctx_, rows, values, {.merge = merge, .with_old = false});
-    Temporary result = ctx_.temporary(values.dtype, values.shape);
-    compute::gather(ctx_, rows, result);
-    return result;
+    return compute::gathered(ctx_, rows);
   }
 
   // Hides the scores at which a mask [queries, keys], or one [batch, keys], is 0.

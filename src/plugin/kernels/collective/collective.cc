@@ -1,6 +1,8 @@
 // The collectives that Paddle has no working kernel for on a custom device.
 
+#include "compute/loss/classes.formula.h"
 #include "compute/map/map.h"
+#include "compute/normalization/softmax.formula.h"
 #include "compute/reduce/reduce.h"
 #include "paddle/phi/core/distributed/xccl_comm_context.h"
 #include "plugin/core/kernel_group.h"
@@ -72,21 +74,17 @@ void shared_cross_entropy(const Context& ctx, In logits, In label, int64_t ignor
   const View losses = ctx.output(loss, logits.dtype()).reshaped(labels.shape);
   const Temporary mine = ctx.temporary(math_type(x.dtype), {3, x.shape[0], 1});
   const Temporary all = ctx.temporary(mine.dtype, {ranks, 3, x.shape[0], 1});
-  compute::reduce(
-      ctx,
-      "x, long label, long column => top = MAX(x);"
-      "total = SUM(where(x == C(-INFINITY), 0, exp(x - top))), picked = SUM(where(mask(column == label), x, 0));"
-      "top, total, picked",
-      {x, labels, class_numbers(x, rank)}, compute::only_axis(1),
-      {.per_row = {mine.at(0, 0), mine.at(0, 1), mine.at(0, 2)}});
+  compute::reduce(ctx, formulas::class_shard{.x = x, .label = labels, .column = class_numbers(x, rank)},
+                  compute::only_axis(1), {.top = mine.at(0, 0), .total = mine.at(0, 1), .picked = mine.at(0, 2)});
   group_of(ctx).all_gather(ctx.stream(), region_of(ctx, mine), region_of(ctx, all));
   compute::reduce(ctx,
-                  "tops, totals, picks, long label, long classes, long ignored, faults =>"
-                  "long counts = check_index(faults, label, classes, label != ignored); top = MAX(tops);"
-                  "total = SUM(totals * exp(tops - top)), picked = SUM(picks);"
-                  "top, total, where(mask(counts), log(total) - (picked - top), 0)",
-                  {all.at(1, 0), all.at(1, 1), all.at(1, 2), labels, ranks * x.shape[1], ignored, Operand::faults()},
-                  compute::only_axis(0), {.per_row = {mine.at(0, 0), mine.at(0, 1), losses}});
+                  formulas::join_class_shards{.shard_top = all.at(1, 0),
+                                              .shard_total = all.at(1, 1),
+                                              .shard_picked = all.at(1, 2),
+                                              .label = labels,
+                                              .classes = ranks * x.shape[1],
+                                              .ignored = ignored},
+                  compute::only_axis(0), {.top = mine.at(0, 0), .total = mine.at(0, 1), .loss = losses});
   compute::map(ctx, "x, top, total => exp(x - top) / total", {x, mine.at(0, 0), mine.at(0, 1)}, {probabilities});
 }
 
@@ -95,10 +93,12 @@ void shared_cross_entropy_grad(const Context& ctx, In softmax, In label, In loss
   const View p = ctx.view(softmax);
   const Dims rows = compute::reduced_shape(p.shape, compute::only_axis(p.rank() - 1));
   compute::map(ctx,
-               "p, long label, dy, long column, long ignored =>"
-               "where(mask(label == ignored), 0, dy * where(mask(column == label), p - 1, p))",
-               {p, ctx.view(label).reshaped(rows), ctx.view(loss_grad).reshaped(rows), class_numbers(p, rank), ignored},
-               {ctx.output_like(dx, softmax)});
+               formulas::cross_entropy_grad{.p = p,
+                                            .label = ctx.view(label).reshaped(rows),
+                                            .dloss = ctx.view(loss_grad).reshaped(rows),
+                                            .column = class_numbers(p, rank),
+                                            .ignored = ignored},
+               {.dx = ctx.output_like(dx, softmax)});
 }
 
 void sync_comm_stream(const Context& ctx, Ins tensors, int /*ring*/, Outs results) {

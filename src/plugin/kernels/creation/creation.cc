@@ -7,6 +7,7 @@
 #include "compute/copy/copy.h"
 #include "compute/core/batching.h"
 #include "compute/map/map.h"
+#include "compute/map/numbers.formula.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/core/kernel_group.h"
 
@@ -48,7 +49,11 @@ void fill(const Context& ctx, In x, const Scalar& value, Out out) {
   // A captured step clears many gradients in a row.
   const bool clears =
       ctx.capture() != nullptr && !is_complex(to.dtype) && std::bit_cast<uint64_t>(value.to<double>()) == 0;
-  clears ? compute::zero(compute::Batching(ctx), to) : fill_with(ctx, to, value);
+  if (clears) {
+    compute::zero(compute::Batching(ctx), to);
+  } else {
+    fill_with(ctx, to, value);
+  }
 }
 
 void fill_grad(const Context& ctx, In dout, const Scalar& /*value*/, Out dx) {
@@ -69,7 +74,7 @@ void eye(const Context& ctx, const Scalar& rows, const Scalar& columns, DataType
 template <bool WithEnd>
 void arange(const Context& ctx, const Scalar& start, const Scalar& end, const Scalar& step, Out out) {
   require(step.to<double>() != 0, "the step cannot be 0");
-  const auto is_whole = [](const Scalar& value) { return dtype_of(value.dtype()) <= DType::kInt64; };
+  const auto is_whole = [](const Scalar& value) { return is_integral(dtype_of(value.dtype())); };
   const double span = (end.to<double>() - start.to<double>()) / step.to<double>();
   const double steps = WithEnd ? std::floor(span) + 1 : std::ceil(span);
   require(std::abs(steps) < 0x1p62, "cannot count from {} to {}", start.to<double>(), end.to<double>());
@@ -96,16 +101,17 @@ double end_at(const Context& ctx, In tensor, DataType dtype) {
   return is_float(dtype_of(dtype)) ? value : std::trunc(value);
 }
 
-// Each half counts from its own end, so that both ends are exact.
 void spaced(const Context& ctx, double first, double last, In count, DataType dtype, Out out) {
   const auto length = read_scalars(ctx, count).at(0).to<int64_t>();
   require(length >= 0, "cannot make {} numbers", length);
   const View to = ctx.output(out, dtype, {length});
-  compute::map(
-      ctx, "first, last, step, i, n => where((2 * i + 1 < n) | (i == 0), first + step * i, last - step * (n - 1 - i))",
-      {first, last, (last - first) / static_cast<double>(std::max<int64_t>(length - 1, 1)),
-       Operand::index_along(to.shape, 0), length},
-      {to}, finest_float(ctx));
+  compute::map(ctx,
+               formulas::linspace{.first = first,
+                                  .last = last,
+                                  .step = (last - first) / static_cast<double>(std::max<int64_t>(length - 1, 1)),
+                                  .i = Operand::index_along(to.shape, 0),
+                                  .count = length},
+               {.value = to}, finest_float(ctx));
 }
 
 void linspace(const Context& ctx, In start, In stop, In count, DataType dtype, Out out) {
@@ -123,21 +129,16 @@ void logspace(const Context& ctx, In start, In stop, In count, In base, DataType
                {ctx.view(exponents), end_at(ctx, base, dtype)}, {ctx.output(out, dtype, shape_of(exponents))});
 }
 
-// It waits for the longest, unless that is given.
+// Waits for the longest length, unless that is given.
 void sequence_mask(const Context& ctx, In x, const Scalar& longest, DataType dtype, Out out) {
   const View lengths = ctx.view(x);
   auto width = longest.to<int64_t>();
-  if (width < 0) {
-    const Temporary top = ctx.temporary(DType::kInt64, {1});
-    compute::reduce(ctx, "x => top = MAX(x); larger(top, C(0))", {lengths.flat()}, compute::only_axis(0),
-                    {.per_row = {top}});
-    width = ctx.read(top);
-  }
+  if (width < 0) width = compute::read_largest(ctx, lengths);
   Dims shape = lengths.shape;
   shape.push_back(width);
-  const Temporary inside = ctx.temporary(DType::kBool, shape);
-  compute::map(ctx, "length, i => i < length", {lengths.unsqueezed(lengths.rank()), Operand::index_along({width}, 0)},
-               {inside});
+  const Temporary inside =
+      compute::mapped(ctx, "length, i => i < length",
+                      {lengths.unsqueezed(lengths.rank()), Operand::index_along({width}, 0)}, DType::kBool);
   compute::cast(ctx, inside, ctx.output(out, dtype, shape));
 }
 

@@ -88,7 +88,11 @@ void array_to_tensor(const Context& ctx, const TensorArray& array, int axis, boo
     const int rank = tensor.dims().size();
     lengths.emplace_back(axis < rank && rank > 0 ? tensor.dims()[normalize_axis(axis, rank)] : 1);
   }
-  use_stack ? stack(ctx, tensors, axis, out) : concat(ctx, tensors, axis, out);
+  if (use_stack) {
+    stack(ctx, tensors, axis, out);
+  } else {
+    concat(ctx, tensors, axis, out);
+  }
   fill_with(ctx, ctx.output(sizes, DataType::INT32, {std::ssize(lengths)}), lengths);
 }
 

@@ -1,31 +1,19 @@
+#include "compute/map/map.h"
+#include "compute/map/numbers.formula.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/elementwise/from_formula.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
-template <Name Op, class... Rest>
-void add_test(Registry& registry) {
-  registry.add<Op, apply<Op, Result::kBool, Rest...>>(kReals | kComplex);
-}
-
 void mark_close(const Context& ctx, In x, In y, const Scalar& rtol, const Scalar& atol, bool equal_nan,
                 const View& to) {
   const View left = ctx.view(x);
-  compute::Formula formula =
-      "x, y, rtol, atol, nans => (x == y) | (isnan(x) & isnan(y) & (nans != 0)) |"
-      "(isfinite(x) & isfinite(y) & (fabs(x - y) <= atol + rtol * fabs(y)))";
-  if (is_complex(left.dtype)) {
-    formula =
-        "complex x, complex y, rtol, atol, nans => gap = complex_abs(complex_subtract(x, y));"
-        "complex_equal(x, y) | (~complex_equal(x, x) & ~complex_equal(y, y) & (nans != 0)) |"
-        "(isfinite(gap) & (gap <= atol + rtol * complex_abs(y)))";
-  } else if (!is_float(left.dtype)) {
-    formula =
-        "x, y, float rtol, float atol, nans => CONVERT(float, abs_diff(x, y)) <= atol + rtol * fabs(CONVERT(float, y))";
-  }
-  compute::map(ctx, formula, {left, ctx.view(y), rtol.to<double>(), atol.to<double>(), equal_nan}, {to});
+  formulas::isclose call{
+      .x = left, .y = ctx.view(y), .rtol = rtol.to<double>(), .atol = atol.to<double>(), .equal_nan = equal_nan};
+  if (is_complex(left.dtype)) call.formula = formulas::isclose::complex();
+  if (is_integral(left.dtype)) call.formula = formulas::isclose::integer();
+  compute::map(ctx, call, {.close = to});
 }
 
 void isclose(const Context& ctx, In x, In y, const Scalar& rtol, const Scalar& atol, bool equal_nan, Out out) {
@@ -52,19 +40,6 @@ void equal_all(const Context& ctx, In x, In y, Out out) {
 void is_empty(const Context& ctx, In x, Out out) { fill_with(ctx, ctx.output(out, DataType::BOOL), x.numel() == 0); }
 
 const KernelGroup kCompareKernels([](Registry& registry) {
-  add_test<"equal", In>(registry);
-  add_test<"not_equal", In>(registry);
-  add_test<"less_than", In>(registry);
-  add_test<"less_equal", In>(registry);
-  add_test<"greater_than", In>(registry);
-  add_test<"greater_equal", In>(registry);
-  add_test<"logical_and", In>(registry);
-  add_test<"logical_or", In>(registry);
-  add_test<"logical_xor", In>(registry);
-  add_test<"logical_not">(registry);
-  add_test<"isnan">(registry);
-  add_test<"isinf">(registry);
-  add_test<"isfinite">(registry);
   registry.add<"isclose", isclose>(kReals | kComplex);
   registry.add<"allclose", allclose>(kReals | kComplex);
   registry.add<"equal_all", equal_all>(kReals);

@@ -1,11 +1,9 @@
-// The gradients of gradients, for elementwise ops and products. In Paddle's names ddx is the gradient of dx, and d_
+// The gradients of gradients, for elementwise ops. In Paddle's names ddx is the gradient of dx, and d_
 // marks one of the third order.
 
 #include "compute/formula/derivative.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/elementwise/from_formula.h"
-#include "plugin/kernels/linalg/bilinear_map.h"
-#include "plugin/kernels/linalg/product.h"
+#include "plugin/kernels/elementwise/apply.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -43,7 +41,7 @@ class Derivative {
       }
     }
     const DType dtype = dtype_of(dtype_);
-    compute::map(ctx_, formula, inputs_, outputs, dtype > DType::kInt64 ? math_type(dtype) : finest_float(ctx_));
+    compute::map(ctx_, formula, inputs_, outputs, !is_integral(dtype) ? math_type(dtype) : finest_float(ctx_));
     for (const auto& [terms, to] : sums) compute::sum_to(ctx_, terms, to);
   }
 
@@ -70,13 +68,12 @@ class Derivative {
 // The formula of an op's first gradient, on its input or result and then the gradient of that result.
 template <Name Op>
 Formula first_gradient(In x) {
-  constexpr compute::OpFormulas kFormulas = compute::formulas_of((Op + Name("_grad")).view());
-  return kFormulas.for_type(is_complex(dtype_of(x.dtype())) ? DType::kComplex64 : DType::kFloat32);
+  return elementwise(Op.view()).gradient(is_complex(dtype_of(x.dtype())) ? DType::kComplex64 : DType::kFloat32);
 }
 // The table's takes both the input and the result.
 template <>
 Formula first_gradient<"elu">(In /*x*/) {
-  return pullback(compute::formulas_of("elu").real, 1);
+  return pullback(compute::elementwise("elu").formula(), 1);
 }
 
 template <Name Op, class... Attributes>
@@ -97,14 +94,14 @@ template <Name Op, class... Attributes>
 void piecewise_double_grad(const Context& ctx, In x, In ddx, Attributes... attributes, Out ddout) {
   const View from = ctx.view(x), gradient = ctx.view(ddx);
   compute::map(ctx, pullback(first_gradient<Op>(x), 2), {from, 0.0, gradient, attributes...},
-               {Operand(), ctx.output(ddout, result_type(Result::kReal, x.dtype()), from.shape)},
-               from.dtype > DType::kInt64 ? math_type(from.dtype) : finest_float(ctx));
+               {Operand(), ctx.output(ddout, result_type(ElementwiseOp::Result::kReal, x.dtype()), from.shape)},
+               !is_integral(from.dtype) ? math_type(from.dtype) : finest_float(ctx));
 }
 
 // These are given the first gradient in place of what it was made from.
-template <Name Op>
+template <Name Terms>
 void root_double_grad(const Context& ctx, In out, In dx, In ddx, Out dout, Out ddout) {
-  Derivative(ctx, out, dx, ddx).into(compute::formulas_of(Op.view()).real, {{dout, &out}, {ddout, &out}});
+  Derivative(ctx, out, dx, ddx).into(Terms.view(), {{dout, &out}, {ddout, &out}});
 }
 
 Formula power_gradient(In x, const Scalar& exponent) {
@@ -141,8 +138,8 @@ void sum_double_grad(const Context& ctx, In /*y*/, In dout, Maybe ddx, Maybe ddy
   const compute::Operands terms{term(ddx), term(ddy)};
   ctx.separate(ddout, *ddout);
   const View to = ctx.output_like(ddout, dout)->parts();
-  compute::map(ctx, Subtracts ? compute::formulas_of("subtract").real : compute::formulas_of("add").real, terms, {to},
-               math_type(to.dtype));
+  compute::map(ctx, Subtracts ? compute::elementwise("subtract").formula() : compute::elementwise("add").formula(),
+               terms, {to}, math_type(to.dtype));
 }
 
 void add_triple_grad(const Context& ctx, In ddx, In ddy, In d_ddout, int axis, Out d_ddx, Out d_ddy) {
@@ -155,7 +152,7 @@ void add_triple_grad(const Context& ctx, In ddx, In ddy, In d_ddout, int axis, O
 }
 
 Formula product_double_grad(In x) {
-  return pullback(pullback(compute::formulas_of("multiply").for_type(dtype_of(x.dtype())), 2), 3);
+  return pullback(pullback(compute::elementwise("multiply").formula(dtype_of(x.dtype())), 2), 3);
 }
 
 void multiply_double_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Maybe ddy, int axis, Out dx, Out dy,
@@ -164,59 +161,27 @@ void multiply_double_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Ma
   Derivative(ctx, x, y, dout, ddx, ddy).into(product_double_grad(x), {{dx, &x}, {dy, &y}, {ddout, &dout}});
 }
 
-void multiply_triple_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Maybe ddy, Maybe d_dx, Maybe d_dy,
-                          Maybe d_ddout, int axis, Out d_x, Out d_y, Out d_dout, Out d_ddx, Out d_ddy) {
-  refuse_axis(axis);
-  Derivative(ctx, x, y, dout, ddx, ddy, d_dx, d_dy, d_ddout)
-      .into(pullback(product_double_grad(x), 5), {{d_x, &x}, {d_y, &y}, {d_dout, &dout}, {d_ddx, &x}, {d_ddy, &y}});
-}
-
 // Here the first gradients count as functions of the quotient, not of x.
 void divide_double_grad(const Context& ctx, In y, In out, In dout, Maybe /*dx*/, Maybe ddx, Maybe ddy, int axis, Out dy,
                         Out d_out, Out ddout) {
   refuse_axis(axis);
   const Formula gradients = is_complex(dtype_of(y.dtype()))
-                                ? "complex y, complex q, complex d => dx = complex_chain_over(d, y);"
-                                  "dx, complex_chain(complex_negate(dx), q)"
+                                ? "complex y, complex q, complex d => dx = d / conj(y); dx, -dx * conj(q)"
                                 : "y, q, d => dx = d / y; dx, -dx * q";
   Derivative(ctx, y, out, dout, ddx, ddy).into(pullback(gradients, 3), {{dy, &y}, {d_out, &out}, {ddout, &out}});
 }
 
-Bilinear as_bilinear(const Context& ctx, bool transpose_x, bool transpose_y) {
-  const auto scaling = [](bool adds) { return compute::Scaling{.beta = adds ? 1.0 : 0.0}; };
-  return {ctx,
-          [=, &ctx](const View& x, const View& y, const View& out, bool adds) {
-            Product{x, y, transpose_x, transpose_y}.into(ctx, out, scaling(adds));
-          },
-          [=, &ctx](const View& y, const View& dout, const View& dx, bool adds) {
-            Product{dx, y, transpose_x, transpose_y}.gradients(ctx, dout, dx, std::nullopt, scaling(adds));
-          },
-          [=, &ctx](const View& x, const View& dout, const View& dy, bool adds) {
-            Product{x, dy, transpose_x, transpose_y}.gradients(ctx, dout, std::nullopt, dy, scaling(adds));
-          }};
-}
-
-void matmul_double_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Maybe ddy, bool transpose_x,
-                        bool transpose_y, Out dx, Out dy, Out ddout) {
-  as_bilinear(ctx, transpose_x, transpose_y).double_grad({x, y, dout, ddx, ddy}, dx, dy, ddout);
-}
-
-void matmul_triple_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Maybe ddy, Maybe d_dx, Maybe d_dy,
-                        Maybe d_ddout, bool transpose_x, bool transpose_y, Out d_x, Out d_y, Out d_dout, Out d_ddx,
-                        Out d_ddy) {
-  as_bilinear(ctx, transpose_x, transpose_y)
-      .triple_grad({x, y, dout, ddx, ddy}, d_dx, d_dy, d_ddout, d_x, d_y, d_dout, d_ddx, d_ddy);
-}
-
 template <Name Op, class... Attributes>
 void add_double_grad(Registry& registry, DTypes dtypes = kFloats) {
-  registry.add<Op + Name("_double_grad"), double_grad<Op, Attributes...>>(with_complex<Op>(dtypes));
+  registry.add<Op + Name("_double_grad"), double_grad<Op, Attributes...>>(
+      with_complex(elementwise(Op.view()).value, dtypes));
 }
 
 template <Name Op, class First, class Second>
 void add_both(Registry& registry, DTypes dtypes = kFloats) {
   add_double_grad<Op>(registry, dtypes);
-  registry.add<Op + Name("_triple_grad"), triple_grad<Op, First, Second>>(with_complex<Op>(dtypes));
+  registry.add<Op + Name("_triple_grad"), triple_grad<Op, First, Second>>(
+      with_complex(elementwise(Op.view()).value, dtypes));
 }
 
 const KernelGroup kDoubleGradKernels([](Registry& registry) {
@@ -229,22 +194,19 @@ const KernelGroup kDoubleGradKernels([](Registry& registry) {
   add_double_grad<"elu", float>(registry);
   add_double_grad<"celu", float>(registry);
   add_double_grad<"softplus", double, double>(registry);
-  registry.add<"acos_double_grad", double_grad<"acos">>(kFloats);
   registry.add<"abs_double_grad", piecewise_double_grad<"abs">>(kFloats | kIndices | kComplex);
   registry.add<"relu_double_grad", piecewise_double_grad<"relu">>(kFloats);
   registry.add<"leaky_relu_double_grad", piecewise_double_grad<"leaky_relu", double>>(kFloats);
-  registry.add<"sqrt_double_grad", root_double_grad<"sqrt_double_grad">>(kFloats);
-  registry.add<"rsqrt_double_grad", root_double_grad<"rsqrt_double_grad">>(kFloats);
+  registry.add<"sqrt_double_grad", root_double_grad<"y, dx, ddx => -ddx * dx / y, 0.5 * ddx / y">>(kFloats);
+  registry.add<"rsqrt_double_grad", root_double_grad<"y, dx, ddx => 3 * ddx * dx / y, -0.5 * ddx * y * y * y">>(
+      kFloats);
   registry.add<"pow_double_grad", pow_double_grad>(kFloats | kIndices | kComplex);
   registry.add<"pow_triple_grad", pow_triple_grad>(kFloats | kIndices | kComplex);
   registry.add<"add_double_grad", sum_double_grad<false>>(kNumbers | kComplex);
   registry.add<"subtract_double_grad", sum_double_grad<true>>(kNumbers | kComplex);
   registry.add<"add_triple_grad", add_triple_grad>(kNumbers | kComplex);
   registry.add<"multiply_double_grad", multiply_double_grad>(kReals | kComplex);
-  registry.add<"multiply_triple_grad", multiply_triple_grad>(kReals | kComplex);
   registry.add<"divide_double_grad", divide_double_grad>(kReals | kComplex);
-  registry.add<"matmul_double_grad", matmul_double_grad>(kFloats | kComplex);
-  registry.add<"matmul_triple_grad", matmul_triple_grad>(kFloats | kComplex);
 });
 
 }  // namespace

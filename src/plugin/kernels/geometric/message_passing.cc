@@ -1,12 +1,12 @@
 // paddle.geometric's sums along the edges of a graph, and over segments.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/index/histogram.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 #include "compute/sparse/product.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -31,9 +31,7 @@ class Ends {
 
   Temporary pick(const View& by_node) const {
     const compute::Selection from = rows(by_node);
-    Temporary by_edge = ctx_.temporary(by_node.dtype, from.shape());
-    compute::gather(ctx_, from, by_edge);
-    return by_edge;
+    return compute::gathered(ctx_, from);
   }
 
   // A node without edges gets 0.
@@ -91,10 +89,9 @@ class Reduction {
     combine(merged);
     if (!is_mean_) return compute::cast(ctx_, merged, out);
     const Temporary counts = targets_.counts(out.rank());
-    compute::map(
-        ctx_,
-        is_float(out.dtype) ? "sum, n => divided(sum, larger(n, C(1)))" : "sum, n => quotient(sum, larger(n, C(1)))",
-        {merged, counts}, {out});
+    compute::map(ctx_,
+                 is_float(out.dtype) ? "sum, n => divided(sum, larger(n, 1))" : "sum, n => quotient(sum, larger(n, 1))",
+                 {merged, counts}, {out});
     if (counts_out != nullptr)
       compute::cast(ctx_, counts.flat(), ctx_.output(counts_out, counts_dtype, counts_shape).flat());
   }
@@ -102,9 +99,8 @@ class Reduction {
   // What each of a node's messages gets of its gradient, for a sum or a mean.
   Temporary shares(const View& dout) const {
     if (!is_mean_) return compute::with_dtype(ctx_, dout, math_type(dout.dtype));
-    Temporary result = ctx_.temporary(math_type(dout.dtype), dout.shape);
-    compute::map(ctx_, "d, n => d / larger(n, C(1))", {dout, targets_.counts(dout.rank())}, {result});
-    return result;
+    return compute::mapped(ctx_, "d, n => d / larger(n, 1)", {dout, targets_.counts(dout.rank())},
+                           math_type(dout.dtype));
   }
 
   // As in Paddle, each message that attains an extreme gets its whole gradient. `messages` is called only for those.
@@ -178,8 +174,8 @@ struct Messages {
 
   Dims shape() const { return compute::broadcast_shapes(a.shape, b.shape); }
   void into(const View& out) const {
-    compute::map(ctx, multiplies ? compute::formulas_of("multiply").real : compute::formulas_of("add").real, {a, b},
-                 {out});
+    compute::map(ctx, multiplies ? compute::elementwise("multiply").formula() : compute::elementwise("add").formula(),
+                 {a, b}, {out});
   }
   Temporary values() const {
     Temporary result = ctx.temporary(math_type(a.dtype), shape());
@@ -189,9 +185,7 @@ struct Messages {
   // The gradient for one side, before its broadcasting is undone.
   Temporary through(const Temporary& gradients, const View& other) const {
     if (!multiplies) return gradients;
-    Temporary result = ctx.temporary(gradients.dtype, gradients.shape);
-    compute::map(ctx, compute::formulas_of("multiply").real, {gradients, other}, {result});
-    return result;
+    return compute::mapped(ctx, compute::elementwise("multiply").formula(), {gradients, other}, gradients.dtype);
   }
 };
 
@@ -257,15 +251,13 @@ void send_uv_grad(const Context& ctx, In x, In y, In sources, In targets, In dou
   if (const Output to = ctx.output_like(dy, y)) goals.sum_back(messages.through(gradients, messages.a), *to);
 }
 
-// It waits for the number of segments.
+// Waits for the number of segments.
 void segment_pool(const Context& ctx, In x, In segments, Text name, Out out, Out counts) {
   const View from = ctx.view(x);
   require(segments.numel() == from.shape[0], "there are {} segment_ids for {} rows", segments.numel(), from.shape[0]);
-  const Temporary count = ctx.temporary(DType::kInt64, {1});
-  compute::reduce(ctx, "x => top = MAX(x); larger(top, C(-1)) + 1", {ctx.view(segments).flat()}, compute::only_axis(0),
-                  {.per_row = {count}}, DType::kInt64);
+
   Dims shape = from.shape;
-  shape[0] = ctx.read(count);
+  shape[0] = compute::read_largest(ctx, ctx.view(segments), -1) + 1;
   const Reduction reduction(ctx, name, segments, shape[0]);
   reduction.into(ctx.output(out, x.dtype(), shape), counts, x.dtype(), {shape[0], 1}, [&](const View& merged) {
     reduction.targets().merge(compute::with_dtype(ctx, from, merged.dtype), reduction.merge(), merged);

@@ -1,13 +1,14 @@
 // Gathering and scattering by an index tensor.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/index/histogram.h"
+#include "compute/index/indices.formula.h"
 #include "compute/index/scatter_reduce.h"
 #include "compute/map/map.h"
 #include "compute/scan/scan.h"
 #include "compute/sort/search.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 #include "plugin/kernels/manipulation/concat.h"
 
 namespace paddle_opencl::plugin {
@@ -31,7 +32,7 @@ void gather_into(const Context& ctx, const Selection& from, const View& to) {
 }
 
 void gather_back(const Context& ctx, const Selection& to, In dout) {
-  add_to_zeros(ctx, to, shaped_as(to, ctx.view(dout)));
+  compute::add_to_zeros(ctx, to, shaped_as(to, ctx.view(dout)));
 }
 
 void index_select(const Context& ctx, In x, In index, int axis, Out out) {
@@ -108,7 +109,7 @@ void scatter_grad(const Context& ctx, In index, In updates, In dout, bool /*over
   const Selection written = slices(ctx, gradient, 0, ctx.view(index));
   if (dupdates != nullptr)
     compute::gather(ctx, written, used_updates(written, ctx.zeros(dupdates, dout.dtype(), updates)));
-  if (dx != nullptr) erase(ctx, written.moved(gradient, ctx.output_from(dx, dout)));
+  if (dx != nullptr) compute::erase(ctx, written.moved(gradient, ctx.output_from(dx, dout)));
 }
 
 // The last axis of `index` holds coordinates.
@@ -208,14 +209,13 @@ void put_along_axis_grad(const Context& ctx, In x, In index, In value, In out, I
 Temporary origins(const Context& ctx, In x, In repeats, int axis, int64_t size) {
   const int64_t length = x.dims()[normalize_axis(axis, x.dims().size())];
   require(repeats.numel() == length, "{} repeats do not fit axis {} of shape {}", repeats.numel(), axis, shape_of(x));
-  const Temporary ends = ctx.temporary(DType::kInt64, {length});
-  compute::map(ctx, "n, limit, faults => where(check_index(faults, n, limit, C(-1)), n, 0)",
-               {ctx.view(repeats).flat(), INT64_MAX, Operand::faults()}, {ends}, DType::kInt64);
+  const Temporary ends =
+      compute::mapped(ctx, "n, limit, faults => where(check_index(faults, n, limit, -1), n, 0)",
+                      {ctx.view(repeats).flat(), INT64_MAX, Operand::faults()}, DType::kInt64, DType::kInt64);
   compute::running_sum(ctx, {}, ends.around(0), ends.around(0));
   const int64_t total = length == 0 ? 0 : ctx.read(ends.at(0, length - 1));
   require(size < 0 || size == total, "output_size is {}, but the repeats make {}", size, total);
-  Temporary index = ctx.temporary(DType::kInt64, {total});
-  compute::map(ctx, "i => i", {Operand::index_along(index.shape, 0)}, {index});
+  Temporary index = compute::arange(ctx, total);
   compute::search_sorted(ctx, ends, index, true, index);
   return index;
 }
@@ -260,8 +260,7 @@ void one_hot(const Context& ctx, In x, const Scalar& classes, Out out) {
   shape.push_back(classes.to<int64_t>());
   require(shape.back() > 0 || x.numel() == 0, "needs at least one class, but got {}", shape.back());
   const View to = ctx.output(out, DataType::FLOAT32, shape);
-  compute::map(ctx,
-               "label, column, size, faults => number(check_index(faults, label, size, C(-1)) & (label == column))",
+  compute::map(ctx, "label, column, size, faults => number(check_index(faults, label, size, -1) & (label == column))",
                {ctx.view(x).unsqueezed(to.rank() - 1), Operand::index_along(shape, to.rank() - 1), shape.back(),
                 Operand::faults()},
                {to}, DType::kInt64);
@@ -272,10 +271,9 @@ void shard_index(const Context& ctx, In x, int count, int shards, int shard, int
           count);
   const int64_t size = compute::ceil_div(count, shards);
   compute::map(ctx,
-               "i, count, first, size, ignored, faults =>"
-               "where(check_index(faults, i, count, C(-1)) & (i >= first) & (i < first + size), i - first, ignored)",
-               {ctx.view(x), count, shard * size, size, ignored, Operand::faults()}, {ctx.output_like(out, x)},
-               DType::kInt64);
+               formulas::shard_index{
+                   .index = ctx.view(x), .count = count, .first = shard * size, .size = size, .ignored = ignored},
+               {.index = ctx.output_like(out, x)}, DType::kInt64);
 }
 
 // A row's gradient is the mean over its uses, not their sum.
@@ -285,9 +283,9 @@ void embedding_with_scaled_gradient_grad(const Context& ctx, In ids, In table, I
                   uses = ctx.temporary(DType::kInt64, {to.shape[0]});
   compute::zero(ctx, sums);
   const Selection rows = rows_for(ctx, sums, ids, padding);
-  add_to_zeros(ctx, rows, shaped_as(rows, compute::with_dtype(ctx, ctx.view(dout), sums.dtype)));
+  compute::add_to_zeros(ctx, rows, shaped_as(rows, compute::with_dtype(ctx, ctx.view(dout), sums.dtype)));
   compute::histogram(ctx, compute::unless_ignored(ctx, ctx.view(ids).flat(), padding, to.shape[0]), std::nullopt, uses);
-  compute::map(ctx, "sum, uses => sum / larger(uses, C(1))",
+  compute::map(ctx, "sum, uses => sum / larger(uses, 1)",
                {sums.parts(), is_complex(to.dtype) ? uses.unsqueezed(1).unsqueezed(2) : uses.unsqueezed(1)},
                {to.parts()});
 }

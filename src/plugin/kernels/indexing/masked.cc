@@ -1,12 +1,12 @@
 // Choosing elements by a bool tensor.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
 #include "compute/moe/experts.h"
 #include "compute/scan/nonzero.h"
 #include "compute/scan/scan.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -37,12 +37,12 @@ void masked_fill(const Context& ctx, In x, In mask, In value, Out out) {
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), compute::broadcast_shapes(from.shape, shape_of(mask)));
   const Temporary filler = compute::with_dtype(ctx, ctx.view(value), to.dtype);
-  compute::choose(ctx, ctx.view(mask), fitted(filler, to.rank()), from, to);
+  compute::choose(ctx, ctx.view(mask), compute::fitted(filler, to.rank()), from, to);
 }
 
 void masked_fill_grad(const Context& ctx, In x, In mask, In value, In dout, Out dx, Out dvalue) {
   if (const Output to = ctx.output_like(dvalue, value))
-    side_gradient(ctx, mask, dout, true, fitted(*to, dout.dims().size()));
+    side_gradient(ctx, mask, dout, true, compute::fitted(*to, dout.dims().size()));
   side_gradient(ctx, mask, dout, false, ctx.output_like(dx, x));
 }
 
@@ -73,12 +73,11 @@ void nonzero(const Context& ctx, In x, Out out) {
   found.write(shape_of(x), ctx.output(out, DataType::INT64, {found.count(), x.dims().size()}));
 }
 
-// It does not wait to count them. More than `count` are reported, and fewer leave rows of zeros.
+// `nonzero` without the wait for a count. More than `count` are reported, and fewer leave rows of zeros.
 void restrict_nonzero(const Context& ctx, In x, int64_t count, Out out) {
   require(count >= 0, "total_true_num cannot be negative, but is {}", count);
   const Temporary flags = compute::with_dtype(ctx, ctx.view(x).flat(), DType::kBool);
-  const Temporary slots = ctx.temporary(DType::kInt64, flags.shape);
-  compute::running_sum(ctx, {.exclusive = true}, flags.around(0), slots.around(0));
+  const Temporary slots = compute::running_sums(ctx, flags, {.exclusive = true});
   compute::map(ctx, "slot, flag => where(flag != 0, slot, -1)", {slots, flags}, {slots});
   const Temporary found = compute::coordinates_of(
       ctx, compute::by_row(ctx, slots, Operand::index_along(slots.shape, 0), count, 0), shape_of(x));

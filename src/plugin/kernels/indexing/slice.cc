@@ -2,11 +2,11 @@
 
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
+#include "compute/index/gradients.h"
 #include "compute/index/scatter.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/scan/nonzero.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -36,14 +36,14 @@ struct Slices {
       const int axis = normalize_axis(axes[i], rank);
       const int64_t size = view.shape[axis];
       require(steps[i] != 0, "a step cannot be 0");
-      const int64_t back = steps[i] < 0 ? 1 : 0;
+      const int64_t reversed = steps[i] < 0 ? 1 : 0;
       const auto within = [&](int64_t bound) {
-        return std::clamp(bound < 0 ? bound + size : bound, -back, size - back);
+        return std::clamp(bound < 0 ? bound + size : bound, -reversed, size - reversed);
       };
       const int64_t start = within(starts[i]);
       // x[i] arrives as i:i+1, which for a tensor i of -1 is -1:0.
       const int64_t end = starts[i] == -1 && ends[i] == 0 && drops(axis, rank) ? size : within(ends[i]);
-      const int64_t distance = std::max<int64_t>(back != 0 ? start - end : end - start, 0);
+      const int64_t distance = std::max<int64_t>(reversed != 0 ? start - end : end - start, 0);
       const int64_t count = distance == 0 ? 0 : (distance - 1) / std::abs(steps[i]) + 1;
       if (count != 1 && drops(axis, rank)) {
         fail(ErrorKind::kOutOfRange, "index {} is out of range for an axis of size {}", starts[i], size);
@@ -107,13 +107,13 @@ void set_value(const Context& ctx, In x, const IntArray& starts, const IntArray&
   }
   const Temporary from = ctx.temporary(to.dtype, to_dims(shape));
   fill_with(ctx, from, values);
-  compute::copy(ctx, fitted(from, to.rank()), to);
+  compute::copy(ctx, compute::fitted(from, to.rank()), to);
 }
 
 void set_value_with_tensor(const Context& ctx, In x, In value, const IntArray& starts, const IntArray& ends,
                            const IntArray& steps, Longs axes, Longs dropped, Longs new_axes, Out out) {
   const View to = Slices(axes, starts, ends, steps, dropped).of(ctx.output_from(out, x), new_axes);
-  if (!to.empty()) compute::cast(ctx, fitted(ctx.view(value), to.rank()), to);
+  if (!to.empty()) compute::cast(ctx, compute::fitted(ctx.view(value), to.rank()), to);
 }
 
 void set_value_grad(const Context& ctx, In dout, const IntArray& starts, const IntArray& ends, const IntArray& steps,
@@ -121,7 +121,7 @@ void set_value_grad(const Context& ctx, In dout, const IntArray& starts, const I
   const Slices slices(axes, starts, ends, steps, dropped);
   if (dvalue != nullptr) {
     const View from = slices.of(ctx.view(dout), new_axes);
-    compute::sum_to(ctx, from, fitted(ctx.output(dvalue, dout.dtype()), from.rank()));
+    compute::sum_to(ctx, from, compute::fitted(ctx.output(dvalue, dout.dtype()), from.rank()));
   }
   if (dx != nullptr) compute::zero(ctx, slices.of(ctx.output_from(dx, dout)));
 }
@@ -169,7 +169,7 @@ struct Advanced {
   // A single mask may stand in for the indices, over the first axes.
   void put(const Context& ctx, const View& x, const View& value) const {
     if (indices.at(0)->dtype() != DataType::BOOL) {
-      compute::scatter(ctx, in(ctx, x), fitted(value, static_cast<int>(shape.size())));
+      compute::scatter(ctx, in(ctx, x), compute::fitted(value, static_cast<int>(shape.size())));
       return;
     }
     const View base = base_in(x);
@@ -189,7 +189,8 @@ void get(const Context& ctx, In x, Ins indices, Longs shape, Longs strides, Long
 void get_grad(const Context& ctx, In x, Ins indices, In dout, Longs shape, Longs strides, Longs sizes,
               Longs index_strides, int64_t offset, bool /*accumulate*/, bool /*combined*/, Out dx) {
   const Advanced subscript{indices, shape, strides, sizes, index_strides, offset};
-  add_to_zeros(ctx, subscript.in(ctx, ctx.zeros(dx, dout.dtype(), x)), ctx.view(dout).reshaped(to_dims(shape)));
+  compute::add_to_zeros(ctx, subscript.in(ctx, ctx.zeros(dx, dout.dtype(), x)),
+                        ctx.view(dout).reshaped(to_dims(shape)));
 }
 
 void put(const Context& ctx, In x, Ins indices, const Scalar& value, Longs shape, Longs strides, Longs sizes,
@@ -212,7 +213,8 @@ void put_tensor(const Context& ctx, In x, Ins indices, In value, Longs shape, Lo
 void put_tensor_grad(const Context& ctx, In x, Ins indices, In value, In dout, Longs shape, Longs strides, Longs sizes,
                      Longs index_strides, int64_t offset, Out dx, Out dvalue) {
   if (const Output to = ctx.output_like(dvalue, value)) {
-    gather_sum(ctx, Advanced{indices, shape, strides, sizes, index_strides, offset}.in(ctx, ctx.view(dout)), *to);
+    compute::gather_sum(ctx, Advanced{indices, shape, strides, sizes, index_strides, offset}.in(ctx, ctx.view(dout)),
+                        *to);
   }
   put_grad(ctx, x, indices, dout, shape, strides, sizes, index_strides, offset, dx);
 }
@@ -238,7 +240,7 @@ std::optional<Selection> leading_selection(const Context& ctx, const View& x, In
 void index_put(const Context& ctx, In x, Ins indices, In value, bool accumulate, Out out) {
   const auto to = leading_selection(ctx, ctx.output_from(out, x), indices);
   if (!to) return;
-  compute::scatter(ctx, *to, fitted(ctx.view(value), to->base.rank()),
+  compute::scatter(ctx, *to, compute::fitted(ctx.view(value), to->base.rank()),
                    {.merge = accumulate ? Merge::kSum : Merge::kLast});
 }
 
@@ -246,10 +248,10 @@ void index_put_grad(const Context& ctx, In /*x*/, Ins indices, In value, In dout
   const View gradient = ctx.view(dout);
   const auto written = leading_selection(ctx, gradient, indices);
   if (const Output to = ctx.output_like(dvalue, value))
-    written ? gather_sum(ctx, *written, *to) : compute::zero(ctx, *to);
+    written ? compute::gather_sum(ctx, *written, *to) : compute::zero(ctx, *to);
   if (dx == nullptr) return;
   const View to = ctx.output_from(dx, dout);
-  if (written && !accumulate) erase(ctx, written->moved(gradient, to));
+  if (written && !accumulate) compute::erase(ctx, written->moved(gradient, to));
 }
 
 const KernelGroup kSliceKernels([](Registry& registry) {

@@ -11,7 +11,7 @@ using compute::Lu;
 using compute::Triangle;
 using compute::Triangular;
 
-// It reads the triangle that it is asked for.
+// Reads only the triangle that `upper` names.
 void cholesky(const Context& ctx, In x, bool upper, Out out) {
   const MatrixBatch batch(ctx, x);
   const Matrices a = batch.square(x);
@@ -49,7 +49,7 @@ Lu given_factors(const MatrixBatch& batch, const Context& ctx, In packed, In piv
   require(shape_of(pivots) == batch.shape({steps}), "pivots of shape {} do not fit factors of shape {}",
           shape_of(pivots), shape_of(packed));
   factors.pivots = ctx.temporary(DType::kInt32, {factors.packed.batch(), steps});
-  compute::map(ctx, "pivot, rows, faults => where(check_index(faults, pivot - 1, rows, C(-1)), pivot, 1)",
+  compute::map(ctx, "pivot, rows, faults => where(check_index(faults, pivot - 1, rows, -1), pivot, 1)",
                {ctx.view(pivots).reshaped(factors.pivots.shape), factors.packed.height(), Operand::faults()},
                {factors.pivots}, DType::kInt64);
   return factors;

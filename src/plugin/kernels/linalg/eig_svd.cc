@@ -1,9 +1,9 @@
 // Eigenvalues, singular values, and what is built on them.
 
+#include "compute/linalg/diagonals.formula.h"
 #include "compute/linalg/spectrum.h"
 #include "compute/map/map.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/fallback/on_host.h"
 #include "plugin/kernels/linalg/matrix_batch.h"
 
 namespace paddle_opencl::plugin {
@@ -48,12 +48,7 @@ void eigvalsh_grad(const Context& ctx, In vectors, In dvalues, Text /*triangle*/
   batch.write_gradient(dx, vectors, v.times(batch.row_of(dvalues)) * v.adjoint());
 }
 
-// The general eigenproblem goes to the host's LAPACK, as it does under CUDA.
-void eig(const Context& ctx, In x, Out values, Out vectors) {
-  on_host<In, Out, Out>(ctx, "eig", x.dtype(), x, values, vectors);
-}
-void eigvals(const Context& ctx, In x, Out values) { on_host<In, Out>(ctx, "eigvals", x.dtype(), x, values); }
-
+// eig and eigvals themselves fall back to the host's LAPACK, as they do under CUDA.
 void eig_grad(const Context& ctx, In values, In vectors, Maybe dvalues, Maybe dvectors, Out dx) {
   const MatrixBatch batch(ctx, vectors);
   const Matrices v = batch.of(vectors), adjoint = v.adjoint();
@@ -117,7 +112,7 @@ void svdvals_grad(const Context& ctx, In x, In dvalues, Out dx) {
   batch.write_gradient(dx, x, found.u.times(batch.row_of(dvalues)) * found.v.adjoint());
 }
 
-// A rank cannot be NaN, so this waits to learn whether the values of a matrix are.
+// A rank cannot be NaN, so this waits to see whether the values of a matrix are.
 void require_rank(const Matrices& values) {
   const Temporary spoilt = values.target().temporary(DType::kInt32, {values.batch(), 1, 1});
   compute::reduce(values.target(), "x => count = SUM(number(x != x)); count", {values}, compute::only_axis(2),
@@ -142,13 +137,13 @@ void count_rank(const Context& ctx, In x, Operand absolute, Operand relative, bo
   for (Operand* tolerance : {&absolute, &relative}) {
     if (tolerance->is_tensor()) tolerance->view = tolerance->view.unsqueezed(tolerance->view.rank());
   }
-  compute::reduce(ctx,
-                  "x, absolute, relative, usual => top = MAX(fabs(x));"
-                  "limit = larger(absolute, top * where(relative >= 0, relative, where(absolute > 0, 0, usual)));"
-                  "rank = SUM(number(fabs(x) > limit)); rank",
-                  {values.reshaped(batch.shape({values.width()})).broadcast_to(shape), absolute, relative,
-                   epsilon_of(a.dtype) * static_cast<double>(std::max(a.height(), a.width()))},
-                  compute::only_axis(to.rank()), {.per_row = {to.unsqueezed(to.rank())}});
+  compute::reduce(
+      ctx,
+      formulas::matrix_rank{.value = values.reshaped(batch.shape({values.width()})).broadcast_to(shape),
+                            .atol = absolute,
+                            .rtol = relative,
+                            .usual_rtol = epsilon_of(a.dtype) * static_cast<double>(std::max(a.height(), a.width()))},
+      compute::only_axis(to.rank()), {.rank = to.unsqueezed(to.rank())});
 }
 
 void matrix_rank(const Context& ctx, In x, float tolerance, bool by_default, bool hermitian, Out out) {
@@ -188,11 +183,11 @@ void lstsq(const Context& ctx, In x, In y, const Scalar& cutoff, Text driver, Ou
     require_rank(s);
     const Matrices inverses = s.blank(1, s.width());
     const Temporary counts = ctx.temporary(DType::kInt32, {2, a.batch(), 1, 1});
-    compute::reduce(ctx,
-                    "s, cutoff, n => top = MAX(s); rank = SUM(number(s > cutoff * top));"
-                    "where(s > cutoff * top, 1 / s, 0), rank, n - rank",
-                    {s, cutoff.to<double>() < 0 ? epsilon_of(a.dtype) : cutoff.to<double>(), a.width()},
-                    compute::only_axis(2), {.per_element = {inverses}, .per_row = {counts.at(0, 0), counts.at(0, 1)}});
+    compute::reduce(
+        ctx,
+        formulas::pseudoinverse_values{
+            .value = s, .cutoff = cutoff.to<double>() < 0 ? epsilon_of(a.dtype) : cutoff.to<double>(), .n = a.width()},
+        compute::only_axis(2), {.inverse = inverses, .rank = counts.at(0, 0), .deficiency = counts.at(0, 1)});
     batch.write(rank, DataType::INT32, counts.at(0, 0), Dims{});
     write_values(batch, values, x, s);
     has_residuals = has_residuals && !compute::first_failure(ctx, counts.at(0, 1).flat());
@@ -206,15 +201,13 @@ void lstsq(const Context& ctx, In x, In y, const Scalar& cutoff, Text driver, Ou
 
 const KernelGroup kEigSvdKernels([](Registry& registry) {
   constexpr DTypes kAll = kFloats | kComplex;
-  constexpr DTypes kOfLapack = kTypes<DataType::FLOAT32, DataType::FLOAT64> | kComplex;
+
   const KernelOptions mixed{.mixed_dtypes = true};
   registry.add<"eigh", eigh>(kAll);
   registry.add<"eigh_grad", eigh_grad>(kAll, mixed);
   registry.add<"eigvalsh", eigvalsh>(kAll);
   registry.add<"eigvalsh_grad", eigvalsh_grad>(kAll, mixed);
-  registry.add<"eig", eig>(kOfLapack);
-  registry.add<"eig_grad", eig_grad>(kOfLapack, mixed);
-  registry.add<"eigvals", eigvals>(kOfLapack);
+  registry.add<"eig_grad", eig_grad>(kTypes<DataType::FLOAT32, DataType::FLOAT64> | kComplex, mixed);
   registry.add<"svd", svd>(kAll);
   registry.add<"svd_grad", svd_grad>(kAll, mixed);
   registry.add<"svdvals", svdvals>(kAll);

@@ -72,7 +72,11 @@ void evaluate(const Context& ctx, const View& a, const Output& b, const View& to
     if (to.shape[axis] == 1) shape[axis] = 1;
   }
   const Temporary sums = shape == to.shape ? Temporary{to, nullptr} : ctx.temporary(to.dtype, shape);
-  b ? compute::contract(ctx, a, *b, sums) : compute::sum_to(ctx, a, sums);
+  if (b) {
+    compute::contract(ctx, a, *b, sums);
+  } else {
+    compute::sum_to(ctx, a, sums);
+  }
   compute::copy(ctx, sums, to);
 }
 

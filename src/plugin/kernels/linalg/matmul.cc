@@ -4,11 +4,12 @@
 
 #include "compute/copy/cast.h"
 #include "compute/formula/composer.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/elementwise/from_formula.h"
+#include "plugin/kernels/elementwise/apply.h"
+#include "plugin/kernels/linalg/bilinear_map.h"
 #include "plugin/kernels/linalg/product.h"
 
 namespace paddle_opencl::plugin {
@@ -60,6 +61,32 @@ void matmul_grad(const Context& ctx, In x, In y, In dout, bool transpose_x, bool
   legacy_matmul_grad(ctx, x, y, dout, transpose_x, transpose_y, 1, dx, dy);
 }
 
+Bilinear as_bilinear(const Context& ctx, bool transpose_x, bool transpose_y) {
+  const auto scaling = [](bool adds) { return compute::Scaling{.beta = adds ? 1.0 : 0.0}; };
+  return {ctx,
+          [=, &ctx](const View& x, const View& y, const View& out, bool adds) {
+            Product{x, y, transpose_x, transpose_y}.into(ctx, out, scaling(adds));
+          },
+          [=, &ctx](const View& y, const View& dout, const View& dx, bool adds) {
+            Product{dx, y, transpose_x, transpose_y}.gradients(ctx, dout, dx, std::nullopt, scaling(adds));
+          },
+          [=, &ctx](const View& x, const View& dout, const View& dy, bool adds) {
+            Product{x, dy, transpose_x, transpose_y}.gradients(ctx, dout, std::nullopt, dy, scaling(adds));
+          }};
+}
+
+void matmul_double_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Maybe ddy, bool transpose_x,
+                        bool transpose_y, Out dx, Out dy, Out ddout) {
+  as_bilinear(ctx, transpose_x, transpose_y).double_grad({x, y, dout, ddx, ddy}, dx, dy, ddout);
+}
+
+void matmul_triple_grad(const Context& ctx, In x, In y, In dout, Maybe ddx, Maybe ddy, Maybe d_dx, Maybe d_dy,
+                        Maybe d_ddout, bool transpose_x, bool transpose_y, Out d_x, Out d_y, Out d_dout, Out d_ddx,
+                        Out d_ddy) {
+  as_bilinear(ctx, transpose_x, transpose_y)
+      .triple_grad({x, y, dout, ddx, ddy}, d_dx, d_dy, d_ddout, d_x, d_y, d_dout, d_ddx, d_ddy);
+}
+
 void bmm(const Context& ctx, In x, In y, Out out) { matmul(ctx, x, y, false, false, out); }
 
 void bmm_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) {
@@ -89,19 +116,21 @@ void kron(const Context& ctx, In x, In y, Out out) {
   const Kronecker axes(x, y);
   const Temporary left = compute::with_dtype(ctx, ctx.view(x), promoted(x, y));
   const Temporary right = compute::with_dtype(ctx, ctx.view(y), left.dtype);
-  compute::map(ctx, compute::formulas_of("multiply").for_type(left.dtype),
+  compute::map(ctx, compute::elementwise("multiply").formula(left.dtype),
                {left.reshaped(axes.x), right.reshaped(axes.y)},
                {ctx.output(out, paddle_type(left.dtype)).reshaped(axes.both)});
 }
 
 void kron_grad(const Context& ctx, In x, In y, In dout, Out dx, Out dy) {
   const Kronecker axes(x, y);
-  promoted_gradients(ctx, x, y, dout, dx, dy,
-                     [&](const View& a, const View& b, const View& dc, const Output& da, const Output& db) {
-                       const compute::Operands inputs{dc.reshaped(axes.both), a.reshaped(axes.x), b.reshaped(axes.y)};
-                       if (da) sum_formula_to<"multiply_dx">(ctx, inputs, da->reshaped(axes.x));
-                       if (db) sum_formula_to<"multiply_dy">(ctx, inputs, db->reshaped(axes.y));
-                     });
+  promoted_gradients(
+      ctx, x, y, dout, dx, dy, [&](const View& a, const View& b, const View& dc, const Output& da, const Output& db) {
+        const compute::Operands inputs{dc.reshaped(axes.both), a.reshaped(axes.x), b.reshaped(axes.y)};
+        if (da)
+          compute::sum_to(ctx, elementwise("multiply").gradient(inputs[0].view.dtype, 0), inputs, da->reshaped(axes.x));
+        if (db)
+          compute::sum_to(ctx, elementwise("multiply").gradient(inputs[0].view.dtype, 1), inputs, db->reshaped(axes.y));
+      });
 }
 
 // A matrix whose rows are the first `axes` axes.
@@ -158,7 +187,7 @@ Product linear_product(const Context& ctx, In x, In y, bool transpose_x, bool tr
 compute::Formula after_bias(compute::Formula activation) {
   compute::Composer composer;
   const std::vector terms{composer.input(), composer.input()};
-  return composer.finish({composer.apply(activation, {composer.apply(compute::formulas_of("add").real, terms)})});
+  return composer.finish({composer.apply(activation, {composer.apply(compute::elementwise("add").formula(), terms)})});
 }
 
 // `reserve` keeps the activation's input. The GELU is the tanh form, as in cuBLAS.
@@ -171,17 +200,19 @@ void fused_gemm_epilogue(const Context& ctx, In x, In y, In bias, bool transpose
   const auto multiply = [&](compute::Formula epilogue, const View& into) {
     compute::matmul(ctx, product.left(product.x), product.right(product.y), {epilogue, {ctx.view(bias)}}, into);
   };
-  static const auto kRelu = after_bias(compute::formulas_of("relu").real);
-  static const auto kGelu = after_bias(compute::formulas_of("gelu_tanh").real);
+  static const auto kRelu = after_bias(compute::elementwise("relu").formula());
+  static const auto kGelu = after_bias(compute::elementwise("gelu_tanh").formula());
   if (activation == "none") {
-    multiply(compute::formulas_of("add").real, to);
+    multiply(compute::elementwise("add").formula(), to);
   } else if (reserve == nullptr) {
     multiply(activation == "relu" ? kRelu : kGelu, to);
   } else {
     const View sums = ctx.output(reserve, x.dtype(), to.shape);
-    multiply(compute::formulas_of("add").real, sums);
-    compute::map(ctx, activation == "relu" ? compute::formulas_of("relu").real : compute::formulas_of("gelu_tanh").real,
-                 {sums}, {to});
+    multiply(compute::elementwise("add").formula(), sums);
+    compute::map(
+        ctx,
+        activation == "relu" ? compute::elementwise("relu").formula() : compute::elementwise("gelu_tanh").formula(),
+        {sums}, {to});
   }
 }
 
@@ -194,22 +225,22 @@ void fused_gemm_epilogue_grad(const Context& ctx, In x, In y, Maybe reserve, In 
     require(static_cast<bool>(reserve), "the activation's input is missing");
     gradient = ctx.temporary(given.dtype, given.shape);
     compute::map(ctx,
-                 activation.starts_with("relu") ? compute::formulas_of("relu_grad").real
-                                                : compute::formulas_of("gelu_tanh_grad").real,
+                 activation.starts_with("relu") ? compute::elementwise("relu").gradient()
+                                                : compute::elementwise("gelu_tanh").gradient(),
                  {ctx.view(*reserve).reshaped(given.shape), given}, {gradient});
   }
   product.gradients(ctx, gradient, ctx.output_like(dx, x), ctx.output_like(dy, y));
   if (dbias != nullptr) compute::sum_to(ctx, gradient, ctx.output(dbias, dout.dtype(), {given.shape[1]}));
 }
 
-// It adds into the gradients that it is given, though Paddle does not declare that, and callers rely on it.
+// This op adds into the gradients that it is given, though Paddle does not declare that, and callers rely on it.
 void fused_linear_param_grad_add(const Context& ctx, In x, In dout, Maybe dweight, Maybe dbias, bool multi_precision,
                                  bool has_bias, Out dweight_out, Out dbias_out) {
   const auto accumulate = [&](const View& sums, Maybe old, Out out) {
     if (old) out->ShareDataWith(*old);
     const View to = old ? ctx.view(*old).reshaped(sums.shape)
                         : ctx.output(out, multi_precision ? wide_type(x.dtype()) : x.dtype(), sums.shape);
-    compute::map(ctx, compute::formulas_of("add").real, {sums, ctx.view_or(old, sums.shape, 0)}, {to});
+    compute::map(ctx, compute::elementwise("add").formula(), {sums, ctx.view_or(old, sums.shape, 0)}, {to});
   };
   const View gradient = folded(ctx.view(dout), dout.dims().size() - 1);
   // Both sums come first, since a call whose work-groups are refused runs again.
@@ -224,15 +255,14 @@ void fused_linear_param_grad_add(const Context& ctx, In x, In dout, Maybe dweigh
 
 // out[b, o] = x[b] weight[o] y[b], through the products of each x and y.
 Temporary outer_products(const Context& ctx, In x, In y) {
-  const Temporary pairs = ctx.temporary(dtype_of(x.dtype()), {x.dims()[0], x.dims()[1], y.dims()[1]});
-  compute::map(ctx, compute::formulas_of("multiply").real, {ctx.view(x).unsqueezed(2), ctx.view(y).unsqueezed(1)},
-               {pairs});
+  const Temporary pairs = compute::mapped(ctx, compute::elementwise("multiply").formula(),
+                                          {ctx.view(x).unsqueezed(2), ctx.view(y).unsqueezed(1)}, dtype_of(x.dtype()));
   return {folded(pairs, 1), pairs.owner};
 }
 
 void bilinear(const Context& ctx, In x, In y, In weight, Maybe bias, Out out) {
   const Temporary sums = Product{outer_products(ctx, x, y), folded(ctx.view(weight), 1), false, true}.unrounded(ctx);
-  compute::map(ctx, compute::formulas_of("add").real, {sums, ctx.view_or(bias, {sums.shape[1]}, 0)},
+  compute::map(ctx, compute::elementwise("add").formula(), {sums, ctx.view_or(bias, {sums.shape[1]}, 0)},
                {ctx.output(out, x.dtype(), sums.shape)});
 }
 
@@ -245,8 +275,10 @@ void bilinear_grad(const Context& ctx, In x, In y, In weight, In dout, Out dx, O
   const Temporary dpairs = Product{gradient, folded(ctx.view(weight), 1)}.unrounded(ctx);
   const compute::Operands inputs{dpairs.reshaped({x.dims()[0], x.dims()[1], y.dims()[1]}), ctx.view(x).unsqueezed(2),
                                  ctx.view(y).unsqueezed(1)};
-  if (const Output to = ctx.output_like(dx, x)) sum_formula_to<"multiply_dx">(ctx, inputs, to->unsqueezed(2));
-  if (const Output to = ctx.output_like(dy, y)) sum_formula_to<"multiply_dy">(ctx, inputs, to->unsqueezed(1));
+  if (const Output to = ctx.output_like(dx, x))
+    compute::sum_to(ctx, elementwise("multiply").gradient(inputs[0].view.dtype, 0), inputs, to->unsqueezed(2));
+  if (const Output to = ctx.output_like(dy, y))
+    compute::sum_to(ctx, elementwise("multiply").gradient(inputs[0].view.dtype, 1), inputs, to->unsqueezed(1));
 }
 
 const KernelGroup kMatmulKernels([](Registry& registry) {
@@ -255,6 +287,8 @@ const KernelGroup kMatmulKernels([](Registry& registry) {
   registry.add_for_views<"matmul_grad", matmul_grad>(kFloats | kComplex, {.mixed_dtypes = true});
   registry.add<"legacy_matmul", legacy_matmul>(kFloats);
   registry.add<"legacy_matmul_grad", legacy_matmul_grad>(kFloats);
+  registry.add<"matmul_double_grad", matmul_double_grad>(kFloats | kComplex);
+  registry.add<"matmul_triple_grad", matmul_triple_grad>(kFloats | kComplex);
   registry.add_for_views<"bmm", bmm>(kMultipliable);
   registry.add_for_views<"bmm_grad", bmm_grad>(kFloats | kComplex);
   registry.add<"matmul_with_flatten", matmul_with_flatten>(kFloats);

@@ -135,7 +135,7 @@ class Systems {
 
 inline double epsilon_of(DType dtype) { return math_type(dtype) == DType::kFloat64 ? 0x1p-52 : 0x1p-23; }
 
-// It waits to learn whether they are.
+// Waits for the device, to raise an error for a singular matrix.
 inline compute::Lu invertible(const Matrices& a) {
   compute::Lu factors = compute::lu(a);
   if (const auto failure = compute::first_failure(a.target(), factors.info)) {

@@ -1,5 +1,6 @@
-#include "compute/index/selection.h"
-#include "compute/map/formulas.h"
+#include "compute/loss/nll.h"
+#include "compute/loss/pointwise.formula.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 #include "compute/reduce/reduce.h"
 #include "compute/sequence/ctc.h"
@@ -11,37 +12,35 @@ namespace {
 
 using compute::only_axis;
 
-// Logarithms stop at -100.
 void bce_loss(const Context& ctx, In x, In label, Out out) {
-  const compute::Operands inputs{ctx.view(x), ctx.view(label)};
-  compute::map(ctx, "p, y => (y - 1) * larger(log1p(-p), C(-100)) - y * larger(log(p), C(-100))", inputs,
-               {ctx.output_like(out, x)});
+  compute::map(ctx, formulas::bce_loss{.p = ctx.view(x), .label = ctx.view(label)}, {.loss = ctx.output_like(out, x)});
 }
 
 void bce_loss_grad(const Context& ctx, In x, In label, In dout, Out dx) {
-  compute::map(ctx, "p, y, d => d * (p - y) / larger(p * (1 - p), C(1e-12))",
-               {ctx.view(x), ctx.view(label), ctx.view(dout)}, {ctx.output_like(dx, x)});
+  compute::map(ctx, formulas::bce_loss_grad{.p = ctx.view(x), .label = ctx.view(label), .dloss = ctx.view(dout)},
+               {.dp = ctx.output_like(dx, x)});
 }
 
 void log_loss(const Context& ctx, In x, In label, float epsilon, Out out) {
-  compute::map(ctx, "p, y, e => (y - 1) * log(1 - p + e) - y * log(p + e)", {ctx.view(x), ctx.view(label), epsilon},
-               {ctx.output_like(out, x)});
+  compute::map(ctx, formulas::log_loss{.p = ctx.view(x), .label = ctx.view(label), .epsilon = epsilon},
+               {.loss = ctx.output_like(out, x)});
 }
 
 void log_loss_grad(const Context& ctx, In x, In label, In dout, float epsilon, Out dx) {
-  compute::map(ctx, "p, y, d, e => d * ((1 - y) / (1 - p + e) - y / (p + e))",
-               {ctx.view(x), ctx.view(label), ctx.view(dout), epsilon}, {ctx.output_like(dx, x)});
+  compute::map(
+      ctx,
+      formulas::log_loss_grad{.p = ctx.view(x), .label = ctx.view(label), .dloss = ctx.view(dout), .epsilon = epsilon},
+      {.dp = ctx.output_like(dx, x)});
 }
 
 void huber_loss(const Context& ctx, In x, In label, float delta, Out out, Out residual) {
-  compute::map(ctx, "x, y, delta => r = y - x; where(fabs(r) <= delta, r * r / 2, delta * (fabs(r) - delta / 2)), r",
-               {ctx.view(x), ctx.view(label), delta}, {ctx.output_like(out, x), ctx.output_like(residual, x)});
+  compute::map(ctx, formulas::huber_loss{.x = ctx.view(x), .label = ctx.view(label), .delta = delta},
+               {.loss = ctx.output_like(out, x), .residual = ctx.output_like(residual, x)});
 }
 
 void huber_loss_grad(const Context& ctx, In residual, In dout, float delta, Out dx, Out dlabel) {
-  compute::map(ctx, "r, d, delta => slope = d * clip(r, -delta, delta); -slope, slope",
-               {ctx.view(residual), ctx.view(dout), delta},
-               {ctx.output_like(dx, residual), ctx.output_like(dlabel, residual)});
+  compute::map(ctx, formulas::huber_loss_grad{.residual = ctx.view(residual), .dloss = ctx.view(dout), .delta = delta},
+               {.dx = ctx.output_like(dx, residual), .dlabel = ctx.output_like(dlabel, residual)});
 }
 
 void label_smooth(const Context& ctx, In label, Maybe prior, float epsilon, Out out) {
@@ -52,7 +51,7 @@ void label_smooth(const Context& ctx, In label, Maybe prior, float epsilon, Out 
 }
 
 void label_smooth_grad(const Context& ctx, In dout, float epsilon, Out dlabel) {
-  compute::map(ctx, compute::formulas_of("multiply").real, {ctx.view(dout), 1.0 - epsilon},
+  compute::map(ctx, compute::elementwise("multiply").formula(), {ctx.view(dout), 1.0 - epsilon},
                {ctx.output_like(dlabel, dout)});
 }
 
@@ -84,81 +83,62 @@ void kldiv_loss_grad(const Context& ctx, In x, In label, In dout, Text reduction
 Temporary counted_labels(const Context& ctx, In x, In label, bool normalize, int ignored) {
   Temporary count = constant(ctx, 1, wide_type(x.dtype()));
   if (normalize) {
-    compute::reduce(ctx, "y, ignored => n = SUM(number(y != ignored)); larger(n, C(1))",
-                    {ctx.view(label).flat(), ignored}, only_axis(0), {.per_row = {count.flat()}}, count.dtype);
+    compute::reduce(ctx, "y, ignored => n = SUM(number(y != ignored)); larger(n, 1)", {ctx.view(label).flat(), ignored},
+                    only_axis(0), {.per_row = {count.flat()}}, count.dtype);
   }
   return count;
 }
 
-// Paddle's Python has turned each weight into 1 + (weight - 1) * label.
+// Paddle's Python has mixed the labels into these.
 Operand positive_weights(const Context& ctx, Maybe weights) {
   return weights ? Operand(ctx.view(*weights)) : Operand(1.0);
 }
 
 void sigmoid_cross_entropy(const Context& ctx, In x, In label, Maybe weights, bool normalize, int ignored, Out out) {
   const View logits = ctx.view(x);
-  compute::map(
-      ctx, "x, y, w, ignored, n => where(y == ignored, 0, ((1 - y) * softplus(x) + (y + (w - 1)) * softplus(-x)) / n)",
-      {logits, ctx.view(label), positive_weights(ctx, weights), ignored,
-       counted_labels(ctx, x, label, normalize, ignored)},
-      {ctx.output_like(out, x)});
+  compute::map(ctx,
+               formulas::sigmoid_cross_entropy{.x = logits,
+                                               .label = ctx.view(label),
+                                               .weight = positive_weights(ctx, weights),
+                                               .ignored = ignored,
+                                               .count = counted_labels(ctx, x, label, normalize, ignored)},
+               {.loss = ctx.output_like(out, x)});
 }
 
 void sigmoid_cross_entropy_grad(const Context& ctx, In x, In label, Maybe weights, In dout, bool normalize, int ignored,
                                 Out dx) {
-  compute::map(
-      ctx,
-      "x, y, w, d, ignored, n => where(y == ignored, 0, d * ((1 - y) * sigmoid(x) - (y + (w - 1)) * sigmoid(-x)) / n)",
-      {ctx.view(x), ctx.view(label), positive_weights(ctx, weights), ctx.view(dout), ignored,
-       counted_labels(ctx, x, label, normalize, ignored)},
-      {ctx.output_like(dx, x)});
+  compute::map(ctx,
+               formulas::sigmoid_cross_entropy_grad{.x = ctx.view(x),
+                                                    .label = ctx.view(label),
+                                                    .weight = positive_weights(ctx, weights),
+                                                    .dloss = ctx.view(dout),
+                                                    .ignored = ignored,
+                                                    .count = counted_labels(ctx, x, label, normalize, ignored)},
+               {.dx = ctx.output_like(dx, x)});
 }
 
-// The class of each sample, with size 1 on the axis of classes, and its weight. Ignored samples have -1 and 0.
-struct Classes {
-  Temporary index;
-  Temporary weights;
+compute::NllLoss nll_of(const Context& ctx, In x, In label, Maybe weights, int64_t ignored) {
+  return {ctx, shape_of(x), dtype_of(x.dtype()), ctx.view(label), ctx.view(weights), ignored};
+}
 
-  Classes(const Context& ctx, In x, In label, Maybe class_weights, int64_t ignored)
-      : index(compute::unless_ignored(ctx, ctx.view(label).reshaped(compute::reduced_shape(shape_of(x), only_axis(1))),
-                                      ignored, x.dims()[1])),
-        weights(ctx.temporary(dtype_of(x.dtype()), index.shape)) {
-    if (class_weights) {
-      const auto table = compute::select_along(ctx, ctx.view(*class_weights).flat(), 0, index.flat(),
-                                               compute::Negative::kSelectsNothing);
-      compute::gather(ctx, table, weights.flat());
-    } else {
-      compute::map(ctx, "i => number(i >= 0)", {index}, {weights});
-    }
-  }
-};
+compute::NllLoss::Reduction reduction_named(Text name) {
+  using enum compute::NllLoss::Reduction;
+  if (name == "none") return kNone;
+  return name == "mean" ? kMean : kSum;
+}
 
 void nll_loss(const Context& ctx, In x, In label, Maybe weights, int64_t ignored, Text reduction, Out out,
               Out total_weight) {
-  const Classes classes(ctx, x, label, weights, ignored);
-  const Temporary picked = ctx.temporary(classes.weights.dtype, classes.index.shape);
-  compute::gather(ctx, compute::select_along(ctx, ctx.view(x), 1, classes.index, compute::Negative::kSelectsNothing),
-                  picked);
-  const View to = ctx.output(out, x.dtype()).flat();
-  const bool each = reduction == "none";
-  compute::reduce(ctx,
-                  "x, w, averages => loss = SUM(-x * w), weight = SUM(w);"
-                  "-x * w, where((averages != 0) & (weight != 0), loss / weight, loss), weight",
-                  {picked.flat(), classes.weights.flat(), reduction == "mean"}, only_axis(0),
-                  {.per_element = {each ? Output(to) : std::nullopt},
-                   .per_row = {each ? std::nullopt : Output(to), ctx.output(total_weight, x.dtype()).flat()}});
+  nll_of(ctx, x, label, weights, ignored)
+      .forward(reduction_named(reduction), ctx.view(x), ctx.output(out, x.dtype()),
+               ctx.output(total_weight, x.dtype()));
 }
 
 void nll_loss_grad(const Context& ctx, In x, In label, Maybe weights, In total_weight, In dout, int64_t ignored,
                    Text reduction, Out dx) {
-  const Classes classes(ctx, x, label, weights, ignored);
-  const View to = ctx.output(dx, dout.dtype(), shape_of(x));
-  compute::map(ctx,
-               "d, w, total, long label, long column => where(mask(label == column) & (w != 0), -d * w / total, 0)",
-               {ctx.view(dout).reshaped(reduction == "none" ? classes.index.shape : Dims{}), classes.weights,
-                reduction == "mean" ? Operand(ctx.view(total_weight).reshaped({})) : Operand(1.0), classes.index,
-                Operand::index_along(to.shape, 1)},
-               {to});
+  nll_of(ctx, x, label, weights, ignored)
+      .backward(reduction_named(reduction), ctx.view(total_weight), ctx.view(dout),
+                ctx.output(dx, dout.dtype(), shape_of(x)));
 }
 
 void warpctc(const Context& ctx, In logits, In labels, Maybe steps, Maybe label_lengths, int blank,
@@ -176,7 +156,7 @@ void warpctc(const Context& ctx, In logits, In labels, Maybe steps, Maybe label_
 void warpctc_grad(const Context& ctx, In /*logits*/, Maybe steps, In gradient, In dloss, int /*blank*/,
                   bool norm_by_times, Out dx) {
   const Dims by_sequence{gradient.dims()[1], 1};
-  compute::map(ctx, "g, d, steps => g * d / larger(steps, C(1))",
+  compute::map(ctx, "g, d, steps => g * d / larger(steps, 1)",
                {ctx.view(gradient), ctx.view(dloss).reshaped(by_sequence),
                 norm_by_times ? ctx.view_or(steps, by_sequence, 1) : Operand(1.0)},
                {ctx.output_like(dx, gradient)});

@@ -94,7 +94,7 @@ void coalesce_tensor(const Context& ctx, Ins inputs, DataType dtype, bool copy_d
   }
 }
 
-// It runs in place, and x becomes a view of the source's storage. From an empty source it keeps its own, if it has any.
+// In place, x becomes a view of the source's storage. From an empty source x keeps its own, if it has any.
 void set(const Context& ctx, In x, In source, Longs shape, Longs strides, int64_t offset, Out out) {
   const View layout{.shape = to_dims(shape), .strides = to_dims(strides)};
   require(layout.shape.size() == layout.strides.size(), "shape {} and stride {} differ in length", shape, strides);

@@ -5,7 +5,7 @@
 #include "compute/copy/copy.h"
 #include "compute/core/batching.h"
 #include "compute/reduce/sum_to.h"
-#include "device/stream/batches.h"
+#include "device/stream/batcher.h"
 #include "plugin/core/kernel_group.h"
 
 namespace paddle_opencl::plugin {

@@ -1,8 +1,8 @@
 // Cutting images and signals into overlapping pieces, and adding such pieces up again.
 
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -34,7 +34,7 @@ void unfold(const Context& ctx, In x, Ints taps, Ints strides, Ints paddings, In
 
 void unfold_grad(const Context& ctx, In x, In dout, Ints taps, Ints strides, Ints paddings, Ints dilations, Out dx) {
   const compute::Selection to = patches(ctx, ctx.zeros(dx, dout.dtype(), x), taps, strides, paddings, dilations);
-  add_to_zeros(ctx, to, ctx.view(dout).reshaped(to.shape()));
+  compute::add_to_zeros(ctx, to, ctx.view(dout).reshaped(to.shape()));
 }
 
 // Each of these two is the gradient of the other's op.
@@ -67,10 +67,9 @@ struct Framing {
   }
 
   void add(const Context& ctx, const View& frames, const View& signal) const {
-    const Temporary samples = ctx.temporary(DType::kInt64, shape);
-    compute::map(ctx, "i => i", {Operand::position(shape, steps)}, {samples});
+    const Temporary samples = compute::mapped(ctx, "i => i", {Operand::position(shape, steps)}, DType::kInt64);
     compute::zero(ctx, signal);
-    add_to_zeros(ctx, compute::select_block(ctx, signal, axis, std::array<View, 1>{samples}), frames);
+    compute::add_to_zeros(ctx, compute::select_block(ctx, signal, axis, std::array<View, 1>{samples}), frames);
   }
 };
 

@@ -4,12 +4,13 @@
 
 #include "compute/copy/cast.h"
 #include "compute/gemm/grouped.h"
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
+#include "compute/moe/experts.formula.h"
 #include "compute/moe/experts.h"
 #include "compute/quantization/float8.h"
 #include "compute/ranking/argsort.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -65,7 +66,7 @@ void moe_gate_dispatch(const Context& ctx, In x, In gates, Maybe bias, int64_t k
   fill_rows(ctx, ctx.view(x), tokens, ctx.output(y, x.dtype(), {tokens.size(), x.dims()[1]}));
 }
 
-// Its rows are [local experts, devices, capacity], but its slots count them as moe_gate_dispatch's do.
+// The rows are [local experts, devices, capacity], but the slots count them as moe_gate_dispatch's do.
 void moe_gate_dispatch_permute(const Context& ctx, In x, In gates, Maybe bias, int64_t k, int64_t capacity,
                                int64_t devices, Out y, Out weights, Out slots, Out ends, Out chosen) {
   require(devices > 0 && gates.dims()[1] % devices == 0, "{} devices cannot share {} experts", devices,
@@ -127,9 +128,10 @@ void mix_rows(const Context& ctx, const View& rows, const View& index, const Vie
 Temporary undo_dispatch(const Context& ctx, In weights, In slots, const View& index, In dy, In dweights, Out dx) {
   const Temporary dispatched = ctx.temporary(DType::kFloat32, index.shape);
   Temporary slopes = ctx.temporary(dtype_of(weights.dtype()), shape_of(weights));
-  compute::map(
-      ctx, "weight, slope, int slot => kept = number((weight != 0) | mask(slot != 0)); kept, weighted(slope, kept)",
-      {ctx.view(weights), ctx.view(dweights), ctx.view(slots).swapped(0, 1)}, {dispatched.swapped(0, 1), slopes});
+  compute::map(ctx,
+               formulas::dispatch_grad{
+                   .weight = ctx.view(weights), .dweight = ctx.view(dweights), .slot = ctx.view(slots).swapped(0, 1)},
+               {.dispatched = dispatched.swapped(0, 1), .dweight = slopes});
   if (dx != nullptr)
     mix_rows(ctx, ctx.view(dy).matrix(), index, dispatched,
              ctx.output(dx, dy.dtype(), {index.shape[1], shape_of(dy).back()}));
@@ -150,11 +152,11 @@ void moe_gate_dispatch_grad(const Context& ctx, In weights, In slots, In chosen,
 
 void moe_gate_dispatch_permute_grad(const Context& ctx, In weights, In slots, In chosen, In dy, In dweights,
                                     int64_t /*k*/, int64_t capacity, int64_t devices, Out dx, Out dgates) {
-  const Temporary index = ctx.temporary(DType::kInt64, shape_of(slots));
-  compute::map(ctx,
-               "slot, capacity, local, devices => expert = quotient(slot, capacity); (modulo(expert, local) * devices "
-               "+ quotient(expert, local) - expert) * capacity + slot",
-               {ctx.view(slots), capacity, dy.dims()[0], devices}, {index}, index.dtype);
+  const Temporary index = compute::mapped(
+      ctx,
+      formulas::slot_by_local_expert{
+          .slot = ctx.view(slots), .capacity = capacity, .local_experts = dy.dims()[0], .devices = devices},
+      DType::kInt64, DType::kInt64);
   undo_choice(ctx, chosen, undo_dispatch(ctx, weights, slots, index, dy, dweights, dx), dgates);
 }
 
@@ -198,10 +200,11 @@ void moe_combine_auto_grad(const Context& ctx, In x, In weights, In slots, In dy
 compute::Selection rows_that_count(const Context& ctx, const View& rows, In weights, In slots, float epsilon) {
   const Temporary index = ctx.temporary(DType::kInt64, shape_of(slots));
   compute::map(ctx,
-               "weight, long slot, long rows, epsilon, faults => long row = slot | ~check_index(faults, slot, rows, "
-               "CONVERT(long, fabs(weight) > epsilon)); row",
-               {ctx.view(weights).reshaped(index.shape), ctx.view(slots), rows.shape[0], epsilon, Operand::faults()},
-               {index});
+               formulas::slot_that_counts{.weight = ctx.view(weights).reshaped(index.shape),
+                                          .slot = ctx.view(slots),
+                                          .rows = rows.shape[0],
+                                          .epsilon = epsilon},
+               {.slot = index});
   return compute::select_block(ctx, rows, 0, std::array{View(index)}, Negative::kSelectsNothing);
 }
 
@@ -211,8 +214,8 @@ void moe_combine_no_weight(const Context& ctx, In x, In weights, In slots, float
 }
 
 void moe_combine_no_weight_grad(const Context& ctx, In x, In weights, In slots, In dy, float epsilon, Out dx) {
-  add_to_zeros(ctx, rows_that_count(ctx, ctx.zeros(dx, dy.dtype(), x), weights, slots, epsilon),
-               ctx.view(dy).unsqueezed(1));
+  compute::add_to_zeros(ctx, rows_that_count(ctx, ctx.zeros(dx, dy.dtype(), x), weights, slots, epsilon),
+                        ctx.view(dy).unsqueezed(1));
 }
 
 // With `buffer` rows, it counts the experts' tokens itself.
@@ -276,12 +279,12 @@ void moe_unpermute(const Context& ctx, In rows, In row_map, In chosen, In chance
 // The rows of `a` are groups of these sizes. Each is multiplied by its matrix of `b`, or transposed, by its rows of
 // `b`.
 void batched_gemm(const Context& ctx, In a, In b, Longs sizes, bool transposes_a, bool transposes_b, Out out) {
-  std::vector<Scalar> parts;
+  std::vector<int64_t> parts;
   int64_t rows = 0;
   int64_t longest = 0;
   for (const int64_t size : sizes) {
     require(size >= 0, "batch_sizes cannot be negative, but one is {}", size);
-    parts.insert(parts.end(), {Scalar(size > 0 ? rows : 0), Scalar(size)});
+    parts.insert(parts.end(), {size > 0 ? rows : 0, size});
     rows += size;
     longest = std::max(longest, size);
   }
@@ -292,8 +295,7 @@ void batched_gemm(const Context& ctx, In a, In b, Longs sizes, bool transposes_a
               (transposes_a ? !transposes_b && y.rank() == 2 && y.shape[0] == rows
                             : y.rank() == 3 && y.shape[0] == count && y.shape[1] == x.shape[1]),
           "lhs {} and rhs {} do not fit {} batches of {} rows in all", x.shape, shape_of(b), count, rows);
-  const Temporary table = ctx.temporary(DType::kInt64, {count, 2});
-  fill_with(ctx, table, parts);
+  const Temporary table = ctx.upload(DType::kInt64, {count, 2}, parts);
   if (transposes_a) {
     compute::sum_within_groups(ctx, {table, longest}, x, y,
                                ctx.output(out, a.dtype(), {count, x.shape[1], y.shape[1]}));

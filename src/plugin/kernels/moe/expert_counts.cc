@@ -4,6 +4,7 @@
 
 #include "compute/copy/cast.h"
 #include "compute/map/map.h"
+#include "compute/moe/experts.formula.h"
 #include "compute/ranking/groups.h"
 #include "compute/reduce/reduce.h"
 #include "compute/reduce/sum_to.h"
@@ -15,16 +16,16 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-// Each device holds `per_modality` experts for text and then as many for images.
 void expand_modality_expert_id(const Context& ctx, In ids, int64_t per_modality, int64_t group_size, int64_t modality,
                                bool grouped, Out out) {
   const View from = ctx.view(ids);
-  compute::map(
-      ctx,
-      "id, choice, group_size, each, modality => e = id + choice * group_size;"
-      "where(each > 0, e + (quotient(e, each) + modality) * each, e)",
-      {from, Operand::index_along(from.shape, from.rank() - 1), grouped ? group_size : 0, per_modality, modality},
-      {ctx.output_like(out, ids)});
+  compute::map(ctx,
+               formulas::modality_expert{.id = from,
+                                         .choice = Operand::index_along(from.shape, from.rank() - 1),
+                                         .group_size = grouped ? group_size : 0,
+                                         .per_modality = per_modality,
+                                         .modality = modality},
+               {.id = ctx.output_like(out, ids)});
 }
 
 // For each token, when they lie in the order of their experts.
@@ -32,17 +33,11 @@ void build_src_rank_and_local_expert_id(const Context& ctx, In counts, Longs hos
                                         Out local_ids) {
   require(local > 0, "num_local_experts must be positive, but is {}", local);
   const Dims shape{std::reduce(host_counts.begin(), host_counts.end())};
-  const Temporary ends = ctx.temporary(DType::kInt64, {counts.numel()});
-  compute::running_sum(ctx, {}, ctx.view(counts).flat().around(0), ends.around(0));
-  const Temporary tokens = ctx.temporary(DType::kInt64, shape);
-  const Temporary experts = ctx.temporary(DType::kInt64, shape);
-  compute::map(ctx, "i => i", {Operand::index_along(shape, 0)}, {tokens});
-  compute::search_sorted(ctx, ends, tokens, true, experts);
-  compute::map(ctx,
-               "expert, experts, local, faults => known = expert & check_index(faults, expert, experts, C(-1)); known "
-               "/ local, known % local",
-               {experts, ends.size(), local, Operand::faults()},
-               {ctx.output(devices, DataType::INT32, shape), ctx.output(local_ids, DataType::INT32, shape)});
+  const Temporary ends = compute::running_sums(ctx, ctx.view(counts)), experts = compute::arange(ctx, shape[0]);
+  compute::search_sorted(ctx, ends, experts, true, experts);
+  compute::map(ctx, formulas::expert_location{.expert = experts, .experts = ends.size(), .local_experts = local},
+               {.device = ctx.output(devices, DataType::INT32, shape),
+                .local_id = ctx.output(local_ids, DataType::INT32, shape)});
 }
 
 // Values outside [low, high) do not count.
@@ -53,9 +48,8 @@ void int_bincount(const Context& ctx, In x, int64_t low, int64_t high, int64_t d
   };
   require(is(DataType::INT32) || is(DataType::INT64), "dtype must be int32 or int64");
   require(low <= high, "low ({}) is above high ({})", low, high);
-  const Temporary bins = ctx.temporary(DType::kInt64, shape_of(x));
-  compute::map(ctx, "x, low, high => where((x >= low) & (x < high), x - low, -1)", {ctx.view(x), low, high}, {bins},
-               bins.dtype);
+  const Temporary bins = compute::mapped(ctx, "x, low, high => where((x >= low) & (x < high), x - low, -1)",
+                                         {ctx.view(x), low, high}, DType::kInt64, DType::kInt64);
   compute::count_members(ctx, compute::group_by(ctx, bins, high - low, compute::Negative::kSelectsNothing),
                          ctx.output(out, is(DataType::INT64) ? DataType::INT64 : DataType::INT32, {high - low}));
 }
@@ -82,15 +76,18 @@ void cal_aux_loss(const Context& ctx, In gates, In choices, Maybe token_mask, Ma
   const bool rescales =
       token_mask.is_initialized() && dispatch_mask.is_initialized() && dispatch_mask->numel() != scores.shape[0];
   const Dims row{scores.shape[1]};
-  compute::reduce(
-      ctx,
-      "gate, chosen, tokens, counted, rescales, least, factor => sum = SUM(gate * chosen); n = larger(tokens, least);"
-      "chosen / n, sum / n / n * factor * where(rescales != 0, tokens / larger(counted, least), 1), n",
-      {total(scores, row), total(ctx.view(choices), row), tokens, rescales ? Operand(counted) : Operand(1.0), rescales,
-       least, loss_factor(experts, grouped, k)},
-      compute::only_axis(0),
-      {.per_element = {ctx.output(shares, gates.dtype(), row)},
-       .per_row = {ctx.output(loss, gates.dtype(), {}), ctx.output(length, gates.dtype(), {})}});
+  compute::reduce(ctx,
+                  formulas::balance_loss{.gates = total(scores, row),
+                                         .choices = total(ctx.view(choices), row),
+                                         .tokens = tokens,
+                                         .counted = rescales ? Operand(counted) : Operand(1.0),
+                                         .rescales = rescales,
+                                         .least = least,
+                                         .factor = loss_factor(experts, grouped, k)},
+                  compute::only_axis(0),
+                  {.share = ctx.output(shares, gates.dtype(), row),
+                   .loss = ctx.output(loss, gates.dtype(), {}),
+                   .tokens = ctx.output(length, gates.dtype(), {})});
 }
 
 void cal_aux_loss_grad(const Context& ctx, In gates, In length, In shares, In dloss, int64_t experts, bool grouped,

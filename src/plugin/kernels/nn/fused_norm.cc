@@ -93,7 +93,7 @@ void fused_bias_residual_layernorm(const Context& ctx, In x, Maybe bias, Maybe r
   });
 }
 
-// It keeps the inverse deviation, and its result has the dtype of the scale.
+// This layer norm keeps the inverse deviation, and its result has the dtype of the scale.
 void fast_ln(const Context& ctx, In x, In scale, In bias, float epsilon, Out out, Out mean, Out inverse) {
   const NormTensors shaped = by_layer(ctx, x, -1);
   const View spread = shaped.new_statistic(inverse, wide_type(x.dtype()));

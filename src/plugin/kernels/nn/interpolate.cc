@@ -77,7 +77,7 @@ compute::Resizing blending(Method method, Text name, const std::array<double, 3>
 void resize_bytes(const Context& ctx, const compute::Resizing& form, const View& from, const View& to) {
   const Temporary result = ctx.temporary_like(to, DType::kFloat32, to.shape);
   compute::resize(ctx, form, compute::with_dtype(ctx, from, result.dtype), result);
-  compute::map(ctx, "x => clip(round(x), C(0), C(255))", {result}, {to});
+  compute::map(ctx, "x => clip(round(x), 0, 255)", {result}, {to});
 }
 
 template <Method How>

@@ -76,8 +76,8 @@ void instance_norm(const Context& ctx, In x, Maybe scale, Maybe bias, float epsi
 
 void instance_norm_grad(const Context& ctx, In x, Maybe scale, Maybe bias, In mean, In inverse, In dout,
                         float /*epsilon*/, Out dx, Out dscale, Out dbias) {
-  const Temporary variance = ctx.temporary(dtype_of(inverse.dtype()), shape_of(inverse));
-  compute::map(ctx, "inverse => 1 / square(inverse)", {ctx.view(inverse)}, {variance});
+  const Temporary variance =
+      compute::mapped(ctx, "inverse => 1 / square(inverse)", {ctx.view(inverse)}, dtype_of(inverse.dtype()));
   Grouping{x.dims()[1], "NCHW"}.gradients(ctx, x, scale, bias, mean, variance, dout, 0, dx, dscale, dbias);
 }
 

@@ -4,10 +4,11 @@
 
 #include <numeric>
 
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
 #include "compute/pooling/regions.h"
+#include "compute/pooling/windows.formula.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 #include "plugin/kernels/nn/images.h"
 #include "plugin/kernels/random/generator.h"
 
@@ -74,7 +75,7 @@ template <class... Attributes>
 void to_positions(const Context& ctx, In x, In positions, In dout, Attributes... /*attributes*/, Out dx) {
   const auto winners = compute::select_along(ctx, planes(ctx.zeros(dx, dout.dtype(), x)), 1,
                                              planes(ctx.view(positions)), compute::Negative::kSelectsNothing);
-  add_to_zeros(ctx, winners, planes(ctx.view(dout)));
+  compute::add_to_zeros(ctx, winners, planes(ctx.view(dout)));
 }
 
 template <class Size>
@@ -112,11 +113,13 @@ struct PowerPooling {
       fail(ErrorKind::kUnsupported, "adaptive and global pooling are not supported");
     const auto [rows, columns] = std::pair(form.window[0], form.window[1]);
     compute::map(ctx,
-                 "i, height, rows, j, width, columns => (min(i + height, rows) - max(i, 0)) * (min(j + width, columns) "
-                 "- max(j, 0))",
-                 {Operand::position(counts.shape, {rows.stride, 0}, rows.origin), rows.taps, x.shape[2],
-                  Operand::position(counts.shape, {0, columns.stride}, columns.origin), columns.taps, x.shape[3]},
-                 {counts});
+                 formulas::window_area{.top = Operand::position(counts.shape, {rows.stride, 0}, rows.origin),
+                                       .height = rows.taps,
+                                       .rows = x.shape[2],
+                                       .left = Operand::position(counts.shape, {0, columns.stride}, columns.origin),
+                                       .width = columns.taps,
+                                       .columns = x.shape[3]},
+                 {.area = counts});
   }
 };
 
@@ -170,14 +173,14 @@ void place_fractional_boxes(const Context& ctx, const View& u, int64_t inputs, i
   const float reach =
       taps > 0 ? 1 : std::min(real(base + 2) / alpha - 1, real(inputs + 1 - base) / alpha - real(outputs - 1));
   // A launch of its own, so that no compiler rounds it together with the sums below.
-  const Temporary shift = ctx.temporary(DType::kFloat32, {});
-  compute::map(ctx, "u, reach => u * reach", {u, double{reach}}, {shift});
-  compute::map(
-      ctx,
-      "shift, i, alpha, taps, inputs => first = trunc(shift * alpha); start = trunc((i + shift) * alpha) - first;"
-      "next = trunc((i + 1 + shift) * alpha) - first;"
-      "larger(start, 0), smaller(where(taps > 0, start + taps, next), inputs)",
-      {shift, Operand::index_along({outputs}, 0), double{alpha}, taps, inputs}, {bounds.at(1, 0), bounds.at(1, 1)});
+  const Temporary shift = compute::mapped(ctx, "u, reach => u * reach", {u, double{reach}}, DType::kFloat32);
+  compute::map(ctx,
+               formulas::fractional_window{.shift = shift,
+                                           .i = Operand::index_along({outputs}, 0),
+                                           .alpha = double{alpha},
+                                           .taps = taps,
+                                           .inputs = inputs},
+               {.start = bounds.at(1, 0), .end = bounds.at(1, 1)});
 }
 
 // A `u` of 0 asks for a random one. The device draws it, so that each replay has another.
@@ -185,7 +188,11 @@ void fractional_max_pool(const Context& ctx, In x, Ints /*size*/, Ints taps, flo
                          Out positions) {
   require(u >= 0 && u < 1, "random_u must be between 0 and 1, not {}", u);
   const Temporary drawn = ctx.temporary(DType::kFloat32, {});
-  u == 0 ? compute::uniform(ctx, next_state(ctx), 0, 1, drawn) : fill_with(ctx, drawn, u);
+  if (u == 0) {
+    compute::uniform(ctx, next_state(ctx), 0, 1, drawn);
+  } else {
+    fill_with(ctx, drawn, u);
+  }
   const View from = ctx.view(x), to = ctx.output(out, x.dtype());
   const Temporary bounds = ctx.temporary(DType::kInt32, {1, std::reduce(to.shape.begin() + 2, to.shape.end()), 2});
   int64_t placed = 0;

@@ -1,5 +1,6 @@
 // The activations in the feed-forward layers of language models.
 
+#include "compute/map/gated.formula.h"
 #include "compute/map/gated.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/core/kernel_group.h"
@@ -11,12 +12,12 @@ namespace {
 using compute::gates_and_values;
 
 void swiglu(const Context& ctx, In x, Maybe y, Out out) {
-  const auto [gates, values] = gates_and_values(ctx.view(x), y ? Output(ctx.view(*y)) : std::nullopt);
+  const auto [gates, values] = gates_and_values(ctx.view(x), ctx.view(y));
   compute::map(ctx, "x, y => x * sigmoid(x) * y", {gates, values}, {ctx.output(out, x.dtype(), gates.shape)});
 }
 
 void swiglu_grad(const Context& ctx, In x, Maybe y, In dout, Out dx, Out dy) {
-  const auto [gates, values] = gates_and_values(ctx.view(x), y ? Output(ctx.view(*y)) : std::nullopt);
+  const auto [gates, values] = gates_and_values(ctx.view(x), ctx.view(y));
   Output dgates = ctx.output_like(dx, x);
   Output dvalues = y ? ctx.output_like(dy, *y) : std::nullopt;
   if (dgates && !y) std::tie(dgates, dvalues) = gates_and_values(*dgates, std::nullopt);
@@ -30,13 +31,15 @@ void fused_swiglu_weighted_bwd(const Context& ctx, In x, In dout, In weights, Ou
   const auto [dgates, dvalues] = gates_and_values(*ctx.output_like(dx, x));
   const compute::AxisSet last = compute::only_axis(gates.rank() - 1);
   const Dims column = compute::reduced_shape(gates.shape, last);
-  compute::reduce(ctx,
-                  "x, y, d, weight => total = SUM(d * x * sigmoid(x) * y);"
-                  "d * weight * y * (sigmoid(x) + weighted(x, sigmoid(x) * (1 - sigmoid(x)))),"
-                  "d * weight * weighted(x, sigmoid(x)), x * sigmoid(x) * y * weight, total",
-                  {gates, values, ctx.view(dout), ctx.view(weights).reshaped(column)}, last,
-                  {.per_element = {dgates, dvalues, ctx.output_like(out, dout)},
-                   .per_row = {ctx.output_like(dweights, weights)->reshaped(column)}});
+  compute::reduce(
+      ctx,
+      formulas::weighted_swiglu_grad{
+          .gate = gates, .value = values, .dy = ctx.view(dout), .weight = ctx.view(weights).reshaped(column)},
+      last,
+      {.dgate = dgates,
+       .dvalue = dvalues,
+       .y = ctx.output_like(out, dout),
+       .dweight = ctx.output_like(dweights, weights)->reshaped(column)});
 }
 
 void fused_bias_act(const Context& ctx, In x, Maybe bias, Maybe scales, Maybe shift, Maybe smooth, Text method,

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "compute/core/batching.h"
 #include "plugin/core/context.h"
+#include "plugin/kernels/sparse/selected_rows.h"
 
 namespace paddle_opencl::plugin {
 
@@ -29,5 +31,17 @@ inline paddle::optional<DenseTensor> nth(MaybeIns tensors, size_t i) {
 }
 inline Out nth(const Outs& outputs, size_t i) { return i < outputs.size() ? outputs[i] : nullptr; }
 inline In rate_for(Ins rates, size_t i) { return *rates.at(rates.size() == 1 ? 0 : i); }
+
+// With a row-sparse gradient, SGD, Adagrad and lazy Adam touch only its rows. The others' state decays in every row.
+//
+// The kernel for a row-sparse gradient of a dense optimizer that changes every row.
+template <auto Dense, class Signature = std::remove_pointer_t<decltype(Dense)>>
+struct OnEveryRow;
+template <auto Dense, class... After>
+struct OnEveryRow<Dense, void(const Context&, In, In, After...)> {
+  static void run(const Context& ctx, In parameter, RowSparse gradient, After... after) {
+    Dense(ctx, parameter, RowUpdate(ctx, gradient, parameter, false).gradient(), after...);
+  }
+};
 
 }  // namespace paddle_opencl::plugin

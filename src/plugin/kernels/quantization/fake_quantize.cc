@@ -3,6 +3,7 @@
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
+#include "compute/quantization/levels.formula.h"
 #include "compute/reduce/reduce.h"
 #include "plugin/core/kernel_group.h"
 
@@ -20,32 +21,34 @@ int top_level(int bits) {
 // The levels are whole numbers, unless `top` is the largest number of an 8-bit float.
 struct Levels {
   int top;
-  int rounding;  // 0 rounds ties to even; 1 rounds them away from zero, and leaves out -top - 1
-  bool back;     // whether the result is scaled back
+  int rounding;      // 0 rounds ties to even; 1 rounds them away from zero, and leaves out -top - 1
+  bool dequantizes;  // whether the result is scaled back
   int bottom = -top - 1;
   Operand zero_point = 0;
 
-  static Levels of_bits(int bits, int rounding, bool back) { return {top_level(bits), rounding, back}; }
+  static Levels of_bits(int bits, int rounding, bool dequantizes) { return {top_level(bits), rounding, dequantizes}; }
 
   void apply(const Context& ctx, In x, const View& scale, Out out) const {
-    const Temporary gain = ctx.temporary(math_type(scale.dtype), scale.shape);
-    compute::map(ctx, "s, top => top * divided(C(1), where(s <= C(1e-30), s + C(1e-6), s))", {scale, top}, {gain});
+    const Temporary gain = compute::mapped(ctx, "s, top => top * divided(1, where(s <= 1e-30, s + 1e-6, s))",
+                                           {scale, top}, math_type(scale.dtype));
     const View from = ctx.view(x);
     const View to = *ctx.output_like(out, x);
     if (rounding == 0 && (top == kLargestE4M3 || top == kLargestE5M2)) {
-      const Temporary narrow = ctx.temporary(top == kLargestE4M3 ? DType::kFloat8E4M3 : DType::kFloat8E5M2, from.shape);
-      compute::map(ctx, "x, y => x * y", {from, gain}, {narrow});
+      const Temporary narrow = compute::mapped(ctx, "x, y => x * y", {from, gain},
+                                               top == kLargestE4M3 ? DType::kFloat8E4M3 : DType::kFloat8E5M2);
       compute::cast(ctx, narrow, to);
       return;
     }
-    compute::map(
-        ctx,
-        "x, s, gain, zero, bottom, top, away, back =>"
-        "steps = where(away != 0, round(gain * where(zero == 0, clip(x, -s, s), x)), rint(gain * x)),"
-        "level = clip(steps + zero, bottom, top);"
-        "where(back != 0, divided(level * s, top), level)",
-        {from, scale, gain, zero_point, std::max(bottom, rounding == 0 ? -top - 1 : -top), top, rounding, back}, {to},
-        math_type(to.dtype));
+    compute::map(ctx,
+                 formulas::fake_quantize{.x = from,
+                                         .scale = scale,
+                                         .gain = gain,
+                                         .zero_point = zero_point,
+                                         .bottom = std::max(bottom, rounding == 0 ? -top - 1 : -top),
+                                         .top = top,
+                                         .ties_away = rounding,
+                                         .dequantizes = dequantizes},
+                 {.y = to}, math_type(to.dtype));
   }
 };
 
@@ -69,7 +72,7 @@ View zero_points(const Context& ctx, In zero_point, In x, int axis) {
 
 View largest_size(const Context& ctx, In x, int axis, const View& out) {
   const View scale = aligned(out, x, axis);
-  compute::reduce(ctx, "x => top = MAX(fabs(x)); larger(top, C(0))", {ctx.view(x)}, all_but(x, axis),
+  compute::reduce(ctx, "x => top = MAX(fabs(x)); larger(top, 0)", {ctx.view(x)}, all_but(x, axis),
                   {.per_row = {scale}});
   return scale;
 }
@@ -84,30 +87,30 @@ struct MovingAverage {
             "training needs the accumulator and the state");
     const Temporary now = ctx.temporary(dtype_of(x.dtype()), {});
     largest_size(ctx, x, -1, now);
-    const compute::Operands inputs{ctx.view(*sum), ctx.view(*count), now, rate};
+    const View old_sum = ctx.view(*sum), old_count = ctx.view(*count);
     const View scale = ctx.output(scale_out, sum->dtype(), shape_of(*sum));
-    compute::map(
-        ctx, "sum, count, now, rate => total = rate * sum + now, steps = rate * count + 1; total / steps, steps, total",
-        inputs, {scale, ctx.output_like(count_out, *count), ctx.output_like(sum_out, *sum)});
+    compute::map(ctx, formulas::moving_average_scale{.sum = old_sum, .count = old_count, .largest = now, .rate = rate},
+                 {.scale = scale, .count = ctx.output_like(count_out, *count), .sum = ctx.output_like(sum_out, *sum)});
     return aligned(scale, x, -1);
   }
 };
 
-template <bool Back>
+template <bool Dequantizes>
 void by_channel(const Context& ctx, In x, int bits, int rounding, int axis, Out out, Out scale) {
-  Levels::of_bits(bits, rounding, Back).apply(ctx, x, largest_size(ctx, x, axis, ctx.output(scale, x.dtype())), out);
+  Levels::of_bits(bits, rounding, Dequantizes)
+      .apply(ctx, x, largest_size(ctx, x, axis, ctx.output(scale, x.dtype())), out);
 }
 
-template <bool Back>
+template <bool Dequantizes>
 void by_largest(const Context& ctx, In x, int bits, int rounding, Out out, Out scale) {
-  by_channel<Back>(ctx, x, bits, rounding, -1, out, scale);
+  by_channel<Dequantizes>(ctx, x, bits, rounding, -1, out, scale);
 }
 
-template <bool Back>
+template <bool Dequantizes>
 void by_average(const Context& ctx, In x, In scale, Maybe sum, Maybe count, float rate, int bits, bool is_test,
                 int rounding, Out out, Out scale_out, Out count_out, Out sum_out) {
   const MovingAverage average{sum, count, rate, scale_out, count_out, sum_out};
-  Levels::of_bits(bits, rounding, Back)
+  Levels::of_bits(bits, rounding, Dequantizes)
       .apply(ctx, x, is_test ? aligned(ctx.view(scale), x, -1) : average.update(ctx, x), out);
 }
 
@@ -121,13 +124,13 @@ void by_window(const Context& ctx, In x, In scale, Maybe step, int window, int b
     const View sizes = ctx.output(latest, x.dtype(), {window}), now = sizes.sliced(0, steps % window, 1);
     const Temporary dropped = compute::cloned(ctx, now), largest = ctx.temporary(sizes.dtype, {1});
     largest_size(ctx, x, -1, now);
-    compute::reduce(ctx, "x => top = MAX(x); larger(top, C(0))", {sizes.sliced(0, 0, std::min<int64_t>(steps, window))},
+    compute::reduce(ctx, "x => top = MAX(x); larger(top, 0)", {sizes.sliced(0, 0, std::min<int64_t>(steps, window))},
                     compute::only_axis(0), {.per_row = {largest}});
     const View before = std::exchange(used, aligned(ctx.output(scale_out, x.dtype(), {1}), x, -1));
-    compute::map(ctx,
-                 "before, now, dropped, largest =>"
-                 "where(before < now, now, where(fabs(dropped - before) < C(1e-6), largest, before))",
-                 {before.flat(), now, dropped, largest}, {used.flat()});
+    compute::map(
+        ctx,
+        formulas::window_scale{.scale = before.flat(), .newest = now, .dropped = dropped, .largest_of_rest = largest},
+        {.scale = used.flat()});
   }
   Levels::of_bits(bits, rounding, false).apply(ctx, x, used, out);
 }

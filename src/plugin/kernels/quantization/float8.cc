@@ -46,8 +46,8 @@ void fp8_quant_blockwise(const Context& ctx, In x, float least, bool by_row, boo
       return;
     }
     if (stored.empty()) return;
-    const Temporary apart = ctx.temporary(DType::kFloat32, {ceil_div(from.shape[0], block_rows), 4 * stored.shape[1]});
-    compute::zero(ctx, apart);
+    const Temporary apart =
+        compute::zeros(ctx, DType::kFloat32, {ceil_div(from.shape[0], block_rows), 4 * stored.shape[1]});
     compute::quantize_blocks(ctx, from, {result, apart, block_rows}, {true, least});
     // Packed scales are repeated for each row.
     for (const compute::Blocks& rows : compute::blocks_of(from.shape[0], block_rows)) {
@@ -146,12 +146,12 @@ void fp8_fp8_half_gemm_fused(const Context& ctx, In x, In y, Maybe bias, bool tr
   // float16 holds every float8, and matrix units take it.
   const Temporary a = compute::with_dtype(ctx, ctx.view(x), DType::kFloat16);
   const Temporary b = compute::with_dtype(ctx, ctx.view(y), DType::kFloat16);
-  const auto turned = [](const View& view, bool turns) {
-    return turns ? view.swapped(view.rank() - 2, view.rank() - 1) : view;
+  const auto oriented = [](const View& view, bool transposes) {
+    return transposes ? view.swapped(view.rank() - 2, view.rank() - 1) : view;
   };
   const View to = ctx.output(out, dtype == "float16" ? DataType::FLOAT16 : DataType::BFLOAT16);
   const Temporary sums = ctx.temporary(DType::kFloat32, to.shape);
-  compute::matmul(ctx, turned(a, transposes_x), turned(b, transposes_y), sums);
+  compute::matmul(ctx, oriented(a, transposes_x), oriented(b, transposes_y), sums);
   const std::string name = activation == "gelu" ? "gelu_tanh" : activation;  // the form that cuBLAS has
   compute::activate(ctx, name.empty() ? "identity" : name, sums, scale, ctx.view_or(bias, {to.shape.back()}, 0), to);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/map/map.h"
+#include "compute/quantization/levels.formula.h"
 #include "plugin/core/context.h"
 
 namespace paddle_opencl::plugin {
@@ -31,10 +32,11 @@ struct QuantizedOutput {
       compute::map(ctx, "y, shift, smooth => (y + shift) * smooth", {y, row(shift, 0), row(smooth, 1)}, {to});
       return;
     }
-    compute::Formula formula = rounding == 0 ? "y, a, b, k, low, high => clip(rint((y + a) * b * k), low, high)"
-                                             : "y, a, b, k, low, high => clip(round((y + a) * b * k), low, high)";
-    if (is_float(to.dtype)) formula = "y, a, b, k, low, high => clip((y + a) * b * k, low, high)";
-    compute::map(ctx, formula, {y, row(shift, 0), row(smooth, 1), scale * high, low, high}, {to});
+    formulas::smooth_quantize call{
+        .y = y, .shift = row(shift, 0), .smooth = row(smooth, 1), .gain = scale * high, .low = low, .high = high};
+    if (rounding != 0) call.formula = formulas::smooth_quantize::ties_away();
+    if (is_float(to.dtype)) call.formula = formulas::smooth_quantize::to_float8();
+    compute::map(ctx, call, {.level = to});
   }
 };
 

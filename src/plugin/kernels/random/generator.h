@@ -2,7 +2,7 @@
 
 #include "compute/random/random.h"
 #include "paddle/phi/core/generator.h"
-#include "plugin/capture.h"
+#include "plugin/capture/capture.h"
 #include "plugin/core/context.h"
 #include "plugin/core/scalars.h"
 

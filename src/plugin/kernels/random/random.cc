@@ -1,9 +1,10 @@
 #include "compute/random/random.h"
 
 #include "compute/copy/cast.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
 #include "compute/normalization/softmax.h"
+#include "compute/random/distributions.formula.h"
 #include "compute/ranking/argsort.h"
 #include "plugin/core/kernel_group.h"
 #include "plugin/kernels/random/generator.h"
@@ -104,7 +105,7 @@ void rrelu(const Context& ctx, In x, float low, float high, bool is_test, Out ou
 }
 
 void rrelu_grad(const Context& ctx, In x, In slopes, In dout, Out dx) {
-  compute::map(ctx, compute::formulas_of("multiply").real, {ctx.view(dout), ctx.view(slopes)},
+  compute::map(ctx, compute::elementwise("multiply").formula(), {ctx.view(dout), ctx.view(slopes)},
                {ctx.output_like(dx, x)});
 }
 
@@ -127,7 +128,7 @@ void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool 
   const View from = ctx.view(x);
   const View to = ctx.output(out, x.dtype(), from.shape);
   if (is_test) {
-    compute::map(ctx, compute::formulas_of("multiply").real, {from, scale}, {to});
+    compute::map(ctx, compute::elementwise("multiply").formula(), {from, scale}, {to});
     return;
   }
   compute::dropout(ctx, dropout_state(ctx, seed_tensor, fix_seed, seed), p.to<double>(), scale, from, to,
@@ -135,20 +136,23 @@ void dropout(const Context& ctx, In x, Maybe seed_tensor, const Scalar& p, bool 
 }
 
 void dropout_grad(const Context& ctx, In mask, In dout, const Scalar& p, bool is_test, Text mode, Out dx) {
-  compute::map(ctx, compute::formulas_of("dropout_grad").real,
+  compute::map(ctx, compute::elementwise("dropout").gradient(),
                {ctx.view(dout), is_test ? Operand(1) : Operand(ctx.view(mask)), dropout_scale(p, is_test, mode)},
                {ctx.output_like(dx, dout)});
 }
 
-// It keeps no mask, as its gradient draws the same numbers again.
+// No mask is kept, as the gradient draws the same numbers again.
 void add_dropped(const Context& ctx, const View& state, const Scalar& p, bool is_test, Text mode, const View& x,
                  const Operand& y, const Output& out) {
   compute::map(ctx,
-               "x, y, ulong seed, ulong offset, ulong i, p, scale => where(random_uniform(seed, offset, i) >= p, x * "
-               "scale, 0) + y",
-               {x, y, state.at(0, 0), state.at(0, 1), Operand::position(x.shape, compute::dense_strides(x.shape)),
-                is_test ? 0 : p.to<double>(), dropout_scale(p, is_test, mode)},
-               {out});
+               formulas::dropout_add{.x = x,
+                                     .addend = y,
+                                     .seed = state.at(0, 0),
+                                     .offset = state.at(0, 1),
+                                     .i = Operand::position(x.shape, compute::dense_strides(x.shape)),
+                                     .p = is_test ? 0 : p.to<double>(),
+                                     .scale = dropout_scale(p, is_test, mode)},
+               {.y = out});
 }
 
 void fused_dropout_add(const Context& ctx, In x, In y, Maybe seed_tensor, const Scalar& p, bool is_test, Text mode,

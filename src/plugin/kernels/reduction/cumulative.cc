@@ -1,7 +1,8 @@
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
+#include "compute/scan/products.formula.h"
 #include "compute/scan/scan.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -28,8 +29,7 @@ void cumprod(const Context& ctx, In x, int axis, bool exclusive, bool reverse, O
                            ctx.output(out, x.dtype()).reshaped(from.shape));
 }
 
-// Before a line's first zero the gradient is the later sum of dy * y, over x. At that zero it is the same sum as if the
-// zero were 1, and after it there is none.
+// products.formula says how zeros are treated.
 void cumprod_grad(const Context& ctx, In x, In /*out*/, In dout, int axis, bool exclusive, bool reverse, Out dx) {
   const View from = lines(ctx.view(x), axis);
   const DType working = working_type(from.dtype);
@@ -51,11 +51,14 @@ void cumprod_grad(const Context& ctx, In x, In /*out*/, In dout, int axis, bool 
                  {ctx.view(dout).reshaped(from.shape), sums}, sums);
     compute::running_sum(ctx, {.exclusive = exclusive, .reverse = !reverse}, sums, sums);
   }
-  with_formula("x, zeros, usual, at_zero => where(zeros > 0, 0, where(x == 0, at_zero, usual / where(x == 0, 1, x)))",
-               "complex z, zeros, complex usual, complex at_zero =>"
-               "complex first = complex_where(complex_nonzero(z), complex_chain_over(usual, z), at_zero);"
-               "complex_where(zeros > 0, complex_real(C(0)), first)",
-               {from, zeros, usual, at_zero}, ctx.output_like(dx, x)->reshaped(from.shape));
+  compute::map(ctx,
+               formulas::cumprod_grad{.x = from,
+                                      .zeros_before = zeros,
+                                      .later_sum = usual,
+                                      .sum_without_zero = at_zero,
+                                      .formula = is_complex(working) ? formulas::cumprod_grad::complex()
+                                                                     : formulas::cumprod_grad::definition()},
+               {.dx = ctx.output_like(dx, x)->reshaped(from.shape)}, math_type(working));
 }
 
 // Of equals the last counts, as does the last NaN.
@@ -68,8 +71,8 @@ void running_extreme(const Context& ctx, In x, int axis, DataType dtype, Out out
 
 void running_extreme_grad(const Context& ctx, In x, In indices, In dout, int axis, DataType /*dtype*/, Out dx) {
   const View to = lines(ctx.zeros(dx, dout.dtype(), x), axis);
-  add_to_zeros(ctx, compute::select_along(ctx, to, 1, ctx.view(indices).reshaped(to.shape)),
-               ctx.view(dout).reshaped(to.shape));
+  compute::add_to_zeros(ctx, compute::select_along(ctx, to, 1, ctx.view(indices).reshaped(to.shape)),
+                        ctx.view(dout).reshaped(to.shape));
 }
 
 void logcumsumexp(const Context& ctx, In x, int axis, bool flatten, bool exclusive, bool reverse, Out out) {
@@ -78,15 +81,13 @@ void logcumsumexp(const Context& ctx, In x, int axis, bool flatten, bool exclusi
                 {from}, 1, {ctx.output(out, x.dtype()).reshaped(from.shape)});
 }
 
-// The sum of dy * exp(x - y) over the results that x is part of.
 void logcumsumexp_grad(const Context& ctx, In x, In out, In dout, int axis, bool flatten, bool exclusive, bool reverse,
                        Out dx) {
   const View from = lines(ctx.view(x), axis, flatten);
-  compute::scan(
-      ctx, {.exclusive = exclusive, .reverse = !reverse},
-      "x, y, dy => top, total = SUM_EXP(where(y == -INFINITY, -INFINITY, -y), dy); weighted(exp(x + top), total)",
-      {from, ctx.view(out).reshaped(from.shape), ctx.view(dout).reshaped(from.shape)}, 1,
-      {ctx.output_like(dx, x)->reshaped(from.shape)});
+  compute::scan(ctx, {.exclusive = exclusive, .reverse = !reverse},
+                formulas::logcumsumexp_grad{
+                    .x = from, .y = ctx.view(out).reshaped(from.shape), .dy = ctx.view(dout).reshaped(from.shape)},
+                1, {.dx = ctx.output_like(dx, x)->reshaped(from.shape)});
 }
 
 const KernelGroup kCumulativeKernels([](Registry& registry) {

@@ -1,11 +1,12 @@
 // One element of each row, chosen by its place in the order.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
 #include "compute/ranking/argsort.h"
+#include "compute/ranking/order.formula.h"
 #include "compute/scan/scan.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 #include "plugin/kernels/reduction/rows.h"
 
 namespace paddle_opencl::plugin {
@@ -124,12 +125,9 @@ void median(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Text 
     return compute::zero(ctx, found);
   }
   const Temporary middle = ctx.temporary(DType::kInt64, {rows.shape[0], 2});
-  compute::reduce(ctx,
-                  "x, long n, long skips, long both => long count = SUM(CONVERT(long, number(x == x)));"
-                  "spoilt = (count < n) & (skips == 0), low = spoilt ? count : max(count - 1, 0) / 2;"
-                  "low, (spoilt | (both == 0)) ? low : count / 2",
-                  {rows, rows.shape[1], SkipsNan, mode == "avg"}, only_axis(1),
-                  {.per_row = {middle.sliced(1, 0, 1), middle.sliced(1, 1, 1)}});
+  compute::reduce(
+      ctx, formulas::median_places{.x = rows, .n = rows.shape[1], .skips_nan = SkipsNan, .averages = mode == "avg"},
+      only_axis(1), {.low = middle.sliced(1, 0, 1), .high = middle.sliced(1, 1, 1)});
   const Temporary chosen = take_along_last(ctx, compute::argsort(ctx, rows, 1), middle),
                   pair = take_along_last(ctx, rows, chosen);
   // The sum may overflow, so each is halved first. The mean of integers truncates.
@@ -144,7 +142,6 @@ void median(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Text 
                {found.reshaped({rows.shape[0], wanted})});
 }
 
-// Elements that equal the median share its gradient. If there are none, the two in the middle do.
 void median_grad(const Context& ctx, In x, In out, In indices, In dout, const IntArray& axes, bool /*keep*/,
                  Text /*mode*/, Out dx) {
   const MedianRows layout(x, axes);
@@ -153,12 +150,13 @@ void median_grad(const Context& ctx, In x, In out, In indices, In dout, const In
   const Temporary rows = layout.of(ctx, x), gradient = ctx.temporary(rows.dtype, rows.shape);
   const View found = ctx.view(indices).reshaped({rows.shape[0], indices.numel() / rows.shape[0]});
   compute::reduce(ctx,
-                  "x, y, d, long i, long low, long high => ties = SUM(number(x == y));"
-                  "where(ties > 0, where(x == y, d / larger(ties, C(1)), 0), d * (number(mask(i == low)) + "
-                  "number(mask(i == high))) / 2)",
-                  {rows, ctx.view(out).flat().unsqueezed(1), ctx.view(dout).flat().unsqueezed(1),
-                   Operand::index_along(rows.shape, 1), found.sliced(1, 0, 1), found.sliced(1, found.shape[1] - 1, 1)},
-                  only_axis(1), {.per_element = {gradient}});
+                  formulas::median_grad{.x = rows,
+                                        .median = ctx.view(out).flat().unsqueezed(1),
+                                        .dy = ctx.view(dout).flat().unsqueezed(1),
+                                        .i = Operand::index_along(rows.shape, 1),
+                                        .low = found.sliced(1, 0, 1),
+                                        .high = found.sliced(1, found.shape[1] - 1, 1)},
+                  only_axis(1), {.dx = gradient});
   compute::copy(ctx, gradient.reshaped(to.shape), to);
 }
 

@@ -4,8 +4,9 @@
 
 #include "compute/copy/copy.h"
 #include "compute/core/batching.h"
-#include "compute/map/formulas.h"
+#include "compute/map/elementwise.h"
 #include "compute/map/map.h"
+#include "compute/normalization/vector_norm.formula.h"
 #include "compute/reduce/sum_to.h"
 #include "plugin/core/kernel_group.h"
 #include "plugin/kernels/reduction/rows.h"
@@ -18,7 +19,7 @@ compute::Formula norm_formula(double order) {
   if (order == 0) return "x, p => count = SUM(number(x != 0)); count";
   if (order == 1) return "x, p => total = SUM(fabs(x)); total";
   if (order == 2) return "x, p => total = SUM(x * x); square_root(total)";
-  if (order == INFINITY) return "x, p => top = MAX(fabs(x)); larger(top, C(0))";
+  if (order == INFINITY) return "x, p => top = MAX(fabs(x)); larger(top, 0)";
   if (order == -INFINITY) return "x, p => bottom = MIN(fabs(x)); bottom";
   return "x, p => total = SUM(power(fabs(x), p)); power(total, 1 / p)";
 }
@@ -55,11 +56,8 @@ void normalize(const Context& ctx, In x, int axis, float epsilon, bool is_test, 
 }
 
 void normalize_grad(const Context& ctx, In x, In /*norm*/, In dout, int axis, float epsilon, bool /*is_test*/, Out dx) {
-  compute::reduce(ctx,
-                  "x, dy, epsilon => total = SUM(x * x), shared = SUM(x * dy);"
-                  "(dy - x * (shared / (total + epsilon))) / sqrt(total + epsilon)",
-                  {ctx.view(x), ctx.view(dout), epsilon}, Rows(x, {axis}).axes,
-                  {.per_element = {ctx.output_like(dx, x)}});
+  compute::reduce(ctx, formulas::l2_normalize_grad{.x = ctx.view(x), .dy = ctx.view(dout), .epsilon = epsilon},
+                  Rows(x, {axis}).axes, {.dx = ctx.output_like(dx, x)});
 }
 
 // Clipping by the global norm calls it for each gradient.
@@ -73,31 +71,24 @@ void squared_l2_norm_grad(const Context& ctx, In x, In dout, Out dx) {
 }
 
 void clip_by_norm(const Context& ctx, In x, float limit, Out out) {
-  compute::reduce(
-      ctx, "x, limit => total = SUM(x * x); scale = where(sqrt(total) <= limit, 1, limit / sqrt(total)); x * scale",
-      {ctx.view(x), limit}, Rows(x, {}).axes, {.per_element = {ctx.output_like(out, x)}});
+  compute::reduce(ctx, formulas::clip_by_norm{.x = ctx.view(x), .max_norm = limit}, Rows(x, {}).axes,
+                  {.y = ctx.output_like(out, x)});
 }
 
 // Each slice along the axis is clipped by its own norm.
 void renorm(const Context& ctx, In x, float order, int axis, float limit, Out out) {
-  compute::reduce(ctx,
-                  "x, p, limit => total = SUM(power(fabs(x), p)); norm = power(total, 1 / p);"
-                  "where(norm > limit, x * (limit / norm), x)",
-                  {ctx.view(x), order, limit}, ~Rows(x, {axis}).axes, {.per_element = {ctx.output_like(out, x)}});
+  compute::reduce(ctx, formulas::renorm{.x = ctx.view(x), .p = order, .max_norm = limit}, ~Rows(x, {axis}).axes,
+                  {.y = ctx.output_like(out, x)});
 }
 
 void renorm_grad(const Context& ctx, In x, In dout, float order, int axis, float limit, Out dx) {
-  compute::reduce(
-      ctx,
-      "x, dy, p, limit => total = SUM(power(fabs(x), p)), shared = SUM(x * dy); norm = power(total, 1 / p);"
-      "where(norm > limit, limit / norm * (dy - where(x == 0, 0, shared * power(fabs(x), p) / (x * total))), dy)",
-      {ctx.view(x), ctx.view(dout), order, limit}, ~Rows(x, {axis}).axes, {.per_element = {ctx.output_like(dx, x)}});
+  compute::reduce(ctx, formulas::renorm_grad{.x = ctx.view(x), .dy = ctx.view(dout), .p = order, .max_norm = limit},
+                  ~Rows(x, {axis}).axes, {.dx = ctx.output_like(dx, x)});
 }
 
 Temporary difference(const Context& ctx, In x, In y) {
-  Temporary result = ctx.temporary(math_type(dtype_of(x.dtype())), compute::broadcast_shapes(shape_of(x), shape_of(y)));
-  compute::map(ctx, compute::formulas_of("subtract").real, {ctx.view(x), ctx.view(y)}, {result});
-  return result;
+  return compute::mapped(ctx, compute::elementwise("subtract").formula(), {ctx.view(x), ctx.view(y)},
+                         math_type(dtype_of(x.dtype())));
 }
 
 void dist(const Context& ctx, In x, In y, float order, Out out) {
@@ -107,7 +98,7 @@ void dist(const Context& ctx, In x, In y, float order, Out out) {
                   {.per_row = {to.flat()}});
 }
 
-// It takes the norm again, which a narrow result has rounded.
+// The norm is taken again, as a narrow result has rounded it.
 void dist_grad(const Context& ctx, In x, In y, In /*out*/, In dout, float order, Out dx, Out dy) {
   const Temporary gaps = difference(ctx, x, y), norm = ctx.temporary(gaps.dtype, {1});
   compute::reduce(ctx, norm_formula(order), {gaps.flat(), order}, compute::only_axis(0), {.per_row = {norm}});
@@ -115,7 +106,7 @@ void dist_grad(const Context& ctx, In x, In y, In /*out*/, In dout, float order,
                   compute::only_axis(0), {.per_element = {gaps.flat()}});
   if (const Output to = ctx.output_like(dx, x)) compute::sum_to(ctx, gaps, *to);
   if (const Output to = ctx.output_like(dy, y))
-    compute::sum_to(ctx, compute::formulas_of("subtract_dy").real, {gaps}, *to);
+    compute::sum_to(ctx, compute::elementwise("subtract").gradient(DType::kFloat32, 1), {gaps}, *to);
 }
 
 // Of complex numbers it is a complex number too, with no imaginary part.

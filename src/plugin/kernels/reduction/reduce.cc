@@ -1,6 +1,7 @@
 #include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
+#include "compute/reduce/statistics.formula.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/scan/scan.h"
 #include "plugin/core/kernel_group.h"
@@ -34,12 +35,9 @@ void mean(const Context& ctx, In x, const IntArray& axes, bool /*keep*/, Out out
     compute::reduce(ctx, "x, n => total = SUM(x); divided(total, n)", {from, rows.length()}, rows.axes,
                     {.per_row = {to}});
   } else {
-    // A sum of int64 may overflow, but not those of the quotients and of the remainders.
-    constexpr std::string_view kInParts =
-        "x, n => shares = SUM(quotient(x, n)), rest = SUM(x - quotient(x, n) * n); low = shares + floor_quotient(rest, "
-        "n);"
-        "low + number((low < 0) & (modulo(rest, n) != 0))";
-    compute::reduce(ctx, from.dtype == DType::kInt64 ? kInParts : "x, n => total = SUM(x); quotient(total, n)",
+    compute::reduce(ctx,
+                    from.dtype == DType::kInt64 ? formulas::mean_of_longs::definition()
+                                                : "x, n => total = SUM(x); quotient(total, n)",
                     {from, compute::row_length(rows.shape, rows.axes)}, rows.axes, {.per_row = {to}}, DType::kInt64);
   }
 }
@@ -62,13 +60,16 @@ void combined(const Context& ctx, In x, const Axes& axes, bool /*keep*/, bool al
 }
 
 // The formula takes x and its row's result and gradient.
-template <Name Formula, class Axes>
-void combined_grad(const Context& ctx, In x, In out, In dout, const Axes& axes, bool /*keep*/, bool all, Out dx) {
-  const Rows rows(x, to_dims(axes), all);
+void row_gradient(const Context& ctx, compute::Formula formula, const Rows& rows, In x, In out, In dout, Out dx) {
   const View to = ctx.output(dx, dout.dtype(), rows.shape);
   if (to.empty()) return;
   const compute::Operands inputs{ctx.view(x), rows.one_each(ctx.view(out)), rows.one_each(ctx.view(dout))};
-  compute::reduce(ctx, Formula.view(), inputs, rows.axes, {.per_element = {to}});
+  compute::reduce(ctx, formula, inputs, rows.axes, {.per_element = {to}});
+}
+
+template <Name Formula, class Axes>
+void combined_grad(const Context& ctx, In x, In out, In dout, const Axes& axes, bool /*keep*/, bool all, Out dx) {
+  row_gradient(ctx, Formula.view(), Rows(x, to_dims(axes), all), x, out, dout, dx);
 }
 
 template <Name Formula, class Axes>
@@ -104,10 +105,7 @@ constexpr Name kSmallest = "x => bottom = MIN(x); bottom";
 constexpr Name kAmongTies =
     "x, y, dy => ties = SUM(number((x == y) | (x != x))); where((x == y) | (x != x), dy / ties, 0)";
 constexpr Name kProduct = "x => product = PRODUCT(x); product";
-// Zeros are counted and left out of the product, so that nothing is divided by them.
-constexpr Name kProductGrad =
-    "x, y, dy => zeros = SUM(number(x == 0)), product = PRODUCT(where(x == 0, 1, x));"
-    "where(zeros > number(x == 0), 0, dy * (product / where(x == 0, 1, x)))";
+
 constexpr Name kLogSumExp = "x => top, total = SUM_EXP(x, 1); log(total) + top";
 // A softmax, which the rounded result would give less well.
 constexpr Name kLogSumExpGrad = "x, y, dy => top, total = SUM_EXP(x, 1); dy * exp(x - top) / total";
@@ -141,15 +139,16 @@ void prod(const Context& ctx, In x, const IntArray& axes, bool keep, bool all, O
   compute::copy(ctx, products.at(2, 0).at(1, 0), to);
 }
 
-void prod_grad(const Context& ctx, In x, In out, In dout, const IntArray& axes, bool keep, bool all, Out dx) {
-  if (!is_complex(dtype_of(dout.dtype()))) return combined_grad<kProductGrad>(ctx, x, out, dout, axes, keep, all, dx);
+void prod_grad(const Context& ctx, In x, In out, In dout, const IntArray& axes, bool /*keep*/, bool all, Out dx) {
   const Rows rows(x, to_dims(axes), all);
+  if (!is_complex(dtype_of(dout.dtype())))
+    return row_gradient(ctx, formulas::prod_grad::definition(), rows, x, out, dout, dx);
   const View to = ctx.output(dx, dout.dtype(), rows.shape).permuted(rows_last(rows));
   if (to.empty()) return;
   const Temporary before = running_products(ctx, x, rows, {.exclusive = true});
   const Temporary after = running_products(ctx, x, rows, {.exclusive = true, .reverse = true});
   const View dy = rows.one_each(ctx.view(dout)).permuted(rows_last(rows));
-  compute::map(ctx, "complex dy, complex before, complex after => complex_chain(dy, complex_multiply(before, after))",
+  compute::map(ctx, "complex dy, complex before, complex after => dy * conj(before * after)",
                {dy, before.reshaped(to.shape), after.reshaped(to.shape)}, {to});
 }
 
@@ -167,7 +166,11 @@ void reduce_as_grad(const Context& ctx, In x, In /*model*/, In dout, Out dx) {
 void identity_loss(const Context& ctx, In x, int reduction, Out out) {
   require(reduction >= 0 && reduction <= 2, "reduction must be 0, 1 or 2, not {}", reduction);
   if (reduction == 2) return ctx.assign(out, x);
-  reduction == 0 ? sum(ctx, x, {}, x.dtype(), false, out) : mean_all(ctx, x, out);
+  if (reduction == 0) {
+    sum(ctx, x, {}, x.dtype(), false, out);
+  } else {
+    mean_all(ctx, x, out);
+  }
 }
 
 void identity_loss_grad(const Context& ctx, In x, In dout, int reduction, Out dx) {

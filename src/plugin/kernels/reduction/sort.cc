@@ -1,7 +1,9 @@
 // Sorting, and counting equal values.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/index/histogram.h"
+#include "compute/index/indices.formula.h"
 #include "compute/map/map.h"
 #include "compute/ranking/argsort.h"
 #include "compute/ranking/unique.h"
@@ -9,7 +11,6 @@
 #include "compute/scan/scan.h"
 #include "compute/sort/search.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -89,9 +90,9 @@ void count_into(const Context& ctx, const View& bins, Maybe weights, const View&
 
 void bincount(const Context& ctx, In x, Maybe weights, const Scalar& least, Out out) {
   const View bins = ctx.view(x).flat();
-  const Temporary needed = ctx.temporary(DType::kInt64, {1});
-  compute::reduce(ctx, "x => top = MAX(x), bottom = MIN(x); where(bottom < 0, bottom, larger(top, C(-1)) + 1)", {bins},
-                  compute::only_axis(0), {.per_row = {needed}}, DType::kInt64);
+  const Temporary needed =
+      compute::reduced(ctx, "x => top = MAX(x), bottom = MIN(x); where(bottom < 0, bottom, larger(top, -1) + 1)",
+                       {bins}, compute::only_axis(0), DType::kInt64, DType::kInt64);
   const int64_t size = ctx.read(needed);
   require(size >= 0 && least.to<int64_t>() >= 0, "values and minlength cannot be negative, but one is {}",
           std::min(size, least.to<int64_t>()));
@@ -105,23 +106,17 @@ void histogram(const Context& ctx, In x, Maybe weights, int64_t count, float low
   const View from = ctx.view(x).flat();
   require(low <= high, "min ({}) is above max ({})", low, high);
   const Temporary range = ctx.temporary(is_float(from.dtype) ? math_type(from.dtype) : DType::kInt64, {2, 1});
-  compute::reduce(
-      ctx,
-      "x, low, high => bottom = MIN(x), top = MAX(x);"
-      "where(low < high, low, bottom - number(bottom == top)), where(low < high, high, top + number(bottom == top))",
-      {low < high ? from.sliced(0, 0, 0) : from, low, high}, compute::only_axis(0),
-      {.per_row = {range.at(0, 0), range.at(0, 1)}}, range.dtype);
+  compute::reduce(ctx,
+                  formulas::histogram_range{.x = low < high ? from.sliced(0, 0, 0) : from, .low = low, .high = high},
+                  compute::only_axis(0), {.low = range.at(0, 0), .high = range.at(0, 1)}, range.dtype);
   if (is_float(from.dtype) && !from.empty() && (low == high || !std::isfinite(high - low))) {
-    const Temporary finite = ctx.temporary(DType::kInt64, {1});
-    compute::map(ctx, "low, high => number(isfinite(low) & isfinite(high))", {range.at(0, 0), range.at(0, 1)},
-                 {finite});
+    const Temporary finite = compute::mapped(ctx, "low, high => number(isfinite(low) & isfinite(high))",
+                                             {range.at(0, 0), range.at(0, 1)}, DType::kInt64);
     require(ctx.read(finite) != 0, "the range of the values is not finite; give a finite min and max");
   }
-  const Temporary bins = ctx.temporary(DType::kInt64, from.shape);
-  compute::map(ctx,
-               "x, low, high, n => where((x >= low) & (x <= high), smaller(floor_quotient((x - low) * n, high - low), "
-               "n - 1), -1)",
-               {from, range.at(0, 0), range.at(0, 1), count}, {bins}, range.dtype);
+  const Temporary bins = compute::mapped(
+      ctx, formulas::histogram_bin{.x = from, .low = range.at(0, 0), .high = range.at(0, 1), .bins = count},
+      DType::kInt64, range.dtype);
   const Temporary totals = ctx.temporary(weights ? DType::kFloat32 : DType::kInt64, {count});
   count_into(ctx, bins, weights, totals);
   const View to = ctx.output(out, weights || density ? DataType::FLOAT32 : DataType::INT64, {count});

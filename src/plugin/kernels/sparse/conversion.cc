@@ -1,10 +1,10 @@
 // Between dense tensors, COO and CSR. Entries with the same index add up.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/reduce/reduce.h"
 #include "compute/scan/nonzero.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 #include "plugin/kernels/sparse/pattern.h"
 
 namespace paddle_opencl::plugin {
@@ -28,9 +28,8 @@ void to_sparse(const Context& ctx, In x, int64_t sparse_axes, Sparse* out) {
           dense.shape);
   Pattern pattern{.shape = {dense.shape.begin(), dense.shape.begin() + sparse_axes}};
   const Temporary flags = compute::with_dtype(ctx, by_position(dense, pattern.shape), DType::kBool);
-  const Temporary any = ctx.temporary(DType::kBool, {flags.shape[0], 1});
-  compute::reduce(ctx, "x => found = MAX(number(x != 0)); found > 0", {flags}, compute::only_axis(1),
-                  {.per_row = {any}});
+  const Temporary any = compute::reduced(ctx, "x => found = MAX(number(x != 0)); found > 0", {flags},
+                                         compute::only_axis(1), DType::kBool);
   pattern.positions = compute::nonzero_positions(ctx, any);
   compute::gather(ctx, entries_in(ctx, dense, pattern),
                   new_values(ctx, with_pattern(ctx, pattern, dense.shape, out), x.dtype(), pattern, dense.shape));
@@ -42,10 +41,10 @@ template <class Sparse>
 void to_dense(const Context& ctx, const Sparse& x, Out out) {
   const View dense = ctx.output(out, x.values().dtype(), whole_shape(x));
   compute::zero(ctx, dense);
-  add_to_zeros(ctx, entries_in(ctx, dense, pattern_of(ctx, x)), values_of(ctx, x.values()));
+  compute::add_to_zeros(ctx, entries_in(ctx, dense, pattern_of(ctx, x)), values_of(ctx, x.values()));
 }
 
-// Its result is always in order, without repeats.
+// The result is always in order, without repeats.
 template <class From, class To>
 void convert(const Context& ctx, const From& x, To* out) {
   const Entries entries = coalesced(ctx, entries_of(ctx, x));

@@ -1,11 +1,11 @@
 // Functions of a sparse tensor's values, of two tensors' entries, and softmax. A gradient has its tensor's pattern.
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/normalization/softmax.h"
 #include "compute/ranking/unique.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/elementwise/from_formula.h"
-#include "plugin/kernels/indexing/selections.h"
+#include "plugin/kernels/elementwise/apply.h"
 #include "plugin/kernels/sparse/pattern.h"
 
 namespace paddle_opencl::plugin {
@@ -47,9 +47,7 @@ class Groups {
     const Temporary by_group = ctx_.temporary(values.dtype, {count(), values.shape[1]});
     const compute::Selection own = compute::select_along(ctx_, by_group, 0, groups_.inverse.unsqueezed(1));
     compute::scatter(ctx_, own, values, {.merge = how, .with_old = false});
-    Temporary by_entry = ctx_.temporary(values.dtype, values.shape);
-    compute::gather(ctx_, own, by_entry);
-    return by_entry;
+    return compute::gathered(ctx_, own);
   }
 
  private:
@@ -91,9 +89,7 @@ class Repeats {
   // For each entry, the gradient of the one that got its element's result.
   Temporary of_first(const Temporary& gradient) const {
     if (!groups_) return gradient;
-    Temporary result = ctx_.temporary(gradient.dtype, gradient.shape);
-    compute::gather(ctx_, compute::select_along(ctx_, gradient, 0, groups_->firsts().unsqueezed(1)), result);
-    return result;
+    return compute::gathered(ctx_, compute::select_along(ctx_, gradient, 0, groups_->firsts().unsqueezed(1)));
   }
 
  private:
@@ -101,36 +97,35 @@ class Repeats {
   std::optional<Groups> groups_;
 };
 
-template <class Sparse, Name Formula, Result Kind, class... Attributes>
+template <class Sparse, Name Op, class... Attributes>
 void unary(const Context& ctx, const Sparse& x, Attributes... attributes, Sparse* out) {
   const Repeats repeats(ctx, x);
-  apply<Formula, Kind, Attributes...>(ctx, repeats.summed(x.values()), attributes..., with_pattern_of(x, out));
+  apply<Op, Attributes...>(ctx, repeats.summed(x.values()), attributes..., with_pattern_of(x, out));
   repeats.keep_first(values_of(ctx, out->values()));
   out->set_type(out->values().dtype());
 }
 
 // `x` is the op's input or its result, as for the dense op.
-template <class Sparse, Name Formula, class... Attributes>
+template <class Sparse, Name Op, class... Attributes>
 void unary_grad(const Context& ctx, const Sparse& x, const Sparse& dout, Attributes... attributes, Sparse* dx) {
-  constexpr compute::OpFormulas kFormulas = compute::formulas_of(Formula.view());
   const Repeats repeats(ctx, x);
   const DenseTensor sums = repeats.summed(x.values());
   const View from = values_of(ctx, sums);
-  compute::map(ctx, kFormulas.for_type(from.dtype), {from, repeats.of_first(aligned(ctx, dout, x)), attributes...},
-               {values_like(ctx, x, dx)});
+  compute::map(ctx, elementwise(Op.view()).gradient(from.dtype),
+               {from, repeats.of_first(aligned(ctx, dout, x)), attributes...}, {values_like(ctx, x, dx)});
 }
 
 template <class Sparse>
 void pow_grad(const Context& ctx, const Sparse& x, const Sparse& dout, float exponent, Sparse* dx) {
   const Repeats repeats(ctx, x);
-  compute::map(ctx, compute::formulas_of("elementwise_pow_dx").real,
+  compute::map(ctx, compute::elementwise("elementwise_pow").gradient(),
                {repeats.of_first(aligned(ctx, dout, x)), values_of(ctx, repeats.summed(x.values())), exponent},
                {values_like(ctx, x, dx)});
 }
 
 template <class Sparse>
 void scale(const Context& ctx, const Sparse& x, float factor, float bias, bool bias_after, Sparse* out) {
-  unary<Sparse, "scale", Result::kSame, float, float>(ctx, x, factor, bias_after ? bias : bias * factor, out);
+  unary<Sparse, "scale", float, float>(ctx, x, factor, bias_after ? bias : bias * factor, out);
 }
 
 Outs index_tensors(Coo* x) { return {x->mutable_indices()}; }
@@ -158,7 +153,6 @@ void cast_grad(const Context& ctx, const Sparse& x, const Sparse& dout, DataType
 // The result has the entries of either tensor, and a quotient has every entry.
 template <class Sparse, Name Op>
 void binary(const Context& ctx, const Sparse& x, const Sparse& y, Sparse* out) {
-  constexpr compute::OpFormulas kFormulas = compute::formulas_of(Op.view());
   // Autograd adds up a tensor's gradients this way, and each of its repeated entries has the element's whole gradient.
   if (Op.view() == "add" && x.dims() == y.dims() && share_indices(x, y)) {
     return compute::add(ctx, values_of(ctx, x.values()), values_of(ctx, y.values()), values_like(ctx, x, out));
@@ -168,8 +162,7 @@ void binary(const Context& ctx, const Sparse& x, const Sparse& y, Sparse* out) {
           "the shapes {} and {}, or their sparse axes, differ", whole_shape(x), whole_shape(y));
   Pattern both = a.pattern;
   if (Op.view() == "divide") {
-    both.positions = ctx.temporary(DType::kInt64, {compute::product(both.shape)});
-    compute::map(ctx, "i => i", {Operand::index_along(both.positions.shape, 0)}, {both.positions});
+    both.positions = compute::arange(ctx, compute::product(both.shape));
   } else {
     const Temporary all = ctx.temporary(DType::kInt64, {a.pattern.count() + b.pattern.count()});
     compute::copy(ctx, a.pattern.positions, all.sliced(0, 0, a.pattern.count()));
@@ -177,7 +170,8 @@ void binary(const Context& ctx, const Sparse& x, const Sparse& y, Sparse* out) {
     both.positions = compute::take_along_last(ctx, all, compute::distinct_columns(ctx, all.unsqueezed(0), false).first);
   }
   compute::map(
-      ctx, kFormulas.for_type(a.values.dtype), {values_at(ctx, a, both.positions), values_at(ctx, b, both.positions)},
+      ctx, elementwise(Op.view()).formula(a.values.dtype),
+      {values_at(ctx, a, both.positions), values_at(ctx, b, both.positions)},
       {new_values(ctx, with_pattern(ctx, both, whole_shape(x), out), x.values().dtype(), both, whole_shape(x))});
 }
 
@@ -193,15 +187,15 @@ template <class Sparse, Name Op>
 void product_grad(const Context& ctx, const Sparse& x, const Sparse& y, const Sparse& dout, Sparse* dx, Sparse* dy) {
   const std::array all{coalesced(ctx, entries_of(ctx, dout)), coalesced(ctx, entries_of(ctx, x)),
                        coalesced(ctx, entries_of(ctx, y))};
-  const auto side = [&](const compute::OpFormulas& formulas, const Sparse& own, Sparse* out) {
+  const auto side = [&](int tensor, const Sparse& own, Sparse* out) {
     if (out == nullptr) return;
     const Temporary positions = pattern_of(ctx, own).positions;
     const auto at = [&](const Entries& entries) { return values_at(ctx, entries, positions); };
-    compute::map(ctx, formulas.for_type(all[0].values.dtype), {at(all[0]), at(all[1]), at(all[2])},
-                 {values_like(ctx, own, out)});
+    compute::map(ctx, elementwise(Op.view()).gradient(all[0].values.dtype, tensor),
+                 {at(all[0]), at(all[1]), at(all[2])}, {values_like(ctx, own, out)});
   };
-  side(compute::formulas_of((Op + Name("_dx")).view()), x, dx);
-  side(compute::formulas_of((Op + Name("_dy")).view()), y, dy);
+  side(0, x, dx);
+  side(1, y, dy);
 }
 
 template <class Sparse>
@@ -231,9 +225,9 @@ void add_bias_grad(const Context& ctx, const Coo& x, In bias, const Coo& dout, C
 
 // The entries that differ only along one sparse axis.
 Groups lines_of(const Context& ctx, const Pattern& pattern, int axis) {
-  const Temporary keys = ctx.temporary(DType::kInt64, {pattern.count()});
-  compute::map(ctx, "i, step, size => i - modulo(quotient(i, step), size) * step",
-               {pattern.positions, compute::dense_strides(pattern.shape)[axis], pattern.shape[axis]}, {keys});
+  const Temporary keys = compute::mapped(
+      ctx, "i, step, size => i - modulo(quotient(i, step), size) * step",
+      {pattern.positions, compute::dense_strides(pattern.shape)[axis], pattern.shape[axis]}, DType::kInt64);
   return {ctx, keys};
 }
 
@@ -250,10 +244,10 @@ void softmax(const Context& ctx, const Sparse& x, int axis, Sparse* out) {
     return repeats.keep_first(to);
   }
   const Groups lines = lines_of(ctx, pattern, axis);
-  const Temporary terms = ctx.temporary(math_type(from.dtype), from.shape);
-  compute::map(ctx, "x, top => exp(x - top)", {from, lines.merged(from, compute::Merge::kMax)}, {terms});
+  const Temporary terms = compute::mapped(ctx, "x, top => exp(x - top)",
+                                          {from, lines.merged(from, compute::Merge::kMax)}, math_type(from.dtype));
   repeats.keep_first(terms);
-  compute::map(ctx, compute::formulas_of("divide").real, {terms, lines.merged(terms, compute::Merge::kSum)}, {to});
+  compute::map(ctx, compute::elementwise("divide").formula(), {terms, lines.merged(terms, compute::Merge::kSum)}, {to});
 }
 
 template <class Sparse>
@@ -268,8 +262,8 @@ void softmax_grad(const Context& ctx, const Sparse& out, const Sparse& dout, int
     return compute::softmax_grad(ctx, ctx.view(sums), gradient.reshaped(shape_of(sums)),
                                  axis - pattern.shape.size() + 1, ctx.view(dx->values()));
   }
-  const Temporary terms = ctx.temporary(math_type(to.dtype), to.shape);
-  compute::map(ctx, compute::formulas_of("multiply").real, {values_of(ctx, out.values()), gradient}, {terms});
+  const Temporary terms = compute::mapped(ctx, compute::elementwise("multiply").formula(),
+                                          {values_of(ctx, out.values()), gradient}, math_type(to.dtype));
   compute::map(ctx, "y, d, shared => y * (d - shared)",
                {values_of(ctx, sums), gradient, lines_of(ctx, pattern, axis).merged(terms, compute::Merge::kSum)},
                {to});
@@ -279,9 +273,10 @@ constexpr Name kGrad = "_grad";
 
 template <class Sparse, Name Op, class... Attributes>
 void add_unary(Registry& registry) {
-  constexpr Result kKind = Op.view() == "abs" ? Result::kReal : Result::kSame;
-  registry.add<Op + kFormat<Sparse>, unary<Sparse, Op, kKind, Attributes...>>(with_complex<Op>(kFloats));
-  registry.add<Op + kFormat<Sparse> + kGrad, unary_grad<Sparse, Op + kGrad, Attributes...>>(with_complex<Op>(kFloats));
+  registry.add<Op + kFormat<Sparse>, unary<Sparse, Op, Attributes...>>(
+      with_complex(elementwise(Op.view()).value, kFloats));
+  registry.add<Op + kFormat<Sparse> + kGrad, unary_grad<Sparse, Op, Attributes...>>(
+      with_complex(elementwise(Op.view()).value, kFloats));
 }
 
 template <class Sparse, Name... Ops>
@@ -296,16 +291,16 @@ void add_binary(Registry& registry) {
 }
 
 template <class Sparse>
-void add_format(Registry& registry) {
+void add_elementwise(Registry& registry) {
   constexpr Name kIn = kFormat<Sparse>;
   add_unaries<Sparse, "abs", "sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "sqrt", "square", "log1p",
               "expm1", "relu", "relu6">(registry);
   add_unary<Sparse, "leaky_relu", float>(registry);
-  registry.add<Name("isnan") + kIn, unary<Sparse, "isnan", Result::kBool>>(kNumbers);
-  registry.add<Name("pow") + kIn, unary<Sparse, "elementwise_pow", Result::kSame, float>>(kFloats);
+  registry.add<Name("isnan") + kIn, unary<Sparse, "isnan">>(kNumbers);
+  registry.add<Name("pow") + kIn, unary<Sparse, "elementwise_pow", float>>(kFloats);
   registry.add<Name("pow") + kIn + kGrad, pow_grad<Sparse>>(kFloats);
   registry.add<Name("scale") + kIn, scale<Sparse>>(kFloats);
-  registry.add<Name("divide_scalar") + kIn, unary<Sparse, "div_scale", Result::kSame, float>>(kFloats);
+  registry.add<Name("divide_scalar") + kIn, unary<Sparse, "div_scale", float>>(kFloats);
   registry.add<Name("cast") + kIn, cast<Sparse>>(kReals | kComplex);
   registry.add<Name("cast") + kIn + kGrad, cast_grad<Sparse>>(kFloats | kComplex);
   add_binary<Sparse, "add", sum_grad<Sparse, false>>(registry);
@@ -317,8 +312,8 @@ void add_format(Registry& registry) {
 }
 
 const KernelGroup kElementwiseKernels([](Registry& registry) {
-  add_format<Coo>(registry);
-  add_format<Csr>(registry);
+  add_elementwise<Coo>(registry);
+  add_elementwise<Csr>(registry);
   registry.add<"add_coo_dense", add_bias>(kNumbers | kComplex);
   registry.add<"add_coo_dense_grad", add_bias_grad>(kNumbers | kComplex);
 });

@@ -4,6 +4,7 @@
 #include "compute/copy/copy.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
+#include "compute/sparse/entries.formula.h"
 #include "compute/sparse/product.h"
 #include "plugin/core/kernel_group.h"
 #include "plugin/kernels/sparse/pattern.h"
@@ -20,9 +21,8 @@ class Blocks {
             "needs matrices whose axes are all sparse, but got shape {} with {} of them", shape_, pattern.shape.size());
     places_ = ctx.temporary(DType::kInt64, {2, pattern.count()});
     compute::map(ctx,
-                 "i, rows, columns => row = quotient(i, columns); where(i < 0, -1, row), where(i < 0, -1, "
-                 "quotient(row, rows) * columns + i - row * columns)",
-                 {pattern.positions, rows(), columns()}, {places_.at(0, 0), places_.at(0, 1)});
+                 formulas::block_diagonal_entry{.position = pattern.positions, .rows = rows(), .columns = columns()},
+                 {.row = places_.at(0, 0), .column = places_.at(0, 1)});
     values_ = ctx.temporary(math_type(dtype_of(x.values().dtype())), {pattern.count()});
   }
 
@@ -131,7 +131,7 @@ void masked_matmul_grad(const Context& ctx, In x, In y, const Csr& dout, Out dx,
 }
 
 template <class Sparse>
-void add_format(Registry& registry) {
+void add_products(Registry& registry) {
   constexpr Name kIn = kFormat<Sparse>;
   registry.add<Name("matmul") + kIn + Name("_dense"), matmul<Sparse>>(kFloats);
   registry.add<Name("matmul") + kIn + Name("_dense_grad"), matmul_grad<Sparse>>(kFloats);
@@ -142,8 +142,8 @@ void add_format(Registry& registry) {
 }
 
 const KernelGroup kMatmulKernels([](Registry& registry) {
-  add_format<Coo>(registry);
-  add_format<Csr>(registry);
+  add_products<Coo>(registry);
+  add_products<Csr>(registry);
   registry.add<"masked_matmul_csr", masked_matmul>(kFloats);
   registry.add<"masked_matmul_csr_grad", masked_matmul_grad>(kFloats);
 });

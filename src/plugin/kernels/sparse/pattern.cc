@@ -1,21 +1,20 @@
 #include "plugin/kernels/sparse/pattern.h"
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
+#include "compute/index/indices.formula.h"
 #include "compute/map/map.h"
 #include "compute/ranking/groups.h"
 #include "compute/ranking/unique.h"
 #include "compute/scan/nonzero.h"
 #include "compute/sort/search.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 void add_axis(const Context& ctx, const Operand& before, const View& index, int64_t size, const View& positions) {
-  compute::map(ctx,
-               "before, index, size, faults => where(check_index(faults, index, size, C(-1)) & (before >= 0), before * "
-               "size + index, -1)",
-               {before, index, size, Operand::faults()}, {positions}, DType::kInt64);
+  compute::map(ctx, formulas::add_coordinate{.position = before, .index = index, .size = size}, {.position = positions},
+               DType::kInt64);
 }
 
 // The batch, the rows and the columns.
@@ -55,9 +54,9 @@ Pattern pattern_of(const Context& ctx, const Csr& x) {
           "{} crows, {} cols and {} values do not make a tensor of shape {}", x.crows().numel(), pattern.count(),
           x.values().numel(), pattern.shape);
   const View starts = ctx.view(x.crows()).reshaped({batch, rows + 1});
-  const Temporary lengths = ctx.temporary(DType::kInt64, {batch, rows});
-  compute::map(ctx, "start, end => end - start", {starts.sliced(1, 0, rows), starts.sliced(1, 1, rows)}, {lengths},
-               DType::kInt64);
+  const Temporary lengths =
+      compute::mapped(ctx, "start, end => end - start", {starts.sliced(1, 0, rows), starts.sliced(1, 1, rows)},
+                      DType::kInt64, DType::kInt64);
   add_axis(ctx, 0, compute::runs_of(ctx, lengths.flat(), pattern.count()).owners, batch * rows, pattern.positions);
   add_axis(ctx, pattern.positions, ctx.view(x.cols()), columns, pattern.positions);
   return pattern;
@@ -73,7 +72,8 @@ Entries coalesced(const Context& ctx, const Entries& entries) {
   Entries result{entries.pattern,
                  ctx.temporary(entries.values.dtype, {distinct.first.size(), entries.values.shape[1]})};
   result.pattern.positions = compute::take_along_last(ctx, entries.pattern.positions, distinct.first);
-  add_to_zeros(ctx, compute::select_along(ctx, result.values, 0, distinct.inverse.unsqueezed(1)), entries.values);
+  compute::add_to_zeros(ctx, compute::select_along(ctx, result.values, 0, distinct.inverse.unsqueezed(1)),
+                        entries.values);
   return result;
 }
 

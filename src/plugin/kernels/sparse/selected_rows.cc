@@ -1,19 +1,16 @@
 #include "plugin/kernels/sparse/selected_rows.h"
 
 #include "compute/copy/cast.h"
+#include "compute/index/gradients.h"
 #include "compute/map/map.h"
 #include "device/device.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/indexing/selections.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 Temporary uploaded(const Context& ctx, const std::vector<int64_t>& numbers) {
-  Temporary result = ctx.temporary(DType::kInt64, {std::ssize(numbers)});
-  if (!result.empty())
-    ctx.stream().upload(locate(result.owner.get()), numbers.data(), result.size() * size_of(result.dtype));
-  return result;
+  return ctx.upload(DType::kInt64, {std::ssize(numbers)}, numbers);
 }
 
 // As [1, rows, the other axes].
@@ -56,10 +53,7 @@ void embedding_sparse_grad(const Context& ctx, In ids, In table, In dout, int64_
   const View values = ctx.output(dtable->mutable_value(), dout.dtype(), with_rows(table, ids.numel()));
   compute::map(ctx, "dy, long id, long padding => where(mask(id == padding), 0, dy)",
                {ctx.view(dout).reshaped(values.shape), numbers, padding}, {values});
-  std::vector<int64_t> rows(ids.numel());
-  if (!rows.empty())
-    ctx.stream().download(rows.data(), locate(numbers.owner.get()), numbers.size() * size_of(numbers.dtype));
-  dtable->set_rows(rows);
+  dtable->set_rows(ctx.download<int64_t>(numbers));
   dtable->set_height(table.dims()[0]);
 }
 
@@ -80,7 +74,7 @@ SelectedRows merged(const Context& ctx, RowSparse x) {
   const DenseTensor values = values_of(ctx, x);
   SelectedRows result(rows, x.height());
   const View sums = ctx.output(result.mutable_value(), x.dtype(), with_rows(values, std::ssize(rows)));
-  add_to_zeros(ctx, rows_of(ctx, sums, uploaded(ctx, places)), ctx.view(values).around(0));
+  compute::add_to_zeros(ctx, rows_of(ctx, sums, uploaded(ctx, places)), ctx.view(values).around(0));
   return result;
 }
 

@@ -5,16 +5,59 @@
 #include "compute/attention/attention.h"
 #include "compute/attention/cache.h"
 #include "compute/attention/rope.h"
+#include "compute/copy/cast.h"
 #include "compute/copy/copy.h"
+#include "compute/gemm/matmul.h"
 #include "compute/index/selection.h"
 #include "compute/map/gated.h"
+#include "compute/map/map.h"
+#include "compute/normalization/norm.h"
 #include "plugin/core/kernel_group.h"
-#include "plugin/kernels/transformer/sublayer.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 const DenseTensor* of_layer(MaybeIns all, size_t layer) { return all && layer < all->size() ? (*all)[layer] : nullptr; }
+
+Operand row_or(const Context& ctx, const DenseTensor* row, double fallback) {
+  return row != nullptr ? Operand(ctx.view(*row).flat()) : Operand(fallback);
+}
+
+// Tokens are the rows of matrices.
+struct LinearLayer {
+  const Context& ctx;
+  View weight;  // [inputs, outputs]
+  const DenseTensor* bias = nullptr;
+
+  // Without the bias.
+  Temporary unrounded(const View& x) const {
+    Temporary sums = ctx.temporary(math_type(x.dtype), {x.shape[0], weight.shape[1]});
+    compute::matmul(ctx, x, weight, sums);
+    return sums;
+  }
+
+  void operator()(const View& x, const View& y) const {
+    if (bias != nullptr) {
+      compute::add(ctx, unrounded(x), ctx.view(*bias).flat(), y);
+    } else {
+      compute::matmul(ctx, x, weight, y);
+    }
+  }
+};
+
+struct RowNorm {
+  const Context& ctx;
+  const DenseTensor *scale, *bias;
+  double epsilon;
+
+  compute::Norm of(const View& x) const {
+    return {.x = x,
+            .axes = compute::only_axis(1),
+            .scale = row_or(ctx, scale, 1),
+            .bias = row_or(ctx, bias, 0),
+            .epsilon = epsilon};
+  }
+};
 
 // What every layer's attention has in common. Its tensors are [batch, length, heads, size].
 class SelfAttention {
@@ -35,18 +78,18 @@ class SelfAttention {
       earlier_ = ctx.temporary(DType::kInt64, {batch_});
       compute::map(ctx, "n => where(n == 0, -1, n)", {lengths_}, {earlier_}, earlier_.dtype);
     }
-    if (inputs.rotary_blocks > 0) find_turns(qkv[3]);
+    if (inputs.rotary_blocks > 0) find_rotary_table(qkv[3]);
   }
 
   // `cache` and `prefix` are [2, batch, heads, positions, size].
   void operator()(const View& unrounded, const Output& cache, const DenseTensor* prefix, const View& out) const {
     const int64_t heads = out.shape[2];
     if (inputs_.rotary_blocks > 0) {
-      const View turned = unrounded.sliced(2, 0, heads + key_heads_);
+      const View rotated = unrounded.sliced(2, 0, heads + key_heads_);
       compute::rotate(ctx_,
-                      {turns_.at(0, 0), turns_.at(0, 1), inputs_.halves ? inputs_.rotary_blocks : 0,
-                       turns_.shape[4] * 2 == out.shape[3]},
-                      turned, turned);
+                      {rotary_table_.at(0, 0), rotary_table_.at(0, 1), inputs_.halves ? inputs_.rotary_blocks : 0,
+                       rotary_table_.shape[4] * 2 == out.shape[3]},
+                      rotated, rotated);
     }
     const Temporary qkv = compute::with_dtype(ctx_, unrounded, out.dtype);
     if (!inputs_.time || !cache || inputs_.lengths) compute::zero(ctx_, out);
@@ -75,7 +118,7 @@ class SelfAttention {
   }
 
   // A table for one token is that of its position; a longer one starts at position 0.
-  void find_turns(int64_t size) {
+  void find_rotary_table(int64_t size) {
     const Dims given = inputs_.rotary ? shape_of(*inputs_.rotary) : Dims{};
     require(given.size() == 5 && given[0] == 2 && given[2] * given[3] >= length_ &&
                 (given[4] == size || 2 * given[4] == size),
@@ -83,13 +126,13 @@ class SelfAttention {
     const View table = ctx_.view(*inputs_.rotary)
                            .reshaped({2, given[1], given[2] * given[3], 1, given[4]})
                            .sliced(1, 0, std::min(given[1], batch_));
-    turns_ = {table.sliced(2, 0, length_), nullptr};
+    rotary_table_ = {table.sliced(2, 0, length_), nullptr};
     if (!inputs_.time || table.shape[2] == 1) return;
-    turns_ = ctx_.temporary(table.dtype, {2, batch_, 1, 1, given[4]});
+    rotary_table_ = ctx_.temporary(table.dtype, {2, batch_, 1, 1, given[4]});
     compute::gather(ctx_,
                     compute::select_along(ctx_, table, 2, earlier_.reshaped({1, batch_, 1, 1, 1}),
                                           compute::Negative::kSelectsNothing),
-                    turns_);
+                    rotary_table_);
   }
 
   // Without a mask it is causal.
@@ -119,8 +162,7 @@ class SelfAttention {
           mask.sliced(2, 0, std::min(mask.shape[2], length_)).sliced(3, 0, std::min(mask.shape[3], form.most_keys));
     }
     if (inputs_.lengths) {
-      const Temporary keys = ctx_.temporary(DType::kInt64, {batch_});
-      compute::map(ctx_, "x, y => x + y", {lengths_, before}, {keys}, keys.dtype);
+      const Temporary keys = compute::mapped(ctx_, "x, y => x + y", {lengths_, before}, DType::kInt64, DType::kInt64);
       form.spans = compute::make_spans(ctx_, form, {0, lengths_, 0, keys, before});
     }
     compute::attend(ctx_, form, out, ctx_.temporary(math_type(out.dtype), {batch_, heads, length_}));
@@ -130,8 +172,8 @@ class SelfAttention {
   Inputs inputs_;
   int64_t batch_, length_, key_heads_;
   Operand lengths_;
-  Temporary earlier_;  // how much of the cache each sequence has used, with a time step
-  Temporary turns_;    // [cosines and sines, batch, length, 1, size or pairs]
+  Temporary earlier_;       // how much of the cache each sequence has used, with a time step
+  Temporary rotary_table_;  // [cosines and sines, batch, length, 1, size or pairs]
 };
 
 // NOLINTNEXTLINE(*-value-param): Paddle's signature
@@ -142,7 +184,7 @@ void fused_multi_transformer(const Context& ctx, In x, Ins scales1, MaybeIns shi
                              MaybeIns narrow_biases, bool norm_first, float epsilon, float alpha, float rate,
                              int rotary_blocks, bool is_test, Text /*mode*/, Text activation, bool transposed, int ring,
                              Text norm_type, bool halves, int shared_heads, Outs caches_out, Out out) {
-  refuse_ring(ring);
+  if (ring != -1) fail(ErrorKind::kUnsupported, "ring_id is not supported; fleet's parallel layers share a model out");
   if (!is_test && rate > 0)
     fail(ErrorKind::kUnsupported,
          "dropout_rate is not supported in training; fused_multi_head_attention and fused_feedforward have it");
@@ -167,10 +209,17 @@ void fused_multi_transformer(const Context& ctx, In x, Ins scales1, MaybeIns shi
   compute::cast(ctx, tokens.matrix(), sum);
   const auto sublayer = [&](const RowNorm& norm, const LinearLayer& last, const auto& inner) {
     const auto normalize = [&](const View& to) {
-      norm_type == "rmsnorm" ? compute::rms_norm(ctx, norm.of(sum), to, {})
-                             : compute::layer_norm(ctx, norm.of(sum), to, {}, {});
+      if (norm_type == "rmsnorm") {
+        compute::rms_norm(ctx, norm.of(sum), to, {});
+      } else {
+        compute::layer_norm(ctx, norm.of(sum), to, {}, {});
+      }
     };
-    norm_first ? normalize(entered) : compute::cast(ctx, sum, entered);
+    if (norm_first) {
+      normalize(entered);
+    } else {
+      compute::cast(ctx, sum, entered);
+    }
     const Temporary hidden = ctx.temporary(tokens.dtype, {sum.shape[0], last.weight.shape[0]});
     inner(hidden);
     compute::map(ctx, "y, bias, x, alpha => y + bias + alpha * x",

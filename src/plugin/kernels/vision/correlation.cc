@@ -29,10 +29,9 @@ class Correlation {
 
   // Zeros around the image.
   Temporary canvas(DType dtype, int64_t channels, int64_t displacements) const {
-    Temporary result = ctx_.temporary(
-        dtype, {shape_[0], channels, displacements, displacements, shape_[2] + 2 * margin_, shape_[3] + 2 * margin_});
-    compute::zero(ctx_, result);
-    return result;
+    return compute::zeros(
+        ctx_, dtype,
+        {shape_[0], channels, displacements, displacements, shape_[2] + 2 * margin_, shape_[3] + 2 * margin_});
   }
   Temporary padded(In x) const {
     Temporary result = canvas(math_type(dtype_of(x.dtype())), shape_[1], 1);

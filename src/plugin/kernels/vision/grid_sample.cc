@@ -5,6 +5,7 @@
 #include "compute/copy/copy.h"
 #include "compute/gemm/matmul.h"
 #include "compute/map/map.h"
+#include "compute/resize/sample.formula.h"
 #include "compute/resize/sample.h"
 #include "compute/window/patches.h"
 #include "plugin/core/kernel_group.h"
@@ -30,15 +31,13 @@ struct GridPoints {
     pixels = ctx.temporary(math_type(dtype_of(x.dtype())), from.shape);
     slopes = ctx.temporary(pixels.dtype, from.shape);
     for (int axis = 0; axis < from.shape[0]; ++axis) {
-      compute::map(
-          ctx,
-          "g, size, margin, reflects, clips => span = size - 1 + 2 * margin, along = (g + 1) * span / 2;"
-          "folded = where(reflects == 0, along, where(span == 0, 0, modulo(along, 2 * span)));"
-          "back = reflects * number(folded > span), at = where(back != 0, 2 * span - folded, folded) - margin;"
-          "where(clips != 0, clip(at, C(0), size - 1), at),"
-          "where((clips != 0) & ((at <= 0) | (at >= size - 1)), 0, span * (C(0.5) - back))",
-          {from.at(0, axis), x.dims()[2 + axis], align_corners ? 0 : 0.5, padding == "reflection", padding != "zeros"},
-          {pixels.at(0, axis), slopes.at(0, axis)}, pixels.dtype);
+      compute::map(ctx,
+                   formulas::grid_pixel{.coordinate = from.at(0, axis),
+                                        .size = x.dims()[2 + axis],
+                                        .margin = align_corners ? 0 : 0.5,
+                                        .reflects = padding == "reflection",
+                                        .clips = padding != "zeros"},
+                   {.at = pixels.at(0, axis), .slope = slopes.at(0, axis)}, pixels.dtype);
       coordinates.push_back({.at = pixels.at(0, axis), .nearest = mode == "nearest"});
     }
   }

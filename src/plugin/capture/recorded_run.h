@@ -1,0 +1,55 @@
+#pragma once
+
+#include "plugin/capture/capture.h"
+#include "plugin/core/context.h"
+
+namespace paddle_opencl::plugin {
+
+// The storage of all of one predictor's recordings, which never run at once.
+class Workspace {
+ public:
+  // Null beyond the limit.
+  Holder take(const phi::CustomContext& paddle, int64_t bytes);
+  bool has(const Holder& holder) const { return holders_.contains(holder.get()); }
+
+ private:
+  std::multimap<int64_t, Holder> blocks_;  // by size
+  std::set<const phi::Allocation*> holders_;
+  int64_t bytes_ = 0;
+};
+
+// One run of a predictor, from copies of its inputs to copies of its outputs.
+class RecordedRun final : public Capture {
+ public:
+  using Tensors = std::vector<DenseTensor*>;
+
+  RecordedRun(const phi::CustomContext& paddle, Workspace& workspace);
+
+  // Whether a recording can take it in or give it out.
+  static bool is_plain(In tensor);
+  // Returns whether it can be replayed. If not, the run has taken place.
+  bool record(const Tensors& inputs, const std::function<Tensors()>& run);
+  void run(const Tensors& inputs, const Tensors& outputs);
+
+ private:
+  struct Place {
+    explicit Place(In tensor);
+
+    Location location;
+    phi::DenseTensorMeta meta;
+  };
+
+  Holder allocate(int64_t bytes) override;
+  bool is_pooled(const Holder& holder) const override { return workspace_.has(holder); }
+  void interrupt(std::string_view /*work*/) override { give_up(); }
+  void give_up();
+  void restore(const Tensors& inputs);
+
+  const phi::CustomContext& paddle_;
+  Workspace& workspace_;
+  std::vector<DenseTensor> originals_;
+  std::vector<Place> inputs_, outputs_;
+  bool given_up_ = false;
+};
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "compute/map/chain.h"
+#include "plugin/fusion/passes/elementwise.h"
+
+namespace paddle_opencl::plugin {
+
+using compute::OpChain;
+
+// An OpChain, as the attributes of a fused op.
+struct ChainAttributes {
+  std::vector<std::string> steps;
+  std::vector<int> arguments;
+  std::vector<float> numbers;
+
+  void multiply_by(float factor) {
+    arguments.insert(arguments.end(), {OpChain::argument(OpChain::kStep, steps.size() - 1),
+                                       OpChain::argument(OpChain::kNumber, numbers.size())});
+    steps.emplace_back("multiply");
+    numbers.push_back(factor);
+  }
+};
+
+// An elementwise op with those before it that have its shape and that nothing else reads.
+class Chain {
+ public:
+  struct Limits {
+    size_t operands;
+    size_t tensors;
+  };
+  // With more, a launch's arguments would outgrow what every device accepts.
+  static constexpr Limits kWidest{.operands = 11, .tensors = 11};
+
+  Chain(const Graph& graph, Op last, Limits limits = kWidest);
+
+  size_t size() const { return steps_.size(); }
+  // The tensors that it reads.
+  const std::vector<Value>& inputs() const { return inputs_; }
+  bool is_private(Value value) const;
+  // `tensors` are the inputs, in any order.
+  ChainAttributes attributes(const std::vector<Value>& tensors) const;
+
+ private:
+  bool contains(Op op) const;
+  bool is_number(Op op, int position) const;
+  bool absorb(Op op);
+
+  const Graph& graph_;
+  Op last_;
+  Limits limits_;
+  std::vector<std::pair<Op, Elementwise>> steps_;  // each after all that read it
+  std::vector<Value> inputs_;
+  size_t numbers_ = 0;
+};
+
+pir::AttributeMap attributes_of(const ChainAttributes& ops);
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,63 @@
+#include "compute/convolution/packed.h"
+#include "compute/convolution/winograd.h"
+#include "plugin/fusion/passes/linear.h"
+#include "plugin/fusion/passes/rewrites.h"
+
+namespace paddle_opencl::plugin {
+namespace {
+
+using compute::FilterLayout;
+
+void give_weights(Graph& graph, const Linear& linear, const HostTensor& packed, const std::string& note,
+                  pir::Attribute value) {
+  Op op = linear.op;
+  if (linear.holder == op) {
+    const Value fused = linear.fused(graph, op, {}, {}, op->result(0).type());
+    graph.replace(op, fused);
+    op = fused.defining_op();
+  }
+  Op list = op->operand_source(0).defining_op();
+  graph.set_operand(list, 1, graph.add_constant(packed, op->result(0)));
+  std::vector<pir::Type> types;
+  for (const Value tensor : list->operands_source()) types.push_back(tensor.type());
+  list->result(0).set_type(pir::VectorType::get(op->ir_context(), types));
+  op->set_attribute(note, value);
+}
+
+template <class Choose>
+void pack_filters(Graph& graph, Choose choose) {
+  for (Op op : graph.ops()) {
+    const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt;
+    if (!linear || linear->kind != Linear::Kind::kConvolution || linear->output_axis() != 3) continue;
+    if (op->HasAttribute("layout") && number_of(op, "layout") != 0) continue;
+    const FilterLayout layout = choose(linear->form(), linear->weights());
+    if (layout == FilterLayout::kPlain) continue;
+    give_weights(graph, *linear, pack_filter(graph.device(), layout, graph.constant(linear->weights())), "layout",
+                 attribute(static_cast<int>(layout)));
+  }
+}
+
+}  // namespace
+
+void pack_for_winograd(Graph& graph) {
+  pack_filters(graph, [](const compute::Convolution& form, Value filter) {
+    const bool suits = form.groups == 1 && is_float32(filter) && compute::suits_winograd(form.window, shape_of(filter));
+    return suits ? FilterLayout::kWinograd : FilterLayout::kPlain;
+  });
+}
+
+void pack_weights(Graph& graph) {
+  pack_filters(graph, [](const compute::Convolution& form, Value filter) {
+    return compute::packed_layout(form, shape_of(filter));
+  });
+  for (Op op : graph.ops()) {
+    const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt;
+    if (linear && linear->makes_blocks()) graph.replace(op, linear->fused(graph, op, {}, {}, op->result(0).type()));
+    if (!linear || linear->kind != Linear::Kind::kMatmul) continue;
+    const HostTensor rows =
+        permuted(graph.constant(linear->weights()), number_of(op, "transpose_y") != 0 ? Dims{0, 1, 2} : Dims{0, 2, 1});
+    give_weights(graph, *linear, in_panels(graph.device(), rows), "columns", attribute(rows.shape[1]));
+  }
+}
+
+}  // namespace paddle_opencl::plugin

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "plugin/fusion/passes/graph.h"
+
+namespace paddle_opencl::plugin {
+
+// The predictor's passes, in their order. Each works without the others.
+
+// Ops that change nothing go: dropout, scaling by one, casts to the same dtype, and transposes that undo each other.
+void drop_identities(Graph& graph);
+// Batch norm and constant factors move into the weights before them, and constant terms become one bias.
+void fold_constants(Graph& graph);
+// Convolutions and the ops between them take their images with the channels last.
+void put_channels_last(Graph& graph);
+// A convolution or a product with constant weights takes the elementwise ops after it along.
+void fuse_epilogues(Graph& graph);
+void fuse_elementwise(Graph& graph);
+void pack_for_winograd(Graph& graph);
+void pack_weights(Graph& graph);
+
+}  // namespace paddle_opencl::plugin
