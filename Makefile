@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --quiet --tb=short --numprocesses=auto --maxpr
 
 BUILD_PACKAGES := g++ cmake ninja-build python3-venv libgomp1 ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev \
                   libxxhash-dev libffi-dev
-DEVELOP_PACKAGES := ccache pkg-config oclgrind libgmock-dev libbenchmark-dev libopenblas-dev
+DEVELOP_PACKAGES := pkg-config oclgrind libgmock-dev libbenchmark-dev libopenblas-dev
 NATIVE_SOURCES = $(shell find src include tests bench examples vendors -name '*.cc' -o -name '*.h' -o -name '*.cl')
 
 SMALL_GPU := PADDLE_OPENCL_OVERRIDE=shape=gpu,work_group=256,local_memory=32768,float64=0,buffer=67108864
@@ -16,27 +16,27 @@ SMALL_CPU := PADDLE_OPENCL_OVERRIDE=shape=cpu,vector_width=4,local_memory=32768
 
 # Races between streams are errors, and one queue lags behind the others.
 IN_ANY_ORDER := PADDLE_OPENCL_CHECK_ORDER=1 LD_PRELOAD=$(CURDIR)/build/develop/libopencl_delays.so
-ORDER_TESTS := $(addprefix tests/test_,capture.py distributed.py graph_meaning.py passes.py predictor_replay.py \
-                                       random_programs.py to_static.py)
+ORDER_TESTS := tests/capture tests/distributed $(addprefix tests/fusion/test_,graph_meaning.py passes.py random_programs.py to_static.py)
 
-CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop \
-              --config-settings=cmake.define.PADDLE_OPENCL_DEVELOP=ON
+# Every target builds in one folder, so that none compiles again what another has.
+CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
+.PHONY: demo test test-all test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
         test-programs test-inexact-division test-huge test-install test-paddles test-advice test-debian-13 \
-        vendors bench wheel sycl lint format develop libraries help clean
+        vendors bench wheel sycl check lint quick-lint format install develop libraries help clean
 .NOTPARALLEL:
 
-demo: .venv/build.group .venv/demo.group
-	$(PIP) install --no-build-isolation --config-settings=build-dir=build/demo .
+demo: install .venv/demo.group
 	$(BIN)/python examples/demo.py
 
 define HELP
 demo      Train a digit classifier and run ResNet-50, beside Paddle's CPU
+test      Run each kernel once, against NumPy and Paddle's CPU
+check     Run the quick linters and those tests, after an edit
+test-all  Run the tests of CI. docs/testing.md lists the slower targets
 develop   Build the plugin and the native tests, and install the plugin into .venv
-test      Run the usual tests. docs/testing.md lists the slower targets
 lint      Run ruff, mypy, the check of layers, clang-format and clang-tidy
 format    Format the Python, C++ and OpenCL C
 vendors   Put the kernels through GPU vendors' compilers; TARGETS="arc-a rdna3" picks some
@@ -50,7 +50,12 @@ help:
 clean:
 	rm -rf build dist .venv .venv-libraries
 
-test: develop test-native
+test: install .venv/test.group
+	$(PYTEST) --quick --every-kernel
+
+check: quick-lint test
+
+test-all: develop test-native
 	$(PYTEST) --every-kernel
 	$(IN_ANY_ORDER) $(PYTEST) $(ORDER_TESTS)
 	$(SMALL_GPU) $(PYTEST) -m engine
@@ -92,7 +97,7 @@ pocl-13/cpu pocl-conda/cpu mesa-12/gpu mesa-unstable/gpu: SELECTION := -m engine
 mesa-12/gpu: SELECTION += -k 'not a_huge_number and not (follow_the_definition and False)'
 oclgrind/gpu: SELECTION := --skip-large
 mesa-13/cpu oclgrind/cpu: SELECTION := --skip-large -m engine
-mesa-13/cpu: SELECTION += --ignore=tests/ops/test_attention.py
+mesa-13/cpu: SELECTION += --ignore=tests/ops/attention/test_attention.py
 SELFTESTS := $(addsuffix /selftest,mesa-12 mesa-13 mesa-unstable)
 .PHONY: $(DRIVER_RUNS) $(SELFTESTS) mesa-13/models oclgrind/candidates oclgrind/uninitialised
 test-drivers: $(SELFTESTS) $(DRIVER_RUNS) mesa-13/models oclgrind/candidates oclgrind/uninitialised
@@ -104,7 +109,7 @@ $(SELFTESTS): develop
 	scripts/on-driver $(@D) $(BIN)/python -m paddle_opencl selftest
 
 mesa-13/models: libraries
-	scripts/on-driver $(@D) $(PYTEST) tests/test_models.py
+	scripts/on-driver $(@D) $(PYTEST) tests/models/test_models.py
 	scripts/on-driver $(@D) $(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries \
 	  -k paddleocr_imported
 
@@ -125,11 +130,12 @@ test-matrix-units: $(UNITS:%=units/%)
 
 $(UNITS:%=units/%): develop
 	$(call in_halves,,scripts/on-driver $(@F) build/develop/native_tests --gtest_filter='*/units*:*/Products.*/3:*/Heads.*/3')
-	scripts/on-driver $(@F) $(PYTEST) --full -k float16 $(addprefix tests/ops/test_,attention.py convolution.py matmul.py quantize.py)
+	scripts/on-driver $(@F) $(PYTEST) --full -k float16 $(addprefix tests/ops/,attention/test_attention.py nn/test_conv.py \
+	  linalg/test_matmul.py quantization/test_quantize.py)
 	scripts/on-driver $(@F) $(PYTEST) --dist=worksteal tests/matrix_units
 
 test-programs: develop
-	$(IN_ANY_ORDER) $(PYTEST) --full tests/test_random_programs.py -k every_way
+	$(IN_ANY_ORDER) $(PYTEST) --full tests/fusion/test_random_programs.py -k every_way
 
 test-inexact-division: develop
 	LD_PRELOAD=$(CURDIR)/build/develop/libinexact_division.so $(PYTEST) tests/ops
@@ -176,26 +182,34 @@ sycl: develop build/sycl
 build/sycl:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge dpcpp_linux-64 intel-opencl-rt
 
-lint: develop .venv/lint.group
+quick-lint: .venv/lint.group
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
-	@ls -S $(filter-out examples/sycl/%,$(filter %.cc,$(NATIVE_SOURCES))) | xargs -P $$(nproc) -n 1 $(BIN)/clang-tidy --quiet -p build/develop
+
+# clang-tidy takes the units that the build compiles, each of which has the files of a folder.
+lint: quick-lint develop
+	@sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' build/develop/compile_commands.json | grep -v cmake_pch | \
+	  xargs -P $$(nproc) -n 1 $(BIN)/clang-tidy --quiet -p build/develop
 
 format: .venv/lint.group
 	$(BIN)/ruff check --quiet --fix-only
 	$(BIN)/ruff format --quiet
 	@$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
-docs/ops.md: develop
+docs/ops.md: install
 	$(BIN)/python scripts/list_ops.py > $@
 
-# The plugin, installed into .venv, with the native tests and benchmarks beside it.
+install: .venv/build.group
+	$(PIP) install $(CONFIGURED) .
+
+# The plugin, with the native tests, the shims and the benchmarks beside it.
 develop: .venv/build.group .venv/test.group
 	@scripts/install-system-packages $(DEVELOP_PACKAGES)
-	$(PIP) install $(CONFIGURED) .
+	$(PIP) install $(CONFIGURED) --config-settings=cmake.define.PADDLE_OPENCL_DEVELOP=ON .
+	cmake --build build/develop --target tools -- --quiet -j $$(nproc)
 
 # The same build as a wheel, installed beside PaddleOCR, RapidOCR and PaddleFormers.
 libraries: develop .venv-libraries/libraries.group

@@ -17,11 +17,11 @@ from harness.device import KERNELS  # noqa: E402
 # After a crash in native code, Paddle's own handler can wait for ever for a lock that the crash holds.
 paddle.disable_signal_handler()
 LAUNCHED = set()
-UNREACHABLE = {"acos_double_grad", "multiply_triple_grad"}  # autograd builds these from other ops
-UNREACHABLE |= {"array_length"}  # graphs always give it to the CPU, where it reads no tensor
+UNREACHABLE = {"array_length"}  # graphs always give it to the CPU, where it reads no tensor
 
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only enough tests to run every kernel")
     parser.addoption("--full", action="store_true", help="every op in every dtype, and the slow tests")
     parser.addoption("--skip-large", action="store_true", help="for slow drivers")
     parser.addoption("--every-kernel", action="store_true", help="fail if a registered kernel never ran")
@@ -35,6 +35,8 @@ def pytest_collection_modifyitems(config, items):
         "large": not config.getoption("--skip-large"),
     }
     kept = {item: all(wanted.get(mark.name, True) for mark in item.iter_markers()) for item in items}
+    if config.getoption("--quick"):
+        kept = {item: kept[item] and item.get_closest_marker("quick") is not None for item in items}
     config.hook.pytest_deselected(items=[item for item in items if not kept[item]])
     items[:] = [item for item in items if kept[item]]
 

@@ -1,4 +1,5 @@
-// Preloaded, this stands between the plugin and OpenCL, and makes chosen calls fail. tests/test_faults.py drives it.
+// Preloaded, this stands between the plugin and OpenCL, and makes chosen calls fail. tests/faults/test_faults.py drives
+// it.
 
 #include "shim.h"
 

@@ -18,6 +18,12 @@ EXTREMES = [0.0, -0.0, 1e-30, 1e-3, -1e-3, 0.75, -0.75, 1, -1, 20, -20, 100, -10
 EXTREMES += [np.inf, -np.inf, np.nan]
 
 
+# Eager mode makes a view, calls a sibling or composes other ops in place of these kernels, so a graph launches them.
+ONLY_IN_GRAPHS = {"as_complex", "as_real", "diagonal", "imag", "real", "slice", "squeeze", "strided_slice", "transpose"}
+ONLY_IN_GRAPHS |= {"unbind", "unsqueeze", "arange", "full_with_tensor", "add_triple_grad", "log_double_grad"}
+ONLY_IN_GRAPHS |= {"matmul_double_grad", "matmul_triple_grad", "subtract_double_grad", "tanh_triple_grad"}
+
+
 @dataclass(frozen=True)
 class Op:
     name: str  # the kernel, then optionally a slash and which case this is
@@ -41,14 +47,15 @@ class Op:
         return self.name.split("/")[0]
 
     def tested_dtypes(self):
-        """Each with whether it is tested always: the first, which is float32 where possible, and for every fourth
-        record one other. Each dtype costs programs of its own."""
+        """Each with whether CI tests it: the first, which is float32 or else int64 where possible, and one other that
+        the name picks. Each dtype costs programs of its own."""
         dtypes = [dtype for dtype in self.dtypes or KERNELS[self.kernel].dtypes if dtype in DTYPES]
-        first, *rest = sorted(dtypes, key=lambda dtype: dtype not in ("float32", "int64") or (dtype == "int64") / 2)
-        usable = [dtype for dtype in rest if has_float64 or dtype not in ("float64", "complex128")]
-        lot, skip = divmod(zlib.crc32(self.name.encode()), 4)
-        other = usable[lot % len(usable)] if usable and not skip else None
-        return [(first, True)] + [(dtype, self.engine or dtype == other) for dtype in usable]
+        first = next(dtype for dtype in ("float32", "int64", *dtypes) if dtype in dtypes)
+        others = [
+            dtype for dtype in dtypes if dtype != first and (has_float64 or dtype not in ("float64", "complex128"))
+        ]
+        second = others[zlib.crc32(self.name.encode()) % len(others)] if others else None
+        return [(first, True)] + [(dtype, self.engine or dtype == second) for dtype in others]
 
     def arrays(self, dtype=None, batch=3):
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))
@@ -145,8 +152,31 @@ def check_against_cpu(op, arrays, results, gradients, precision):
         assert_close(ours, theirs, max(4 * precision, 1e-7), what=f"result or gradient {i} against the CPU")
 
 
-def case(op, *rest, always=True, engine=True):
-    marks = {"engine": op.engine and engine, "large": op.large, "full": not always}
+def check_in_graph(op, arrays):
+    wanted, shapes = op.differentiated(arrays), op.expected(arrays)
+    real = next((x.real.dtype for x in arrays if inexact(x)), np.dtype("float32"))
+    weights = [
+        w.astype(np.result_type(real, "complex64") if w.dtype.kind == "c" else real) for w in weights_for(shapes)
+    ]
+
+    def build(*fed):
+        for i in wanted:
+            fed[i].stop_gradient = False
+        results = several(op.call(*fed[: len(arrays)]))
+        if not wanted:
+            return results
+        pairs = [(r, w) for r, w, s in zip(results, fed[len(arrays) :], shapes) if inexact(s)]
+        targets, seeds = map(list, zip(*(pair for pair in pairs if not pair[0].stop_gradient)))
+        found = paddle.static.gradients(targets, [fed[i] for i in wanted], seeds)
+        return results + [paddle.zeros_like(fed[i]) if each is None else each for i, each in zip(wanted, found)]
+
+    with launching(op.kernel):
+        fetched = run_static(build, *arrays, *(weights if wanted else []))
+    check(op, arrays, fetched[: len(shapes)], fetched[len(shapes) :])
+
+
+def case(op, *rest, always=True, engine=True, quick=False):
+    marks = {"engine": op.engine and engine, "large": op.large, "full": not always, "quick": quick}
     name = "-".join([op.name, *rest])
     return pytest.param(op, *rest, id=name, marks=[getattr(pytest.mark, mark) for mark in marks if marks[mark]])
 
@@ -159,13 +189,19 @@ def suite(*ops):
         cases = [case(op, engine=engine) for op in ops if wanted(op)]
         return pytest.mark.parametrize("op", cases) if cases else lambda test: None
 
-    by_dtype = [case(op, dtype, always=always) for op in ops for dtype, always in op.tested_dtypes()]
+    by_dtype = [
+        case(op, dtype, always=always, quick=i == 0)
+        for op in ops
+        for i, (dtype, always) in enumerate(op.tested_dtypes())
+    ]
 
     class Records:
         @pytest.mark.parametrize(("op", "dtype"), by_dtype)
         def test_values(self, op, dtype):
             arrays = op.arrays(dtype)
-            with launching(*([] if op.static is True else [op.kernel])):
+            if op.kernel in ONLY_IN_GRAPHS and dtype not in {"bfloat16", *FOREIGN}:  # which an Executor cannot be fed
+                check_in_graph(op, arrays)
+            with launching(*{op.kernel} - ONLY_IN_GRAPHS):
                 results, gradients = run_eager(op, arrays)
             check_against_cpu(op, arrays, results, gradients, check(op, arrays, results, gradients))
 
@@ -191,24 +227,7 @@ def suite(*ops):
 
         @each(lambda op: op.static is True and not op.large, engine=False)
         def test_static(self, op):
-            arrays = op.arrays()
-            wanted, shapes = op.differentiated(arrays), op.expected(arrays)
-            weights = [w.astype("complex64" if w.dtype.kind == "c" else "float32") for w in weights_for(shapes)]
-
-            def build(*fed):
-                for i in wanted:
-                    fed[i].stop_gradient = False
-                results = several(op.call(*fed[: len(arrays)]))
-                if not wanted:
-                    return results
-                pairs = [(r, w) for r, w, s in zip(results, fed[len(arrays) :], shapes) if inexact(s)]
-                targets, seeds = map(list, zip(*(pair for pair in pairs if not pair[0].stop_gradient)))
-                found = paddle.static.gradients(targets, [fed[i] for i in wanted], seeds)
-                return results + [paddle.zeros_like(fed[i]) if each is None else each for i, each in zip(wanted, found)]
-
-            with launching(op.kernel):
-                fetched = run_static(build, *arrays, *(weights if wanted else []))
-            check(op, arrays, fetched[: len(shapes)], fetched[len(shapes) :])
+            check_in_graph(op, op.arrays())
 
         @each(lambda op: op.extremes is not None)
         @pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=[pytest.mark.full, needs_float64])])

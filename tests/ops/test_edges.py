@@ -106,6 +106,7 @@ def test_the_middle_of_large_integers(dtype):
 
 
 @pytest.mark.parametrize("mode", ["truncated", "non-truncated"])
+@pytest.mark.quick
 def test_top_p_of_a_row_that_holds_less_than_p(mode):
     row = np.float32([0.05, 0, 0.3, 0.15])
     ids = paddle.tensor.top_p_sampling(to_tensor(np.tile(row, (2000, 1))), paddle.full([2000], 0.9), mode=mode)[1]

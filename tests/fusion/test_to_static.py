@@ -1,0 +1,314 @@
+"""Fusion under `to_static`: what it fuses, what it must leave, and that results and gradients stay eager mode's."""
+
+import copy
+import random
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import nn
+
+import paddle_opencl
+from harness import assert_close, measuring, run_script, to_numpy, to_tensor, tracing
+from harness.networks import Net
+from paddle_opencl import _native
+
+CHAIN, NORM, ATTENTION, LINEAR = "opencl_chain", "opencl_batch_norm", "flash_attn", "fused_gemm_epilogue"
+UNARY = {
+    **{
+        name: getattr(paddle, name) for name in ["abs", "assign", "ceil", "cos", "erf", "exp", "floor", "sin", "square"]
+    },
+    **{
+        name: getattr(F, name) for name in ["elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish"]
+    },
+    **{name: getattr(F, name) for name in ["log_sigmoid", "relu", "relu6", "sigmoid", "silu", "softplus", "softsign"]},
+    **{
+        name: lambda x, name=name: getattr(paddle, name)(x.abs() + 1) for name in ["log", "reciprocal", "rsqrt", "sqrt"]
+    },
+    "swish": F.swish,
+    "tanh": paddle.tanh,
+    "gelu_tanh": lambda x: F.gelu(x, True),
+    "clip": lambda x: x.clip(-1, 0.5),
+    "scale": lambda x: paddle.scale(x, 3, 1, bias_after_scale=False),
+    "dropout": lambda x: F.dropout(x, 0.25),
+    "dropout_in_testing": lambda x: F.dropout(x, 0.25, training=False, mode="downscale_in_infer"),
+}
+BINARY = [
+    paddle.add,
+    paddle.subtract,
+    paddle.multiply,
+    paddle.maximum,
+    paddle.minimum,
+    lambda x, y: x / (x * x + y + 9).abs(),
+]
+
+
+def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=True, exact=False):
+    """Compares results, gradients and state with eager mode, and returns how often each fused op ran.
+
+    With `exact`, eager mode runs in float64: through a whole network, two float32 runs round apart."""
+    net = net if isinstance(net, nn.Layer) else Net(net)
+    rng = np.random.default_rng(0)
+    arrays = [(rng.integers(-14, 14, shape) / 4).astype("float32") for shape in shapes]  # these meet the kinks
+
+    def run(layer, dtype):
+        paddle.seed(1)
+        inputs = [to_tensor(each).astype(dtype) for each in arrays]
+        for i, each in enumerate(inputs):
+            each.stop_gradient = i in frozen
+        outputs = paddle.utils.flatten(layer(inputs))
+        sum(
+            (each * paddle.linspace(-1, 2, each.size).reshape(each.shape).astype(dtype)).sum() for each in outputs
+        ).backward()
+        return [*outputs, *(each.grad for each in [*inputs, *layer.parameters()]), *layer.state_dict().values()]
+
+    specs = None if known else [[paddle.static.InputSpec([None, *shape[1:]], dtype) for shape in shapes]]
+    static = paddle.jit.to_static(copy.deepcopy(net), specs, full_graph=full_graph)
+    with measuring() as moved:
+        found = run(static, dtype)
+    for ours, expected in zip(found, run(net.astype("float64"), "float64") if exact else run(net, dtype)):
+        if expected is None:
+            assert ours is None or not ours.any()
+        else:  # the gradient of the keys' bias is nothing but rounding
+            assert_close(ours, to_numpy(expected), floor=1 if expected.abs().max() < 1e-5 else None)
+    return {name: moved["launches"][name] for name in (CHAIN, NORM, ATTENTION, LINEAR) if moved["launches"][name]}
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_each_step_of_a_chain(name):
+    assert fused_in(lambda x, bias: UNARY[name](x + bias), [6, 37], [37]) == {CHAIN: 1}
+
+
+@pytest.mark.parametrize("op", BINARY)
+@pytest.mark.parametrize("other", [[4, 5, 9], [5, 1]])
+def test_each_pair_in_a_chain(op, other):
+    assert fused_in(lambda x, y: F.relu(op(F.relu(x), y)), [4, 5, 9], other) == {CHAIN: 1}
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("options", [{}, {"known": False}, {"frozen": [0]}, {"frozen": [1, 2]}, {"dtype": "float16"}])
+def test_bias_dropout_and_residual(options):
+    assert fused_in(lambda x, bias, y: y + F.dropout(x + bias), [6, 37], [1, 37], [6, 37], **options) == {CHAIN: 1}
+
+
+@pytest.mark.parametrize(
+    "reduce", [paddle.sum, paddle.mean, lambda x: x.sum(-1, keepdim=True), lambda x: x.mean([0, 2])]
+)
+def test_a_chain_takes_its_reduction_along(reduce):
+    with measuring() as moved:
+        assert fused_in(lambda x, y: reduce((x - y).square()), [4, 5, 9], [9]) == {CHAIN: 1}
+    assert moved["launches"]["square"] == 1  # eager mode's
+
+
+def stopped(x):
+    y = x.exp()
+    y.stop_gradient = True
+    return y * x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (y := x.exp(), y + 1),
+        lambda x: (y := x.exp()).cumsum(0) * y,
+        stopped,
+        lambda x: x.exp().detach() * x,
+        lambda x: x.exp().astype("float16").astype("float32") + x,
+        lambda x: x.exp().max(0),
+        lambda x: F.dropout(x).sum(0),
+    ],
+    ids=["fetched", "read_twice", "stopped", "detached", "cast", "max", "sum_of_dropout"],
+)
+def test_no_chain(function):
+    assert fused_in(function, [6, 7]) == {}
+
+
+def normalized(activation, **options):
+    return Net(lambda norm, x: activation(norm(x)), nn.BatchNorm2D(5, momentum=0.75, **options))
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("name", ["relu", "hardswish", "leaky_relu"])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_batch_norm_takes_its_activation_along(name, layout):
+    assert fused_in(normalized(UNARY[name], data_format=layout), [3, 5, 7, 5], known=False) == {NORM: 1}
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: normalized(F.relu, use_global_stats=True), [3, 5, 4, 4]),
+        (lambda: normalized(lambda y: F.relu(y).cumsum(0) * y), [3, 5, 4, 4]),
+        (lambda: Net(lambda norm, x: F.relu(norm(F.relu(norm(x)))), nn.BatchNorm2D(5)), [3, 5, 4, 4]),
+    ],
+    ids=["frozen", "read_twice", "shared"],
+)
+def test_no_batch_norm(make, shape):
+    assert NORM not in fused_in(make(), shape)
+
+
+def attend(q, k, v, mask=None, axis=-1, dropout=0.0):
+    scores = paddle.matmul(q, k, transpose_y=True) * 0.1
+    return F.dropout(F.softmax(scores if mask is None else scores + mask, axis), dropout) @ v
+
+
+HEADS = [[2, 3, 5, 8], [2, 3, 7, 8], [2, 3, 7, 8]]
+
+
+@pytest.mark.parametrize("mask", [[], [[2, 1, 1, 7]], [[1, 3, 5, 7]]])
+def test_attention(mask):
+    assert fused_in(attend, *HEADS, *mask, frozen=[3]) == {ATTENTION: 1}
+
+
+@pytest.mark.engine
+def test_attention_with_dropout_fuses_on_a_gpu():
+    on_gpu = next(each.kernel_style for each in _native.devices() if each.visible_as == 0) == "gpu"
+    assert (ATTENTION in fused_in(lambda *all: attend(*all, dropout=0.25), *HEADS)) == on_gpu
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (attend, [*HEADS, [2, 1, 1, 7]]),
+        (lambda *all: attend(*all, axis=2), HEADS),
+        (attend, [HEADS[0], [1, 3, 7, 8], [1, 3, 7, 8]]),
+        (lambda q, k, v: (p := F.softmax(q @ k.transpose([0, 1, 3, 2])), p @ v), HEADS),
+    ],
+    ids=["learned_mask", "other_axis", "broadcast_keys", "weights_fetched"],
+)
+def test_no_attention(function, shapes):
+    assert ATTENTION not in fused_in(function, *shapes)
+
+
+@pytest.mark.parametrize("frozen", [[], [0], [1, 2]])
+def test_linear(frozen):
+    assert fused_in(lambda x, w, b: x @ w + b, [2, 3, 8], [8, 5], [5], frozen=frozen) == {LINEAR: 1}
+
+
+@pytest.mark.parametrize("shapes", [[[3, 8], [8, 5], [3, 5]], [[3, 8], [8, 1], [5]], [[2, 3, 8], [2, 8, 5], [5]]])
+def test_no_linear(shapes):
+    assert fused_in(lambda x, w, b: x @ w + b, *shapes) == {}
+
+
+def everything():
+    layers = nn.BatchNorm1D(6), nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", attn_dropout=0.0)
+    return Net(lambda norm, encoder, x: encoder(F.relu(norm(x))), *layers)
+
+
+@pytest.mark.parametrize(
+    ("off", "op"), [("attention", ATTENTION), ("batch_norm", NORM), ("elementwise", CHAIN), ("linear", LINEAR)]
+)
+def test_each_fusion_can_be_turned_off(off, op):
+    paddle_opencl.fusions.remove(off)
+    try:
+        assert fused_in(everything(), [3, 6, 16], exact=True).keys() == {CHAIN, NORM, ATTENTION, LINEAR} - {op}
+    finally:
+        paddle_opencl.fusions.add(off)
+
+
+def test_without_a_full_graph():
+    layer = Net(lambda encoder, x: encoder(x), nn.TransformerEncoderLayer(16, 2, 32, attn_dropout=0.0))
+    assert fused_in(layer, [3, 6, 16], full_graph=False).keys() == {CHAIN, ATTENTION, LINEAR}
+
+
+def test_a_gradient_inside_the_function():
+    def function(x, w):
+        return (paddle.grad((x * w).tanh().sum(), x, create_graph=True)[0] + 1).square()
+
+    assert CHAIN in fused_in(function, [4, 5], [4, 5])
+
+
+def test_saving_and_other_devices_get_the_plain_program(tmp_path):
+    net, x = paddle.jit.to_static(Net(lambda x: F.relu(x * x - 1)), full_graph=True), paddle.full([3], 2.0)
+    assert net([x]).tolist() == [3] * 3
+    paddle.jit.save(net, str(tmp_path / "net"))
+    assert "opencl_" not in (tmp_path / "net.json").read_text()
+    paddle.set_device("cpu")
+    with measuring() as moved:
+        assert net([x.cpu()]).tolist() == [3] * 3
+    assert CHAIN not in moved["launches"]
+
+
+def test_fusing_registers_its_ops_once():
+    script = """
+        paddle.set_device("opencl")
+        layer = paddle.nn.Sequential(paddle.nn.Tanh(), paddle.nn.ReLU())
+        paddle.jit.to_static(layer, full_graph=True)(paddle.ones([3]))
+    """
+    assert "already registered" not in run_script(script).stderr
+
+
+def test_an_encoder_takes_a_quarter_fewer_launches_and_no_more_memory():
+    def cost(wrap):
+        net, x = (
+            wrap(nn.TransformerEncoderLayer(64, 4, 256, activation="gelu", attn_dropout=0.0)),
+            paddle.randn([4, 64, 64]),
+        )
+        net(x).sum().backward()
+        net.clear_gradients(False)
+        before = paddle.device.memory_allocated()
+        with tracing() as started:
+            y = net(x)
+            kept = paddle.device.memory_allocated() - before
+            y.backward()
+        return sum(started.values()), kept
+
+    (launches, memory), (eager_launches, eager_memory) = (
+        cost(lambda layer: paddle.jit.to_static(layer, full_graph=True)),
+        cost(lambda net: net),
+    )
+    assert launches <= eager_launches * 3 / 4
+    assert memory <= eager_memory
+
+
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.full] * (seed >= 6)) for seed in range(60)])
+def test_random_programs(seed):
+    names = ["abs", "relu", "tanh", "sigmoid", "hardswish", "clip", "scale", "silu", "sin", "sqrt"]
+
+    def program(*inputs):
+        draw, values = random.Random(seed), list(inputs)
+        for _ in range(12):
+            x, y = draw.choice(values[-2:]), draw.choice(values)
+            steps = [
+                lambda x=x: UNARY[draw.choice(names)](x),
+                lambda x=x, y=y: draw.choice(BINARY)(x, y),
+                lambda x=x: x.mean(draw.randrange(3), keepdim=True),
+                lambda x=x: x.flip(2),
+                lambda x=x: x.detach(),
+            ]
+            values.append(draw.choices(steps, [8, 8, 2, 1, 1])[0]())
+        return values[-1] + inputs[0], draw.choice(values[4:-1]) * inputs[1]
+
+    fused = fused_in(program, [4, 4, 9], [1, 4, 1], [4, 4, 9], frozen=[seed % 7] * (seed % 7 > 0))
+    assert CHAIN in fused or seed in (32, 47)  # whose steps are detached or read twice
+
+
+DETACHED = {
+    "once": lambda x: (y := x.cumsum(0), kept := y.detach(), (y + 1).cumsum(0) * kept)[-1],
+    "twice": lambda x: (y := x.cumsum(0).detach(), kept := y.detach(), (y + 1).cumsum(0) * kept * x)[-1],
+    "beside_a_clone": lambda x: (y := x.cumsum(0), kept := y.detach(), (y.clone() + 1).cumsum(0) * kept * y)[-1],
+    "computed_again": lambda x: (kept := x.cumsum(0).detach(), (x.cumsum(0) + 1).cumsum(0) * kept)[-1],
+}
+
+
+@pytest.mark.parametrize("case", DETACHED)
+def test_a_detached_value_outlives_its_source(case, tmp_path):
+    net, x = Net(DETACHED[case]), paddle.randn([6, 7])
+    fused_in(net, [6, 7])
+    paddle.jit.save(copy.deepcopy(net), str(tmp_path / "net"), [[paddle.static.InputSpec([6, 7])]])
+    config = paddle.inference.Config(str(tmp_path / "net.json"), "")
+    config.enable_custom_device("opencl")
+    config.disable_glog_info()
+    assert_close(paddle.inference.create_predictor(config).run([x])[0], to_numpy(net([x])))
+
+
+@pytest.mark.quick
+def test_a_write_to_a_detached_value_reaches_its_source():
+    def function(x):
+        y = x.cumsum(0)
+        paddle.assign(x, y.detach())
+        return y * 2
+
+    x = paddle.randn([6, 7])
+    assert_close(paddle.jit.to_static(Net(function), full_graph=True)([x]), 2 * to_numpy(x))
