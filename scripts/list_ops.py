@@ -18,7 +18,8 @@ those that Paddle gives every device, such as `reshape` and the views. Any other
 [falls back](usage.md#ops-without-a-kernel).
 
 Integers are uint8, int8, int16, int32 and int64; floats are float16, bfloat16, float32 and float64; complex is
-complex64 and complex128. Every dtype adds bool, the wider unsigned integers and float8.
+complex64 and complex128. Every dtype adds bool, the wider unsigned integers and float8. A dagger means that
+the kernel `NAME_grad` takes the same dtypes.
 
 | Dtypes | Kernels |
 |---|---|"""
@@ -34,11 +35,14 @@ def summary(dtypes: list[str]) -> str:
 
 
 def page() -> str:
+    registered = {name: summary(dtypes.split(",")) for name, dtypes, *_ in sorted(_native.table("kernels"))}
+    paired = {name for name, dtypes in registered.items() if registered.get(f"{name}_grad") == dtypes}
     kernels = defaultdict(list)
-    for name, dtypes, *_ in sorted(_native.table("kernels")):
-        kernels[summary(dtypes.split(","))].append(f"`{name}`")
+    for name, dtypes in registered.items():
+        if not (name.endswith("_grad") and name.removesuffix("_grad") in paired):
+            kernels[dtypes].append(f"`{name}`" + "†" * (name in paired))
     rows = [f"| {dtypes} | {', '.join(names)} |" for dtypes, names in sorted(kernels.items())]
-    return "\n".join([INTRODUCTION.format(count=sum(map(len, kernels.values()))), *rows])
+    return "\n".join([INTRODUCTION.format(count=len(registered)), *rows])
 
 
 if __name__ == "__main__":

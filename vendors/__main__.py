@@ -1,4 +1,8 @@
-"""Shows what GPU vendors' compilers make of the kernels, without a GPU."""
+"""Shows what GPU vendors' compilers make of the kernels, without a GPU.
+
+Registers and spilled bytes are those of a work-item, but on Intel of a hardware thread. AMD's scalar spills do not
+count, and Adreno's spills are inferred. Scratch is private memory outside the registers.
+"""
 
 import argparse
 import shlex

@@ -1,4 +1,8 @@
-"""Reads each vendor's assembly into a flow graph. docs/vendors.md says how instructions are counted."""
+"""Reads each vendor's assembly into a flow graph.
+
+Each instruction of a loop counts once, taken or not, and so does an instruction of a matrix unit. AMD's dual-issue and
+packed ones count twice, and Adreno's as often as they repeat.
+"""
 
 import re
 from collections.abc import Callable, Iterable

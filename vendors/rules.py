@@ -1,4 +1,11 @@
-"""What the kernels that are launched must hold to."""
+"""What the kernels that are launched must hold to.
+
+Tiles with fewer than 8x8 sums for a work-item need a smaller share of multiply-adds, as they serve results on which a
+larger tile would multiply zeros. It is smaller again on a GPU that cannot add its 64-bit addresses in one instruction.
+
+`ptxas` may spill a few bytes so that one more group fits a core, and OpenCL C cannot forbid that. Such spills miss a
+rule only if they remain with `-minnctapersm=1`.
+"""
 
 import re
 from collections.abc import Callable

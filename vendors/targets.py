@@ -1,4 +1,5 @@
-"""The GPUs, as their drivers describe them. docs/vendors.md says where the figures come from."""
+"""The GPUs, as their drivers describe them. Rusticl's figures are what it reports on radeonsi's shim, but for the size
+of sub-groups. The others come from specifications, and were not read from a card."""
 
 from dataclasses import dataclass, field, replace
 
