@@ -30,7 +30,7 @@ def interface(parameters: str, body: str) -> tuple[list[str], list[str], list[st
 
 
 def structs(file: str, text: str, constant: str) -> str:
-    interfaces = {}
+    interfaces: dict[str, tuple[list[str], list[str], list[str]]] = {}
     getters: dict[str, str] = {}
     for name, variant, parameters, body in definitions(text):
         if interfaces.setdefault(name, interface(parameters, body)) != interface(parameters, body):

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from paddle_opencl._advice import LOADER, RELEASES, Advice, Hardware
+from paddle_opencl._cli.advice import LOADER, RELEASES, Advice, Hardware
 
 ROOT = Path(__file__).resolve().parents[1]
 MANUAL = ROOT / "docs/install.md"

@@ -12,13 +12,13 @@ import numpy as np
 import paddle
 
 from paddle_opencl import __version__, _native
-from paddle_opencl._advice import advice
-from paddle_opencl._bench import bench
-from paddle_opencl._check import check
-from paddle_opencl._drivers import driver_problems
-from paddle_opencl._selftest import selftest
-from paddle_opencl._tune import tune
-from paddle_opencl._warm import warm
+from paddle_opencl._cli.advice import advice
+from paddle_opencl._cli.bench import bench
+from paddle_opencl._cli.check import check
+from paddle_opencl._cli.drivers import driver_problems
+from paddle_opencl._cli.selftest import selftest
+from paddle_opencl._cli.tune import tune
+from paddle_opencl._cli.warm import warm
 
 
 def describe(number: int, device: _native.Device) -> str:

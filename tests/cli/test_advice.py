@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from paddle_opencl._advice import DRIVERS, RELEASES, Hardware, advice
+from paddle_opencl._cli.advice import DRIVERS, RELEASES, Hardware, advice
 
 DEBIAN_12 = 'ID=debian\nVERSION_CODENAME=bookworm\nPRETTY_NAME="Debian 12"\n'
 DEBIAN_13 = "ID=debian\nVERSION_CODENAME=trixie\n"

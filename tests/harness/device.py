@@ -27,10 +27,7 @@ class Kernel(NamedTuple):
 KERNELS = {name: Kernel(dtypes.split(","), ours, cpus) for name, dtypes, ours, cpus in _native.table("kernels")}
 has_float64 = next(device.float64 for device in _native.devices() if device.visible_as == 0)
 needs_float64 = pytest.mark.skipif(not has_float64, reason="the device has no float64")
-needs_cpu_style = pytest.mark.skipif(
-    next(device.kernel_style for device in _native.devices() if device.visible_as == 0) != "cpu",
-    reason="the GPU style calls the driver's function",
-)
+has_cpu_style = next(device.kernel_style for device in _native.devices() if device.visible_as == 0) == "cpu"
 needs_two_devices = pytest.mark.skipif(
     [device.platform for device in _native.devices()] != ["Portable Computing Language"],
     reason="only PoCL can show its device twice",

@@ -33,6 +33,7 @@ class Op:
     dtypes: Optional[Sequence[str]] = None  # by default all that the kernel is registered for
     grad: Optional[bool] = None  # by default, whether a gradient kernel is registered
     cpu: Union[bool, str] = True  # or why Paddle's CPU cannot be compared with
+    complex_cpu: Union[bool, str] = True  # the same, for complex inputs only
     static: Union[bool, str] = True  # or why the call cannot be made in a static graph
     views: Union[bool, str] = True  # or why the inputs cannot be views
     empty: Union[bool, str] = True  # or why the batch cannot be 0
@@ -143,6 +144,8 @@ def check(op, arrays, results, gradients):
 
 def check_against_cpu(op, arrays, results, gradients, precision):
     if op.cpu is not True or any(x.dtype.name in FOREIGN for x in arrays):
+        return
+    if op.complex_cpu is not True and any(x.dtype.kind == "c" for x in arrays):
         return
     if (on_cpu := run_on_cpu(op, arrays)) is None:
         return

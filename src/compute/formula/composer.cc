@@ -56,7 +56,7 @@ Expr Composer::apply(Formula formula, const std::vector<Expr>& arguments) {
   Substitution substituted(builder_, tree, arguments);
   // Even a step that nothing uses may check an index.
   for (int i = tree.parameter_count; i < std::ssize(tree.variables); ++i) substituted.variable(i);
-  Expr value = substituted(only_result(tree));
+  const Expr value = substituted(only_result(tree));
   return value->kind == Node::Kind::kVariable ? value : builder_.define({.name = "step", .value = value});
 }
 

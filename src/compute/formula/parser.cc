@@ -87,7 +87,7 @@ struct Tokens {
       const auto open = std::find(first, all.end(), "("), close = std::find(open, all.end(), "}");
       const SourceLocation location{text, static_cast<size_t>(first->data() - text.data())};
       if (close == all.end()) location.fail("a formula is expected, as name(parameters) { steps }");
-      const std::string_view name(first->data(), open->data());
+      const std::string_view name = text.substr(first->data() - text.data(), open->data() - first->data());
       if (!definitions.emplace(name, open + 1 - all.begin()).second)
         location.fail(fmt::format("{} is defined twice", name));
       first = close + 1;

@@ -53,14 +53,14 @@ def binary(op, order, y=POSITIVE_ROW, **rest):
 
 
 TestElementwise = on_kernels(
-    *(unary(name, order=order, cpu=UNCONJUGATED) for name in ("sin", "cos", "sigmoid") for order in BOTH),
-    unary("tanh", cpu=UNCONJUGATED),
-    unary("tanh", order="triple_grad", cpu=UNCONJUGATED),
-    unary("log", x=POSITIVE, cpu=UNCONJUGATED),
-    *(unary("pow", lambda x: paddle.pow(x, 2.5), POSITIVE, order, cpu=UNCONJUGATED) for order in BOTH),
+    *(unary(name, order=order, complex_cpu=UNCONJUGATED) for name in ("sin", "cos", "sigmoid") for order in BOTH),
+    unary("tanh", complex_cpu=UNCONJUGATED),
+    unary("tanh", order="triple_grad", complex_cpu=UNCONJUGATED),
+    unary("log", x=POSITIVE, complex_cpu=UNCONJUGATED),
+    *(unary("pow", lambda x: paddle.pow(x, 2.5), POSITIVE, order, complex_cpu=UNCONJUGATED) for order in BOTH),
     unary("pow/square", lambda x: paddle.pow(x, 2), dtypes=["float32"]),
-    unary("square", cpu=UNCONJUGATED),
-    unary("softplus", lambda x: F.softplus(x, 2, 1), cpu=UNCONJUGATED),
+    unary("square", complex_cpu=UNCONJUGATED),
+    unary("softplus", lambda x: F.softplus(x, 2, 1), complex_cpu=UNCONJUGATED),
     unary("sqrt", x=POSITIVE),
     unary("rsqrt", x=POSITIVE),
     unary("abs", dtypes=["float32", "float16"]),
@@ -68,11 +68,11 @@ TestElementwise = on_kernels(
     unary("leaky_relu", lambda x: F.leaky_relu(x, 0.25)),
     unary("elu", lambda x: F.elu(x, 0.5)),
     unary("celu", lambda x: F.celu(x, 0.5)),
-    binary("multiply", "double_grad", cpu=UNCONJUGATED),
+    binary("multiply", "double_grad", complex_cpu=UNCONJUGATED),
     binary("add", "double_grad"),
     higher("add_triple_grad", lambda x, y: (x + y).sin(), [SMALL, values((11,))], dtypes=["float32"]),
     binary("subtract", "double_grad"),
-    binary("divide", "double_grad", cpu=UNCONJUGATED),
+    binary("divide", "double_grad", complex_cpu=UNCONJUGATED),
 )
 
 

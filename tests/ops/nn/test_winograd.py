@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from harness import assert_close, assert_same, to_numpy, to_tensor, tracing
-from paddle_opencl._predictor import predictor_for
+from paddle_opencl._cli.predictor import predictor_for
 
 pytestmark = [pytest.mark.engine, pytest.mark.large]
 

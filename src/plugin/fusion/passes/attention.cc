@@ -109,7 +109,7 @@ bool suits_mask(Value mask, const Dims& scores) {
 // An open batch or length may be 1 in one operand only, and the kernel then broadcasts it. Heads must be known.
 bool suits_kernel(const Graph& graph, const AttentionMatch& match) {
   for (const Value operand : {match.q.value, match.k, match.v, match.mask}) {
-    if (operand && !(is_float(operand) && graph.is_stable(operand) && shape_of(operand).size() == 4)) return false;
+    if (operand && (!is_float(operand) || !graph.is_stable(operand) || shape_of(operand).size() != 4)) return false;
   }
   const Dims q = shape_of(match.q.value), k = shape_of(match.k);
   const bool sizes_fit = q[0] == k[0] && q[1] == k[1] && q[1] != kOpen && k == shape_of(match.v) && q[3] == k[3] &&

@@ -10,7 +10,7 @@ import paddle
 
 from paddle_opencl import _native, stats
 from paddle_opencl._adapters._patching import device_count
-from paddle_opencl._programs import runner
+from paddle_opencl._cli.programs import runner
 
 # For axes that a model leaves open: usual sides of pictures, the height of a line of text, and a short sequence.
 GUESSES = (320, 224, 48, 32)

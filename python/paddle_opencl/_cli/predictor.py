@@ -7,7 +7,7 @@ from typing import Any
 
 import paddle
 
-from paddle_opencl._saved_model import SavedModel
+from paddle_opencl._cli.saved_model import SavedModel
 
 
 def predictor_for(layer: paddle.nn.Layer, example: paddle.Tensor) -> Any:

@@ -10,14 +10,14 @@ from pathlib import Path
 import paddle
 
 from paddle_opencl import _native
+from paddle_opencl._cli.saved_model import SavedModel
 from paddle_opencl._pdmodel.program import Program
 from paddle_opencl._pdmodel.upgrade import upgrade
-from paddle_opencl._saved_model import SavedModel
 
 # Paddle tells where the new IR puts each op only by printing the graph, from C++.
 OPEN = """
 import pathlib, sys
-from paddle_opencl._saved_model import SavedModel
+from paddle_opencl._cli.saved_model import SavedModel
 SavedModel(pathlib.Path(sys.argv[1])).predictor()
 """
 LOWERED = "IR after lowering"

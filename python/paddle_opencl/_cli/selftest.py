@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 from paddle.nn import functional
 
-from paddle_opencl._predictor import predictor_for
+from paddle_opencl._cli.predictor import predictor_for
 
 
 class Check(NamedTuple):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from paddle_opencl import _native
-from paddle_opencl._programs import runner
+from paddle_opencl._cli.programs import runner
 
 
 class Tuned(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 import paddle
 
 from paddle_opencl._adapters._patching import device_count
-from paddle_opencl._saved_model import SavedModel
+from paddle_opencl._cli.saved_model import SavedModel
 
 
 def run_script(script: Path, arguments: list[str]) -> None:

@@ -1,0 +1,1 @@
+"""The commands of `python -m paddle_opencl`, and what they share."""
