@@ -46,6 +46,7 @@ void start(CustomRuntimeParams& parameters) {
   register_custom_ops();
   replay_predictors();
   run_graphs_in_order();
+  drop_executor_waits();
 
   guard_freed_blocks();
   set_callbacks(*parameters.interface);

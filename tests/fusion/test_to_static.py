@@ -230,6 +230,29 @@ def test_saving_and_other_devices_get_the_plain_program(tmp_path):
     assert CHAIN not in moved["launches"]
 
 
+def test_neither_pass_waits_for_the_device():
+    """A wait would raise the bad index."""
+    net = paddle.jit.to_static(Net(lambda table, words: table(words).tanh(), nn.Embedding(4, 3)), full_graph=True)
+    good, bad = paddle.to_tensor([1, 2]), paddle.to_tensor([1, 9])
+    expected = net([good]).numpy()
+    y = net([bad])
+    y.backward()
+    with pytest.raises(IndexError, match="9"):
+        y.numpy()
+    np.testing.assert_array_equal(net([good]).numpy(), expected)
+
+
+def test_a_run_on_the_cpu_leaves_the_next_wait_alone():
+    net = paddle.jit.to_static(Net(lambda x: x * x + 1), full_graph=True)
+    net([paddle.ones([3])])
+    paddle.gather(paddle.ones([3]), paddle.to_tensor([9]))
+    stream = paddle.device.current_stream()
+    paddle.set_device("cpu")
+    net([paddle.ones([3])])
+    with pytest.raises(IndexError, match="9"):
+        stream.synchronize()
+
+
 def test_fusing_registers_its_ops_once():
     script = """
         paddle.set_device("opencl")

@@ -1,5 +1,7 @@
 #include "plugin/paddle_private/executor.h"
 
+#include <utility>
+
 #include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/core/os_info.h"
 #include "plugin/paddle_private/redirect.h"
@@ -14,8 +16,10 @@ class PirInterpreter;
 const phi::Place& GetPlace(const PirInterpreter*) asm("_ZNK6paddle9framework14PirInterpreter8GetPlaceEv")
     __attribute__((weak));
 void MultiThreadRunImpl(PirInterpreter*) INTERPRETER_MEMBER("18MultiThreadRunImplEv");
-// In the calling thread.
+// In the calling thread. It calls the next, and then waits.
 void TraceRunImpl(PirInterpreter*) INTERPRETER_MEMBER("12TraceRunImplEv");
+void TraceRunInstructionList(PirInterpreter*, const void* instructions) INTERPRETER_MEMBER(
+    "23TraceRunInstructionListERKSt6vectorISt10unique_ptrINS0_15InstructionBaseESt14default_deleteIS4_EESaIS7_EE");
 #undef INTERPRETER_MEMBER
 }  // namespace paddle::framework
 // NOLINTEND(readability-identifier-naming)
@@ -51,7 +55,26 @@ void run_in_threads(framework::PirInterpreter* graph) {
   }
 }
 
+thread_local bool run_is_ending = false;
+thread_local int wait_keepers = 0;
+
+void run_instructions(framework::PirInterpreter* graph, const void* instructions) {
+  TraceRunInstructionList(graph, instructions);
+  run_is_ending = wait_keepers == 0 && is_ours(GetPlace(graph));
+}
+
 }  // namespace
+
+void drop_executor_waits() {
+  patch("running ahead under to_static", {redirect(framework::TraceRunInstructionList, run_instructions)},
+        exist(framework::GetPlace));
+}
+
+bool is_dropped_wait() { return std::exchange(run_is_ending, false); }
+
+KeptWaits::KeptWaits() { ++wait_keepers; }
+
+KeptWaits::~KeptWaits() { --wait_keepers; }
 
 bool is_executor_thread() { return phi::GetCurrentThreadName().find("_thread_") != std::string::npos; }
 

@@ -7,6 +7,21 @@ namespace paddle_opencl::plugin {
 // stream, and in the new IR in the order in which it is written.
 void run_graphs_in_order();
 
+// On a plugin's device, though not on CUDA, the executor ends each run with a wait for the stream. Under `to_static`
+// that leaves the device idle after each pass, which costs MobileNetV3's step a seventh of its speed.
+void drop_executor_waits();
+// Whether the wait that this thread now asks for is one of those.
+bool is_dropped_wait();
+
+// While it lives, this thread's runs end with their wait.
+class KeptWaits {
+ public:
+  KeptWaits();
+  KeptWaits(const KeptWaits&) = delete;
+  KeptWaits& operator=(const KeptWaits&) = delete;
+  ~KeptWaits();
+};
+
 // Whether the calling thread is one of an executor's own, which only its name tells.
 bool is_executor_thread();
 

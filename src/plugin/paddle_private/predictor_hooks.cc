@@ -5,6 +5,7 @@
 
 #include "paddle/pir/include/core/program.h"
 #include "plugin/core/boundary.h"
+#include "plugin/paddle_private/executor.h"
 #include "plugin/paddle_private/redirect.h"
 
 // NOLINTBEGIN(readability-identifier-naming): Paddle exports these, but ships no header for them.
@@ -75,6 +76,7 @@ void prepare(NaiveExecutor* executor, framework::Scope* scope, const pir::Progra
 }
 
 void run(NaiveExecutor* executor, const std::vector<std::string>& feeds, bool fetches, bool switches_stream) {
+  const KeptWaits waits;  // programs time a predictor's run, and catch its errors
   const auto interpret = [&] { RunInterpreterCore(executor, feeds, fetches, switches_stream); };
   const auto runner = Runners::all().find(executor);
   try {

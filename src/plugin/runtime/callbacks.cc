@@ -16,6 +16,7 @@
 #include "plugin/capture/cuda_graph.h"
 #include "plugin/core/registry.h"
 #include "plugin/core/side_streams.h"
+#include "plugin/paddle_private/executor.h"
 #include "plugin/runtime/callback_tools.h"
 #include "plugin/runtime/collectives.h"
 #include "plugin/runtime/current.h"
@@ -173,6 +174,7 @@ void set_stream_callbacks(C_DeviceInterface& table) {
     return guarded([&] { return stream_of(device, stream).idle(); });
   };
   table.synchronize_stream = [](C_Device device, C_Stream stream) {
+    if (is_dropped_wait()) return C_SUCCESS;
     return guarded([&] { stream_of(device, stream).synchronize(); });
   };
   // Paddle expects callbacks to have run once the stream is synchronised, which OpenCL's own do not promise.
