@@ -56,6 +56,7 @@ endfunction()
 find_sources(device)
 add_library(device STATIC ${device_sources})
 compile_by_folder(device)
+target_precompile_headers(device PRIVATE src/device/device.h)
 target_include_directories(device PUBLIC src)
 target_include_directories(device SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/embedded ${OPENCL_HPP_FOLDER} PRIVATE ${XXHASH_FOLDER})
 target_compile_definitions(device PRIVATE XXH_INLINE_ALL PUBLIC CL_TARGET_OPENCL_VERSION=120

@@ -21,7 +21,9 @@ target_include_directories(paddle_opencl SYSTEM PRIVATE ${FFI_FOLDER}
                            ${paddle_folder}/include ${paddle_folder}/include/third_party/install/onednn/include)
 target_include_directories(paddle_opencl PRIVATE include)
 target_compile_definitions(paddle_opencl PRIVATE PADDLE_WITH_CUSTOM_DEVICE PADDLE_OPENCL_PADDLE_RELEASE=${paddle_release})
-target_precompile_headers(paddle_opencl PRIVATE src/plugin/core/kernel_group.h)
+target_precompile_headers(paddle_opencl PRIVATE src/plugin/core/kernel_group.h src/compute/map/map.h)
+# The plugin only translates calls, so more optimisation would add a third to its compile time and gain nothing.
+target_compile_options(paddle_opencl PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_directories(paddle_opencl PRIVATE ${paddle_folder}/libs ${paddle_folder}/base)
 target_link_libraries(paddle_opencl PRIVATE compute phi_core common paddle ${FFI_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(paddle_opencl PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
