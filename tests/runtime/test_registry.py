@@ -7,7 +7,7 @@ from harness import KERNELS
 
 # Or whose gradient has none.
 WITHOUT_CPU_KERNEL = """
-    acos_double apply_per_channel_scale batched_gemm blha_get_max_len block_multihead_attention
+    apply_per_channel_scale batched_gemm blha_get_max_len block_multihead_attention
     build_src_rank_and_local_expert_id c_softmax_with_cross_entropy cal_aux_loss calc_reduced_attn_scores
     conv2d_transpose_double correlation cross_entropy_with_softmax_bwd_w_downcast depthwise_conv2d_double
     embedding_grad_add_to expand_modality_expert_id fast_ln fast_rms_norm flash_attn flash_attn_qkvpacked
