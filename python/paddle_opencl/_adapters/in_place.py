@@ -2,6 +2,7 @@
 graph writes the result into x as a subscript would, and the default `to_static` runs that function eagerly."""
 
 import warnings
+from importlib import import_module
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -10,11 +11,11 @@ import paddle
 import wrapt
 from paddle.base.dygraph.base import in_to_static_mode
 from paddle.jit.dy2static.convert_operators import convert_load
-from paddle.jit.dy2static.parameter_recorder import _global_inplace_map
 from paddle.utils import inplace_utils
 
 from paddle_opencl._adapters._patching import Function, is_current, wraps, wraps_everywhere
 
+RECORDER = f"paddle.jit.{'pir_dy2static' if paddle.__version__.startswith('3.2.') else 'dy2static'}.parameter_recorder"
 SOT_GRAPHS = "paddle.jit.sot.opcode_translator.executor.function_graph"
 # These change a shape and no element.
 RESHAPES = {"flatten", "reshape", "squeeze", "t", "transpose", "unsqueeze"}
@@ -26,7 +27,7 @@ def builds_our_graph() -> bool:
 
 def rebind(target: Any, result: Any) -> Any:
     """From here on, each name of `target` means `result`, so that gradients pass through the op that made it."""
-    _global_inplace_map.add(paddle.static.default_main_program(), target, result)
+    import_module(RECORDER)._global_inplace_map.add(paddle.static.default_main_program(), target, result)
     return result
 
 
