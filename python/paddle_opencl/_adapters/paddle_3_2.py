@@ -41,13 +41,17 @@ def adapt_attention() -> None:
         attn_mask: Any = None,
         dropout_p: float = 0.0,
         is_causal: bool = False,
+        training: bool = True,
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        """Without one it calls flash_attention, whose diagonal ends at the last key. A causal call ignores its mask."""
+        """Without one it calls flash_attention, whose diagonal ends at the last key, and forgets `training`. A causal
+        call ignores its mask."""
+        if not training and holds(key):
+            dropout_p = 0.0
         if is_causal and attn_mask is None and holds(key):
             attn_mask = paddle.empty([], query.dtype)
-        return original(query, key, value, attn_mask, dropout_p, is_causal, *args, **kwargs)
+        return original(query, key, value, attn_mask, dropout_p, is_causal, training, *args, **kwargs)
 
     # Calls with a mask come here.
     @wraps(module, "_math_attention")
