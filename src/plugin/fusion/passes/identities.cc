@@ -19,8 +19,7 @@ void drop_dropout(Graph& graph, Op op) {
   attributes["value"] = pir::DoubleAttribute::get(op->ir_context(), 1 - number_of(rate, "value"));
   const Value kept = graph.add(op, rate->name(), {}, attributes, rate->result(0).type());
   graph.replace(
-      op, graph.add(op, "pd_op.scale", {x, kept},
-                    {{"bias", attribute(0.0F)}, {"bias_after_scale", pir::BoolAttribute::get(op->ir_context(), true)}},
+      op, graph.add(op, "pd_op.scale", {x, kept}, {{"bias", attribute(0.0F)}, {"bias_after_scale", attribute(true)}},
                     op->result(0).type()));
 }
 

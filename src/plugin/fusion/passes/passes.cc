@@ -71,8 +71,7 @@ void allow_replay(Graph& graph) {
     });
   }
   for (Op op : graph.ops()) {
-    if (allowed && (name_of(op) == "data" || name_of(op) == "feed"))
-      op->set_attribute(kReplayable, pir::BoolAttribute::get(op->ir_context(), true));
+    if (allowed && (name_of(op) == "data" || name_of(op) == "feed")) op->set_attribute(kReplayable, attribute(true));
   }
 }
 

@@ -20,13 +20,10 @@ void replace(Graph& graph, Op last, const std::string& name, const std::vector<V
   static std::atomic<int> serial;  // keeps Paddle from merging two that draw numbers
   int wanted = 0;
   for (size_t i = 0; i < tensors.size(); ++i) wanted |= static_cast<int>(has_gradient(tensors[i])) << i;
-  pir::IrContext* context = pir::IrContext::Instance();
   attributes.merge(attributes_of(ops));
   attributes["serial"] = attribute(serial++);
   attributes["wanted"] = attribute(wanted);
-  attributes["stop_gradient"] = pir::ArrayAttribute::get(
-      context,
-      {pir::BoolAttribute::get(context, !has_gradient(last->result(0))), pir::BoolAttribute::get(context, true)});
+  attributes["stop_gradient"] = list_attribute(std::array{!has_gradient(last->result(0)), true});
   graph.replace(last, graph.add_fused(last, name, tensors, attributes, {last->result(0).type(), saved}));
 }
 
