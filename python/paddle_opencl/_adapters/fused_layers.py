@@ -100,8 +100,10 @@ def expand(op: Any) -> None:
 
 
 def expand_all(program: Any) -> None:
+    if not (ops := [op for op in ops_in(program.global_block()) if op.name() in LAYERS]):
+        return
     with paddle.pir_utils.IrGuard(), paddle.static.program_guard(program), paddle.amp.auto_cast(enable=False):
-        for op in [op for op in ops_in(program.global_block()) if op.name() in LAYERS]:
+        for op in ops:
             paddle.pir.set_insertion_point(op)
             expand(op)
 
@@ -133,6 +135,6 @@ def apply() -> None:
     @wraps(paddle.base.core, "deserialize_pir_program")
     def load(original: Function, path: str, program: Any, *args: Any, **kwargs: Any) -> Any:
         is_trainable = original(path, program, *args, **kwargs)
-        if is_current() and any(op.name() in LAYERS for op in ops_in(program.global_block())):
+        if is_current():
             expand_all(program)
         return is_trainable
