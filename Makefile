@@ -183,7 +183,7 @@ build/sycl:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge dpcpp_linux-64 intel-opencl-rt
 
 quick-lint: .venv/lint.group
-	$(BIN)/ruff check
+	$(BIN)/ruff check --no-cache  # its cache misses a new folder that changes the order of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
@@ -195,7 +195,7 @@ lint: quick-lint develop
 	  xargs -P $$(nproc) -n 1 $(BIN)/clang-tidy --quiet -p build/develop
 
 format: .venv/lint.group
-	$(BIN)/ruff check --quiet --fix-only
+	$(BIN)/ruff check --no-cache --quiet --fix-only
 	$(BIN)/ruff format --quiet
 	@$(BIN)/clang-format -i $(NATIVE_SOURCES)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import paddle
 from paddle.incubate.nn.functional import block_multihead_attention, masked_multihead_attention
 from paddle.nn import functional
-from serving import Job, serve
 
 import paddle_opencl  # noqa: F401
+from serving import Job, serve
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 

@@ -11,9 +11,10 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import paddle
-import torch_rows
 from paddle import nn
 from paddle.vision import models
+
+import torch_rows
 from serving import SHAPES, THREADS, Job, serve
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import models
 import paddle
 from paddle import nn
 from paddle.device.cuda.graphs import CUDAGraph
-from serving import THREADS, Job, serve
 
+import models
 import paddle_opencl  # noqa: F401
+from serving import THREADS, Job, serve
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 

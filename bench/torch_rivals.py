@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch_rows
-from serving import THREADS, Job, serve
 from torch import nn
 from torch.nn import functional, grad
 from torch.utils.benchmark import Timer
+
+import torch_rows
+from serving import THREADS, Job, serve
 
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
