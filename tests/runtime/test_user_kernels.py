@@ -7,6 +7,7 @@ import paddle
 import pytest
 
 import paddle_opencl
+from harness import tracing
 
 SOURCE = """
 kernel void axpy(global const float* x, global float* y, float a, uchar times) {
@@ -79,3 +80,11 @@ def test_an_example_that_checks_itself(example, tmp_path, monkeypatch):
         [sys.executable, Path(__file__).parents[2] / "examples" / example], capture_output=True, text=True
     )
     assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+def test_later_ops_still_join_their_launches():
+    x, rows = paddle.ones([4]), [paddle.ones([4]) for _ in range(8)]
+    paddle_opencl.kernel(SOURCE, "axpy")(x, x, 1.0, 1, global_size=[4])
+    with tracing() as trace:
+        stacked = paddle.stack([x, *rows], 1)
+    assert (trace["stack/map"], stacked[0].tolist()) == (1, [2] + [1] * 8)

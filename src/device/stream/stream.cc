@@ -240,11 +240,13 @@ cl_command_queue Stream::shared_queue() {
 }
 
 void Stream::enqueue(cl_kernel kernel, std::span<const size_t> items, const size_t* group) {
-  shared_queue();  // so that nothing later is held back, or takes the queue to be idle
-  Queue& queue = state_->queue;
+  interrupt_recording("a kernel of your own");
+  Queue& queue = released().queue;
   check(clEnqueueNDRangeKernel(queue.open()->get(), kernel, items.size(), nullptr, items.data(), group, 0, nullptr,
                                queue.traced(kernel, {.groups = 0, .group_size = 0}).event()),
         "launch the kernel");
+  ++state_->submitted;
+  state_->pacer.pace();
 }
 
 void Stream::record(Event& event) {
