@@ -28,7 +28,8 @@ class Winograd : public Property {
  protected:
   // Sizes are [batch, in, out, height, width], the last two of y.
   void draw_operands(const Dims& sizes, bool channels_last) {
-    const Dims padding{draw(0, 3), draw(0, 1), draw(0, 1), draw(0, 3)};
+    // Some row of y must see x, as errors are measured against the largest result.
+    const Dims padding{draw(0, std::min<int64_t>(sizes[3] + 1, 3)), draw(0, 1), draw(0, 1), draw(0, 3)};
     form = padded_by(padding[0], padding[2]);
     const int64_t height = std::max<int64_t>(sizes[3] + 2 - padding[0] - padding[1], 1);
     const int64_t width = std::max<int64_t>(sizes[4] + 2 - padding[2] - padding[3], 1);
