@@ -24,12 +24,13 @@ class Stats(TypedDict):
     program_loads: int  # and those taken from the cache on disk
     bytes_to_device: int
     bytes_to_host: int
+    read_backs: int  # copies to the host, each of which waits for the device
 
 
 def stats() -> Stats:
     """What the plugin has done so far. Subtract two results to measure what lies between them."""
     totals, *kernels = _native.table("counters")
-    builds, loads, to_device, to_host = map(int, totals)
+    builds, loads, to_device, to_host, read_backs = map(int, totals)
     return Stats(
         launches={name: int(count) for name, count, _ in sorted(kernels) if int(count)},
         fallbacks=Counter({name: int(count) for name, _, count in sorted(kernels) if int(count)}),
@@ -37,4 +38,5 @@ def stats() -> Stats:
         program_loads=loads,
         bytes_to_device=to_device,
         bytes_to_host=to_host,
+        read_backs=read_backs,
     )

@@ -79,8 +79,8 @@ std::string device_table() {
 
 std::string counter_table() {
   const Counters& totals = counters();
-  std::string table = fmt::format("{}\t{}\t{}\t{}\n", totals.program_builds.load(), totals.program_loads.load(),
-                                  totals.bytes_to_device.load(), totals.bytes_to_host.load());
+  std::string table = fmt::format("{}\t{}\t{}\t{}\t{}\n", totals.program_builds.load(), totals.program_loads.load(),
+                                  totals.bytes_to_device.load(), totals.bytes_to_host.load(), totals.read_backs.load());
   for (const Operation* op : operations()) {
     if (op->launches > 0 || op->fallbacks > 0)
       table += fmt::format("{}\t{}\t{}\n", op->name, op->launches.load(), op->fallbacks.load());

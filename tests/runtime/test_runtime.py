@@ -12,6 +12,7 @@ def test_stats_count_launches_and_bytes():
         x = paddle.to_tensor(np.ones(1024, "float32"))
         (x + x + x).numpy()
     assert (moved["launches"], moved["bytes_to_device"], moved["bytes_to_host"]) == ({"add": 2}, 4096, 4096)
+    assert moved["read_backs"] == 1
 
 
 def test_a_new_size_builds_no_program():

@@ -87,4 +87,4 @@ def test_later_ops_still_join_their_launches():
     paddle_opencl.kernel(SOURCE, "axpy")(x, x, 1.0, 1, global_size=[4])
     with tracing() as trace:
         stacked = paddle.stack([x, *rows], 1)
-    assert (trace["stack/map"], stacked[0].tolist()) == (1, [2] + [1] * 8)
+    assert (sum(trace.values()) - trace["MEMCPY_HtoD"], stacked[0].tolist()) == (1, [2] + [1] * 8)

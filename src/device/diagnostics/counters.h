@@ -13,6 +13,7 @@ struct Counters {
   std::atomic<int64_t> program_loads;   // taken from the cache on disk
   std::atomic<int64_t> bytes_to_device;
   std::atomic<int64_t> bytes_to_host;
+  std::atomic<int64_t> read_backs;  // copies to the host, each of which waits for its stream
 };
 Counters& counters();
 

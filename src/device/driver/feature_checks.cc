@@ -38,6 +38,7 @@ bool passes(Device& device, const Source& check) {
   stream.issue(launch);
   stream.download(right.data(), location, sizeof(right));
   counters().bytes_to_host -= sizeof(right);  // users count only their own tensors
+  --counters().read_backs;
   return std::ranges::count(right, 1) == kCheckGroup;
 }
 

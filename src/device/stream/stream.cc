@@ -206,6 +206,7 @@ void Stream::download(void* to, Location from, int64_t bytes) {
   released().staging.download(to, from, bytes);
   order::note_host_wait(awaited);
   counters().bytes_to_host += bytes;
+  ++counters().read_backs;
   state_->raise_errors();
 }
 
