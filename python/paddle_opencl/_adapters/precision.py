@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle.amp.auto_cast import amp_global_state
 
-from paddle_opencl._adapters._patching import Function, holds, is_current, wraps
+from paddle_opencl._adapters._patching import DEVICE, Function, holds, is_current, wraps
 
 
 def on_the_device(original: Function, x: Any, *args: Any) -> Any:
@@ -40,6 +40,12 @@ def apply() -> None:
     @wraps("paddle.nn.quant.quantized_linear", "_get_arch_info")
     def architecture(original: Function) -> int:
         return 80 if is_current() else original()
+
+    # Every to_static under auto_cast would warn of these two, which Paddle calls only under CUDA.
+    @wraps("paddle.static.amp.fp16_lists", "_get_sys_unsupported_list")
+    def unsupported(original: Function, dtype: str) -> Any:
+        device, lacking, known = original(dtype)
+        return device, lacking - {"linear_v2", "resnet_unit"} if device == DEVICE else lacking, known
 
     for name in ("weight_quantize", "weight_dequantize"):
         wraps(paddle._C_ops, name)(on_the_device)
