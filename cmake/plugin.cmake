@@ -29,7 +29,8 @@ target_link_libraries(paddle_opencl PRIVATE compute phi_core common paddle ${FFI
 target_link_options(paddle_opencl PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
 set_target_properties(paddle_opencl PROPERTIES INSTALL_RPATH "$ORIGIN/../paddle/libs;$ORIGIN/../paddle/base")
 install(TARGETS paddle_opencl paddle_opencl_compiler DESTINATION paddle_opencl)
-install(FILES python/paddle_opencl.pth python/_paddle_opencl_startup.py python/_paddle_opencl_hooks.py DESTINATION .)
+install(FILES python/paddle_opencl.pth python/_paddle_opencl_startup.py python/_paddle_opencl_hooks.py
+              python/_paddle_opencl_run.py DESTINATION .)
 # paddle.utils.cpp_extension looks here.
 install(DIRECTORY include DESTINATION paddle_custom_device)
 

@@ -74,7 +74,7 @@ def offer_to_paddlex(devices: Any) -> None:
 
     @functools.wraps(parse_device)
     def parse(*args: Any, **kwargs: Any) -> Any:
-        if "opencl" in str((args, kwargs)).lower():
+        if re.search(r"\b(opencl|gpu)\b", str((args, kwargs)).lower()):
             devices.import_paddle()
             import paddle_opencl  # noqa: F401  (without a device too, so that the error is a clear one)
         return parse_device(*args, **kwargs)

@@ -1,8 +1,10 @@
 """Python runs this when it starts, by paddle_opencl.pth, so that command lines need not import paddle_opencl. It does
-nothing until Paddle, or a library on it, is looked for."""
+nothing until Paddle, or a library on it, is looked for, except in the first process of a `run`."""
 
+import os
 import sys
 
+RUN = "PADDLE_OPENCL_RUN"  # set for the processes of `python -m paddle_opencl run`
 LIBRARIES = ("paddle", "paddleformers", "paddlex", "rapidocr")
 
 
@@ -51,3 +53,9 @@ class Watcher:
 
 
 sys.meta_path.insert(0, Watcher)  # type: ignore[arg-type]
+if os.environ.get(RUN, "").startswith(f"/proc/{os.getpid()}/"):
+    import atexit
+
+    from _paddle_opencl_run import report
+
+    atexit.register(report)  # first, and so it runs last

@@ -16,6 +16,7 @@ from paddle_opencl._cli.advice import advice
 from paddle_opencl._cli.bench import bench
 from paddle_opencl._cli.check import check
 from paddle_opencl._cli.drivers import driver_problems
+from paddle_opencl._cli.run import run
 from paddle_opencl._cli.selftest import selftest
 from paddle_opencl._cli.tune import tune
 from paddle_opencl._cli.warm import warm
@@ -97,6 +98,8 @@ def report(check_device: Callable[[str], bool]) -> None:
 
 
 if __name__ == "__main__":
+    if sys.argv[1:2] == ["run"] and sys.argv[2:3] not in (["-h"], ["--help"]):  # argparse would take -m for its own
+        run(sys.argv[2:])
     parser = argparse.ArgumentParser("python -m paddle_opencl", description=__doc__)
     commands = parser.add_subparsers(dest="command")
     commands.add_parser("bench", help="time every engine, and print its share of the device's peak")
@@ -109,6 +112,8 @@ if __name__ == "__main__":
     warming.add_argument("arguments", nargs=argparse.REMAINDER, help="as for tune")
     checking = commands.add_parser("check", help="list a model's ops that would run on the CPU")
     checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
+    running = commands.add_parser("run", help="run a program that was written for CUDA, on the OpenCL devices")
+    running.add_argument("arguments", nargs=argparse.REMAINDER, help="what follows `python`: SCRIPT or -m MODULE, ...")
     options = parser.parse_args()
     if options.command == "bench":
         report(bench)

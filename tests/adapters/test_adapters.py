@@ -42,8 +42,10 @@ def describe(path):
     pickles = outcome(lambda: pickle.loads(pickle.dumps(found)) is found) is True
     if not inspect.isfunction(inspect.unwrap(found)):
         return pickles, found.__doc__
-    looks = found.__name__, found.__doc__, inspect.getsource(found), inspect.getfullargspec(found).args
-    return pickles, (*looks, list(inspect.signature(found).parameters), getattr(paddle, path[-1], None) is found)
+    parameters = list(inspect.signature(found).parameters)
+    positional = inspect.getfullargspec(found).args or parameters  # which Paddle's @deprecated hides
+    looks = found.__name__, found.__doc__, inspect.getsource(found), positional
+    return pickles, (*looks, parameters, getattr(paddle, path[-1], None) is found)
 
 
 def host(*shape):
@@ -120,11 +122,13 @@ def stock(tmp_path_factory):
     from harness import run_script  # which stock Paddle cannot import
 
     path = tmp_path_factory.mktemp("stock") / "answers"
+    # Without a device, paddle.device has other memory figures.
+    shared = [name for name in wrapped_names() if name[0] != "paddle.device" or "memory" not in name[-1]]
     script = f"""
         import pathlib, pickle, sys
         sys.path.append({str(Path(__file__).parent)!r})
         from test_adapters import *
-        names = {{path: describe(path) for path in {list(wrapped_names())}}}
+        names = {{path: describe(path) for path in {shared}}}
         pathlib.Path({str(path)!r}).write_bytes(pickle.dumps((names, results(ON_CPU_TENSORS | ON_THE_CPU))))
     """
     run_script(script, PADDLE_OPENCL_ENABLE=0)
@@ -141,7 +145,7 @@ def test_every_wrapped_name_pickles_and_looks_as_it_did(stock):
 
 def test_every_public_wrapper_takes_the_keywords_of_its_original():
     for path, function in wrapped_names().items():
-        if not path[-1].startswith("_") and inspect.isfunction(function.__wrapped__):
+        if not path[-1].startswith("_") and inspect.isfunction(inspect.unwrap(function)):
             names = [name for name in inspect.getfullargspec(function).args if name != "self"]
             wrapper = inspect.signature(inspect.getclosurevars(function).nonlocals["wrapper"])
             given = [None] * (1 + ("self" in inspect.signature(function).parameters))

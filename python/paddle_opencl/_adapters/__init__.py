@@ -37,6 +37,7 @@ class Adapter(NamedTuple):
 ONLY_WITH = {"attention": ">=3.3", "paddle_3_2": "<3.3"}
 PADDLES_OWN = [
     "attention",
+    "cuda",
     "cuda_flags",
     "data",
     "derivatives",
@@ -44,6 +45,7 @@ PADDLES_OWN = [
     "experts",
     "fleet",
     "fused_layers",
+    "gpu_predictor",
     "graphs",
     "in_place",
     "linalg",
@@ -60,6 +62,7 @@ PADDLES_OWN = [
     "subscripts",
     "tensor",
     "to_static",
+    "under_run",  # last, so that it sees who calls
 ]
 ADAPTERS = [
     *(Adapter(file, "paddle", "paddlepaddle", ">=3.2.2,<=3.3.1") for file in PADDLES_OWN),

@@ -25,9 +25,20 @@ def device_count() -> int:
     return int(paddle.base.core.get_custom_device_count(DEVICE)) if is_loaded else 0
 
 
-def lies_here(tensor: Any) -> bool:
-    place = tensor.place
+def place_at(index: int) -> Any:
+    if not 0 <= index < (count := device_count()):
+        raise ValueError(
+            f"There is no {DEVICE}:{index}; {count} devices are visible. Run `python -m paddle_opencl` for help."
+        )
+    return paddle.CustomPlace(DEVICE, index)
+
+
+def is_ours(place: Any) -> bool:
     return bool(place.is_custom_place() and place.custom_device_type() == DEVICE)
+
+
+def lies_here(tensor: Any) -> bool:
+    return is_ours(tensor.place)
 
 
 def holds(tensor: Any) -> bool:
@@ -43,6 +54,11 @@ def device_of(tensor: Any) -> AbstractContextManager[Any]:
     return guard
 
 
+def ends_graphs(*functions: Function) -> None:
+    """Makes the default to_static leave each call of these to Python."""
+    wrapt.register_post_import_hook(lambda lists: lists.break_graph_functions.update(functions), SOT_LISTS)
+
+
 def disguised(wrapper: Function, original: Function) -> Any:
     """A function that passes `original` to `wrapper`, and that `inspect` and `to_static` take for the original."""
 
@@ -53,7 +69,7 @@ def disguised(wrapper: Function, original: Function) -> Any:
     with suppress(ValueError):  # native functions have none
         vars(replacement)["__signature__"] = inspect.signature(original)
     if not inspect.isfunction(original):  # a graph ends before a native function
-        wrapt.register_post_import_hook(lambda lists: lists.add_break_graph_function(replacement), SOT_LISTS)
+        ends_graphs(replacement)
     return paddle.jit.marker.unified(replacement, for_sot=False)
 
 
@@ -100,18 +116,6 @@ def wraps_everywhere(original: Any) -> Callable[[Function], Function]:
         return wrapper
 
     return replace
-
-
-def use_device(config: Any, index: int, new_ir: bool = True) -> None:
-    """Sets up a predictor. Only the new IR has our passes."""
-    if not 0 <= index < (count := device_count()):
-        raise ValueError(
-            f"There is no {DEVICE}:{index}; {count} devices are visible. Run `python -m paddle_opencl` for help."
-        )
-    config.enable_custom_device(DEVICE, index)
-    config.disable_onednn()
-    config.enable_new_ir(new_ir)
-    config.enable_new_executor(new_ir)
 
 
 def refuses(owner: Any, name: str, error: Exception, applies: Callable[..., bool]) -> None:

@@ -9,15 +9,15 @@ import paddle
 
 from paddle_opencl import _native
 from paddle_opencl._adapters._patching import DEVICE, Function, is_current, lies_here, refuses, wraps, wraps_everywhere
+from paddle_opencl._adapters.cuda import meant, named
 
 
 def index_of(device: Any) -> int | None:
     """Of one of our devices, from any of Paddle's names for it."""
     if isinstance(device, int):
         return device if is_current() else None
-    name = paddle.get_device() if device is None else str(device).removeprefix("Place(").removesuffix(")")
-    kind, _, index = name.partition(":")
-    return int(index or 0) if kind == DEVICE else None
+    place = named(paddle.get_device() if device is None else device)
+    return None if place is None else int(place.get_device_id())
 
 
 def adapt_device_class() -> None:
@@ -47,8 +47,10 @@ def apply() -> None:
         index = index_of(device)
         return original(device) if index is None else paddle.base.core.get_device_properties(DEVICE, index)
 
-    for module in (paddle.device, paddle.device.cuda):
-        wraps_everywhere(module.get_device_properties)(properties)
+    wraps_everywhere(paddle.device.get_device_properties)(properties)
+    wraps(paddle.device.cuda, "get_device_properties")(
+        lambda original, device=None: properties(original, meant(device))
+    )
 
     @wraps(paddle.device.Event, "__init__")
     def timed_event(original: Function, event: Any, *args: Any, **kwargs: Any) -> None:
@@ -63,12 +65,6 @@ def apply() -> None:
         if any(index_of(event.device) is None for event in events):
             return float(original(*events))
         return float(_native.table("elapsed", *(ctypes.c_void_p(event.event_base.raw_event) for event in events))[0][0])
-
-    @wraps(paddle.Tensor, "cuda")
-    def cuda(original: Function, tensor: Any, device_id: int | None = None, blocking: bool = True) -> Any:
-        if device_id is None or not is_current():
-            return original(tensor, device_id, blocking)
-        return tensor.to(f"{DEVICE}:{device_id}", blocking=blocking)
 
     def is_held(tensor: Any, *_: Any, **__: Any) -> bool:
         return lies_here(tensor)

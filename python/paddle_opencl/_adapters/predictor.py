@@ -17,6 +17,7 @@ from paddle.inference import Config
 
 from paddle_opencl._adapters._patching import DEVICE, Function, wraps
 from paddle_opencl._adapters.fused_layers import LAYERS, expand_all
+from paddle_opencl._adapters.gpu_predictor import granted
 from paddle_opencl._pdmodel.program import Program
 from paddle_opencl._pdmodel.survivors import survives
 from paddle_opencl._pdmodel.upgrade import fill_in, upgrade
@@ -91,6 +92,7 @@ def with_layers_expanded(config: Any, choices: Choices) -> AbstractContextManage
 
 
 def in_new_ir(given: Any) -> Any:
+    """A `.json` model runs there in any case, but unless it is told so Paddle fails after `enable_memory_optim`."""
     config = Config(given)
     config.enable_new_ir()
     config.enable_new_executor()
@@ -132,12 +134,13 @@ def apply() -> None:
 
     @wraps(paddle.inference, "create_predictor")
     def create_predictor(original: Function, config: Any) -> Any:
+        config = granted(config)
         choices = told.get(config, Choices())
         if choices.device is None:
             return original(config)
         program = old_program(config, choices)
         if program is None:
-            with with_layers_expanded(config, choices) as ready:
+            with with_layers_expanded(in_new_ir(config), choices) as ready:
                 return original(ready)
         wanted = choices.new_ir and choices.new_executor
         (upgrade if wanted else fill_in)(program)
@@ -159,11 +162,12 @@ def apply() -> None:
     @wraps(paddle.inference.PredictorPool, "__init__")
     def pool(original: Function, self: Any, config: Any, size: int) -> None:
         """Its predictors are Paddle's own clones."""
+        config = granted(config)
         choices = told.get(config, Choices())
         if choices.device is None:
             original(self, config, size)
         elif (program := old_program(config, choices)) is None:
-            with with_layers_expanded(config, choices) as ready:
+            with with_layers_expanded(in_new_ir(config), choices) as ready:
                 original(self, ready, size)
         else:
             upgrade(program)

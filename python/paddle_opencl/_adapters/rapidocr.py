@@ -4,7 +4,7 @@ from typing import Any
 
 import paddle
 
-from paddle_opencl._adapters._patching import Function, is_current, use_device, wraps
+from paddle_opencl._adapters._patching import Function, is_current, wraps
 
 
 def apply() -> None:
@@ -14,5 +14,5 @@ def apply() -> None:
     def setup_device(original: Function, config: Any) -> Any:
         if config.use_cuda or config.use_npu or not is_current():
             return original(config)
-        use_device(config.infer_opts, int(paddle.get_device().partition(":")[2]))
+        config.infer_opts.enable_use_gpu(0, int(paddle.get_device().partition(":")[2]))
         return config.infer_opts

@@ -1,0 +1,143 @@
+"""Paddle's names for a GPU, and its functions for CUDA, mean this device."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import paddle
+from paddle.base import core, framework
+
+from paddle_opencl._adapters._patching import (
+    DEVICE,
+    Function,
+    device_count,
+    is_current,
+    place_at,
+    refuses,
+    wraps,
+    wraps_everywhere,
+)
+
+NAME = re.compile(rf"(?:Place\()?(?:gpu|cuda|{DEVICE})(?::(\d+))?\)?", re.IGNORECASE)
+MEMORY_FIGURES = [
+    "memory_allocated",
+    "memory_reserved",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "reset_max_memory_allocated",
+    "reset_max_memory_reserved",
+]
+
+
+def own_index() -> int:
+    """Of the device that the launcher has given this rank."""
+    return int(os.environ.get(f"FLAGS_selected_{DEVICE}s", "0").partition(",")[0])
+
+
+def named(device: Any) -> Any:
+    """The place that a name such as "gpu:1" means, or None if that is not one of ours."""
+    match = NAME.fullmatch(str(device).strip())
+    return match and place_at(int(match[1]) if match[1] else own_index())
+
+
+def meant(device: Any = None) -> Any:
+    """The place that the `device` of a CUDA function means. Without one that is a GPU, even if the CPU is current."""
+    if device is None:
+        return framework._current_expected_place_() if is_current() else place_at(own_index())
+    if place := place_at(device) if isinstance(device, int) else named(device):
+        return place
+    raise ValueError(f"{device} is not a GPU. Give an index, or a name such as 'gpu:0' or '{DEVICE}:0'")
+
+
+def adapt_places() -> None:
+    def from_name(original: Function, name: Any) -> Any:
+        if not isinstance(name, str):
+            return original(name)
+        return paddle.CUDAPinnedPlace() if name == "gpu_pinned" and is_current() else named(name) or original(name)
+
+    wraps_everywhere(paddle.device._convert_to_place)(from_name)
+    wraps_everywhere(framework._get_paddle_place)(from_name)
+    wraps(core.CUDAPlace, "__new__")(lambda original, cls, index: place_at(index))
+
+    @wraps_everywhere(paddle.static.cuda_places)
+    def cuda_places(original: Function, device_ids: Sequence[int] | int | None = None) -> list[Any]:
+        indices = framework._custom_device_ids(DEVICE) if device_ids is None else device_ids
+        return [place_at(index) for index in ([indices] if isinstance(indices, int) else indices)]
+
+    @wraps(paddle.Tensor, "cuda")
+    def tensor_cuda(original: Function, tensor: Any, device_id: int | None = None, blocking: bool = True) -> Any:
+        with framework._dygraph_place_guard(meant(device_id)):
+            return original(tensor, None, blocking)
+
+    if hasattr(paddle.nn.Layer, "cuda"):
+        wraps(paddle.nn.Layer, "cuda")(lambda original, layer, device=None: layer._to_impl(device=meant(device)))
+
+
+def adapt_memory() -> None:
+    def on_the_meant(figure: Function) -> Function:
+        return lambda original, device=None: figure(meant(device))
+
+    # Paddle's own figures for a custom device are those of the first, whichever is current.
+    figures = {name: getattr(import_module("paddle.device.custom_device"), name) for name in MEMORY_FIGURES}
+    for name, figure in figures.items():
+        wraps(paddle.device.cuda, name)(on_the_meant(figure))
+        wraps_everywhere(figure)(on_the_meant(figure))
+    wraps(paddle.device.cuda, "empty_cache")(lambda original: paddle.device.empty_cache())
+
+    @wraps(paddle.cuda, "mem_get_info")
+    def mem_get_info(original: Function, device: Any = None) -> tuple[int, int]:
+        """OpenCL does not tell what other processes hold."""
+        total = paddle.device.get_device_properties(place := meant(device)).total_memory
+        return max(total - paddle.device.memory_reserved(place), 0), total
+
+
+def adapt_streams() -> None:
+    cuda = paddle.device.cuda
+    cuda.Stream, cuda.Event = paddle.device.Stream, paddle.device.Event
+    wraps(cuda, "current_stream")(lambda original, device=None: paddle.device.current_stream(meant(device)))
+    wraps(cuda, "stream_guard")(lambda original, stream: paddle.device.stream_guard(stream))
+    wraps(cuda, "synchronize")(lambda original, device=None: paddle.device.synchronize(meant(device)))
+
+    ranges: list[Any] = []
+
+    def push(name: str) -> None:
+        ranges.append(paddle.profiler.RecordEvent(name))
+        ranges[-1].begin()
+
+    vars(core).update(nvprof_nvtx_push=push, nvprof_nvtx_pop=lambda: ranges.pop().end())
+
+
+def adapt_generators() -> None:
+    def generators() -> list[Any]:
+        return [core.default_custom_device_generator(place_at(index)) for index in range(device_count())]
+
+    wraps_everywhere(paddle.get_cuda_rng_state)(lambda original: [each.get_state() for each in generators()])
+
+    @wraps_everywhere(paddle.set_cuda_rng_state)
+    def set_cuda_rng_state(original: Function, state_list: Sequence[Any]) -> None:
+        if len(state_list) != device_count():
+            raise ValueError(f"There are {len(state_list)} states for {device_count()} devices")
+        for generator, state in zip(generators(), state_list):
+            generator.set_state(state)
+
+    for name in ("get_rng_state", "set_rng_state", "manual_seed"):
+        if hasattr(paddle.device.cuda, name):
+            setattr(paddle.device.cuda, name, getattr(paddle.device, name))
+
+
+def apply() -> None:
+    if not device_count():
+        return
+    adapt_places()
+    adapt_memory()
+    adapt_streams()
+    adapt_generators()
+    wraps(paddle.device.cuda, "device_count")(lambda original: device_count())
+    for name in ("cudart", "get_stream_from_external"):
+        if hasattr(paddle.cuda, name):
+            error = NotImplementedError(f"{name} is CUDA's own. paddle_opencl.h lends {DEVICE}'s queues and buffers")
+            refuses(paddle.cuda, name, error, lambda *_, **__: True)
