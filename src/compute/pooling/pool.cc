@@ -67,6 +67,23 @@ bool is_usual(const Window& window) {
          });
 }
 
+// Whether it is a wide square around each pixel, as in spatial pyramid pooling.
+bool is_centred_square(const Window& window, const View& x, const View& y) {
+  return window.size() == 2 && x.shape == y.shape && std::ranges::all_of(window, [&](const WindowAxis& each) {
+           return each.taps == window[0].taps && each.stride == 1 && each.taps == 1 - 2 * each.origin;
+         });
+}
+
+// The maximum of maxima reaches as far as both together, so small windows make up any such square.
+void max_in_steps(const Target& target, int64_t reach, const View& x, const View& y) {
+  constexpr int64_t kLongestStep = 2;
+  const WindowAxis along{.taps = 2 * std::min(reach, kLongestStep) + 1, .origin = -std::min(reach, kLongestStep)};
+  if (reach <= kLongestStep) return depthwise::max_pool(target, {along, along}, x, y);
+  const Temporary near = target.temporary_like(y, y.dtype, y.shape);
+  depthwise::max_pool(target, {along, along}, x, near);
+  max_in_steps(target, reach - kLongestStep, near, y);
+}
+
 void launch(const Target& target, const Pooling& form, const View& x, const View& y, const Output& dy,
             const View& result) {
   PoolParams params{.x = tensor(x), .y = tensor(y), .dy = tensor(dy.value_or(y)), .result = tensor(result), .share = 1};
@@ -165,6 +182,8 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
     mean_along(target, boxes, taps, means);
   } else if (form.boxes == Boxes::kSliding && form.combine == Combine::kMax && is_usual(form.window)) {
     depthwise::max_pool(target, form.window, x, y);
+  } else if (form.boxes == Boxes::kSliding && form.combine == Combine::kMax && is_centred_square(form.window, x, y)) {
+    max_in_steps(target, std::min(-form.window[0].origin, std::max(x.shape[2], x.shape[3])), x, y);
   } else {
     launch(target, form, x, y, std::nullopt, y);
   }

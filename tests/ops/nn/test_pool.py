@@ -73,6 +73,8 @@ TestPooling = suite(
     sliding("max_ceil", "max", IMAGE, 2, 2, ceil=True),
     sliding("max_channels_last", "max", (N, 5, 4, 5), 3, 2, 1, last=True, engine=True),
     sliding("max_wide", "max", (N, 1, 10, 11), 8, 2),
+    sliding("max_pyramid", "max", (N, 1, 8, 17), 13, 1, 6),
+    sliding("max_pyramid_channels_last", "max", (N, 5, 3, 13), 11, 1, 5, last=True),
     sliding("max_ties", "max", (1, 1, 4, 4), 2, 2, x=TIES, cpu="the CPU gives the lowest finite number for -inf"),
     sliding("mean", "avg", IMAGE, 3, 2, 1, dtypes=None, engine=True),
     sliding("mean_of_blocks", "avg", (N, 2, 6, 57), 3, 3, dtypes=["float32", "float16"], engine=True),
