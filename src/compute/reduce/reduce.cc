@@ -16,6 +16,9 @@ constexpr int64_t kCpuStepsPerSegment = 256;
 constexpr int64_t kCpuStepsPerSplit = 65536;
 constexpr int64_t kGpuStepsPerSplit = 1024;
 constexpr int64_t kMostSplits = 256;
+// A CPU gives each of many rows this short a lane, as a vector along one would be mostly empty.
+constexpr int64_t kShortRow = 8;
+constexpr int64_t kManyRows = 4096;
 constexpr int64_t kBandRows = 32;
 constexpr int64_t kFarApart = 256;
 constexpr int64_t kBeyondCache = 1 << 19;
@@ -115,7 +118,8 @@ Reduction::Reduction(const Target& target, Formula formula, const Operands& inpu
   if (kept_.empty()) kept_.push_back({});
   if (reduced_.empty()) reduced_.push_back({});
 
-  const bool along = spacing(reduced_[0], 0) <= spacing(kept_[0], 0);
+  const bool is_short = target.capabilities().cpu_style() && count(reduced_) <= kShortRow && kept_[0].size >= kManyRows;
+  const bool along = !is_short && spacing(reduced_[0], 0) <= spacing(kept_[0], 0);
   variant_ = {.along = along,
               .kept_rank = std::max(kept_.size(), kUsualRank),
               .reduced_rank = std::max(reduced_.size(), kUsualRank),

@@ -5,7 +5,7 @@ import pytest
 from paddle import _C_ops, incubate
 from scipy import special
 
-from harness import N, Op, fixed, indices, suite, values
+from harness import N, Op, assert_close, fixed, indices, suite, values
 
 MASKED = fixed([[0, -np.inf, 0], [-1e4, 3, -200], [1e30, 1e30, -1e30]])
 CLIPS = "the CPU clips logits at -64"
@@ -95,3 +95,11 @@ def test_long_rows_treat_infinities_as_short_ones_do(length):
     y = paddle.nn.functional.softmax(paddle.to_tensor(x)).numpy()
     assert np.isnan(y[[0, 2, 3]]).all()
     assert y[1].tolist() == [0] * (length - 1) + [1]
+
+
+def test_many_pixels_of_a_few_classes():
+    rng = np.random.default_rng(0)
+    x, labels = rng.standard_normal((4099, 3), "float32"), rng.integers(0, 3, 4099)
+    expected = np.log(np.exp(x.astype("float64")).sum(1)) - x[np.arange(4099), labels]
+    assert_close(F.cross_entropy(paddle.to_tensor(x), paddle.to_tensor(labels), reduction="none"), expected)
+    assert paddle.to_tensor(x).argmax(1).tolist() == x.argmax(1).tolist()
