@@ -80,7 +80,7 @@ std::string Epilogue::Variant::source(const KernelConfig& config) const {
       values += fmt::format(", operand{0} + offset{0}", i);
     }
   }
-  const Emitter emitter(formula.empty() ? "sum => sum" : formula, config.math, [&](int parameter) {
+  const Emitter emitter(formula.empty() ? "sum => sum" : formula, config.math, [&](int parameter, auto /*keys*/) {
     return Emitter::Loaded{.code = parameter == 0 ? "sum_" : load(operands[parameter - 1], parameter - 1),
                            .dtype = config.math};
   });

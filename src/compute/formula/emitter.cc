@@ -64,6 +64,7 @@ std::string Emitter::expression(const Node& node) const {
     case Kind::kPart:
       return fmt::format("{}.{}", parts[0], node.text);
     case Kind::kCall: {
+      if (node.text == "element") return load(node.operands[0]->variable, parts[1]);
       const std::string_view ours = lanes_of(node.type) == math_ ? find_function(node.text)->for_t : "";
       return fmt::format("{}({})", ours.empty() ? node.text : ours, fmt::join(parts, ", "));
     }
@@ -73,9 +74,9 @@ std::string Emitter::expression(const Node& node) const {
   return fmt::format("CONVERT({}, {})", lanes, parts[0]);
 }
 
-std::string Emitter::load(int parameter) const {
+std::string Emitter::load(int parameter, std::string_view keys) const {
   const Type& type = tree_.variables[parameter].type;
-  const auto [code, dtype] = load_(parameter);
+  const auto [code, dtype] = load_(parameter, keys);
   const bool takes_complex = type.kind == Type::Kind::kComplex;
   if (is_complex(dtype) && (!takes_complex || math_type(dtype) != math_)) {
     fail(ErrorKind::kUnsupported, "{} is not supported here", info(dtype).name);
@@ -89,6 +90,7 @@ std::string Emitter::loads(std::span<const Expr> uses) const {
   std::set<int> parameters;
   for (const Expr& use : uses) {
     each_node(*use, [&](const Node& node) {
+      if (node.type.kind == Type::Kind::kTable) return;
       if (node.kind == Kind::kVariable && node.variable < tree_.parameter_count) parameters.insert(node.variable);
     });
   }

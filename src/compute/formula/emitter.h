@@ -15,7 +15,8 @@ class Emitter {
     std::string code;
     DType dtype;
   };
-  using Load = std::function<Loaded(int parameter)>;
+  // Only a table has `keys`, an expression for the elements that are wanted.
+  using Load = std::function<Loaded(int parameter, std::string_view keys)>;
 
   // Throws if the formula does not suit that T.
   Emitter(Formula formula, DType math, Load load);
@@ -37,7 +38,7 @@ class Emitter {
   void require_storable(const Node& result, DType dtype) const;
 
  private:
-  std::string load(int parameter) const;
+  std::string load(int parameter, std::string_view keys = "") const;
   std::string operand(const Node& node) const;
 
   const Tree& tree_;

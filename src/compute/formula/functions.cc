@@ -235,6 +235,8 @@ Type type_for(TypeRule rule, const Type& any) {
       return {.kind = Type::Kind::kComplex};
     case kFaults:
       return {.kind = Type::Kind::kFaults};
+    case kTable:
+      return {.kind = Type::Kind::kTable};
     case kLiteral:
       break;
   }
@@ -254,6 +256,7 @@ const Function* find_function(std::string_view name) {
     add(of_philox(), &source::philox);
     add(of_soft_float64(), &source::soft_float64);
     add({{"check_index", {kLong, {kFaults, kLong, kLong, kLong}}}}, &source::check_index);
+    add({{"element", {kT, {kTable, kLong}}}}, nullptr);  // which the emitter writes out
     for (const Function& each : of_special()) table->at(each.name).gpu_lanes = 4;
     for (const char* longest : {"power", "random_log_gamma", "random_poisson", "random_binomial"})
       table->at(longest).gpu_lanes = 2;

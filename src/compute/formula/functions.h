@@ -18,6 +18,7 @@ enum class TypeRule : uint8_t {
   kFloat,
   kComplex,
   kFaults,
+  kTable,
   kLiteral,
 };
 

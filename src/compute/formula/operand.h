@@ -29,7 +29,7 @@ struct Operand {
   // The index along one axis of `shape`.
   static Operand index_along(const Dims& shape, int axis);
   // The element of `base` that lies further on by the operand before this one, a key: an int64 count of bytes. A
-  // negative key gives 0. It is for real dtypes.
+  // negative key gives 0. It is for real dtypes. A `table` comes first, and element() gives it positions instead.
   static Operand indexed(const View& base, int64_t largest_key);
   // A generator's seed, which its offset must follow. A kept launch can be given others.
   static Operand generator_seed(uint64_t seed);

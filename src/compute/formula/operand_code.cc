@@ -34,12 +34,18 @@ std::string value_of(const Signature& signature, int operand) {
                                          value_of(signature, operand - 1)));
 }
 
-Emitter::Loaded load(const Signature& signature, OperandSet held, int operand) {
+Emitter::Loaded load(const Signature& signature, OperandSet held, int operand, std::string_view keys) {
   const Slot& slot = signature.slots[operand];
   const Variable& parameter = signature.formula.tree().variables[operand];
   require(slot.kind != Operand::Kind::kAbsent, "the input '{}' is missing", parameter.name);
   require((slot.kind == Operand::Kind::kFaults) == (parameter.type.kind == Type::Kind::kFaults),
           "Operand::faults() goes with a parameter named faults, but input {} is '{}'", operand, parameter.name);
+  if (parameter.type.kind == Type::Kind::kTable) {
+    require(slot.kind == Operand::Kind::kIndexed, "the table '{}' needs Operand::indexed()", parameter.name);
+    const std::string bits = fmt::format("PICK(table, {}, {}, {}, {})", storage_type(slot.dtype), operand,
+                                         lane_step(signature, operand), keys);
+    return {.code = decoded(slot.dtype, bits), .dtype = working_type(slot.dtype)};
+  }
   return {.code = held[operand] ? decoded(slot.dtype, fmt::format("held{}_[slot_]", operand))
                                 : value_of(signature, operand),
           .dtype = working_type(slot.dtype)};

@@ -28,6 +28,8 @@ typedef struct {
 // Loads from `keys` bytes further on: a run if all lanes have one key, or else lane by lane.
 #define LANE_KEY(l) LANE_OF(long, keys, l)
 #define PICKED_LANE(l) (LANE_KEY(l) < 0 ? 0 : p[(l < count ? l : count - 1) * step + LANE_KEY(l) / (long)sizeof(*p)])
+// A table's keys count elements, and are all valid, so no lane has a branch.
+#define TABLE_LANE(l) p[(l < count ? l : count - 1) * step + LANE_KEY(l)]
 #define DEFINE_PICKS(type)                                                                          \
   INLINE VEC(type) pick_run_##type(global const type* p, Index step, int count, VEC(long) keys) {   \
     if (keys.s0 < 0) return 0;                                                                      \
@@ -35,6 +37,9 @@ typedef struct {
   }                                                                                                 \
   INLINE VEC(type) pick_lanes_##type(global const type* p, Index step, int count, VEC(long) keys) { \
     return LANEWISE(type, PICKED_LANE);                                                             \
+  }                                                                                                 \
+  INLINE VEC(type) pick_table_##type(global const type* p, Index step, int count, VEC(long) keys) { \
+    return LANEWISE(type, TABLE_LANE);                                                              \
   }
 DEFINE_PICKS(uchar)
 DEFINE_PICKS(ushort)

@@ -27,6 +27,7 @@ Type Type::literal(DType dtype) { return {.kind = Kind::kLiteral, .lanes = vecto
 std::optional<Type> Type::named(std::string_view name) {
   if (name == "T" || name == "S") return Type{};
   if (name == "complex") return Type{.kind = Kind::kComplex};
+  if (name == "table") return Type{.kind = Kind::kTable};
   for (const DType dtype : kMathTypes) {
     if (dtype != DType::kFloat64 && name == info(dtype).opencl) return vector(dtype);
   }
@@ -39,6 +40,7 @@ Type Type::without_sign() const { return integers_as_wide(*this, DType::kUInt32,
 
 std::string Type::name() const {
   if (kind == Kind::kLiteral) return "a number";
+  if (kind == Kind::kTable) return "a table";
   if (kind != Kind::kVector) return kind == Kind::kComplex ? "complex" : "faults";
   if (*this == vector(lanes[0])) return std::string(info(lanes[0]).opencl);
   if (*this == Type{}) return "T";

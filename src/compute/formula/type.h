@@ -20,7 +20,7 @@ size_t index_of_math(DType math);
 
 // The type of a value in a formula. One tree serves every T, so a type tells its lanes for each of them.
 struct Type {
-  enum class Kind : uint8_t { kVector, kLiteral, kComplex, kFaults };
+  enum class Kind : uint8_t { kVector, kLiteral, kComplex, kFaults, kTable };
 
   Kind kind = Kind::kVector;
   ForEachMath<DType> lanes = kMathTypes;  // by default it is T
@@ -28,7 +28,7 @@ struct Type {
   static Type vector(DType dtype);
   // A scalar that takes the type of the vector that it meets.
   static Type literal(DType dtype);
-  // As formulas write it: T, S, int, uint, long, ulong, float or complex.
+  // As formulas write it: T, S, int, uint, long, ulong, float, complex or table.
   static std::optional<Type> named(std::string_view name);
 
   DType lanes_for(DType math) const { return lanes[index_of_math(math)]; }

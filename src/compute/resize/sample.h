@@ -25,6 +25,10 @@ class Sampler {
   void point_gradients(const View& dy, const FixedVector<Output, 4>& gradients) const;
 
  private:
+  // The tensor without its sampled axes.
+  View base() const;
+  // The corners around each point, on a new first axis. They are found once.
+  const Selection& corners() const;
   // Of the corners around each point, on a new first axis. Along coordinate `sloped` they are derivatives.
   Temporary weights(int sloped, const Operand& factor) const;
 
@@ -32,7 +36,7 @@ class Sampler {
   View x_;
   Coordinates coordinates_;
   Operand factor_;
-  Selection corners_;
+  mutable std::optional<Selection> corners_;
 };
 
 // Room for the axes of the points, before the spatial ones.

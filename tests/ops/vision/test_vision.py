@@ -179,3 +179,10 @@ def test_one_large_box_does_not_make_roi_align_sample_the_others_as_finely():
     together = ops.roi_align(x, boxes, counts, 7)
     assert paddle.device.max_memory_allocated() - before < 2 << 20  # 20 MB with 15 by 15 samples for each
     assert_close(together, np.concatenate([ops.roi_align(x, box[None], counts - 40, 7).numpy() for box in boxes]))
+
+
+def test_grid_sample_takes_nothing_from_outside_or_from_unweighted_pixels():
+    image = paddle.to_tensor([[[[np.nan, 2], [3, 4]]]], "float32")
+    points = [[1, 1], [1, 0], [2, 1], [1, 3], [-9, 1], [np.nan, 1], [1, np.inf], [1e30, -1e30]]
+    samples = F.grid_sample(image, paddle.to_tensor([[points]], "float32"))
+    assert samples.flatten().tolist() == [4, 3, 2, 0, 0, 0, 0, 0]

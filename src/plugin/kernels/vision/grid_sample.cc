@@ -24,34 +24,36 @@ struct GridPoints {
 
   static View by_axis(const View& grid) { return grid.moved(grid.rank() - 1, 0).flipped(0).unsqueezed(2); }
 
-  GridPoints(const Context& ctx, In x, In grid, Text mode, Text padding, bool align_corners) {
+  GridPoints(const Context& ctx, In x, In grid, Text mode, Text padding, bool align_corners, bool with_slopes) {
     require(mode == "bilinear" || mode == "nearest", "there is no mode '{}'", mode);
     require(padding == "zeros" || padding == "border" || padding == "reflection", "there is no padding '{}'", padding);
     const View from = by_axis(ctx.view(grid));
     pixels = ctx.temporary(math_type(dtype_of(x.dtype())), from.shape);
-    slopes = ctx.temporary(pixels.dtype, from.shape);
+    if (with_slopes) slopes = ctx.temporary(pixels.dtype, from.shape);
     for (int axis = 0; axis < from.shape[0]; ++axis) {
       compute::map(ctx,
                    formulas::grid_pixel{.coordinate = from.at(0, axis),
                                         .size = x.dims()[2 + axis],
                                         .margin = align_corners ? 0 : 0.5,
-                                        .reflects = padding == "reflection",
-                                        .clips = padding != "zeros"},
-                   {.at = pixels.at(0, axis), .slope = slopes.at(0, axis)}, pixels.dtype);
+                                        .clips = padding != "zeros",
+                                        .formula = padding == "reflection" ? formulas::grid_pixel::reflected()
+                                                                           : formulas::grid_pixel::definition()},
+                   {.at = pixels.at(0, axis), .slope = with_slopes ? Output(slopes.at(0, axis)) : std::nullopt},
+                   pixels.dtype);
       coordinates.push_back({.at = pixels.at(0, axis), .nearest = mode == "nearest"});
     }
   }
 };
 
 void grid_sample(const Context& ctx, In x, In grid, Text mode, Text padding, bool align_corners, Out out) {
-  const GridPoints points(ctx, x, grid, mode, padding, align_corners);
+  const GridPoints points(ctx, x, grid, mode, padding, align_corners, false);
   Sampler(ctx, with_point_axes(ctx.view(x), 2, points.coordinates.size()), points.coordinates)
       .sample(ctx.output(out, x.dtype()));
 }
 
 void grid_sample_grad(const Context& ctx, In x, In grid, In dout, Text mode, Text padding, bool align_corners, Out dx,
                       Out dgrid) {
-  const GridPoints points(ctx, x, grid, mode, padding, align_corners);
+  const GridPoints points(ctx, x, grid, mode, padding, align_corners, dgrid != nullptr);
   const Sampler sampler(ctx, with_point_axes(ctx.view(x), 2, points.coordinates.size()), points.coordinates);
   if (dx != nullptr) sampler.add_gradient(ctx.view(dout), ctx.zeros(dx, x.dtype(), x));
   if (dgrid == nullptr) return;
