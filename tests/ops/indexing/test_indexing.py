@@ -16,6 +16,7 @@ from harness import (
     fixed,
     indices,
     mask,
+    measuring,
     positive,
     run_static,
     suite,
@@ -352,3 +353,11 @@ def test_an_embeddings_gradient_added_in_place():
         paddle.to_tensor([2, 0, 2]), sums, paddle.to_tensor([[1], [2], [4]], "bfloat16")
     )
     assert sums.tolist() == [[3], [1], [6]]
+
+
+def test_the_gradient_of_masked_select_reads_nothing_back():
+    x = paddle.to_tensor([[1.0], [2.0]], stop_gradient=False)
+    y = paddle.masked_select(x, paddle.to_tensor([[True, False, True], [False, True, False]]))
+    with measuring() as moved:
+        (y * y).sum().backward()
+    assert (x.grad.tolist(), moved["read_backs"]) == ([[4], [4]], 0)

@@ -63,9 +63,22 @@ void masked_select(const Context& ctx, In x, In mask, Out out) {
   compute::gather(ctx, from, ctx.output(out, x.dtype(), from.shape()));
 }
 
+// For each of the flat flags, how many are set before it, or -1 if it is not set itself.
+Temporary ranks_of_set(const Context& ctx, const View& flags) {
+  Temporary ranks = compute::running_sums(ctx, flags, {.exclusive = true});
+  compute::map(ctx, "rank, flag => where(flag != 0, rank, -1)", {ranks, flags}, {ranks});
+  return ranks;
+}
+
+// Each element fetches its own gradient, so this need not wait for a count.
 void masked_select_grad(const Context& ctx, In x, In mask, In dout, Out dx) {
-  compute::scatter(ctx, masked(ctx, ctx.zeros(dx, dout.dtype(), x), mask), ctx.view(dout),
-                   {.merge = compute::Merge::kSum, .with_old = false, .distinct = x.dims() == mask.dims()});
+  const Dims shape = compute::broadcast_shapes(shape_of(x), shape_of(mask));
+  const View to = ctx.output(dx, dout.dtype(), shape_of(x));
+  if (dout.numel() == 0) return compute::zero(ctx, to);
+  const Temporary ranks = ranks_of_set(ctx, compute::cloned(ctx, ctx.view(mask).broadcast_to(shape)).flat());
+  const auto from = compute::select_along(ctx, ctx.view(dout).flat(), 0, ranks, compute::Negative::kSelectsNothing);
+  if (to.shape == shape) return compute::gather(ctx, from, to.flat());
+  compute::sum_to(ctx, compute::gathered(ctx, from).reshaped(shape), to);
 }
 
 void nonzero(const Context& ctx, In x, Out out) {
@@ -77,8 +90,7 @@ void nonzero(const Context& ctx, In x, Out out) {
 void restrict_nonzero(const Context& ctx, In x, int64_t count, Out out) {
   require(count >= 0, "total_true_num cannot be negative, but is {}", count);
   const Temporary flags = compute::with_dtype(ctx, ctx.view(x).flat(), DType::kBool);
-  const Temporary slots = compute::running_sums(ctx, flags, {.exclusive = true});
-  compute::map(ctx, "slot, flag => where(flag != 0, slot, -1)", {slots, flags}, {slots});
+  const Temporary slots = ranks_of_set(ctx, flags);
   const Temporary found = compute::coordinates_of(
       ctx, compute::by_row(ctx, slots, Operand::index_along(slots.shape, 0), count, 0), shape_of(x));
   compute::copy(ctx, found, ctx.output(out, DataType::INT64, found.shape));
