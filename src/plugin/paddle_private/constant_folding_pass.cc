@@ -26,15 +26,41 @@ bool decides_a_branch(Value value) {
   return false;
 }
 
+// Gives the value's readers an input in its place.
+Op stand_in_for(Value value) {
+  pir::Builder builder(value.defining_op()->ir_context());
+  builder.SetInsertionPointAfter(value.defining_op());
+  const pir::AttributeMap attributes{{"name", attribute(std::string("hidden"))}, {"col", attribute(0)}};
+  Op input = builder.Build({}, attributes, {value.type()}, builder.ir_context()->GetRegisteredOpInfo("pd_op.feed"));
+  value.ReplaceAllUsesWith(input->result(0));
+  return input;
+}
+
+// Folding would put the host's constants on the device, so they leave the program while `run` runs.
+void without_host_constants(pir::Operation* module, const std::function<void()>& run) {
+  std::vector<Op> constants, stand_ins;
+  module->Walk([&](Op op) {
+    if (op->HasAttribute(kOnHost)) constants.push_back(op);
+  });
+  pir::Block aside;
+  for (Op op : constants) {
+    stand_ins.push_back(stand_in_for(op->result(0)));
+    op->MoveTo(&aside, aside.end());
+  }
+  run();
+  for (size_t i = 0; i < constants.size(); ++i) {
+    constants[i]->MoveTo(stand_ins[i]->GetParent(), *stand_ins[i]);
+    stand_ins[i]->result(0).ReplaceAllUsesWith(constants[i]->result(0));
+    stand_ins[i]->Erase();
+  }
+}
+
 // A value whose readers see an input in its place, until it is shown again.
 class Hidden {
  public:
-  explicit Hidden(Value value) : was_stored_(is_stored(value)) {
-    pir::Builder builder(value.defining_op()->ir_context());
-    builder.SetInsertionPointAfter(value.defining_op());
-    const pir::AttributeMap attributes{{"name", attribute(std::string("hidden"))}, {"col", attribute(0)}};
-    stand_in_ = builder.Build({}, attributes, {value.type()}, builder.ir_context()->GetRegisteredOpInfo("pd_op.feed"));
-    value.ReplaceAllUsesWith(stand_in_->result(0));
+  explicit Hidden(Value value) : was_stored_(is_stored(value)), stand_in_(stand_in_for(value)) {
+    pir::Builder builder(stand_in_->ir_context());
+    builder.SetInsertionPointAfter(stand_in_);
     keeper_ = builder.Build<pir::ShadowOutputOp>(value, "hidden");
   }
 
@@ -63,6 +89,11 @@ class ConfinedFoldingPass final : public WrappedPass {
   using WrappedPass::WrappedPass;
 
   void Run(pir::Operation* module) override {
+    without_host_constants(module, [&] { fold(module); });
+  }
+
+ private:
+  void fold(pir::Operation* module) {
     const phi::Place& place = pass_on<phi::Place>(kPlaceAttr);
     pass_on<paddle::framework::Scope>(kParamScopeAttr);
     std::vector<Value> changing;

@@ -57,6 +57,22 @@ bool is_persistable(Value value) {
 
 }  // namespace
 
+std::vector<Carried> carried_through(Op op) {
+  const bool is_loop = name_of(op) == "while";
+  if (!is_loop && name_of(op) != "if") return {};
+  std::vector<Carried> all;
+  for (uint32_t i = 0; i < op->num_results(); ++i) {
+    Carried& carried = all.emplace_back(Carried{.to = {op->result(i)}});
+    // A loop's operands, and those of its yield, start with its condition.
+    if (is_loop) carried.from.push_back(op->operand_source(i + 1));
+    for (pir::Block& inner : op->blocks()) {
+      if (is_loop) carried.to.push_back(inner.arg(i));
+      carried.from.push_back(inner.back().operand_source(is_loop ? i + 1 : i));
+    }
+  }
+  return all;
+}
+
 std::string full_name_of(Op op) {
   const auto before = op->HasAttribute("op_name") ? op->attribute("op_name").dyn_cast<pir::StrAttribute>() : nullptr;
   return before && op->name().find("kernel") != std::string::npos ? before.AsString() : op->name();
@@ -110,7 +126,15 @@ void Aliases::visit(Op op, int time) {
     join(op->result(result), op->operand_source(operand));
     if (changes_in_place(op)) write(op->operand_source(operand));
   }
-  if (may_share(op)) join_all(op);
+  if (name_of(op) == "if" || name_of(op) == "while") {
+    for (const auto& [from, to] : carried_through(op)) {
+      for (const Value value : from) join(value, to.front());
+      for (const Value value : to) join(value, to.front());
+    }
+    if (name_of(op) == "while") join(op->operand_source(0), op->region(0).front().back().operand_source(0));
+  } else if (may_share(op)) {
+    join_all(op);
+  }
   if (is_foreign(op)) std::ranges::for_each(op->operands_source(), write);
   if (op->isa<pir::ParameterOp>() || op->isa<pir::SetParameterOp>()) visit_parameter(op, time);
   if (op->isa<pir::ShadowOutputOp>() || name_of(op) == "fetch") note(op->operand_source(0)).is_returned = true;

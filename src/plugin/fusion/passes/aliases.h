@@ -50,6 +50,14 @@ class Aliases {
   std::unordered_map<std::string, pir::Value> parameters_;
 };
 
+// A variable of a loop, or a result of a branch: the values that it may take, and the names that it has.
+struct Carried {
+  std::vector<pir::Value> from;
+  std::vector<pir::Value> to;
+};
+// Empty unless the op is a `while` or an `if`.
+std::vector<Carried> carried_through(pir::Operation* op);
+
 // With its dialect. An op that has been given its kernel keeps the name that it had.
 std::string full_name_of(pir::Operation* op);
 // The value, or the members if it is a list.

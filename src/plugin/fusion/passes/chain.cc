@@ -24,7 +24,7 @@ bool Chain::is_private(Value value) const {
   for (auto use = value.use_begin(); use != value.use_end(); ++use) {
     if (!contains(use->owner())) return false;
   }
-  return value.defining_op() != nullptr && shape_of(value) == shape_of(last_->result(0));
+  return graph_.is_made_here(value) && shape_of(value) == shape_of(last_->result(0));
 }
 
 ChainAttributes Chain::attributes(const std::vector<Value>& tensors) const {

@@ -25,6 +25,11 @@ double number_in(pir::Attribute attribute) {
   return std::numeric_limits<double>::quiet_NaN();
 }
 
+pir::Block& outermost_around(pir::Block& block) {
+  pir::Block* outer = block.GetParentOp()->GetParent();
+  return outer != nullptr ? outermost_around(*outer) : block;
+}
+
 bool only_reshapes(Op op) {
   const std::string name = name_of(op);
   return name == "reshape" || name == "unsqueeze" || name == "squeeze" || name == "flatten" || name == "assign";
@@ -98,8 +103,9 @@ Graph::Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capa
   parameters_ = &parameters;
 }
 
-Graph::Graph(pir::Block& block, const Capabilities& device) : block_(block), device_(&device) {
-  block.Walk([&](Op op) {
+Graph::Graph(pir::Block& block, const Capabilities& device)
+    : block_(block), outermost_(outermost_around(block)), device_(&device) {
+  outermost_.Walk([&](Op op) {
     if (op->isa<pir::ParameterOp>()) ++parameter_ops_[text_of(op, "parameter_name")];
   });
 }
@@ -171,7 +177,7 @@ Value Graph::add_constant(const HostTensor& tensor, Value like) {
   std::ranges::copy(tensor.values, values.data<float>());
   if (!is_float32(like)) values = values.cast(paddle_dtype(like));
   SetVariable(parameters_, *static_cast<phi::DenseTensor*>(values.impl().get()), name);
-  pir::Builder builder(context(), &block_, block_.begin());
+  pir::Builder builder(context(), &outermost_, outermost_.begin());
   Op parameter = builder.Build<pir::ParameterOp>(name, with_shape(like, tensor.shape));
   parameter->set_attribute("persistable", builder.array_attr({builder.bool_attr(true)}));
   return parameter->result(0);
@@ -211,7 +217,8 @@ Value Graph::add_fused(Op place, const std::string& name, const std::vector<Valu
 }
 
 void Graph::remove_if_unread(Op op) {
-  if (op == nullptr || !has(op) || !op->use_empty() || op->GetParent() != &block_) return;
+  if (op == nullptr || !has(op) || !op->use_empty()) return;
+  if (op->GetParent() != &block_ && op->GetParent() != &outermost_) return;
   removed_.insert(op);
   if (op->isa<pir::ParameterOp>()) {
     const std::string name = text_of(op, "parameter_name");

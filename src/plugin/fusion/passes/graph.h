@@ -26,6 +26,9 @@ double number_of(Op op, const std::string& attribute);  // a bool too
 std::string text_of(Op op, const std::string& attribute);
 Dims integers_of(Op op, const std::string& attribute);
 
+// The attribute of a constant that has to stay on the host.
+inline constexpr const char* kOnHost = "opencl_on_host";
+
 bool changes_in_place(Op op);
 inline Op after(Op op) { return &*std::next(pir::Block::Iterator(*op)); }
 
@@ -49,8 +52,8 @@ Op only_reader(Value value);
 // The channel axis of an op with a data format.
 int channel_axis(Op op, int rank);
 
-// A predictor's program with its parameters, or one for training, whose parameters are no constants. Passes change its
-// outermost block.
+// A predictor's program with its parameters, or one for training, whose parameters are no constants. A pass changes
+// one of its blocks: the outermost, or that of a loop or a branch.
 class Graph {
  public:
   Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capabilities& device);
@@ -62,7 +65,13 @@ class Graph {
 
   // As they were before the pass.
   const Aliases& aliases() const { return aliases_; }
-  bool is_stable(Value value) const { return aliases_.is_stable(value); }
+  // Within a loop or a branch, the order of writes and reads is not known.
+  bool is_stable(Value value) const {
+    return &block_ == &outermost_ ? aliases_.is_stable(value) : !aliases_.is_written(value);
+  }
+  bool is_made_here(Value value) const {
+    return value.defining_op() != nullptr && value.defining_op()->GetParent() == &block_;
+  }
   bool is_constant(Value value) const;
   // A value's `producer`, if a pass may absorb it: the value has one reader, and nothing writes it.
   Op absorbable(Value value, std::string_view name) const {
@@ -92,10 +101,11 @@ class Graph {
 
  private:
   pir::Block& block_;
+  pir::Block& outermost_;
   paddle::framework::Scope* parameters_ = nullptr;
   const Capabilities* device_;
   std::unordered_set<Op> removed_;
-  Aliases aliases_{block_};
+  Aliases aliases_{outermost_};
   std::unordered_map<std::string, int> parameter_ops_;  // how many name each
 };
 

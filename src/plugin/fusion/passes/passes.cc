@@ -80,17 +80,19 @@ constexpr const char* kSubexpressionPass = "opencl_merge_subexpressions_pass";
 struct Rewrite {
   const char* name;
   void (*apply)(Graph&);
+  bool enters_blocks = false;  // of loops and branches
 };
 
 constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_dequantize_weights_pass", dequantize_weights},
     {"opencl_drop_identities_pass", drop_identities},
-    {"opencl_fold_constants_pass", fold_constants},
-    {"opencl_channels_last_pass", put_channels_last},
-    {"opencl_fuse_epilogue_pass", fuse_epilogues},
-    {"opencl_fuse_elementwise_pass", fuse_elementwise},
-    {"opencl_winograd_pass", pack_for_winograd},
-    {"opencl_pack_weights_pass", pack_weights},
+    {"opencl_fold_constants_pass", fold_constants, true},
+    {"opencl_channels_last_pass", put_channels_last, true},
+    {"opencl_fuse_epilogue_pass", fuse_epilogues, true},
+    {"opencl_fuse_elementwise_pass", fuse_elementwise, true},
+    {"opencl_winograd_pass", pack_for_winograd, true},
+    {"opencl_pack_weights_pass", pack_weights, true},
+    {"opencl_count_on_host_pass", count_on_host},
     {"opencl_place_inputs_pass", place_inputs},
     {"opencl_separate_outputs_pass", separate_outputs},
     {"opencl_replay_pass", allow_replay},
@@ -108,7 +110,7 @@ constexpr auto kTrainingRewrites = std::to_array<Rewrite>({
 
 class RewritePass final : public pir::Pass {
  public:
-  explicit RewritePass(Rewrite rewrite) : Pass(rewrite.name, 0), apply_(rewrite.apply) {}
+  explicit RewritePass(Rewrite rewrite) : Pass(rewrite.name, 0), rewrite_(rewrite) {}
 
   bool CanApplyOn(pir::Operation* op) const override { return op->isa<pir::ModuleOp>(); }
 
@@ -117,21 +119,32 @@ class RewritePass final : public pir::Pass {
     if (!Has(kParamScopeAttr)) {
       register_custom_ops_for_programs();
       Graph graph(module->region(0).front(), device_at(Get<int>("device")).capabilities());
-      apply_(graph);
+      rewrite_.apply(graph);
       graph.sweep();
       return;
     }
-    Graph graph(module->region(0).front(), Get<paddle::framework::Scope>(kParamScopeAttr),
-                device_at(Get<phi::Place>(kPlaceAttr).GetDeviceId()).capabilities());
-    apply_(graph);
-    graph.sweep();
+    rewrite_for_inference(module->region(0).front());
     mark_layout_as_chosen(*module);
   } catch (...) {
     rethrow_for_paddle(name());
   }
 
  private:
-  void (*apply_)(Graph&);
+  void rewrite_for_inference(pir::Block& block) {
+    Graph graph(block, Get<paddle::framework::Scope>(kParamScopeAttr),
+                device_at(Get<phi::Place>(kPlaceAttr).GetDeviceId()).capabilities());
+    rewrite_.apply(graph);
+    graph.sweep();
+    if (!rewrite_.enters_blocks) return;
+    std::vector<pir::Block*> inner;
+    for (Op op : graph.ops()) {
+      if (name_of(op) != "if" && name_of(op) != "while") continue;
+      for (pir::Block& each : op->blocks()) inner.push_back(&each);
+    }
+    for (pir::Block* each : inner) rewrite_for_inference(*each);
+  }
+
+  Rewrite rewrite_;
 };
 
 }  // namespace

@@ -17,5 +17,7 @@ void fuse_epilogues(Graph& graph);
 void fuse_elementwise(Graph& graph);
 void pack_for_winograd(Graph& graph);
 void pack_weights(Graph& graph);
+// The counters of loops, and other whole numbers that do not depend on data, are computed where they are read.
+void count_on_host(Graph& graph);
 
 }  // namespace paddle_opencl::plugin
