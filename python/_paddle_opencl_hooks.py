@@ -74,7 +74,7 @@ def offer_to_paddlex(devices: Any) -> None:
 
     @functools.wraps(parse_device)
     def parse(*args: Any, **kwargs: Any) -> Any:
-        if re.search(r"\b(opencl|gpu)\b", str((args, kwargs)).lower()):
+        if "opencl" in str((args, kwargs)).lower():
             devices.import_paddle()
             import paddle_opencl  # noqa: F401  (without a device too, so that the error is a clear one)
         return parse_device(*args, **kwargs)
@@ -86,6 +86,26 @@ def offer_to_paddlex(devices: Any) -> None:
         return current if current.startswith("opencl") else theirs
 
     devices.parse_device, devices.get_default_device = parse, default
+
+
+def train_through_run(modules: Any) -> None:
+    """PaddleX starts a suite's own tools, which then have to take this device for a GPU."""
+    on_device = False
+
+    def get_device(original: Any, _self: Any, args: Any, kwargs: Any) -> str:
+        nonlocal on_device
+        device: str = original(*args, **kwargs)  # which imports Paddle, and us if there is a device
+        on_device = "paddle_opencl" in sys.modules and device.lower().startswith(("opencl", "gpu"))
+        return device.lower().replace("opencl", "gpu") if on_device else device
+
+    def run_cmd(original: Any, _self: Any, args: Any, kwargs: Any) -> Any:
+        if on_device and args and args[0][0] == sys.executable:
+            args = ([sys.executable, "-m", "paddle_opencl", "run", *args[0][1:]], *args[1:])
+        return original(*args, **kwargs)
+
+    for name in ("BaseTrainer", "BaseEvaluator", "BaseExportor"):
+        wrapt.wrap_function_wrapper(modules, f"{name}.get_device", get_device)
+    wrapt.wrap_function_wrapper("paddlex.repo_apis.base", "BaseRunner.run_cmd", run_cmd)
 
 
 class PaddleFirst(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -117,3 +137,4 @@ sys.meta_path.insert(0, PaddleFirst)
 after_import("paddle.base.libpaddle", quiet)
 after_import("paddle", adapt)
 after_import("paddlex.utils.device", offer_to_paddlex)
+after_import("paddlex.modules.base", train_through_run)

@@ -72,3 +72,26 @@ def test_the_launcher(tmp_path):
     finished = run("-m", "paddle.distributed.launch", *options, tmp_path / "job.py", tmp_path, **loopback)
     assert finished.returncode == 0, finished.stdout
     assert [Path(tmp_path, rank).read_text() for rank in "01"] == ["Place(opencl:0) 1.5"] * 2
+
+
+def test_paddlex_starts_a_suite_on_the_device(tmp_path):
+    """The suite is a stand-in with PaddleOCR's gate. PaddleX finds it as it does once it has installed the real one."""
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/export_model.py").write_text(
+        "import sys, paddle, yaml\n"
+        "use_gpu = yaml.safe_load(open(sys.argv[2]))['Global']['use_gpu'] and paddle.is_compiled_with_cuda()\n"
+        "paddle.set_device('gpu:0' if use_gpu else 'cpu')\n"
+        "print('exported on', paddle.ones([1]).place)\n"
+    )
+    (tmp_path / "config.yaml").write_text("Global: {use_gpu: false}\nArchitecture: {algorithm: DB}\n")
+    script = """
+import sys, paddlex, paddlex.repo_apis.PaddleOCR_api
+from paddlex.modules import build_exportor
+from paddlex.utils.config import AttrDict
+settings = AttrDict(model="PP-OCRv5_mobile_det", device="opencl:0", output=sys.argv[1])
+build_exportor(AttrDict(Global=settings, Export=AttrDict(weight_path=sys.argv[1] + "/best.pdparams"))).export()
+from paddlex.inference.models.doc_vlm.predictor import is_bfloat16_available
+print("bfloat16:", is_bfloat16_available("opencl:0"), is_bfloat16_available("cpu"))
+"""
+    output = run("-c", script, tmp_path, PADDLE_PDX_PADDLEOCR_PATH=str(tmp_path)).stdout
+    assert {"exported on Place(opencl:0)", "bfloat16: True False"} <= set(output.splitlines()), output
