@@ -4,6 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet
 LIBRARIES := .venv-libraries/bin/python
+TEST_LIBRARIES := $(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries
 PYTEST := $(BIN)/python -m pytest --quiet --tb=short --numprocesses=auto --maxprocesses=8
 
 BUILD_PACKAGES := g++ cmake ninja-build python3-venv libgomp1 ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev \
@@ -23,7 +24,7 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-all test-native test-libraries test-address test-thread test-full test-drivers test-matrix-units \
+.PHONY: demo test test-all test-native test-libraries test-suites test-address test-thread test-full test-drivers test-matrix-units \
         test-programs test-inexact-division test-huge test-install test-paddles test-advice test-debian-13 \
         vendors bench wheel sycl check lint quick-lint format install develop libraries help clean
 .NOTPARALLEL:
@@ -70,7 +71,10 @@ test-native: develop
 	$(call in_both_styles,build/develop/native_tests)
 
 test-libraries: libraries
-	$(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries
+	$(TEST_LIBRARIES) -m "not full"
+
+test-suites: libraries
+	$(TEST_LIBRARIES) -m full
 
 test-address: SANITIZERS := address,undefined
 test-thread: SANITIZERS := thread
@@ -110,8 +114,7 @@ $(SELFTESTS): develop
 
 mesa-13/models: libraries
 	scripts/on-driver $(@D) $(PYTEST) tests/models/test_models.py
-	scripts/on-driver $(@D) $(LIBRARIES) -m pytest --quiet --tb=short --confcutdir=tests/libraries tests/libraries \
-	  -k paddleocr_imported
+	scripts/on-driver $(@D) $(TEST_LIBRARIES) -k paddleocr_imported
 
 oclgrind/candidates: develop
 	$(call in_halves,PADDLE_OPENCL_OVERRIDE=,scripts/on-driver oclgrind build/develop/native_tests) \
