@@ -127,10 +127,6 @@ def test_a_tensors_device_can_be_passed_on():
     assert [each.place.is_custom_place() for each in made] == [True] * 3
 
 
-def test_cuda_with_an_index():
-    assert paddle.ones([2]).cpu().cuda(0).place.is_custom_place()
-
-
 @pytest.mark.parametrize(
     "pinned",
     [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from importlib import import_module
+from itertools import product
 from typing import Any
 
 import paddle
@@ -23,14 +23,12 @@ from paddle_opencl._adapters._patching import (
 )
 
 NAME = re.compile(rf"(?:Place\()?(?:gpu|cuda|{DEVICE})(?::(\d+))?\)?", re.IGNORECASE)
-MEMORY_FIGURES = [
-    "memory_allocated",
-    "memory_reserved",
-    "max_memory_allocated",
-    "max_memory_reserved",
-    "reset_max_memory_allocated",
-    "reset_max_memory_reserved",
-]
+# Each has a form for the memory that is allocated, and one for what is reserved.
+MEMORY_FIGURES = {
+    "memory": core.device_memory_stat_current_value,
+    "max_memory": core.device_memory_stat_peak_value,
+    "reset_max_memory": core.device_memory_stat_reset_peak_value,
+}
 
 
 def own_index() -> int:
@@ -70,29 +68,19 @@ def adapt_places() -> None:
 
     @wraps(paddle.Tensor, "cuda")
     def tensor_cuda(original: Function, tensor: Any, device_id: int | None = None, blocking: bool = True) -> Any:
-        with framework._dygraph_place_guard(meant(device_id)):
-            return original(tensor, None, blocking)
-
-    if hasattr(paddle.nn.Layer, "cuda"):
-        wraps(paddle.nn.Layer, "cuda")(lambda original, layer, device=None: layer._to_impl(device=meant(device)))
+        return tensor.to(meant(device_id), blocking=blocking)
 
 
 def adapt_memory() -> None:
-    def on_the_meant(figure: Function) -> Function:
-        return lambda original, device=None: figure(meant(device))
+    def figure(read: Function, kind: str) -> Function:
+        return lambda original, device=None: read(kind, meant(device).get_device_id())
 
-    # Paddle's own figures for a custom device are those of the first, whichever is current.
-    figures = {name: getattr(import_module("paddle.device.custom_device"), name) for name in MEMORY_FIGURES}
-    for name, figure in figures.items():
-        wraps(paddle.device.cuda, name)(on_the_meant(figure))
-        wraps_everywhere(figure)(on_the_meant(figure))
-    wraps(paddle.device.cuda, "empty_cache")(lambda original: paddle.device.empty_cache())
-
-    @wraps(paddle.cuda, "mem_get_info")
-    def mem_get_info(original: Function, device: Any = None) -> tuple[int, int]:
-        """OpenCL does not tell what other processes hold."""
-        total = paddle.device.get_device_properties(place := meant(device)).total_memory
-        return max(total - paddle.device.memory_reserved(place), 0), total
+    # Those of paddle.device are for the first device, whichever is current.
+    for (prefix, read), kind in product(MEMORY_FIGURES.items(), ["Allocated", "Reserved"]):
+        name = f"{prefix}_{kind.lower()}"
+        wraps(paddle.device.cuda, name)(figure(read, kind))
+        if name in vars(paddle.device):
+            wraps_everywhere(getattr(paddle.device, name))(figure(read, kind))
 
 
 def adapt_streams() -> None:
@@ -101,14 +89,6 @@ def adapt_streams() -> None:
     wraps(cuda, "current_stream")(lambda original, device=None: paddle.device.current_stream(meant(device)))
     wraps(cuda, "stream_guard")(lambda original, stream: paddle.device.stream_guard(stream))
     wraps(cuda, "synchronize")(lambda original, device=None: paddle.device.synchronize(meant(device)))
-
-    ranges: list[Any] = []
-
-    def push(name: str) -> None:
-        ranges.append(paddle.profiler.RecordEvent(name))
-        ranges[-1].begin()
-
-    vars(core).update(nvprof_nvtx_push=push, nvprof_nvtx_pop=lambda: ranges.pop().end())
 
 
 def adapt_generators() -> None:
@@ -124,9 +104,30 @@ def adapt_generators() -> None:
         for generator, state in zip(generators(), state_list):
             generator.set_state(state)
 
+
+def adapt_since_3_3() -> None:
+    """paddle.cuda, and what came with it."""
+    wraps(paddle.nn.Layer, "cuda")(lambda original, layer, device=None: layer._to_impl(device=meant(device)))
+    wraps(paddle.device.cuda, "empty_cache")(lambda original: paddle.device.empty_cache())
     for name in ("get_rng_state", "set_rng_state", "manual_seed"):
-        if hasattr(paddle.device.cuda, name):
-            setattr(paddle.device.cuda, name, getattr(paddle.device, name))
+        setattr(paddle.device.cuda, name, getattr(paddle.device, name))
+    for name in ("cudart", "get_stream_from_external"):
+        error = NotImplementedError(f"{name} is CUDA's own. paddle_opencl.h lends {DEVICE}'s queues and buffers")
+        refuses(paddle.cuda, name, error, lambda *_, **__: True)
+
+    @wraps(paddle.cuda, "mem_get_info")
+    def mem_get_info(original: Function, device: Any = None) -> tuple[int, int]:
+        """OpenCL does not tell what other processes hold."""
+        total = paddle.device.get_device_properties(place := meant(device)).total_memory
+        return max(total - paddle.device.cuda.memory_reserved(place), 0), total
+
+    ranges: list[Any] = []
+
+    def push(name: str) -> None:
+        ranges.append(paddle.profiler.RecordEvent(name))
+        ranges[-1].begin()
+
+    vars(core).update(nvprof_nvtx_push=push, nvprof_nvtx_pop=lambda: ranges.pop().end())
 
 
 def apply() -> None:
@@ -137,7 +138,5 @@ def apply() -> None:
     adapt_streams()
     adapt_generators()
     wraps(paddle.device.cuda, "device_count")(lambda original: device_count())
-    for name in ("cudart", "get_stream_from_external"):
-        if hasattr(paddle.cuda, name):
-            error = NotImplementedError(f"{name} is CUDA's own. paddle_opencl.h lends {DEVICE}'s queues and buffers")
-            refuses(paddle.cuda, name, error, lambda *_, **__: True)
+    if hasattr(paddle, "cuda"):
+        adapt_since_3_3()
