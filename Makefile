@@ -17,7 +17,7 @@ SMALL_CPU := PADDLE_OPENCL_OVERRIDE=shape=cpu,vector_width=4,local_memory=32768
 
 # Races between streams are errors, and one queue lags behind the others.
 IN_ANY_ORDER := PADDLE_OPENCL_CHECK_ORDER=1 LD_PRELOAD=$(CURDIR)/build/develop/libopencl_delays.so
-ORDER_TESTS := tests/capture tests/distributed $(addprefix tests/fusion/test_,graph_meaning.py passes.py random_programs.py to_static.py)
+ORDER_TESTS := tests/capture tests/distributed $(addprefix tests/fusion/test_,control_flow.py graph_meaning.py passes.py random_programs.py to_static.py)
 
 # Every target builds in one folder, so that none compiles again what another has.
 CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop
@@ -57,8 +57,9 @@ test: install .venv/test.group
 check: quick-lint test
 
 test-all: develop test-native
-	$(PYTEST) --every-kernel
-	$(IN_ANY_ORDER) $(PYTEST) $(ORDER_TESTS)
+	@rm -f build/launched
+	$(IN_ANY_ORDER) $(PYTEST) --launched=build/launched $(ORDER_TESTS)
+	$(PYTEST) --launched=build/launched --every-kernel $(ORDER_TESTS:%=--ignore=%)
 	$(SMALL_GPU) $(PYTEST) -m engine
 	scripts/on-driver oclgrind $(PYTEST) -m engine --skip-large
 

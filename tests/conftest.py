@@ -25,7 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="every op in every dtype, and the slow tests")
     parser.addoption("--skip-large", action="store_true", help="for slow drivers")
     parser.addoption("--every-kernel", action="store_true", help="fail if a registered kernel never ran")
-    parser.addoption("--launched", type=Path, help="add the kernels that ran to this file")
+    parser.addoption("--launched", type=Path, help="add the kernels that ran to this file, and count those in it")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -64,6 +64,7 @@ def pytest_sessionfinish(session):
     if path := session.config.getoption("--launched"):
         with path.open("a") as file:
             print(*LAUNCHED, file=file)
+        LAUNCHED.update(path.read_text().split())
     if hasattr(session.config, "workeroutput"):
         session.config.workeroutput["launched"] = list(LAUNCHED)
     elif session.config.getoption("--every-kernel") and (idle := sorted(KERNELS.keys() - LAUNCHED - UNREACHABLE)):

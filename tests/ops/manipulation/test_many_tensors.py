@@ -8,7 +8,7 @@ from harness import assert_close, assert_same, measuring, to_tensor, tracing
 
 pytestmark = pytest.mark.engine
 
-SIZES = [2 + 37 * i for i in range(40)]
+SIZES = [1445 if i % 16 == 1 else 2 + 3 * i for i in range(40)]  # a few take several work-groups
 
 
 def arrays(seed):
@@ -85,6 +85,7 @@ def test_launches_that_depend_on_each_other_keep_their_order():
     assert paddle.stack(kept)[:, 0].tolist() == np.repeat(2.0 ** np.arange(1, 7), 5).tolist()
 
 
+@pytest.mark.large
 def test_memory_outlives_a_launch_that_waits():
     two = paddle.to_tensor(2.0)
     inputs = [paddle.full([300_000], float(i)) for i in range(5)]
