@@ -13,6 +13,7 @@
 #include "plugin/fusion/passes/passes.h"
 #include "plugin/paddle_private/accumulation.h"
 #include "plugin/paddle_private/autograd_rules.h"
+#include "plugin/paddle_private/copies.h"
 #include "plugin/paddle_private/custom_ops.h"
 #include "plugin/paddle_private/executor.h"
 #include "plugin/paddle_private/pins.h"
@@ -47,6 +48,8 @@ void start(CustomRuntimeParams& parameters) {
   replay_predictors();
   run_graphs_in_order();
   drop_executor_waits();
+  share_callback_thread();
+  read_back_in_one_wait();
 
   guard_freed_blocks();
   set_callbacks(*parameters.interface);

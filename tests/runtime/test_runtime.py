@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
@@ -58,3 +60,11 @@ def test_every_patch_of_paddle_takes_hold():
     patches = dict(_native.table("patches"))
     assert len(patches) >= 12
     assert [feature for feature, holds in patches.items() if holds != "1"] == []
+
+
+def test_streams_start_no_threads():
+    paddle.ones([2]).numpy()
+    threads = Path("/proc/self/task")
+    before = set(threads.iterdir())
+    streams = [paddle.device.Stream() for _ in range(16)]
+    assert len(set(threads.iterdir()) - before) < len(streams) // 2

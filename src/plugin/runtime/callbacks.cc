@@ -253,6 +253,16 @@ const phi::CustomContext& context_at(const phi::Place& place) {
   return *static_cast<phi::CustomContext*>(phi::DeviceContextPool::Instance().Get(place));
 }
 
+void* stream_after_ops(const phi::Place& place) {
+  Stream* current = nullptr;
+  guarded([&] {
+    current = &plugin::stream_of(context_at(place));
+    note_op_on(*current);
+    wait_for_ops(*current);
+  });
+  return current;
+}
+
 bool is_ours(const phi::Place& place) {
   return place.GetType() == phi::AllocationType::CUSTOM && place.GetDeviceType() == kDeviceType;
 }

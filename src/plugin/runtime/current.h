@@ -7,6 +7,8 @@ namespace paddle_opencl::plugin {
 // For code that Paddle calls without a context: the device that it last chose in this thread, and a device's context.
 phi::Place current_place();
 const phi::CustomContext& context_at(const phi::Place& place);
+// The current stream there, which now follows the ops so far of all the others.
+void* stream_after_ops(const phi::Place& place);
 bool is_ours(const phi::Place& place);
 
 }  // namespace paddle_opencl::plugin
