@@ -7,8 +7,7 @@ import paddle
 import pytest
 from paddle import nn
 
-from harness import assert_close, measuring, run_script, to_numpy
-from paddle_opencl import _native
+from harness import assert_close, measuring, replays, run_script, to_numpy
 
 RNG = np.random.default_rng(0)
 
@@ -34,10 +33,6 @@ def predictor_for(tmp_path):
         return paddle.inference.create_predictor(config)
 
     return make
-
-
-def replays():
-    return int(_native.table("predictor_replays")[0][0])
 
 
 def run(predictor, x):

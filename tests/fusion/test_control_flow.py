@@ -6,7 +6,7 @@ import paddle.nn.functional as F
 import pytest
 from paddle import nn
 
-from harness import assert_close, measuring
+from harness import assert_close, measuring, replays
 
 ROUNDS = 6
 
@@ -66,6 +66,38 @@ def swapped_and_written(net, x):
     return a, b
 
 
+def attending(net, x):
+    """Its keys are the same in each round."""
+    state = x[:1]
+    for _ in range(paddle.shape(x)[0]):
+        state = F.softmax(state @ (x @ net.linear.weight).T) @ x
+    return state
+
+
+def keys_that_change(net, x):
+    keys, total = x + 1, x * 0
+    for _ in range(paddle.shape(x)[0]):
+        total = total + keys @ net.linear.weight
+        keys.scale_(0.5)
+    return total
+
+
+def product_that_is_written(net, x):
+    total = x * 0
+    for _ in range(paddle.shape(x)[0]):
+        total = total + (x @ net.linear.weight).add_(total * 0.1)
+    return total
+
+
+def product_that_is_carried(net, x):
+    last, total = x + 1, x * 0
+    for _ in range(paddle.shape(x)[0]):
+        last[0] = last[0] * 0.5
+        total = total + last
+        last = x @ net.linear.weight
+    return total
+
+
 def convolved_in_a_branch(net, x):
     image = F.relu(net.conv(x.reshape([1, 1, -1, 8]).tile([1, 16, 1, 1])))
     if x.sum() > 0:
@@ -73,16 +105,16 @@ def convolved_in_a_branch(net, x):
     return net.conv(image)
 
 
-def counted(function, folder, shift=0):
-    """Checks the second run against eager mode, and returns what it did."""
+def counted(function, folder, shift=0, sizes=(3, ROUNDS)):
+    """Checks each run against eager mode, and returns what the last one did."""
     net = Net(function).eval()
     paddle.jit.save(net, str(folder / "net"), [paddle.static.InputSpec([None, 8])])
     config = paddle.inference.Config(str(folder), "net")
     config.enable_custom_device("opencl")
     config.disable_glog_info()
     predictor = paddle.inference.create_predictor(config)
-    for rows in (3, ROUNDS):
-        x = paddle.to_tensor(np.random.default_rng(rows).uniform(-1, 1, (rows, 8)) + shift, "float32")
+    for seed, rows in enumerate(sizes):
+        x = paddle.to_tensor(np.random.default_rng(seed).uniform(-1, 1, (rows, 8)) + shift, "float32")
         expected = paddle.utils.flatten(function(net, x.clone()))
         with measuring() as moved:
             found = predictor.run([x])
@@ -99,12 +131,33 @@ def test_a_decoder_waits_only_to_learn_whether_it_goes_on(shift, rounds, tmp_pat
 
 
 def test_subscripts_by_a_counter_are_not_read_back(tmp_path):
-    assert counted(row_by_row, tmp_path)["read_backs"] <= ROUNDS
+    assert counted(row_by_row, tmp_path)["read_backs"] == 0
 
 
-@pytest.mark.parametrize("function", [by_data, counter_in_the_results, swapped_and_written])
+def test_a_counted_loop_is_replayed_for_each_count(tmp_path):
+    before = replays()
+    counted(row_by_row, tmp_path, sizes=[3, 5] * 3)
+    assert replays() == before + 4
+
+
+def test_a_product_that_never_changes_is_computed_once(tmp_path):
+    launches = counted(attending, tmp_path)["launches"]
+    assert (launches["opencl_matmul"], launches["matmul"]) == (1, 2 * ROUNDS)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_data,
+        counter_in_the_results,
+        swapped_and_written,
+        keys_that_change,
+        product_that_is_written,
+        product_that_is_carried,
+    ],
+)
 def test_loops_keep_their_meaning(function, tmp_path):
-    counted(function, tmp_path)
+    counted(function, tmp_path, sizes=[4, 3, 4, 4])
 
 
 @pytest.mark.parametrize(("shift", "convolutions"), [(1, 3), (-1, 2)])

@@ -44,6 +44,11 @@ def measuring():
     moved.update({name: total - before[name] for name, total in after.items()})
 
 
+def replays():
+    """Of predictors."""
+    return int(_native.table("predictor_replays")[0][0])
+
+
 @contextmanager
 def launching(*kernels):
     with measuring() as moved:

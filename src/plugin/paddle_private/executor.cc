@@ -56,11 +56,12 @@ void run_in_threads(framework::PirInterpreter* graph) {
 }
 
 thread_local bool run_is_ending = false;
-thread_local int wait_keepers = 0;
+thread_local bool wait_is_kept = false;
 
 void run_instructions(framework::PirInterpreter* graph, const void* instructions) {
+  const bool keeps_wait = std::exchange(wait_is_kept, false);  // but not those of its loops and branches
   TraceRunInstructionList(graph, instructions);
-  run_is_ending = wait_keepers == 0 && is_ours(GetPlace(graph));
+  run_is_ending = !keeps_wait && is_ours(GetPlace(graph));
 }
 
 }  // namespace
@@ -72,9 +73,9 @@ void drop_executor_waits() {
 
 bool is_dropped_wait() { return std::exchange(run_is_ending, false); }
 
-KeptWaits::KeptWaits() { ++wait_keepers; }
+KeptWait::KeptWait() { wait_is_kept = true; }
 
-KeptWaits::~KeptWaits() { --wait_keepers; }
+KeptWait::~KeptWait() { wait_is_kept = false; }
 
 bool is_executor_thread() { return phi::GetCurrentThreadName().find("_thread_") != std::string::npos; }
 

@@ -13,13 +13,13 @@ void drop_executor_waits();
 // Whether the wait that this thread now asks for is one of those.
 bool is_dropped_wait();
 
-// While it lives, this thread's runs end with their wait.
-class KeptWaits {
+// While it lives, the next run of this thread ends with its wait.
+class KeptWait {
  public:
-  KeptWaits();
-  KeptWaits(const KeptWaits&) = delete;
-  KeptWaits& operator=(const KeptWaits&) = delete;
-  ~KeptWaits();
+  KeptWait();
+  KeptWait(const KeptWait&) = delete;
+  KeptWait& operator=(const KeptWait&) = delete;
+  ~KeptWait();
 };
 
 // Whether the calling thread is one of an executor's own, which only its name tells.

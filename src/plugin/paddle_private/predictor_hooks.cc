@@ -5,7 +5,9 @@
 
 #include "paddle/pir/include/core/program.h"
 #include "plugin/core/boundary.h"
+#include "plugin/fusion/passes/loops.h"
 #include "plugin/paddle_private/executor.h"
+#include "plugin/paddle_private/inplace_pass.h"
 #include "plugin/paddle_private/redirect.h"
 
 // NOLINTBEGIN(readability-identifier-naming): Paddle exports these, but ships no header for them.
@@ -69,14 +71,15 @@ class Runners {
 
 void prepare(NaiveExecutor* executor, framework::Scope* scope, const pir::Program& program,
              const framework::interpreter::ExecutionConfig& config) {
-  PrepareInterpreterCore(executor, scope, program, config);
   pir::Block& block = *const_cast<pir::Program&>(program).block();  // Paddle walks only blocks that may change
+  if (uses_device(block)) keep_conditions_on_host(block);
+  PrepareInterpreterCore(executor, scope, program, config);
   Runners::all().set(executor,
                      make_runner(block, [executor](const std::string& name) { return FindTensor(executor, name); }));
 }
 
 void run(NaiveExecutor* executor, const std::vector<std::string>& feeds, bool fetches, bool switches_stream) {
-  const KeptWaits waits;  // programs time a predictor's run, and catch its errors
+  const KeptWait wait;  // programs time a predictor's run, and catch its errors
   const auto interpret = [&] { RunInterpreterCore(executor, feeds, fetches, switches_stream); };
   const auto runner = Runners::all().find(executor);
   try {

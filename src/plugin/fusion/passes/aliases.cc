@@ -21,9 +21,6 @@ bool is_present(Value value) { return value && value.type(); }
 // An array, a stack or a sparse tensor, which holds other tensors.
 bool is_container(Value value) { return is_present(value) && !is_tensor_type(value.type()); }
 
-// The code of these ops is unknown, so they may return or change whatever they are given.
-bool is_foreign(Op op) { return name_of(op).starts_with("custom_op.") || name_of(op).starts_with("py_func"); }
-
 bool is_input(Op op) { return name_of(op) == "data" || name_of(op) == "feed"; }
 
 // Whether a result may lie in an operand's storage, though the op is not one in place.

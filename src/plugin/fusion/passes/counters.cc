@@ -13,12 +13,6 @@ namespace {
 
 constexpr int64_t kLargestHostConstant = 8;
 
-bool is_whole(Value value) {
-  if (!value || !value.type() || !value.type().isa<pir::DenseTensorType>()) return false;
-  const pir::Type dtype = dtype_of(value);
-  return dtype.isa<pir::Int32Type>() || dtype.isa<pir::Int64Type>() || dtype.isa<pir::BoolType>();
-}
-
 // Whether the op reads that operand on the host: a condition, or a size or a number that is given as a tensor.
 bool reads_on_host(Op op, uint32_t operand) {
   if (name_of(op) == "if" || name_of(op) == "while") return operand == 0;
@@ -125,8 +119,7 @@ bool needs_storage(Op reader, uint32_t operand) {
     return true;
   if (name_of(reader) == "assign_value_") return !reader->operand_source(0).HasOneUse() || !is_source(reader);
   const auto in_place = results_in_place(reader);
-  return name_of(reader).starts_with("custom_op.") || name_of(reader).starts_with("py_func") ||
-         std::ranges::any_of(in_place, [&](const auto& each) { return each.second == operand; });
+  return is_foreign(reader) || std::ranges::any_of(in_place, [&](const auto& each) { return each.second == operand; });
 }
 
 void set_place(Op source, const phi::Place& place) {
@@ -148,16 +141,6 @@ void start_data_on_device(Graph& graph, const Counters& counters, Op loop) {
   }
 }
 
-std::vector<Op> all_named(const Graph& graph, std::string_view name) {
-  std::vector<Op> found;
-  for (Op outer : graph.ops()) {
-    outer->Walk([&](Op op) {
-      if (name_of(op) == name) found.push_back(op);
-    });
-  }
-  return found;
-}
-
 // A logical op runs where its first operand lies, so a flag on the device goes first.
 void give_way(Value value, const std::vector<Value>& group) {
   std::vector<Op> readers;
@@ -172,44 +155,12 @@ void give_way(Value value, const std::vector<Value>& group) {
   }
 }
 
-// Whether an `if` only chooses between single numbers, as it does for `break`.
-bool only_chooses(const Graph& graph, Op op) {
-  if (op->num_results() == 0) return false;
-  for (pir::Block& branch : op->blocks()) {
-    for (pir::Operation& inner : branch) {
-      if (name_of(&inner) != "full" && name_of(&inner) != "yield") return false;
-    }
-  }
-  const Dims single = shape_of(op->operand_source(0));
-  return std::ranges::count(single, 1) == single.size() &&
-         std::ranges::all_of(carried_through(op), [&](const Carried& each) {
-           const Value result = each.to[0];
-           return is_whole(result) && shape_of(result) == single && !graph.aliases().is_written(result) &&
-                  std::ranges::all_of(each.from, [&](Value choice) { return choice.type() == result.type(); });
-         });
-}
-
-// The device then chooses, and the condition is not read back.
-void choose_on_device(Graph& graph, Op op) {
-  const std::vector<Carried> results = carried_through(op);
-  for (pir::Block& branch : op->blocks()) {
-    while (branch.size() > 1) branch.front().MoveTo(op->GetParent(), *op);
-  }
-  for (const auto& [from, to] : results)
-    Value(to[0]).ReplaceAllUsesWith(
-        graph.add(op, "pd_op.where", {op->operand_source(0), from[0], from[1]}, {}, to[0].type()));
-  op->Erase();
-}
-
 }  // namespace
 
 void count_on_host(Graph& graph) {
   if (std::ranges::none_of(graph.ops(), [](Op op) { return op->num_regions() > 0; })) return;
-  for (Op op : all_named(graph, "if")) {
-    if (only_chooses(graph, op)) choose_on_device(graph, op);
-  }
   const Counters counters(graph.ops());
-  for (Op loop : all_named(graph, "while")) start_data_on_device(graph, counters, loop);
+  for (Op loop : graph.all_named("while")) start_data_on_device(graph, counters, loop);
   for (const std::vector<Value>& group : counters.groups()) {
     if (group.size() == 1 || std::ranges::none_of(group, [](Value each) { return has_use(each, reads_on_host); }) ||
         std::ranges::any_of(group, [](Value each) { return has_use(each, needs_storage); })) {

@@ -39,8 +39,8 @@ bool only_reshapes(Op op) {
 
 std::string name_of(Op op) {
   const std::string name = op != nullptr ? full_name_of(op) : "";
-  const bool is_foreign = name.starts_with("custom_op.") && !name.starts_with("custom_op.opencl_");
-  return is_foreign ? name : name.substr(name.find('.') + 1);
+  const bool is_users = name.starts_with("custom_op.") && !name.starts_with("custom_op.opencl_");
+  return is_users ? name : name.substr(name.find('.') + 1);
 }
 
 double number_of(Op op, const std::string& attribute) { return number_in(op->attribute(attribute)); }
@@ -57,6 +57,8 @@ Dims integers_of(Op op, const std::string& attribute) {
   return values;
 }
 
+bool is_foreign(Op op) { return name_of(op).starts_with("custom_op.") || name_of(op).starts_with("py_func"); }
+
 bool changes_in_place(Op op) {
   const std::string name = name_of(op);
   if (name == "batch_norm_") return number_of(op, "is_test") == 0 && number_of(op, "use_global_stats") == 0;
@@ -67,6 +69,12 @@ bool is_float(Value value) {
   if (!value || !value.type() || !value.type().isa<pir::DenseTensorType>()) return false;
   if (value.type().dyn_cast<pir::DenseTensorType>().dims().size() < 0) return false;
   return is_float32(value) || dtype_of(value).isa<pir::Float16Type>() || dtype_of(value).isa<pir::BFloat16Type>();
+}
+
+bool is_whole(Value value) {
+  if (!value || !value.type() || !value.type().isa<pir::DenseTensorType>()) return false;
+  const pir::Type dtype = dtype_of(value);
+  return dtype.isa<pir::Int32Type>() || dtype.isa<pir::Int64Type>() || dtype.isa<pir::BoolType>();
 }
 
 bool is_float32(Value value) { return dtype_of(value).isa<pir::Float32Type>(); }
@@ -144,6 +152,14 @@ std::vector<Op> Graph::ops() const {
   std::vector<Op> all;
   for (pir::Operation& op : block_) all.push_back(&op);
   return all;
+}
+
+std::vector<Op> Graph::all_named(std::string_view name) const {
+  std::vector<Op> found;
+  block_.Walk([&](Op op) {
+    if (name_of(op) == name) found.push_back(op);
+  });
+  return found;
 }
 
 HostTensor Graph::constant(Value value) const {

@@ -29,12 +29,16 @@ Dims integers_of(Op op, const std::string& attribute);
 // The attribute of a constant that has to stay on the host.
 inline constexpr const char* kOnHost = "opencl_on_host";
 
+// The code of such an op is unknown, so it may return or change whatever it is given.
+bool is_foreign(Op op);
 bool changes_in_place(Op op);
 inline Op after(Op op) { return &*std::next(pir::Block::Iterator(*op)); }
 
 // Whether it is a dense tensor of float32 or a 16-bit float, which are what the passes change.
 bool is_float(Value value);
 bool is_float32(Value value);
+// Whether it is a dense tensor of int32, int64 or bool.
+bool is_whole(Value value);
 bool has_gradient(Value value);
 void set_has_gradient(Value value, bool has);
 // Whether the user has stopped the gradient at an op's result.
@@ -62,6 +66,8 @@ class Graph {
   bool is_for_training() const { return parameters_ == nullptr; }
   const Capabilities& device() const { return *device_; }
   std::vector<Op> ops() const;
+  // Within loops and branches too.
+  std::vector<Op> all_named(std::string_view name) const;
 
   // As they were before the pass.
   const Aliases& aliases() const { return aliases_; }

@@ -86,6 +86,7 @@ struct Rewrite {
 constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_dequantize_weights_pass", dequantize_weights},
     {"opencl_drop_identities_pass", drop_identities},
+    {"opencl_lighten_loops_pass", lighten_loops},
     {"opencl_fold_constants_pass", fold_constants, true},
     {"opencl_channels_last_pass", put_channels_last, true},
     {"opencl_fuse_epilogue_pass", fuse_epilogues, true},

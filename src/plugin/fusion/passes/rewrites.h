@@ -8,6 +8,8 @@ namespace paddle_opencl::plugin {
 
 // Ops that change nothing go: dropout, scaling by one, casts to the same dtype, and transposes that undo each other.
 void drop_identities(Graph& graph);
+// A product that is the same in each round moves before its loop, and the device decides a `break`.
+void lighten_loops(Graph& graph);
 // Batch norm and constant factors move into the weights before them, and constant terms become one bias.
 void fold_constants(Graph& graph);
 // Convolutions and the ops between them take their images with the channels last.
