@@ -56,6 +56,7 @@ STEP_TARGETS = {
 }
 # Whole processes with empty caches: the models that each runs once, and the target against the CPU.
 FIRST_RUNS = {"ocr_page_first_run": (["ocr_det", "ocr_rec"], 0.45), "resnet18_first_run": (["resnet18_train"], 1)}
+EXPORTED_TARGET = 1.3
 ALL_REDUCE_TARGET = 0.7
 MEMORY_TARGET = 1.5
 # Run apart, so that this process holds no device of Paddle's.
@@ -177,6 +178,14 @@ def time_model(name: str, targets: dict[str, float]) -> list[Row]:
     return rows
 
 
+def time_exported(folder: Path) -> None:
+    path = str(folder.resolve())
+    ours, rival = warmed("models.py", path, "opencl"), Worker("models.py", path, "cpu")
+    report(f"{folder.name} / cpu", alternately(ours, rival), EXPORTED_TARGET)
+    ours.close()
+    rival.close()
+
+
 def time_pair(script: str, name: str, rival_name: str, target: float) -> Row:
     ours, rival = warmed(script, name, "ours"), (warmed if rival_name == "eager" else Worker)(script, name, "rival")
     label, pairs = f"{name} / {rival_name}", alternately(ours, rival)
@@ -240,7 +249,12 @@ def main() -> None:
     parser.add_argument("--engines", type=Path, default=FOLDER.parent / "build/develop/engine_benchmarks")
     parser.add_argument("--chart", type=Path, help="draw the models' speeds into this picture")
     parser.add_argument("--cpu-torch", default=sys.executable, help="a Python that has PyTorch, for timing a CPU")
+    parser.add_argument("--exported", type=Path, nargs="+", help="time only these folders of a model and inputs.npz")
     options = parser.parse_args()
+    if options.exported:
+        for folder in options.exported:
+            time_exported(folder)
+        return
     torch_device = find_torch_device()
     time_engines(options.engines, options.only, None if torch_device == "cpu" else torch_device)
     print(f"\n{'Model / rival':36}{'ours':>11}{'rival':>11}{'speed':>6}{'':14}peak memory over the rival's")

@@ -41,7 +41,7 @@ def train(model: nn.Layer, *shape: int) -> None:
 def predict(model: nn.Layer, *shape: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         paddle.jit.save(model.eval(), f"{folder}/model", [paddle.static.InputSpec(shape)])
-        models.predictor_job(Path(folder) / "model.json", list(shape))()
+        models.predictor_job(Path(folder) / "model.json", [paddle.uniform(shape).numpy()])()
 
 
 def benchmark(name: str) -> None:
