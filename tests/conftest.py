@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def pytest_collection_modifyitems(config, items):
         kept = {item: kept[item] and item.get_closest_marker("quick") is not None for item in items}
     config.hook.pytest_deselected(items=[item for item in items if not kept[item]])
     items[:] = [item for item in items if kept[item]]
+    gc.freeze()  # or each collection would walk over all of Paddle and of the tests
 
 
 @pytest.fixture(autouse=True)

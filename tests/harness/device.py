@@ -84,9 +84,13 @@ def run_static(build, *arrays):
         paddle.disable_static()
 
 
+# Python's collector would spend a quarter of a short script's time on Paddle's own objects.
+PREAMBLE = "import gc; gc.disable(); import numpy as np, paddle; gc.freeze(); gc.enable()\n"
+
+
 def run_script(body, status=0, **environment):
     """Runs Python in a fresh process, checks its exit status, and returns it with its output."""
-    command = [sys.executable, "-c", "import numpy as np, paddle\n" + textwrap.dedent(body)]
+    command = [sys.executable, "-c", PREAMBLE + textwrap.dedent(body)]
     environment = os.environ | {name: str(value) for name, value in environment.items()}
     finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert finished.returncode == status, finished.stderr
