@@ -24,7 +24,7 @@ CONFIGURED := --no-build-isolation --config-settings=build-dir=build/develop
 # Paddle brings its own libraries, and the system its OpenCL.
 NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
-.PHONY: demo test test-all test-native test-libraries test-suites test-address test-thread test-full test-drivers test-matrix-units \
+.PHONY: demo test test-all test-native test-python test-engines test-libraries test-suites test-address test-thread test-full test-drivers test-matrix-units \
         test-programs test-inexact-division test-huge test-install test-paddles test-advice test-debian-13 \
         vendors bench wheel sycl check lint quick-lint format install develop libraries help clean
 .NOTPARALLEL:
@@ -56,10 +56,14 @@ test: install .venv/test.group
 
 check: quick-lint test
 
-test-all: develop test-native
+test-all: test-native test-python test-engines
+
+test-python: develop
 	@rm -f build/launched
 	$(IN_ANY_ORDER) $(PYTEST) --launched=build/launched $(ORDER_TESTS)
 	$(PYTEST) --launched=build/launched --every-kernel $(ORDER_TESTS:%=--ignore=%)
+
+test-engines: develop
 	$(SMALL_GPU) $(PYTEST) -m engine
 	scripts/on-driver oclgrind $(PYTEST) -m engine --skip-large
 
