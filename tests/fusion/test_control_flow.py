@@ -164,3 +164,16 @@ def test_loops_keep_their_meaning(function, tmp_path):
 def test_a_branch_is_fused(shift, convolutions, tmp_path):
     launches = counted(convolved_in_a_branch, tmp_path, shift)["launches"]
     assert (launches["opencl_conv2d"], launches["relu"]) == (convolutions, 0)
+
+
+def test_a_loops_arguments_are_no_references_into_its_block():
+    """Such a one is found again by its address, after the block has freed that."""
+    program = paddle.static.Program()
+    with paddle.pir_utils.IrGuard(), paddle.static.program_guard(program):
+        paddle.static.nn.while_loop(lambda i: i < 3, lambda i: [i + 1], [paddle.zeros([], "int64")])
+    loop = program.global_block().ops[-1].as_while_op()
+    loop.body().add_kwarg("extra", loop.body().args()[0].type())
+    for arguments in (loop.body().args, loop.block_arguments, lambda: list(loop.body().kwargs().values())):
+        [first], [second] = arguments(), arguments()
+        assert first.is_same(second)
+        assert first is not second

@@ -37,6 +37,7 @@ class Adapter(NamedTuple):
 ONLY_WITH = {"attention": ">=3.3", "paddle_3_2": "<3.3"}
 PADDLES_OWN = [
     "attention",
+    "block_arguments",
     "cuda",
     "cuda_flags",
     "data",
