@@ -10,7 +10,7 @@ PYTEST := $(BIN)/python -m pytest --quiet --tb=short --numprocesses=auto --maxpr
 BUILD_PACKAGES := g++ cmake ninja-build python3-venv libgomp1 ocl-icd-opencl-dev opencl-clhpp-headers libfmt-dev \
                   libxxhash-dev libffi-dev
 DEVELOP_PACKAGES := pkg-config oclgrind libgmock-dev libbenchmark-dev libopenblas-dev
-NATIVE_SOURCES = $(shell find src include tests bench examples vendors -name '*.cc' -o -name '*.h' -o -name '*.cl')
+NATIVE_SOURCES = $(shell find src include tests bench examples vendors costs -name '*.cc' -o -name '*.h' -o -name '*.cl')
 
 SMALL_GPU := PADDLE_OPENCL_OVERRIDE=shape=gpu,work_group=256,local_memory=32768,float64=0,buffer=67108864
 SMALL_CPU := PADDLE_OPENCL_OVERRIDE=shape=cpu,vector_width=4,local_memory=32768
@@ -26,7 +26,7 @@ NOT_IN_WHEEL := libphi_core.so libcommon.so libpaddle.so libOpenCL.so.1
 
 .PHONY: demo test test-all test-native test-python test-engines test-libraries test-suites test-address test-thread test-full test-drivers test-matrix-units \
         test-programs test-inexact-division test-huge test-install test-paddles test-advice test-debian-13 \
-        vendors bench wheel sycl check lint quick-lint format install develop libraries help clean
+        vendors costs costs-packages bench wheel sycl check lint quick-lint format install develop libraries help clean
 .NOTPARALLEL:
 
 demo: install .venv/demo.group
@@ -41,6 +41,7 @@ develop   Build the plugin and the native tests, and install the plugin into .ve
 lint      Run ruff, mypy, the check of layers, clang-format and clang-tidy
 format    Format the Python, C++ and OpenCL C
 vendors   Put the kernels through GPU vendors' compilers; TARGETS="arc-a rdna3" picks some
+costs     Count what GPUs would pay in launches, waits and bytes; TARGETS and ONLY pick some
 bench     Time engines and models beside their rivals; ONLY=REGEX picks some
 wheel     Put an sdist and a wheel into dist/
 clean     Delete the builds, the unpacked drivers and the virtual environments
@@ -166,6 +167,12 @@ test-paddles: | $(BIN)/python
 
 vendors: develop
 	$(BIN)/python -m vendors $(TARGETS)
+
+costs: costs-packages develop
+	$(BIN)/python -m costs $(TARGETS) $(if $(ONLY),--only '$(ONLY)')
+
+costs-packages:
+	@scripts/install-system-packages liboclgrind-dev llvm-14-dev
 
 bench: libraries .venv-libraries/rivals.group build/torch
 	$(LIBRARIES) -m pip --quiet install --no-deps --ignore-requires-python rapidocr-onnxruntime==1.4.4  # for its weights

@@ -36,6 +36,16 @@ target_compile_definitions(stand_in_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)
 
 set(tools native_tests engine_benchmarks opencl_faults opencl_delays opencl_impostor inexact_division units_emulator
           stand_in_driver)
+
+# Debian 12's Oclgrind is built on LLVM 14, and without RTTI. `make costs` installs both.
+find_path(OCLGRIND_HEADERS oclgrind/Plugin.h)
+find_path(OCLGRIND_LLVM_HEADERS llvm/IR/Instructions.h PATHS /usr/lib/llvm-14/include NO_DEFAULT_PATH)
+if(OCLGRIND_HEADERS AND OCLGRIND_LLVM_HEADERS)
+  add_library(warps MODULE costs/warps.cc)
+  target_include_directories(warps SYSTEM PRIVATE ${OCLGRIND_HEADERS} ${OCLGRIND_LLVM_HEADERS})
+  target_compile_options(warps PRIVATE -fno-rtti)
+  list(APPEND tools warps)
+endif()
 add_dependencies(tools ${tools})
 
 if(PADDLE_OPENCL_PLUGIN)

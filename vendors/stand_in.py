@@ -5,6 +5,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
@@ -71,9 +72,11 @@ def device_answers(target: Target) -> dict[int, bytes]:
     }
 
 
-def kernel_answer(target: Target, program: Program, query: int) -> bytes:
+def kernel_answer(target: Target, program: Program, query: int, compiles: bool) -> bytes:
     if query == CL_KERNEL_COMPILE_WORK_GROUP_SIZE:
         return struct.pack("3Q", program.group, 1, 1)
+    if not compiles:
+        return struct.pack("Q", {0x11B0: target.work_group, 0x11B3: target.sub_group}.get(query, 0))
     try:
         report = report_of(target.compiler, program).result()
     except BuildError:
@@ -102,8 +105,13 @@ def name_workload(name: str) -> None:
     os.read(descriptor, 4)
 
 
-def launches_of(target: Target, command: list[str]) -> list[Launch]:
-    """One for each program that it launches, whose compiling has then begun."""
+def blocking_calls() -> int:
+    """For the command to call."""
+    return int(ctypes.CDLL(str(DRIVER)).stand_in_blocking_calls())
+
+
+def launches_of(target: Target, command: list[str], compiles: bool = True) -> list[Launch]:
+    """One for each program that it launches, whose compiling has then begun. Without that, every kernel fits."""
     launches: dict[Program, Launch] = {}
     device, unknown, workload = device_answers(target), set(), ""
     ours, theirs = socket.socketpair()
@@ -125,10 +133,11 @@ def launches_of(target: Target, command: list[str]) -> list[Launch]:
             if subject == "device" and not (answer := device.get(int(number), b"")):
                 unknown.add(hex(int(number)))
             elif subject == "kernel":
-                answer = kernel_answer(target, program, int(number))
+                answer = kernel_answer(target, program, int(number), compiles)
             elif subject == "launch":
                 launches.setdefault(program, Launch(name, program, int(number), workload))
-                report_of(target.compiler, program)
+                if compiles:
+                    report_of(target.compiler, program)
             elif subject == "workload":
                 workload = name
             ours.sendall(struct.pack("I", len(answer)) + answer)

@@ -38,10 +38,10 @@ def train(model: nn.Layer, *shape: int) -> None:
     model(variable(*shape)).sum().backward()
 
 
-def predict(model: nn.Layer, *shape: int) -> None:
+def predictor_of(model: nn.Layer, *shape: int) -> Callable[[], object]:
     with tempfile.TemporaryDirectory() as folder:
         paddle.jit.save(model.eval(), f"{folder}/model", [paddle.static.InputSpec(shape)])
-        models.predictor_job(Path(folder) / "model.json", [paddle.uniform(shape).numpy()])()
+        return models.predictor_job(Path(folder) / "model.json", [paddle.uniform(shape).numpy()])
 
 
 def benchmark(name: str) -> None:
@@ -65,7 +65,7 @@ def text_detector() -> None:
         *(nn.Conv2D(384, 96, 1), nn.Upsample(scale_factor=4), nn.Conv2D(96, 24, 3, padding=1), nn.ReLU()),
         *(nn.Conv2DTranspose(24, 24, 2, 2), nn.ReLU(), nn.Conv2DTranspose(24, 1, 2, 2), nn.Sigmoid()),
     )
-    predict(model, *SHAPES["ocr_det"])
+    predictor_of(model, *SHAPES["ocr_det"])()
 
 
 def text_recogniser() -> None:
@@ -77,7 +77,7 @@ def text_recogniser() -> None:
         *(nn.AvgPool2D((3, 2)), nn.Conv2D(480, 60, (1, 3), padding=(0, 1)), nn.Swish(), nn.Flatten(2)),
         *(nn.Linear(88, 120), nn.TransformerEncoderLayer(120, 8, 240), nn.Linear(120, 6625), nn.Softmax()),
     )
-    predict(model, *SHAPES["ocr_rec"])
+    predictor_of(model, *SHAPES["ocr_rec"])()
 
 
 def small_net() -> None:

@@ -3,6 +3,7 @@
 #include "device/device.h"
 #include "device/diagnostics/counters.h"
 #include "device/diagnostics/order.h"
+#include "device/diagnostics/trace.h"
 #include "device/program/program_cache.h"
 #include "device/settings.h"
 #include "paddle/phi/backends/device_ext.h"
@@ -91,7 +92,25 @@ std::string counter_table() {
   return table;
 }
 
+std::string trace_table() {
+  constexpr auto kCopies = std::to_array({"", "host/upload", "host/download", "device/copy"});
+  std::string table;
+  for (const Activity& each : take_trace()) {
+    table += fmt::format("{}{}\t{}\t{}\t{}\t{}\n", each.name, kCopies.at(static_cast<size_t>(each.kind)), each.first_group,
+                         each.groups, each.group_size, each.bytes);
+  }
+  return table;
+}
+
 }  // namespace
+
+// Starts or stops counting launches and copies, and returns those so far.
+PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_count_costs(int counts) {
+  return reply([&] {
+    set_tracing(counts != 0 ? Tracing::kCounts : Tracing::kOff);
+    return trace_table();
+  });
+}
 
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_keep_time(Event* event) {
   return reply([&] {

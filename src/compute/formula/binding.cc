@@ -52,6 +52,21 @@ Axis Binding::axis(int index) const {
   return result;
 }
 
+int64_t Binding::bytes_of(int first, int end) const {
+  int64_t bytes = 0;
+  for (int i = first; i < end; ++i) {
+    const Operand& operand = operands_[i];
+    if (!operand.has_buffer()) continue;
+    const View& view = operand.view;
+    int64_t elements = 1;
+    for (int axis = 0; axis < view.rank(); ++axis) elements *= view.strides[axis] != 0 ? view.shape[axis] : 1;
+    // Keys and windows may name an element many times.
+    bytes += std::min((operand.is_tensor() ? elements : product(shape_)) * size_of(view.dtype),
+                      view.range(operand.largest_key).bytes);
+  }
+  return bytes;
+}
+
 bool Binding::suits_batch() const {
   return target_.batches() && product(shape_) <= kLargestBatched &&
          std::ranges::count(operands_, Operand::Kind::kFaults, &Operand::kind) == 0;

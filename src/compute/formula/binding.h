@@ -42,6 +42,10 @@ class Binding {
   // Whether its launch can be a job of a batch, and is small enough to gain by that.
   bool suits_batch() const;
 
+  // The bytes of the distinct elements that one pass over the shape reads, or writes.
+  int64_t bytes_read() const { return bytes_of(0, inputs_); }
+  int64_t bytes_written() const { return bytes_of(inputs_, operands_.size()); }
+
   // For a kernel whose vectors run along `lanes`.
   Signature signature(const Axis& lanes) const;
   // Adds the BUFFERS and Geometry of operands.cl.
@@ -49,6 +53,7 @@ class Binding {
 
  private:
   void add(const Operand& operand);
+  int64_t bytes_of(int first, int end) const;
 
   const Target& target_;
   Formula formula_;

@@ -28,7 +28,7 @@ void draw_from_nucleus(const Target& target, const Nucleus& nucleus, const View&
               .input = probabilities.dtype,
               .output = probabilities.dtype,
               .sub_groups = usable_sub_groups(target)},
-      {.groups = places.size(), .group_size = config.group, .work = probabilities.size() * kPasses * kWorkPerElement},
+      {.groups = places.size(), .group_size = config.group, .work = probabilities.size() * kPasses * kWorkPerElement, .bytes = 35 * probabilities.range().bytes},
       arguments);
 }
 

@@ -87,6 +87,9 @@ class Reduction {
   void run();
 
  private:
+  // By the launch of the current phase.
+  int64_t bytes_moved() const;
+
   const Target& target_;
   const Tree& tree_;
   Binding binding_;
@@ -156,6 +159,13 @@ bool Reduction::stays_near() const {
                            : bytes * count(kept_) <= kCachedRowBytes;
 }
 
+int64_t Reduction::bytes_moved() const {
+  if (plan_.phase < tree_.passes) return binding_.bytes_read();
+  const int combining_walks = plan_.splits > 1 ? 0 : tree_.passes;
+  const int walks = variant_.held ? 1 : combining_walks + (writes_elements_ ? 1 : 0);
+  return walks * binding_.bytes_read() + binding_.bytes_written();
+}
+
 void Reduction::run() {
   if (plan_.units == 0) return;
   const KernelConfig& config = variant_.signature.config;
@@ -175,7 +185,7 @@ void Reduction::run() {
     target_.launch_job(variant_,
                        {.groups = ceil_div(plan_.tasks, plan_.share * config.group / plan_.items_per_task),
                         .group_size = config.group,
-                        .work = cost * kWorkPerElement},
+                        .work = cost * kWorkPerElement, .bytes = bytes_moved() + partials.range().bytes},
                        arguments, is_job_);
   }
 }

@@ -114,7 +114,8 @@ void scan(const Target& target, const Scan& form, Formula formula, Operands inpu
     target.launch(variant,
                   {.groups = ceil_div(plan.tasks * plan.cluster, plan.share * config.group),
                    .group_size = config.group,
-                   .work = cost * kWorkPerElement},
+                   .work = cost * kWorkPerElement,
+ .bytes = partials.range().bytes + (of_totals ? 0 : binding.bytes_read()) + (plan.phase == SCAN_RESULTS ? binding.bytes_written() : 0)},
                   arguments);
   }
 }

@@ -88,7 +88,7 @@ void radix_sort_in_tiles(const Target& target, Temporary& words, Temporary& spar
       add_views(arguments, words, {spare, places});
       arguments.add(length).add(shift).add(bits);
       target.launch(program,
-                    {.groups = rows * tiles, .group_size = group, .work = words.size() * bits * kWorkPerElement},
+                    {.groups = rows * tiles, .group_size = group, .work = words.size() * bits * kWorkPerElement, .bytes = (counts ? 1 : 2) * words.range().bytes + places.range().bytes},
                     arguments);
     };
     if (tiles > 1) {

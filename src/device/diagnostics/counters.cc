@@ -46,7 +46,9 @@ std::vector<const Operation*> operations() {
   return list;
 }
 
-OperationScope::OperationScope(Operation& operation) : outer_id_(std::exchange(running_id, operation.id)) {
+OperationScope::OperationScope(int id) : outer_id_(std::exchange(running_id, id)) {}
+
+OperationScope::OperationScope(Operation& operation) : OperationScope(operation.id) {
   operation.launches.fetch_add(1, std::memory_order_relaxed);
 }
 

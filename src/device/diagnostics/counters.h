@@ -31,6 +31,8 @@ std::vector<const Operation*> operations();  // by id
 class OperationScope {
  public:
   explicit OperationScope(Operation& operation);
+  // Goes on with one that has been counted, for work that was held back.
+  explicit OperationScope(int id);
   OperationScope(const OperationScope&) = delete;
   OperationScope& operator=(const OperationScope&) = delete;
   ~OperationScope();

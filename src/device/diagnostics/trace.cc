@@ -20,7 +20,7 @@ struct Entry {
 };
 
 struct Log {
-  std::atomic<bool> on;
+  std::atomic<Tracing> tracing;
   std::mutex mutex;
   std::vector<Entry> entries;
 };
@@ -34,9 +34,9 @@ int64_t now() { return std::chrono::nanoseconds(std::chrono::system_clock::now()
 
 }  // namespace
 
-void set_tracing(bool on) { log().on = on; }
+void set_tracing(Tracing tracing) { log().tracing = tracing; }
 
-bool is_tracing() { return log().on; }
+bool is_timing() { return log().tracing == Tracing::kTimes; }
 
 std::vector<Activity> take_trace() {
   std::vector<Entry> entries;
@@ -47,9 +47,9 @@ std::vector<Activity> take_trace() {
   const auto names = operations();
   std::vector<Activity> trace;
   for (auto& [activity, event, operation] : entries) {
-    if (event.wait() != CL_SUCCESS) continue;
+    if (event() != nullptr && event.wait() != CL_SUCCESS) continue;
     cl_ulong queued = 0;
-    if (event.getProfilingInfo(CL_PROFILING_COMMAND_QUEUED, &queued) == CL_SUCCESS) {
+    if (event() != nullptr && event.getProfilingInfo(CL_PROFILING_COMMAND_QUEUED, &queued) == CL_SUCCESS) {
       // The device has a clock of its own, which meets the host's when a command is queued.
       const int64_t shift = activity.called - static_cast<int64_t>(queued);
       activity.started = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
@@ -64,12 +64,12 @@ std::vector<Activity> take_trace() {
   return trace;
 }
 
-Traced::Traced(Activity activity) : activity_(std::move(activity)) {
-  if (log().on.load(std::memory_order_relaxed)) activity_.called = now();
+Traced::Traced(Activity activity) : tracing_(log().tracing.load(std::memory_order_relaxed)), activity_(std::move(activity)) {
+  if (tracing_ == Tracing::kTimes) activity_.called = now();
 }
 
 Traced::~Traced() {
-  if (event_ == nullptr) return;
+  if (event_ == nullptr && tracing_ != Tracing::kCounts) return;
   activity_.returned = now();
   activity_.thread = gettid();
   const std::scoped_lock lock(log().mutex);
@@ -77,7 +77,7 @@ Traced::~Traced() {
 }
 
 void Traced::share(cl_event event) {
-  if (activity_.called != 0 && clRetainEvent(event) == CL_SUCCESS) event_ = event;
+  if (tracing_ == Tracing::kTimes && clRetainEvent(event) == CL_SUCCESS) event_ = event;
 }
 
 }  // namespace paddle_opencl

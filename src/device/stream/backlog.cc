@@ -27,7 +27,7 @@ bool Backlog::has_room(int64_t bytes) {
 bool Backlog::may_wait(const Launch& launch) const {
   const DeviceInfo& info = device_.info();
   return (info.runs_lone_items() || info.quirks.fits_any_group) && !info.quirks.lacks_locks &&
-         info.capabilities.builders > 1 && !launch.arguments.fault_record() && !is_tracing();
+         info.capabilities.builders > 1 && !launch.arguments.fault_record() && !is_timing();
 }
 
 bool Backlog::takes(const Launch& launch) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "device/diagnostics/counters.h"
+
 namespace paddle_opencl {
 namespace {
 
@@ -43,6 +45,7 @@ Batch joined(const CommandList& jobs) {
     batch.first_groups[i] = static_cast<int32_t>(batch.grid.groups);
     batch.grid.groups += job.grid.groups;
     batch.grid.work += job.grid.work;
+    batch.grid.bytes += job.grid_with_bytes().bytes;
   }
   return batch;
 }
@@ -106,6 +109,7 @@ void Batcher::release_locked() {
 }
 
 void Batcher::pass_on(const CommandList& jobs) {
+  const OperationScope first(jobs.entries().front().operation);
   if (jobs.entries().size() >= kFewestJobs && job_at(jobs, 0).joined->fit().launchable)
     return sink_.execute(joined(jobs));
   for (size_t i = 0; i < jobs.entries().size(); ++i) sink_.execute(job_at(jobs, i));

@@ -70,6 +70,7 @@ class Arguments {
   const void* value(const Entry& entry) const { return &bytes_[entry.start]; }
   BufferRange range(const Entry& entry) const;
   int buffers() const;
+  int64_t bytes_in_ranges() const { return bytes_in_ranges_; }
   // The position of the argument that records index faults, if there is one.
   std::optional<cl_uint> fault_record() const;
   void pass_to(cl_kernel kernel, cl_mem fault_record) const;
@@ -78,6 +79,7 @@ class Arguments {
   static constexpr size_t kMostEntries = 32;
 
   Arguments& add_buffer(Kind kind, const BufferRange& range) {
+    bytes_in_ranges_ += range.bytes;
     return append(kind, std::as_bytes(std::span(&range, 1)), sizeof(cl_mem));
   }
   Arguments& append(Kind kind, std::span<const std::byte> stored, size_t size);
@@ -87,6 +89,7 @@ class Arguments {
   size_t stored_ = 0;
   size_t passed_ = 0;  // the bytes that count towards the limit
   size_t count_ = 0;
+  int64_t bytes_in_ranges_ = 0;
   std::optional<int32_t> random_state_;
 };
 
@@ -100,6 +103,8 @@ struct Grid {
   // The launch's multiply-adds, or as many as would take as long. With 0, each work-item is taken to move a few
   // vectors.
   int64_t work = 0;
+  // What it moves to and from memory, counting each operand once for each pass over it. With 0, each of its ranges once.
+  int64_t bytes = 0;
 };
 
 // One run of a kernel, which any stream of its device can issue, at any time and any number of times. It owns no
@@ -113,6 +118,12 @@ struct Launch {
   int64_t scope = 0;
   // The same kernel for a batch of such launches, if this one may wait to join one.
   Kernel* joined = nullptr;
+
+  Grid grid_with_bytes() const {
+    Grid counted = grid;
+    if (counted.bytes == 0) counted.bytes = arguments.bytes_in_ranges();
+    return counted;
+  }
 };
 
 }  // namespace paddle_opencl

@@ -31,7 +31,9 @@ void Pacer::enqueue(cl_kernel kernel, Grid grid) {
   const int64_t work = grid.work > 0 ? grid.work : grid.groups * grid.group_size * kWorkPerItem;
   const int64_t step = groups_per_launch(device, grid.groups, work);
   for (int64_t first = 0; first < grid.groups; first += step) {
-    queue_.enqueue(kernel, first, {.groups = std::min(step, grid.groups - first), .group_size = grid.group_size});
+    Grid part = grid;
+    part.groups = std::min(step, grid.groups - first);
+    queue_.enqueue(kernel, first, part);
     // A watchdog times all that was flushed together.
     if (work > device.launch_work / kLaunchesPerFlush) queue_.flush();
   }

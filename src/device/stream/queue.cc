@@ -57,7 +57,7 @@ bool Queue::has_timestamps() {
 }
 
 const cl::CommandQueue& Queue::begin_command() {
-  const cl::CommandQueue& wanted = is_tracing() && has_timestamps() ? *timed_ : plain_;
+  const cl::CommandQueue& wanted = is_timing() && has_timestamps() ? *timed_ : plain_;
   if (&wanted == current_ || (openings_ > 0 && !shared_)) return *current_;  // another thread may be about to use it
   release_held();
   follow(*current_, wanted);
@@ -86,7 +86,7 @@ void Queue::enqueue(cl_kernel kernel, int64_t first_group, Grid grid) {
   if (first) gate_ = cl::UserEvent(device_.context(), &status);
   check(status, "launch a kernel");
   check(clEnqueueNDRangeKernel(queue(), kernel, 1, offset > 0 ? &offset : nullptr, &items, &group_size, first ? 1 : 0,
-                               first ? &gate_() : nullptr, traced(kernel, grid).event()),
+                               first ? &gate_() : nullptr, traced(kernel, first_group, grid).event()),
         "launch a kernel");
   end_command(queue);
   if (!holds || ++held_ == kMostHeld) release_held();
@@ -116,15 +116,16 @@ void Queue::barrier(const cl::Event& event, const char* action) {
 }
 
 Traced Queue::traced(Activity::Kind kind, int64_t bytes) const {
-  return Traced({.kind = kind, .device = device_.index(), .queue = plain_(), .amount = bytes});
+  return Traced({.kind = kind, .device = device_.index(), .queue = plain_(), .bytes = bytes});
 }
 
-Traced Queue::traced(cl_kernel kernel, Grid grid) const {
+Traced Queue::traced(cl_kernel kernel, int64_t first_group, Grid grid) const {
   return Traced({.device = device_.index(),
                  .queue = plain_(),
                  .kernel = kernel,
-                 .amount = grid.groups,
-                 .group_size = grid.group_size});
+                 .first_group = first_group,
+ .groups = grid.groups,
+                 .group_size = grid.group_size, .bytes = grid.bytes});
 }
 
 void Queue::check_wait(cl_int status, const char* action) {

@@ -55,7 +55,7 @@ class Queue {
   int64_t commands() const { return commands_; }
 
   Traced traced(Activity::Kind kind, int64_t bytes) const;
-  Traced traced(cl_kernel kernel, Grid grid) const;
+  Traced traced(cl_kernel kernel, int64_t first_group, Grid grid) const;
   void check(cl_int status, const char* action) const { health_.check_call(status, action); }
   void check_wait(cl_int status, const char* action);
 

@@ -57,8 +57,10 @@ void Recording::prepare() {
   if (commands_.entries().empty()) return;
   steps_.resize(prepared_);  // without those of an attempt that failed
   Batcher batcher(*this);
-  for (const CommandList::Entry& entry : commands_.entries())
+  for (const CommandList::Entry& entry : commands_.entries()) {
+    const OperationScope scope(entry.operation);
     std::visit([&](const auto& each) { batcher.submit(each); }, entry.command);
+  }
   batcher.release();
   commands_.drop_entries();
   prepared_ = steps_.size();
@@ -66,7 +68,7 @@ void Recording::prepare() {
 
 void Recording::execute(const Launch& launch) {
   const Arguments& arguments = launch.arguments;
-  Run run{.launch = {.kernel = twin_of(*launch.kernel), .grid = launch.grid, .fault_record = arguments.fault_record()},
+  Run run{.launch = {.kernel = twin_of(*launch.kernel), .grid = launch.grid_with_bytes(), .fault_record = arguments.fault_record()},
           .random = arguments.random_state() ? std::make_unique<Arguments>(arguments) : nullptr};
   arguments.pass_to(run.launch.kernel(), nullptr);
   steps_.emplace_back(std::move(run));
@@ -112,6 +114,7 @@ void Recording::play(Stream& stream, const Redraw& redraw) {
         fresh.set_random_state(redraw(fresh.random_state().value_or(PhiloxState{})));
         fresh.pass_to(run->launch.kernel(), nullptr);
       }
+      const OperationScope scope(run->operation);
       stream.issue(run->launch);
     } else if (const auto* copy = std::get_if<Copy>(&step)) {
       stream.copy(copy->to, copy->from, copy->bytes);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <variant>
 
+#include "device/diagnostics/counters.h"
 #include "device/diagnostics/order.h"
 #include "device/memory/memory.h"
 #include "device/stream/batcher.h"
@@ -39,6 +40,7 @@ class Recording final : CommandSink {
   struct Run {
     PreparedLaunch launch;
     std::unique_ptr<Arguments> random;  // those of a launch that draws numbers
+    int operation = OperationScope::current_id();
   };
 
   // Batches the commands that are new, and makes steps of them.

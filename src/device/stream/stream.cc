@@ -69,7 +69,7 @@ struct Stream::State final : CommandSink {
       cl_kernel handle = launch.kernel->handle();
       const std::scoped_lock lock(launch.kernel->arguments_mutex());
       launch.arguments.pass_to(handle, record);
-      pacer.enqueue(handle, launch.grid);
+      pacer.enqueue(handle, launch.grid_with_bytes());
     }
     if (checks_indices) faults.expect();
     pacer.pace();
@@ -244,7 +244,7 @@ void Stream::enqueue(cl_kernel kernel, std::span<const size_t> items, const size
   interrupt_recording("a kernel of your own");
   Queue& queue = released().queue;
   check(clEnqueueNDRangeKernel(queue.open()->get(), kernel, items.size(), nullptr, items.data(), group, 0, nullptr,
-                               queue.traced(kernel, {.groups = 0, .group_size = 0}).event()),
+                               queue.traced(kernel, 0, {.groups = 0, .group_size = 0}).event()),
         "launch the kernel");
   ++state_->submitted;
   state_->pacer.pace();

@@ -121,7 +121,7 @@ class Predictor final : public PredictorRunner {
     const auto can_be_copied = [&](const DenseTensor* each) {
       return RecordedRun::is_plain(*each) && each->place() == place;
     };
-    if (!std::ranges::all_of(inputs, can_be_copied) || !is_ours(place) || is_tracing() ||
+    if (!std::ranges::all_of(inputs, can_be_copied) || !is_ours(place) || is_timing() ||
         Recorder::active(device_at(place.GetDeviceId()))) {
       interpret();
       return;

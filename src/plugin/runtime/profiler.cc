@@ -27,12 +27,12 @@ void report(const Activity& activity, uint32_t number, uint64_t stream, phi::Tra
         phi::KernelEventInfo{.block_x = static_cast<uint32_t>(activity.group_size),
                              .block_y = 1,
                              .block_z = 1,
-                             .grid_x = static_cast<uint32_t>(activity.amount),
+                             .grid_x = static_cast<uint32_t>(activity.groups),
                              .grid_y = 1,
                              .grid_z = 1});
   } else {
     add(kCopies.at(kind), phi::TracerEventType::Memcpy,
-        phi::MemcpyEventInfo{.num_bytes = static_cast<uint64_t>(activity.amount)});
+        phi::MemcpyEventInfo{.num_bytes = static_cast<uint64_t>(activity.bytes)});
   }
 }
 
@@ -57,8 +57,8 @@ void collect(phi::TraceEventCollector& collector) {
 void set_profiler_callbacks(C_DeviceInterface& table) {
   table.profiler_initialize = [](C_Profiler, void**) { return C_SUCCESS; };
   table.profiler_finalize = table.profiler_prepare_tracing = [](C_Profiler, void*) { return C_SUCCESS; };
-  table.profiler_start_tracing = [](C_Profiler, void*) { return guarded([] { set_tracing(true); }); };
-  table.profiler_stop_tracing = [](C_Profiler, void*) { return guarded([] { set_tracing(false); }); };
+  table.profiler_start_tracing = [](C_Profiler, void*) { return guarded([] { set_tracing(Tracing::kTimes); }); };
+  table.profiler_stop_tracing = [](C_Profiler, void*) { return guarded([] { set_tracing(Tracing::kOff); }); };
   table.profiler_collect_trace_data = [](C_Profiler profiler, uint64_t, void*) {
     return guarded([&] { collect(*reinterpret_cast<phi::TraceEventCollector*>(profiler)); });
   };

@@ -1,0 +1,1 @@
+"""Counts what a GPU would pay, without a GPU. See docs/costs.md."""

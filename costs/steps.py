@@ -1,0 +1,246 @@
+"""Whole steps and single ops at their real sizes: `steps.py PATTERN OUT` traces a warm run of each on the stand-in
+driver. Nothing may depend on a result, as that computes none."""
+
+from __future__ import annotations
+
+import gc
+import json
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import paddle
+from paddle import Tensor, linalg, nn
+from paddle.device.cuda.graphs import CUDAGraph
+from paddle.incubate.nn import functional as fused
+from paddle.nn import functional, quant
+from paddle.nn.functional.flash_attention import flash_attention
+from paddle.vision import models
+from paddle.vision import ops as vision
+
+from costs import networks
+from paddle_opencl import _native
+from vendors.stand_in import blocking_calls
+from vendors.workloads import predictor_of
+
+# That of a single op returns the least bytes that it must move.
+Job = Callable[[], object]
+
+
+def tensor(*shape: int, dtype: str = "float32", grad: bool = False) -> Tensor:
+    made = paddle.empty(shape, dtype)
+    made.stop_gradient = not grad
+    return made
+
+
+half, longs, ints = (partial(tensor, dtype=each) for each in ("float16", "int64", "int32"))
+variable = partial(tensor, grad=True)
+
+
+def op(call: Callable[..., Any], *inputs: Tensor) -> Job:
+    """With the gradients of the inputs that want one."""
+    wanted = [each for each in inputs if not each.stop_gradient]
+    dy = paddle.empty_like(call(*inputs)) if wanted else None
+
+    def job() -> int:
+        y = call(*inputs)
+        moved = [*inputs, *paddle.utils.flatten(y), *([*inputs, dy, *paddle.grad(y, wanted, dy)] if wanted else [])]
+        return int(sum(each.size * each.element_size() for each in moved if each is not None))
+
+    return job
+
+
+def training(
+    model: nn.Layer, x: Tensor, kind: type, amp: bool = False, static: bool = False, token: int | None = None
+) -> Job:
+    """`token` is the position whose scores count."""
+    optimizer, scaler = kind(1e-5, parameters=model.parameters()), paddle.amp.GradScaler(amp)
+    model, labels = paddle.jit.to_static(model, full_graph=True) if static else model, longs(x.shape[0])
+
+    def job() -> None:
+        with paddle.amp.auto_cast(amp):
+            loss = functional.cross_entropy(model(x) if token is None else model(x)[:, token], labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad(False)
+
+    return job
+
+
+def classifier(make: Callable[[], nn.Layer], batch: int = 32, **how: Any) -> Job:
+    return training(make(), tensor(batch, 3, 224, 224), paddle.optimizer.Momentum, **how)
+
+
+def bert(**how: Any) -> Job:
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, 0.1, "gelu", act_dropout=0)
+    model = nn.Sequential(nn.Embedding(30522, 768), nn.TransformerEncoder(layer, 12), nn.Linear(768, 4))
+    return training(model, longs(32, 128), paddle.optimizer.AdamW, token=0, **how)
+
+
+class Recurrent(nn.LSTM):  # type: ignore[misc]
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x)[0]
+
+
+def llama(bits: int, tokens: int = 1, replayed: bool = False, adds_in_norm: bool = False) -> Job:
+    """Of a billion weights, with 32 heads over 8, 128,256 words and 2,048 cached positions."""
+    layers, width, inner, size, words = 16, 2048, 8192, 64, 128256
+
+    def linear(inputs: int, outputs: int) -> Callable[[Tensor], Tensor]:
+        if bits == 16:
+            return partial(paddle.matmul, y=half(outputs, inputs), transpose_y=True)
+        packed, scales = tensor(outputs * bits // 8, inputs, dtype="int8"), half(inputs // 64, outputs)
+        return lambda x: quant.weight_only_linear(x, packed, None, scales, f"int{bits}", group_size=64)
+
+    shapes = (width, 48 * size), (32 * size, width), (width, 2 * inner), (inner, width)
+    blocks = [([linear(*each) for each in shapes], half(2, 1, 8, 2048, size)) for _ in range(layers)]
+    head, table, gain, top_p = linear(width, words), half(words, width), half(width), tensor(1)
+    ids, position, rotation, angles = longs(tokens), ints(1), tensor(2, 1, 1, 1, size), tensor(tokens, size)
+
+    def attend(qkv: Tensor, cache: Tensor) -> Tensor:
+        if tokens == 1:
+            options = {"sequence_lengths": position, "rotary_tensor": rotation, "rotary_emb_dims": 1}
+            return fused.masked_multihead_attention(qkv, cache, **options)[0]
+        q, k, v = qkv.reshape([1, tokens, -1, size]).split([32, 8, 8], 2)
+        q, k, _ = fused.fused_rotary_position_embedding(q, k, sin=angles, cos=angles)
+        return flash_attention(q, k, v, causal=True)[0].reshape([tokens, -1])
+
+    def add_and_norm(x: Tensor, change: Tensor | None) -> tuple[Tensor, Tensor]:
+        if change is not None and adds_in_norm:
+            normed, x, *_ = fused.fused_rms_norm(change, gain, None, 1e-5, 1, residual=x)
+            return x, normed
+        x = x if change is None else x + change
+        return x, functional.rms_norm(x, [width], gain)[0]
+
+    def step() -> Tensor:
+        x, change = functional.embedding(ids, table), None
+        for (to_heads, from_heads, widen, narrow), cache in blocks:
+            x, normed = add_and_norm(x, change)
+            x, normed = add_and_norm(x, from_heads(attend(to_heads(normed), cache)))
+            change = narrow(functional.swiglu(widen(normed)))
+        scores = head(add_and_norm(x, change)[1][-1:]).astype("float32")
+        return paddle.tensor.top_p_sampling(functional.softmax(scores / 0.6), top_p)[1]
+
+    if not replayed:
+        return lambda: step().numpy()
+    step()
+    graph = CUDAGraph()
+    graph.capture_begin()
+    token = step()
+    graph.capture_end()
+    return lambda: (graph.replay(), token.numpy(), step)  # `step` keeps the weights alive
+
+
+def yolo_boxes() -> Job:
+    maps, size = [tensor(1, 255, side, side) for side in (19, 38, 76)], paddle.full([1, 2], 608, "int32")
+
+    def job() -> object:
+        found = [vision.yolo_box(each, size, [10, 13, 16, 30, 33, 23], 80, 0.005, 608 // each.shape[2]) for each in maps]
+        boxes, scores = paddle.concat([each[0] for each in found], 1), [each[1].mT for each in found]
+        kept = paddle._C_ops.multiclass_nms3(boxes, paddle.concat(scores, 2), None, 0.01, 1000, 100, 0.45, False, 1, -1)
+        return kept[0].numpy()
+
+    return job
+
+
+def read_back() -> Job:
+    """Of a result whose indices are checked."""
+    table, ids = tensor(100, 8), longs(4)
+    return lambda: functional.embedding(ids, table).numpy()
+
+
+def upload() -> Job:
+    x, array = tensor(8), tensor(8).numpy()
+    return lambda: (x + x) * paddle.to_tensor(array)
+
+
+def batch_norm(*shape: int, layout: str = "NCHW") -> Job:
+    channels = shape[layout.index("C")]
+    statistics = tensor(channels), tensor(channels), variable(channels), variable(channels)
+    return op(lambda x: functional.batch_norm(x, *statistics, True, data_format=layout), variable(*shape))
+
+
+def convolution(x: Tensor, weights: Tensor, **options: int) -> Job:
+    return op(partial(functional.conv2d, **options), x, weights)
+
+
+def roi_align() -> Job:
+    counts = paddle.full([2], 512, "int32")
+    return op(lambda x, boxes: vision.roi_align(x, boxes, counts, 7, 0.25, 2), variable(2, 256, 200, 304), tensor(1024, 4))
+
+
+STEPS: dict[str, Callable[[], Job]] = {
+    "resnet50": partial(classifier, models.resnet50),
+    "resnet50_amp": partial(classifier, models.resnet50, amp=True),
+    "resnet50_static": partial(classifier, models.resnet50, static=True),
+    "resnet50_amp_static": partial(classifier, models.resnet50, amp=True, static=True),
+    "mobilenetv3": partial(classifier, models.mobilenet_v3_large, 64),
+    "bert": bert,
+    "bert_amp": partial(bert, amp=True),
+    "bert_amp_static": partial(bert, amp=True, static=True),
+    "vit_amp": partial(classifier, networks.VisionTransformer, amp=True),
+    "lstm": lambda: training(Recurrent(256, 512, 2, "bidirect"), tensor(32, 100, 256), paddle.optimizer.Adam, token=-1),
+    "resnet50_predictor": lambda: predictor_of(models.resnet50(), 1, 3, 224, 224),
+    "yolo_predictor": lambda: predictor_of(networks.Yolo(), 1, 3, 640, 640),
+    "detector_predictor": lambda: predictor_of(networks.TextDetector(), 1, 3, 736, 960),
+    "recogniser_predictor": lambda: predictor_of(networks.TextRecogniser(), 6, 3, 48, 320),
+    "token_float16": partial(llama, 16),
+    "token_int4_replayed": partial(llama, 4, replayed=True),
+    "token_fused_norms": partial(llama, 4, replayed=True, adds_in_norm=True),
+    "prompt_int4": partial(llama, 4, 512),
+    "yolo_boxes": yolo_boxes,
+    "read_back": read_back,
+    "upload": upload,
+    "argsort_4096x1024": lambda: op(paddle.argsort, tensor(4096, 1024)),
+    "argsort_256Kx64": lambda: op(paddle.argsort, tensor(1 << 18, 64)),
+    "argsort_16M": lambda: op(paddle.argsort, tensor(1 << 24)),
+    "top_50_of_64x128K": lambda: op(partial(paddle.topk, k=50), tensor(64, 128000)),
+    "top_1000_of_80x22743": lambda: op(partial(paddle.topk, k=1000), tensor(80, 22743)),
+    "top_p_of_128K": lambda: op(paddle.tensor.top_p_sampling, tensor(1, 128256), tensor(1)),
+    "products_of_4x4": lambda: op(paddle.matmul, tensor(1 << 18, 4, 4), tensor(1 << 18, 4, 4)),
+    "groups_of_4": lambda: convolution(variable(32, 128, 56, 56), variable(128, 4, 3, 3), padding=1, groups=32),
+    "depthwise": lambda: convolution(variable(64, 144, 56, 56), variable(144, 1, 3, 3), padding=1, groups=144),
+    "batch_norm": partial(batch_norm, 32, 256, 56, 56),
+    "batch_norm_nhwc": partial(batch_norm, 32, 56, 56, 256, layout="NHWC"),
+    "cross_entropy": lambda: op(functional.cross_entropy, variable(2048, 32000), longs(2048)),
+    "embedding": lambda: op(functional.embedding, longs(4096), variable(30522, 768)),
+    "cumsum_16M": lambda: op(paddle.cumsum, tensor(1 << 24)),
+    "max_pool": lambda: op(lambda x: functional.max_pool2d(x, 3, 2, 1), variable(32, 64, 112, 112)),
+    "grid_sample": lambda: op(functional.grid_sample, variable(8, 64, 128, 128), variable(8, 128, 128, 2)),
+    "roi_align": roi_align,
+    "nms_10K": lambda: op(partial(vision.nms, iou_threshold=0.5), tensor(10000, 4)),
+    "fft2_2048": lambda: op(paddle.fft.fft2, tensor(2048, 2048, dtype="complex64")),
+    "cholesky_2048": lambda: op(linalg.cholesky, tensor(2048, 2048)),
+    "inverse_2048": lambda: op(linalg.inv, tensor(2048, 2048)),
+    "qr_8192x256": lambda: op(linalg.qr, tensor(8192, 256)),
+}
+
+
+def traced(job: Job) -> dict[str, object]:
+    for _ in range(3):
+        job()
+    paddle.device.synchronize()
+    before = blocking_calls()
+    _native.table("count_costs", 1)
+    least = job()
+    waits = blocking_calls() - before
+    paddle.device.synchronize()  # which releases the batches
+    return {"commands": _native.table("count_costs", 0), "waits": waits, "least": least if isinstance(least, int) else 0}
+
+
+def main(pattern: str, out: str) -> None:
+    paddle.set_device("opencl")
+    traces = {}
+    for name in filter(re.compile(pattern).search, STEPS):
+        traces[name] = traced(STEPS[name]())
+        gc.collect()
+        paddle.device.empty_cache()
+    Path(out).write_text(json.dumps(traces))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
