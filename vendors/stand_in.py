@@ -1,11 +1,11 @@
 """Runs a command on driver.cc, and answers for it as a target's own driver would."""
 
+import ctypes
 import os
 import socket
 import struct
 import subprocess
 import tempfile
-import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase

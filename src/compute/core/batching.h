@@ -20,7 +20,7 @@ class Batching final : public Target {
   const Target& inner_;
 };
 
-// Larger tensors fill a device alone.
-inline constexpr int64_t kLargestBatched = 1 << 20;
+// Beside larger tensors, a launch costs nothing.
+inline int64_t largest_batched(const Capabilities& device) { return device.cpu_style() ? 1 << 20 : 1 << 22; }
 
 }  // namespace paddle_opencl::compute

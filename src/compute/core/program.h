@@ -29,12 +29,14 @@ struct Program {
 // Launches a kernel whose last argument is its Tasks. All tasks together take about `cost` element steps.
 // `bytes` are those of a Grid.
 template <std::derived_from<Program> Variant = Program>
-void run_tasks(const Target& target, const Variant& program, Arguments& arguments, int64_t count, int64_t cost, int64_t bytes = 0) {
+void run_tasks(const Target& target, const Variant& program, Arguments& arguments, int64_t count, int64_t cost,
+               int64_t bytes = 0) {
   if (count == 0) return;
   const KernelConfig& config = program.config;
   const int64_t share = config.cpu_style() ? ceil_div(count, cpu_groups(target.capabilities(), cost)) : 1;
   arguments.add(Tasks{.count = count, .share = share});
-  target.launch(program, {.groups = ceil_div(count, share * config.group), .group_size = config.group, .bytes = bytes}, arguments);
+  target.launch(program, {.groups = ceil_div(count, share * config.group), .group_size = config.group, .bytes = bytes},
+                arguments);
 }
 
 }  // namespace paddle_opencl::compute

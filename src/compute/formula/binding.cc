@@ -1,10 +1,12 @@
 #include "compute/formula/binding.h"
 
 #include <bit>
+#include <bitset>
 
 #include "compute/core/batching.h"
 #include "compute/formula/tree.h"
 #include "device/diagnostics/counters.h"
+#include "device/diagnostics/trace.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -52,23 +54,35 @@ Axis Binding::axis(int index) const {
   return result;
 }
 
-int64_t Binding::bytes_of(int first, int end) const {
+int64_t Binding::bytes_of(const Operand& operand) const {
+  if (!operand.has_buffer()) return 0;
+  const View& view = operand.view;
+  int64_t elements = 1;
+  for (int axis = 0; axis < view.rank(); ++axis) elements *= view.strides[axis] != 0 ? view.shape[axis] : 1;
+  // Keys and windows may name an element many times.
+  return std::min((operand.is_tensor() ? elements : product(shape_)) * size_of(view.dtype),
+                  view.range(operand.largest_key).bytes);
+}
+
+int64_t Binding::bytes_of_walk(std::optional<int> pass, int results) const {
+  if (!is_counting()) return 0;
+  const Tree& tree = formula_.tree();
+  std::vector<Expr> uses;
   int64_t bytes = 0;
-  for (int i = first; i < end; ++i) {
-    const Operand& operand = operands_[i];
-    if (!operand.has_buffer()) continue;
-    const View& view = operand.view;
-    int64_t elements = 1;
-    for (int axis = 0; axis < view.rank(); ++axis) elements *= view.strides[axis] != 0 ? view.shape[axis] : 1;
-    // Keys and windows may name an element many times.
-    bytes += std::min((operand.is_tensor() ? elements : product(shape_)) * size_of(view.dtype),
-                      view.range(operand.largest_key).bytes);
+  for (int i = 0; i < results; ++i) {
+    if (operands_[inputs_ + i].is_tensor()) uses.push_back(tree.results[i]);
+    bytes += bytes_of(operands_[inputs_ + i]);
   }
+  for (const Variable& step : tree.steps()) {
+    if (step.pass == pass) uses.push_back(step.value);
+  }
+  const std::bitset<kMaxOperands> read = parameters_behind(tree, uses);
+  for (int i = 0; i < inputs_; ++i) bytes += read[i] || is_key(i) ? bytes_of(operands_[i]) : 0;
   return bytes;
 }
 
 bool Binding::suits_batch() const {
-  return target_.batches() && product(shape_) <= kLargestBatched &&
+  return target_.batches() && product(shape_) <= largest_batched(target_.capabilities()) &&
          std::ranges::count(operands_, Operand::Kind::kFaults, &Operand::kind) == 0;
 }
 
@@ -82,10 +96,11 @@ Signature Binding::signature(const Axis& lanes) const {
     const Access access = access_for(lanes.size == 1 && operand.is_tensor() ? 1 : lanes.strides[i]);
     result.slots.push_back({.kind = operand.kind, .dtype = operand.view.dtype, .access = access});
     reach = std::max(reach, largest_index(operand.view));
-    // A key that is the same for a whole vector is hardly read.
-    const bool is_shared_key =
-        i + 1 < operands_.size() && operands_[i + 1].kind == Operand::Kind::kIndexed && access == Access::kBroadcast;
-    if (operand.has_buffer() && !is_shared_key) widest = std::max(widest, size_of(operand.view.dtype));
+    // What is the same for a whole vector is hardly read. But a CPU has too few registers for wider vectors of it, and
+    // a GPU needs them aligned.
+    const bool suits_wider = !target_.capabilities().cpu_style() && lanes.size % 8 == 0;
+    const bool is_shared = access == Access::kBroadcast && (is_key(i) || suits_wider);
+    if (operand.has_buffer() && !is_shared) widest = std::max(widest, size_of(operand.view.dtype));
   }
   result.config = config_for(target_.capabilities(), math_, reach);
   // Two registers at a time halve a CPU's loop overhead, and hide each other's waits. Philox has too few left for that.

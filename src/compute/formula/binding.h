@@ -39,12 +39,13 @@ class Binding {
   const Dims& shape() const { return shape_; }
   Axis axis(int index) const;
 
+  int outputs() const { return operands_.size() - inputs_; }
   // Whether its launch can be a job of a batch, and is small enough to gain by that.
   bool suits_batch() const;
 
-  // The bytes of the distinct elements that one pass over the shape reads, or writes.
-  int64_t bytes_read() const { return bytes_of(0, inputs_); }
-  int64_t bytes_written() const { return bytes_of(inputs_, operands_.size()); }
+  // The bytes that one walk over the shape moves, if it takes the terms of `pass` and writes the first `results`. It is
+  // 0 unless costs are being counted.
+  int64_t bytes_of_walk(std::optional<int> pass, int results) const;
 
   // For a kernel whose vectors run along `lanes`.
   Signature signature(const Axis& lanes) const;
@@ -53,7 +54,10 @@ class Binding {
 
  private:
   void add(const Operand& operand);
-  int64_t bytes_of(int first, int end) const;
+  int64_t bytes_of(const Operand& operand) const;
+  bool is_key(int position) const {
+    return position + 1 < operands_.size() && operands_[position + 1].kind == Operand::Kind::kIndexed;
+  }
 
   const Target& target_;
   Formula formula_;

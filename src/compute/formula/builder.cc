@@ -207,6 +207,12 @@ Expr TreeBuilder::make(Node node) {
 
 Tree TreeBuilder::finish(const std::vector<Expr>& results) {
   for (const Expr& result : results) tree_.results.push_back(result->type.is_literal() ? as({}, result) : result);
+  const auto first_combined = std::ranges::find(tree_.variables, 0, &Variable::pass) - tree_.variables.begin();
+  bool is_early = true;
+  for (const Expr& result : tree_.results) {
+    each_node(*result, [&](const Node& node) { is_early = is_early && node.variable < first_combined; });
+    if (is_early) ++tree_.early_results;
+  }
   return std::move(tree_);
 }
 

@@ -45,14 +45,18 @@
     top = LARGER(a, b);                                               \
   }
 
+// The lanes of a count seldom differ, and a GPU takes a dozen instructions for each quotient.
+#define SHARE_OF(part, whole) \
+  (!CPU_STYLE && all((part == part.s0) & ((whole) == (whole).s0)) ? (T)(part.s0 / (whole).s0) : part / (whole))
+
 // The update of Welford and Chan, which does not cancel when the mean is large.
 #define START_MOMENTS(type, i) 0
-#define MERGE_MOMENTS(mean, spread, count, a, spread_a, count_a, b, spread_b, count_b)          \
-  {                                                                                             \
-    const T gap_ = b - a, step_ = gap_ * where(count_a == 0, 1, count_b / (count_a + count_b)); \
-    spread = spread_a + spread_b + gap_ * count_a * step_;                                      \
-    mean = a + step_;                                                                           \
-    count = count_a + count_b;                                                                  \
+#define MERGE_MOMENTS(mean, spread, count, a, spread_a, count_a, b, spread_b, count_b)                 \
+  {                                                                                                    \
+    const T gap_ = b - a, step_ = gap_ * where(count_a == 0, 1, SHARE_OF(count_b, count_a + count_b)); \
+    spread = spread_a + spread_b + gap_ * count_a * step_;                                             \
+    mean = a + step_;                                                                                  \
+    count = count_a + count_b;                                                                         \
   }
 
 // A product stays near 1 and counts its powers of two apart, so that no part of it leaves the range of floats.

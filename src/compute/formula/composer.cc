@@ -23,6 +23,17 @@ Tree sum_of(const Tree& term) {
       {builder.define({.name = "total", .value = inlined(only_result(term)), .combiner = "SUM", .pass = 0})});
 }
 
+Tree with_sums_first(const Tree& inner, int first, int end) {
+  TreeBuilder builder(inner.text);
+  std::vector<Expr> arguments = copy_parameters(builder, inner);
+  for (int i = first; i < end; ++i)
+    arguments[i] = builder.define({.name = "total", .value = arguments[i], .combiner = "SUM", .pass = 0});
+  Substitution substituted(builder, inner, arguments);
+  std::vector<Expr> results(inner.results.size());
+  std::ranges::transform(inner.results, results.begin(), std::ref(substituted));
+  return builder.finish(results);
+}
+
 Tree inline_epilogue(const Tree& outer, const Tree& inner, int taken) {
   TreeBuilder builder(outer.text);
   std::vector<Expr> variables = copy_parameters(builder, outer), arguments(taken);
@@ -46,6 +57,11 @@ Tree inline_epilogue(const Tree& outer, const Tree& inner, int taken) {
 }
 
 }  // namespace
+
+Formula after_sums(Formula formula, int first, int end) {
+  return memoized(std::tuple(formula, first, end),
+                  [&] { return Formula(with_sums_first(formula.tree(), first, end)); });
+}
 
 Formula with_epilogue(Formula outer, Formula inner, int taken) {
   return memoized(std::pair(outer, inner), [&] { return Formula(inline_epilogue(outer.tree(), inner.tree(), taken)); });

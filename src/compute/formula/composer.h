@@ -22,6 +22,10 @@ class Composer {
 // round otherwise, and those that the result does not use go. After the first time it is only looked up.
 Formula summed(Formula term);
 
+// An elementwise formula as one for rows, which first sums the parameters from `first` to before `end`. Its results are
+// then one for each row. After the first time it is only looked up.
+Formula after_sums(Formula formula, int first, int end);
+
 // `outer`, with the elementwise formula `inner` in place of each call `epilogue(a, b)`. The first `taken` parameters of
 // `inner` are those arguments, and its others follow the parameters of `outer`. After the first time it is only looked
 // up.

@@ -5,7 +5,10 @@
 
 #include "compute/formula/library/check_index.cl.h"
 #include "compute/formula/library/complex.cl.h"
+#include "compute/formula/library/order.cl.h"
+#include "compute/formula/library/pairs.cl.h"
 #include "compute/formula/library/philox.cl.h"
+#include "compute/formula/library/rounding.cl.h"
 #include "compute/formula/library/soft_float64.cl.h"
 #include "compute/formula/library/special.cl.h"
 
@@ -255,6 +258,9 @@ const Function* find_function(std::string_view name) {
     add(of_complex(), &source::complex);
     add(of_philox(), &source::philox);
     add(of_soft_float64(), &source::soft_float64);
+    add({{"nearest_float16", {kFloat, {kFloat}}}, {"nearest_bfloat16", {kFloat, {kFloat}}}}, &source::rounding);
+    add({{"pairs_times_i", {kT, {kT}, Lanes::kFloats}}}, &source::pairs);
+    add({{"order_key", {kT, {kT, kT, kT}, Lanes::kIntegers}}}, &source::order);
     add({{"check_index", {kLong, {kFaults, kLong, kLong, kLong}}}}, &source::check_index);
     add({{"element", {kT, {kTable, kLong}}}}, nullptr);  // which the emitter writes out
     for (const Function& each : of_special()) table->at(each.name).gpu_lanes = 4;

@@ -59,12 +59,16 @@ struct Tree {
   std::vector<Expr> results;
   int passes = 0;
   int combined = 0;                   // how many variables have a combiner
+  int early_results = 0;              // how many of the first results need nothing from the first pass or after it
   int gpu_lanes = 16;                 // the least of its functions'
   ForEachMath<std::string> refusals;  // why T cannot be that type, if it cannot
 
   std::span<const Variable> parameters() const { return std::span(variables).first(parameter_count); }
   std::span<const Variable> steps() const { return std::span(variables).subspan(parameter_count); }
 };
+
+// A bit for each parameter that these read, by themselves or through steps that combine nothing.
+uint32_t parameters_behind(const Tree& tree, std::span<const Expr> uses);
 
 // Calls `visit` on a node and all below it. It does not enter the values of variables.
 template <class Visit>

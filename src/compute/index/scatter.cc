@@ -62,17 +62,15 @@ void merge_runs(const Target& target, const View& to, const View& values, const 
   const View weights = how.weights.value_or(View{});
   Arguments arguments;
   const BufferRange destination = to.range((plan.no_key - 1) << plan.zero_bits);
-  arguments.write(destination)
-      .read(values.range())
-      .read(weights.range())
-      .write(partials.range());
+  arguments.write(destination).read(values.range()).read(weights.range()).write(partials.range());
   add_geometry(arguments,
                {to.element_offset(), values.element_offset(), weights.element_offset(), partials.element_offset()},
                {{rows, row_rank}, {entries, entry_rank}});
   arguments.read(words.range()).write(next_words.range()).add(plan);
   const int64_t touched = std::min(plan.entries * count(rows) * size_of(to.dtype), destination.bytes);
   run_tasks(target, program, arguments, chunks * plan.pieces * (count(rows) / rows[0].size),
-            plan.entries * (2 * count(rows) + 16), arguments.bytes_in_ranges() - destination.bytes + (1 + plan.with_old) * touched);
+            plan.entries * (2 * count(rows) + 16),
+            arguments.bytes_in_ranges() - destination.bytes + (1 + plan.with_old) * touched);
   if (next_words.empty()) return;
 
   for (Axis& axis : rows) axis.strides[SCATTER_VALUES] = axis.strides[SCATTER_PARTIALS];

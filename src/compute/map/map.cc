@@ -121,8 +121,11 @@ void launch(const Target& target, const Binding& binding, int lead) {
   Arguments arguments;
   binding.add_arguments(arguments, {{axes, variant.rank}});
   arguments.add(MapParams{.per_line = per_line, .vectors = vectors, .share = share, .past_cache = past_cache ? 1 : 0});
-  target.launch_job(variant, {.groups = ceil_div(vectors, share * config.group), .group_size = config.group, .bytes = binding.bytes_read() + binding.bytes_written()}, arguments,
-                    binding.suits_batch());
+  target.launch_job(variant,
+                    {.groups = ceil_div(vectors, share * config.group),
+                     .group_size = config.group,
+                     .bytes = binding.bytes_of_walk({}, binding.outputs())},
+                    arguments, binding.suits_batch());
 }
 
 }  // namespace

@@ -11,6 +11,8 @@ namespace {
 
 // Lower ranks are padded to this, so that a batch of 1 needs no program of its own.
 constexpr int kUsualRank = 2;
+// With more, a launch has no room for the strides of a spare axis.
+constexpr int kManyOperands = 15;
 // A segment is summed alone before it joins the rest, and so is a split: three levels keep long sums accurate.
 constexpr int64_t kCpuStepsPerSegment = 256;
 constexpr int64_t kCpuStepsPerSplit = 65536;
@@ -31,8 +33,8 @@ constexpr int64_t kMostWideValues = 6;
 constexpr int64_t kHeldSegments = 4;
 constexpr int64_t kMostExchangeBytes = 16 << 10;
 constexpr int64_t kCachedRowBytes = 512 << 10;
-// A job of a batch is not split, so it must be small enough for one group.
-constexpr int64_t kLargestJob = 1 << 18;
+// A job of a batch is not split, so it must be small enough for one core, or each of its rows for one group.
+constexpr int64_t kLargestCpuJob = 1 << 18, kLongestGpuJobRow = 1 << 16;
 
 int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(n, 1))); }
 
@@ -93,7 +95,7 @@ class Reduction {
   const Target& target_;
   const Tree& tree_;
   Binding binding_;
-  bool writes_elements_;
+  bool writes_last_ = false;  // whether the results for each element take a walk of their own
   bool is_job_ = false;
   Axes kept_, reduced_;
   ReduceVariant variant_{};
@@ -102,10 +104,7 @@ class Reduction {
 
 Reduction::Reduction(const Target& target, Formula formula, const Operands& inputs, AxisSet axes,
                      const Results& results, std::optional<DType> math)
-    : target_(target),
-      tree_(formula.tree()),
-      binding_(target, formula, inputs, math),
-      writes_elements_(std::ranges::any_of(results.per_element, &Operand::is_tensor)) {
+    : target_(target), tree_(formula.tree()), binding_(target, formula, inputs, math) {
   binding_.add_outputs(results.per_element);
   binding_.add_outputs(results.per_row);
   const Dims& shape = binding_.shape();
@@ -123,12 +122,16 @@ Reduction::Reduction(const Target& target, Formula formula, const Operands& inpu
 
   const bool is_short = target.capabilities().cpu_style() && count(reduced_) <= kShortRow && kept_[0].size >= kManyRows;
   const bool along = !is_short && spacing(reduced_[0], 0) <= spacing(kept_[0], 0);
+  const bool writes_elements = std::ranges::any_of(results.per_element, &Operand::is_tensor);
+  const bool writes_early = writes_elements && tree_.passes == 1 && results.per_element.size() <= tree_.early_results;
+  writes_last_ = writes_elements && !writes_early;
   variant_ = {.along = along,
               .kept_rank = std::max(kept_.size(), kUsualRank),
-              .reduced_rank = std::max(reduced_.size(), kUsualRank),
+              .reduced_rank = std::max(reduced_.size(), binding_.operands().size() > kManyOperands ? 1 : kUsualRank),
               .per_element = results.per_element.size(),
               .signature = binding_.signature(along ? reduced_[0] : kept_[0]),
-              .sub_groups = usable_sub_groups(target)};
+              .sub_groups = usable_sub_groups(target),
+              .writes_early = writes_early};
   KernelConfig& config = variant_.signature.config;
   // Walking down columns, a CPU should use all of each cache line that it fetches.
   if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
@@ -139,15 +142,15 @@ Reduction::Reduction(const Target& target, Formula formula, const Operands& inpu
   }
 
   plan_ = make_plan(target.capabilities(), variant_, kept_, reduced_);
-  is_job_ = binding_.suits_batch() && product(shape) <= kLargestJob;
+  is_job_ = binding_.suits_batch() &&
+            (config.cpu_style() ? product(shape) <= kLargestCpuJob : count(reduced_) <= kLongestGpuJobRow);
   if (is_job_) plan_.splits = 1;
   if (is_job_ || plan_.splits > 1) return;
   if (config.cpu_style()) {
-    variant_.held = along && writes_elements_ && reduced_.size() == 1 && reduced_[0].size <= MOST_KEPT_TERMS &&
+    variant_.held = along && writes_last_ && reduced_.size() == 1 && reduced_[0].size <= MOST_KEPT_TERMS &&
                     costly_sum(tree_) != nullptr;
   } else {
-    variant_.held =
-        tree_.passes + (writes_elements_ ? 1 : 0) > 1 && plan_.segments <= kHeldSegments * plan_.items_per_task;
+    variant_.held = tree_.passes + (writes_last_ ? 1 : 0) > 1 && plan_.segments <= kHeldSegments * plan_.items_per_task;
   }
 }
 
@@ -160,10 +163,15 @@ bool Reduction::stays_near() const {
 }
 
 int64_t Reduction::bytes_moved() const {
-  if (plan_.phase < tree_.passes) return binding_.bytes_read();
-  const int combining_walks = plan_.splits > 1 ? 0 : tree_.passes;
-  const int walks = variant_.held ? 1 : combining_walks + (writes_elements_ ? 1 : 0);
-  return walks * binding_.bytes_read() + binding_.bytes_written();
+  const auto of_pass = [&](int pass) {
+    return binding_.bytes_of_walk(pass, variant_.writes_early ? variant_.per_element : 0);
+  };
+  if (plan_.phase < tree_.passes) return of_pass(static_cast<int>(plan_.phase));
+  if (variant_.held) return binding_.bytes_of_walk(0, binding_.outputs());
+  int64_t bytes = binding_.bytes_of_walk({}, binding_.outputs());
+  if (!writes_last_) bytes -= binding_.bytes_of_walk({}, variant_.per_element);
+  for (int pass = 0; pass < tree_.passes && plan_.splits == 1; ++pass) bytes += of_pass(pass);
+  return bytes;
 }
 
 void Reduction::run() {
@@ -176,7 +184,7 @@ void Reduction::run() {
 
   // Split rows take a launch for each pass, and a last one for the results.
   for (plan_.phase = plan_.splits > 1 ? 0 : tree_.passes; plan_.phase <= tree_.passes; ++plan_.phase) {
-    const bool rows_only = plan_.phase == tree_.passes && !writes_elements_;
+    const bool rows_only = plan_.phase == tree_.passes && !writes_last_;
     plan_.tasks = plan_.units * (rows_only ? 1 : plan_.splits);
     if (config.cpu_style()) plan_.share = ceil_div(plan_.tasks, cpu_groups(target_.capabilities(), cost));
     Arguments arguments;
@@ -185,7 +193,8 @@ void Reduction::run() {
     target_.launch_job(variant_,
                        {.groups = ceil_div(plan_.tasks, plan_.share * config.group / plan_.items_per_task),
                         .group_size = config.group,
-                        .work = cost * kWorkPerElement, .bytes = bytes_moved() + partials.range().bytes},
+                        .work = cost * kWorkPerElement,
+                        .bytes = bytes_moved() + partials.range().bytes},
                        arguments, is_job_);
   }
 }

@@ -3,37 +3,48 @@
 // share a task and a segment is one vector; on a CPU a work-item has `share` tasks.
 //
 // If a row is HELD, each work-item has up to four of its segments, reads them once and keeps them in registers. A CPU
-// finds a row in its cache, but may KEEP the terms of one pass for the results.
+// finds a row in its cache, but may keep the terms of one pass for the results. Results that need no pass are written
+// with its terms.
 //
 // With one split, a single launch does everything. Otherwise launch number `phase` walks for that pass alone and leaves
 // partial results, from which later launches finish the pass. Names end in _ to keep clear of the formula's.
 
 #define SPLIT (!HELD && JOBS == 1 && params_.splits > 1)
 
-#define OPEN_SEGMENT                                                                                           \
-  const Index line_ = params_.segments_per_line == 1 ? segment_ : segment_ / (Index)params_.segments_per_line; \
-  const Index begin_ = (segment_ - line_ * (Index)params_.segments_per_line) * (Index)params_.segment_length;  \
-  const Index end_ = min(begin_ + (Index)params_.segment_length, SIZE(KEPT));                                  \
-  Index at_[OPERANDS];                                                                                         \
-  EACH_OPERAND (k) at_[k] = row_[k];                                                                           \
+// A walk keeps up its line, and its place in that, without dividing.
+#define PER_LINE ((Index)params_.segments_per_line)
+#define FIRST_SEGMENT \
+  Index segment_ = first_ + item_in_task_, line_ = first_line_, in_line_ = segment_ - line_ * PER_LINE
+#define NEXT_SEGMENT                                                                  \
+  segment_ += items_per_task_, in_line_ += items_per_task_ - lines_ahead_ * PER_LINE, \
+      line_ += lines_ahead_ + (in_line_ >= PER_LINE), in_line_ -= in_line_ >= PER_LINE ? PER_LINE : 0
+#define OPEN_SEGMENT                                                          \
+  const Index begin_ = in_line_ * (Index)params_.segment_length;              \
+  const Index end_ = min(begin_ + (Index)params_.segment_length, SIZE(KEPT)); \
+  Index at_[OPERANDS];                                                        \
+  EACH_OPERAND (k) at_[k] = row_[k];                                          \
   advance(at_, &geometry_, KEPT + 1, AXES, line_);
 
 #if HELD
-#define IN_SLOT(slot, DO, pass)                                    \
-  {                                                                \
-    const int slot_ = slot;                                        \
-    const Index segment_ = item_in_task_ + slot * items_per_task_; \
-    if (segment_ < last_) {                                        \
-      OPEN_SEGMENT                                                 \
-      DO(pass)                                                     \
-    }                                                              \
+#define IN_SLOT(slot, DO, pass) \
+  {                             \
+    const int slot_ = slot;     \
+    if (segment_ < last_) {     \
+      OPEN_SEGMENT              \
+      DO(pass)                  \
+    }                           \
+    NEXT_SEGMENT;               \
   }
-#define EACH_SEGMENT(DO, pass) {IN_SLOT(0, DO, pass) IN_SLOT(1, DO, pass) IN_SLOT(2, DO, pass) IN_SLOT(3, DO, pass)}
+#define EACH_SEGMENT(DO, pass)                                                          \
+  {                                                                                     \
+    FIRST_SEGMENT;                                                                      \
+    IN_SLOT(0, DO, pass) IN_SLOT(1, DO, pass) IN_SLOT(2, DO, pass) IN_SLOT(3, DO, pass) \
+  }
 #else
-#define EACH_SEGMENT(DO, pass)                                                                   \
-  for (Index segment_ = first_ + item_in_task_; segment_ < last_; segment_ += items_per_task_) { \
-    OPEN_SEGMENT                                                                                 \
-    DO(pass)                                                                                     \
+#define EACH_SEGMENT(DO, pass)                          \
+  for (FIRST_SEGMENT; segment_ < last_; NEXT_SEGMENT) { \
+    OPEN_SEGMENT                                        \
+    DO(pass)                                            \
   }
 #endif
 
@@ -77,7 +88,7 @@
 #define KEPT_TERM kept_[(ulong)position_ / W]
 #define TAKE_TERM(a, pass) \
   DECLARE(pass, term_)     \
-  TERMS_##pass(term_) KEEP_##pass if (ALONG) DROP_SPARE_LANES(pass, term_, count_) MERGE(pass, a, a, term_)
+  TERMS_##pass(term_) AFTER_TERMS_##pass if (ALONG) DROP_SPARE_LANES(pass, term_, count_) MERGE(pass, a, a, term_)
 #if CPU_STYLE
 // A segment is combined alone before it joins the rest.
 #define COMBINE(pass)               \
@@ -147,6 +158,10 @@ COMBINING_KERNEL reduce(PARAMETERS) {
     const Index unit_ = task_ - split_ * (Index)params_.units;
     const Index per_split_ = SPLIT ? (params_.segments + params_.splits - 1) / params_.splits : params_.segments;
     const Index first_ = split_ * per_split_, last_ = min(first_ + per_split_, (Index)params_.segments);
+    const Index first_line_ = first_ + item_in_task_ < PER_LINE ? 0 : (first_ + item_in_task_) / PER_LINE;
+    const Index lines_ahead_ = items_per_task_ < PER_LINE ? 0
+                               : PER_LINE == 1            ? items_per_task_
+                                                          : items_per_task_ / PER_LINE;
 
     const Index outer_ = unit_ < params_.units_per_line ? 0 : unit_ / (Index)params_.units_per_line;
     const Index inner_ = (unit_ - outer_ * (Index)params_.units_per_line) * (ALONG ? 1 : W);

@@ -81,12 +81,15 @@ Source ReduceVariant::source() const {
   const bool keeps_terms = held && signature.config.cpu_style();
   const Signature shortened = keeps_terms ? with_kept_terms(signature, per_element) : signature;
   const OperandCode by_element(shortened, held && !keeps_terms ? worth_holding(signature) : OperandSet{});
+  const auto results = [](const OperandCode& code, int first, int last) {
+    return fmt::format("{{ {}{}}}", code.emitter().loads(code.wanted(first, last)), code.stores(first, last));
+  };
   std::string keeping;
   const Variable* kept = keeps_terms ? costly_sum(signature.formula.tree()) : nullptr;
   for (int pass = 0; pass < signature.formula.tree().passes; ++pass) {
     const bool keeps = kept != nullptr && kept->pass == pass;
-    keeping += fmt::format("#define KEEP_{} {}\n", pass,
-                           keeps ? "KEPT_TERM = term_" + by_row.emitter().name(*kept) + ";" : "");
+    const std::string keep = keeps ? "KEPT_TERM = term_" + by_row.emitter().name(*kept) + ";" : "";
+    keeping += fmt::format("#define AFTER_TERMS_{} {}\n", pass, writes_early ? "ELEMENT_RESULTS" : keep);
   }
   const bool walks_memory = signature.slots[0].kind == Operand::Kind::kTensor;
   keeping += fmt::format("#define LOOK_ACROSS {}\n", walks_memory ? "PREFETCH_FAR(ADDRESS(0, 0) + 4 * W);" : "");
@@ -94,9 +97,6 @@ Source ReduceVariant::source() const {
   for (int i = 0; i < signature.inputs; ++i) {
     if (worth_holding(signature)[i]) look_ahead += fmt::format("ASK_FOR_NEXT_ROW({}) ", i);
   }
-  const auto results = [](const OperandCode& code, int first, int last) {
-    return fmt::format("{{ {}{}}}", code.emitter().loads(code.wanted(first, last)), code.stores(first, last));
-  };
   return {.kernel_name = "reduce",
           .text = fmt::format(
               "{}{}typedef ReduceParams Params;\n{}{}{}#define ALONG {:d}\n#define EXCHANGED (ALONG ? 1 : W)\n"
@@ -105,8 +105,8 @@ Source ReduceVariant::source() const {
               by_row.preamble(kept_rank + reduced_rank, along ? kept_rank : 0, batched), source::reduce_params,
               by_row.job(batched, true), pass_code(by_element.emitter(), signature.config.math, sub_groups),
               by_element.holding() + keeping, along, look_ahead, held && !keeps_terms, kept_rank,
-              signature.formula.tree().passes, all_steps(by_row.emitter()), !by_row.wanted(0, per_element).empty(),
-              results(by_element, 0, per_element),
+              signature.formula.tree().passes, all_steps(by_row.emitter()),
+              !writes_early && !by_row.wanted(0, per_element).empty(), results(by_element, 0, per_element),
               results(by_row, per_element, signature.slots.size() - signature.inputs), source::reduce)};
 }
 

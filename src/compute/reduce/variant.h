@@ -15,7 +15,8 @@ struct ReduceVariant {
   int per_element;  // how many of the outputs
   Signature signature;
   SubGroups sub_groups;
-  bool held = false;  // whether a row stays from pass to pass: in a GPU's registers, or its costly_sum on a CPU
+  bool writes_early = false;  // whether its one pass writes the results for each element too
+  bool held = false;          // whether a row stays from pass to pass: in a GPU's registers, or its costly_sum on a CPU
   bool batched = false;
 
   Source source() const;

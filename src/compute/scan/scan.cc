@@ -111,12 +111,14 @@ void scan(const Target& target, const Scan& form, Formula formula, Operands inpu
     Arguments arguments;
     binding.add_arguments(arguments, {{kept, variant.kept_rank}, {row, 1}});
     arguments.write(partials.range()).add(plan);
-    target.launch(variant,
-                  {.groups = ceil_div(plan.tasks * plan.cluster, plan.share * config.group),
-                   .group_size = config.group,
-                   .work = cost * kWorkPerElement,
- .bytes = partials.range().bytes + (of_totals ? 0 : binding.bytes_read()) + (plan.phase == SCAN_RESULTS ? binding.bytes_written() : 0)},
-                  arguments);
+    target.launch(
+        variant,
+        {.groups = ceil_div(plan.tasks * plan.cluster, plan.share * config.group),
+         .group_size = config.group,
+         .work = cost * kWorkPerElement,
+         .bytes = partials.range().bytes +
+                  (of_totals ? 0 : binding.bytes_of_walk(0, plan.phase == SCAN_RESULTS ? binding.outputs() : 0))},
+        arguments);
   }
 }
 

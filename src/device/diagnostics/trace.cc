@@ -38,6 +38,8 @@ void set_tracing(Tracing tracing) { log().tracing = tracing; }
 
 bool is_timing() { return log().tracing == Tracing::kTimes; }
 
+bool is_counting() { return log().tracing == Tracing::kCounts; }
+
 std::vector<Activity> take_trace() {
   std::vector<Entry> entries;
   {
@@ -64,7 +66,8 @@ std::vector<Activity> take_trace() {
   return trace;
 }
 
-Traced::Traced(Activity activity) : tracing_(log().tracing.load(std::memory_order_relaxed)), activity_(std::move(activity)) {
+Traced::Traced(Activity activity)
+    : tracing_(log().tracing.load(std::memory_order_relaxed)), activity_(std::move(activity)) {
   if (tracing_ == Tracing::kTimes) activity_.called = now();
 }
 

@@ -28,6 +28,7 @@ struct Activity {
 enum class Tracing : uint8_t { kOff, kCounts, kTimes };
 void set_tracing(Tracing tracing);
 bool is_timing();
+bool is_counting();
 // What has been traced since the last time. It waits for those commands.
 std::vector<Activity> take_trace();
 

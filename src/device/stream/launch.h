@@ -103,7 +103,8 @@ struct Grid {
   // The launch's multiply-adds, or as many as would take as long. With 0, each work-item is taken to move a few
   // vectors.
   int64_t work = 0;
-  // What it moves to and from memory, counting each operand once for each pass over it. With 0, each of its ranges once.
+  // What it moves to and from memory, counting each operand once for each pass over it. With 0, each of its ranges
+  // once.
   int64_t bytes = 0;
 };
 

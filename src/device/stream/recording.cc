@@ -68,7 +68,9 @@ void Recording::prepare() {
 
 void Recording::execute(const Launch& launch) {
   const Arguments& arguments = launch.arguments;
-  Run run{.launch = {.kernel = twin_of(*launch.kernel), .grid = launch.grid_with_bytes(), .fault_record = arguments.fault_record()},
+  Run run{.launch = {.kernel = twin_of(*launch.kernel),
+                     .grid = launch.grid_with_bytes(),
+                     .fault_record = arguments.fault_record()},
           .random = arguments.random_state() ? std::make_unique<Arguments>(arguments) : nullptr};
   arguments.pass_to(run.launch.kernel(), nullptr);
   steps_.emplace_back(std::move(run));
