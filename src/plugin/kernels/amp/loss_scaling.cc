@@ -11,13 +11,24 @@ namespace {
 
 void check_finite_and_unscale(const Context& ctx, Ins tensors, In scale, Outs outputs, Out found_out) {
   const compute::Batching batching(ctx);
-  const Temporary flags = ctx.temporary(DType::kInt32, {std::ssize(tensors)});
-  for (int64_t i = 0; i < flags.size(); ++i) {
-    compute::reduce(batching, formulas::unscale{.grad = ctx.view(*tensors[i]).flat(), .scale = ctx.view(scale).flat()},
-                    compute::only_axis(0),
-                    {.grad = ctx.output_like(outputs.at(i), *tensors[i])->flat(), .overflowed = flags.sliced(0, i, 1)});
+  // A row fits one work-group, so that a tensor of any size can join a batch.
+  constexpr int64_t kRow = 1 << 14;
+  int64_t rows = 0;
+  for (const DenseTensor* each : tensors) rows += compute::ceil_div(each->numel(), kRow);
+  const Temporary flags = ctx.temporary(DType::kInt32, {rows, 1});
+  int64_t row = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const View from = ctx.view(*tensors[i]).flat(), to = ctx.output_like(outputs.at(i), *tensors[i])->flat();
+    for (int64_t done = 0; done < from.size();) {
+      const int64_t length = std::min(kRow, from.size() - done), count = (from.size() - done) / length;
+      const auto part = [&](const View& all) { return all.sliced(0, done, count * length).split(0, count); };
+      compute::reduce(batching, formulas::unscale{.grad = part(from), .scale = ctx.view(scale).flat()},
+                      compute::only_axis(1), {.grad = part(to), .overflowed = flags.sliced(0, row, count)});
+      done += count * length;
+      row += count;
+    }
   }
-  compute::reduce(ctx, "flag => most = MAX(flag); most > 0", {flags}, compute::only_axis(0),
+  compute::reduce(ctx, "flag => most = MAX(flag); most > 0", {flags.flat()}, compute::only_axis(0),
                   {.per_row = {ctx.output(found_out, DataType::BOOL).flat()}});
 }
 
