@@ -11,7 +11,7 @@ from paddle import nn
 
 import paddle_opencl
 from harness import assert_close, measuring, run_script, to_numpy, to_tensor, tracing
-from harness.networks import Net
+from harness.networks import Net, unfused
 from paddle_opencl import _native
 
 CHAIN, NORM, ATTENTION, LINEAR = "opencl_chain", "opencl_batch_norm", "flash_attn", "fused_gemm_epilogue"
@@ -44,7 +44,7 @@ BINARY = [
 ]
 
 
-def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=True, exact=False):
+def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=True, exact=False, floor=None):
     """Compares results, gradients and state with eager mode, and returns how often each fused op ran.
 
     With `exact`, eager mode runs in float64: through a whole network, two float32 runs round apart."""
@@ -71,7 +71,7 @@ def fused_in(net, *shapes, frozen=(), dtype="float32", known=True, full_graph=Tr
         if expected is None:
             assert ours is None or not ours.any()
         else:  # the gradient of the keys' bias is nothing but rounding
-            assert_close(ours, to_numpy(expected), floor=1 if expected.abs().max() < 1e-5 else None)
+            assert_close(ours, to_numpy(expected), floor=1 if expected.abs().max() < 1e-5 else floor)
     return {name: moved["launches"][name] for name in (CHAIN, NORM, ATTENTION, LINEAR) if moved["launches"][name]}
 
 
@@ -114,14 +114,77 @@ def stopped(x):
         lambda x: (y := x.exp()).cumsum(0) * y,
         stopped,
         lambda x: x.exp().detach() * x,
-        lambda x: x.exp().astype("float16").astype("float32") + x,
+        lambda x: x.astype("float16").astype("bfloat16").astype("float32").cumsum(0),
+        lambda x: x.exp().astype("int32").astype("float32") + x,
         lambda x: x.exp().max(0),
         lambda x: F.dropout(x).sum(0),
     ],
-    ids=["fetched", "read_twice", "stopped", "detached", "cast", "max", "sum_of_dropout"],
+    ids=["fetched", "read_twice", "stopped", "detached", "between_narrow_floats", "integer", "max", "sum_of_dropout"],
 )
 def test_no_chain(function):
     assert fused_in(function, [6, 7]) == {}
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_cast_in_a_chain_still_rounds(dtype):
+    assert fused_in(lambda x, y: (x * 1.1).astype(dtype).astype("float32") * y, [6, 37], [37]) == {CHAIN: 1}
+
+
+def test_a_dead_reader_cuts_no_chain():
+    def function(x):
+        y = x.exp()
+        (y * 2).mean()
+        return y + x
+
+    assert fused_in(function, [6, 7]) == {CHAIN: 1}
+
+
+def test_a_dead_dropout_still_draws():
+    assert fused_in(lambda x: (F.dropout(x), F.dropout(x + 1))[1], [6, 7]) == {CHAIN: 1}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: F.relu(x + y),
+        lambda x, y: F.relu(x.cumsum(0) + y.cumsum(1)),
+        lambda x, y: (z := x.cumsum(0), (z + y.tanh()).cumsum(1) * z)[1],
+        lambda x, y: (z := x.cumsum(0), z.reshape([7, 6]).cumsum(0), z.sin().cumsum(0) @ y.T, z.reshape([42]))[1:],
+    ],
+    ids=["returned_twice", "shared", "unchanged", "reshaped"],
+)
+def test_values_that_share_storage(function):
+    fused_in(function, [6, 7], [6, 7])
+
+
+def test_a_reshaped_output_is_the_callers_own():
+    def function(x):
+        y = x.exp()
+        return y.reshape([-1]), y.cumsum(0)
+
+    x = paddle.zeros([2, 2]).requires_grad_()
+    flat, sums = paddle.jit.to_static(function, full_graph=True)(x)
+    flat.detach().fill_(9)
+    sums.sum().backward()
+    assert x.grad.tolist() == [[2, 2], [1, 1]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_auto_cast_narrows_its_weights_together(dtype):
+    paddle.seed(0)
+    net = nn.TransformerEncoderLayer(16, 2, 32, 0.0, "gelu", normalize_before=True)
+    x, found = paddle.rand([3, 6, 16]), []
+    for layer in paddle.jit.to_static(copy.deepcopy(net), full_graph=True), net:
+        with measuring() as moved:
+            with paddle.amp.auto_cast(dtype=dtype):
+                y = layer(x)
+            y.square().sum().backward()
+        found.append([moved["launches"]["opencl_casts"], y, *(each.grad for each in layer.parameters())])
+    assert (found[0].pop(0), found[1].pop(0)) == (2, 0)
+    for ours, expected in zip(*found):
+        assert ours.dtype == expected.dtype
+        assert_close(ours, to_numpy(expected), 4e-3 if dtype == "float16" else 3e-2, floor=10)
 
 
 def normalized(activation, **options):
@@ -146,6 +209,33 @@ def test_batch_norm_takes_its_activation_along(name, layout):
 )
 def test_no_batch_norm(make, shape):
     assert NORM not in fused_in(make(), shape)
+
+
+def residual_blocks(activation, layout):
+    def function(first, second, x, y):
+        z = activation(first(x) + y)
+        return activation(z + second(z.cumsum(0)))
+
+    return Net(function, *(nn.BatchNorm2D(5, data_format=layout) for _ in range(2)))
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("activation", [F.relu, F.leaky_relu, lambda x: x], ids=["relu", "leaky_relu", "none"])
+@pytest.mark.parametrize(("layout", "frozen"), [("NCHW", []), ("NHWC", [1])])
+def test_batch_norm_takes_a_residual_along(activation, layout, frozen):
+    with measuring() as moved:
+        assert fused_in(residual_blocks(activation, layout), *[[3, 5, 7, 5]] * 2, frozen=frozen) == {NORM: 2}
+    assert "add_n" not in moved["launches"]
+
+
+@pytest.mark.parametrize(("other", "known"), [([1, 5, 4, 4], True), ([5, 1, 1], True), ([3, 5, 4, 4], False)])
+def test_no_residual_that_may_broadcast(other, known):
+    net = Net(lambda norm, x, y: F.relu(norm(x) + y), nn.BatchNorm2D(5))
+    assert fused_in(net, [3, 5, 4, 4], other, known=known) == {CHAIN: 1}
+
+
+def test_no_residual_of_the_norm_itself():
+    assert NORM not in fused_in(normalized(lambda y: F.relu(y + y)), [3, 5, 4, 4])
 
 
 def attend(q, k, v, mask=None, axis=-1, dropout=0.0):
@@ -277,10 +367,9 @@ def test_an_encoder_takes_a_quarter_fewer_launches_and_no_more_memory():
             y.backward()
         return sum(started.values()), kept
 
-    (launches, memory), (eager_launches, eager_memory) = (
-        cost(lambda layer: paddle.jit.to_static(layer, full_graph=True)),
-        cost(lambda net: net),
-    )
+    launches, memory = cost(lambda layer: paddle.jit.to_static(layer, full_graph=True))
+    with unfused():
+        eager_launches, eager_memory = cost(lambda net: net)
     assert launches <= eager_launches * 3 / 4
     assert memory <= eager_memory
 
@@ -304,7 +393,7 @@ def test_random_programs(seed):
         return values[-1] + inputs[0], draw.choice(values[4:-1]) * inputs[1]
 
     fused = fused_in(program, [4, 4, 9], [1, 4, 1], [4, 4, 9], frozen=[seed % 7] * (seed % 7 > 0))
-    assert CHAIN in fused or seed in (32, 47)  # whose steps are detached or read twice
+    assert CHAIN in fused or seed in (19, 32, 47)  # whose steps are detached, read twice or never read
 
 
 DETACHED = {
@@ -335,3 +424,36 @@ def test_a_write_to_a_detached_value_reaches_its_source():
 
     x = paddle.randn([6, 7])
     assert_close(paddle.jit.to_static(Net(function), full_graph=True)([x]), 2 * to_numpy(x))
+
+
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.full] * (seed >= 8)) for seed in range(200)])
+def test_random_residual_networks(seed):
+    """Values are shared, reshaped, returned or left unread, so that storage and gradients meet in many ways."""
+    steps = {
+        "block": lambda norm, a, b: F.silu(norm(a) + b),
+        "residual": lambda norm, a, b: b + norm(a),
+        "norm": lambda norm, a, b: norm(a).tanh(),
+        "add": lambda norm, a, b: a + b,
+        "chain": lambda norm, a, b: a.tanh() + b,
+        "cumsum": lambda norm, a, b: a.cumsum(1) / 3,
+        "reshape": lambda norm, a, b: a.reshape([6, 20]).flip(0).reshape(a.shape),
+        "alias": lambda norm, a, b: a.reshape([-1]).reshape(a.shape),
+        "cast": lambda norm, a, b: a.astype("float64").astype(a.dtype) + b.detach(),
+    }
+    draw = random.Random(seed)
+    plan = [
+        (draw.choice(list(steps)), draw.choice([count - 1, draw.randrange(count)]), draw.randrange(count))
+        for count in range(2, draw.randint(5, 10))
+    ]
+    returned = [-1, *draw.sample(range(2, len(plan) + 1), draw.randrange(3))]
+
+    def function(*arguments):
+        *norms, x, y = arguments
+        values = [x, y]
+        for norm, (name, a, b) in zip(norms, plan):
+            values.append(steps[name](norm, values[a], values[b]))
+        return [values[i] * 1 if i > 0 and plan[i - 2][0] == "alias" else values[i] for i in returned] + [x * y]
+
+    net = Net(function, *(nn.BatchNorm2D(5) for _ in plan))
+    # A norm's gradients are sums of terms near 1 that mostly cancel, so they round as those terms do.
+    fused_in(net, [3, 5, 2, 4], [3, 5, 2, 4], frozen=draw.choice([[], [], [1]]), exact=True, floor=1)

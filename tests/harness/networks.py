@@ -1,5 +1,9 @@
+from contextlib import contextmanager
+
 import paddle
 from paddle import nn
+
+import paddle_opencl
 
 
 class Net(nn.Layer):
@@ -41,3 +45,13 @@ def predictor_for(model, folder, specs):
 def predictor_of(model, folder):
     """For images of any size."""
     return predictor_for(model, folder, [paddle.static.InputSpec([None, 3, None, None])])
+
+
+@contextmanager
+def unfused():
+    before = set(paddle_opencl.fusions)
+    paddle_opencl.fusions.clear()
+    try:
+        yield
+    finally:
+        paddle_opencl.fusions.update(before)

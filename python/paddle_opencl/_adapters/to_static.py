@@ -24,8 +24,8 @@ def run_pass(name: str, program: Any) -> None:
 def fused(origin: RunnableProgram) -> RunnableProgram:
     """A copy, as `jit.save` and other devices use the original."""
     program = origin.clone().program
-    for name in ("attention", "attention_copies", "batch_norm", "elementwise", "linear"):
-        if name in fusions or name == "attention_copies":  # which are not a matter of speed
+    for name in ("dead_readers", "attention", "attention_copies", "batch_norm", "elementwise", "linear"):
+        if name in fusions or name in ("dead_readers", "attention_copies"):
             run_pass(f"static_{name}", program)
     return RunnableProgram(program, (origin.x_names, origin.param_names, origin.out_names), origin.out_stop_gradients)
 
@@ -158,3 +158,6 @@ def apply() -> None:
         if enable_cse and is_current():
             run_pass("merge_subexpressions", program)
         original(program, enable_cse=enable_cse and not is_current(), **options)
+        if is_current() and "elementwise" in fusions:
+            for name in ("unchanged_gradients", "sums", "casts", "reshapes"):
+                run_pass(f"static_{name}", program)

@@ -33,6 +33,20 @@ Temporary from_all(const Target& target, const Peers& peers, const View& mine) {
   return all;
 }
 
+// `sums` starts with each channel's shift and slope.
+void input_gradient(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
+                    const View& sums, const Output& dx) {
+  map(target,
+      formulas::batch_norm_input_grad{.x = norm.x,
+                                      .dy = dy,
+                                      .scale = norm.scale,
+                                      .mean = batch.mean,
+                                      .inverse_std = batch.inverse_deviation,
+                                      .shift = sums.at(0, 0),
+                                      .slope = sums.at(0, 1)},
+      {.dx = dx});
+}
+
 }  // namespace
 
 void layer_norm(const Target& target, const Norm& norm, const View& y, const Output& mean, const Output& variance) {
@@ -69,6 +83,19 @@ void rms_norm(const Target& target, const Norm& norm, const View& y, const Outpu
          formulas::rms_norm{
              .x = norm.x, .scale = norm.scale, .bias = norm.bias, .n = length_of(norm), .epsilon = norm.epsilon},
          norm.axes, {.y = y, .inverse_rms = inverse});
+}
+
+void residual_rms_norm(const Target& target, const Norm& norm, const Operand& shift, const Operand& residual,
+                       const View& y, const Output& sum, const Output& inverse) {
+  reduce(target,
+         formulas::residual_rms_norm{.x = norm.x,
+                                     .shift = shift,
+                                     .residual = residual,
+                                     .scale = norm.scale,
+                                     .bias = norm.bias,
+                                     .n = length_of(norm),
+                                     .epsilon = norm.epsilon},
+         norm.axes, {.y = y, .sum = sum, .inverse_rms = inverse});
 }
 
 void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy,
@@ -121,6 +148,26 @@ void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatisti
          operands, norm.axes, {.per_element = {gradients.x}, .per_row = {gradients.scale, gradients.bias}});
 }
 
+void residual_batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
+                              const Operand& more_dy, const NormGradients& gradients, const Epilogue& activation_grad,
+                              const View& dnormed) {
+  Operands operands = formulas::residual_batch_norm_grad{.x = norm.x,
+                                                         .dy = dy,
+                                                         .more_dy = more_dy,
+                                                         .scale = norm.scale,
+                                                         .bias = norm.bias,
+                                                         .mean = batch.mean,
+                                                         .inverse_std = batch.inverse_deviation,
+                                                         .n = length_of(norm)}
+                          .operands();
+  for (const Operand& each : activation_grad.operands) operands.push_back(each);
+  const Temporary sums = three_per_row(target, norm);
+  reduce(target, with_epilogue(formulas::residual_batch_norm_grad::definition(), activation_grad.formula, 2), operands,
+         norm.axes,
+         {.per_element = {dnormed}, .per_row = {sums.at(0, 0), sums.at(0, 1), gradients.scale, gradients.bias}});
+  input_gradient(target, norm, batch, dnormed, sums, gradients.x);
+}
+
 void shared_batch_norm(const Target& target, const Peers& peers, const Norm& norm, const Moments& running,
                        double momentum, const View& y, const Moments& updated, const BatchStatistics& batch) {
   const Temporary mine = three_per_row(target, norm);
@@ -163,15 +210,7 @@ void shared_batch_norm_grad(const Target& target, const Peers& peers, const Norm
                                         .part_along = all.at(1, 2),
                                         .inverse_std = batch.inverse_deviation},
          only_axis(0), {.shift = mine.sliced(0, 0, 1), .slope = mine.sliced(0, 1, 1)});
-  map(target,
-      formulas::shared_batch_norm_grad{.x = norm.x,
-                                       .dy = dy,
-                                       .scale = norm.scale,
-                                       .mean = batch.mean,
-                                       .inverse_std = batch.inverse_deviation,
-                                       .shift = mine.at(0, 0),
-                                       .slope = mine.at(0, 1)},
-      {.dx = gradients.x});
+  input_gradient(target, norm, batch, dy, mine, gradients.x);
 }
 
 void norm_double_grad(const Target& target, const Norm& norm, const BatchStatistics& batch,

@@ -32,6 +32,9 @@ void layer_norm_grad(const Target& target, const Norm& norm, const Moments& mome
 
 // Without the mean. `inverse` is one over each row's root mean square.
 void rms_norm(const Target& target, const Norm& norm, const View& y, const Output& inverse);
+// Of x + shift + residual, which `sum` gets.
+void residual_rms_norm(const Target& target, const Norm& norm, const Operand& shift, const Operand& residual,
+                       const View& y, const Output& sum, const Output& inverse);
 void rms_norm_grad(const Target& target, const Norm& norm, const View& inverse, const View& dy,
                    const NormGradients& gradients);
 
@@ -47,7 +50,11 @@ void batch_norm(const Target& target, const Norm& norm, const Moments& running, 
                 const Moments& updated, const BatchStatistics& batch, const Epilogue& activation = {});
 void batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
                      const NormGradients& gradients, const Epilogue& activation_grad = {});
-// The same over a batch of which other processes hold parts. `gather(mine, all)` stacks a tensor from each of them.
+// If the activation begins by adding a residual, whose gradient is `dnormed`. The result's gradient is dy + more_dy.
+void residual_batch_norm_grad(const Target& target, const Norm& norm, const BatchStatistics& batch, const View& dy,
+                              const Operand& more_dy, const NormGradients& gradients, const Epilogue& activation_grad,
+                              const View& dnormed);
+// Batch norm over a batch of which other processes hold parts. `gather(mine, all)` stacks a tensor from each of them.
 struct Peers {
   int64_t count;
   std::function<void(const View&, const View&)> gather;

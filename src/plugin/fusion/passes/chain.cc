@@ -11,12 +11,14 @@ constexpr size_t kMostSteps = 32;
 
 }  // namespace
 
-Chain::Chain(const Graph& graph, Op last, Limits limits) : graph_(graph), last_(last), limits_(limits) {
+Chain::Chain(const Graph& graph, Op last, Limits limits, const std::vector<Value>& ends)
+    : graph_(graph), last_(last), limits_(limits) {
   if (!absorb(last)) return;
   for (bool grew = true; grew;) {
     const std::vector<Value> candidates = inputs();
-    grew =
-        std::ranges::any_of(candidates, [&](Value input) { return is_private(input) && absorb(input.defining_op()); });
+    grew = std::ranges::any_of(candidates, [&](Value input) {
+      return std::ranges::count(ends, input) == 0 && is_private(input) && absorb(input.defining_op());
+    });
   }
 }
 
@@ -88,6 +90,16 @@ pir::AttributeMap attributes_of(const ChainAttributes& ops) {
   return {{"steps", list_attribute(ops.steps)},
           {"wiring", list_attribute(ops.arguments)},
           {"numbers", list_attribute(ops.numbers)}};
+}
+
+ChainAttributes chain_of(Op fused) {
+  const auto items = [&](const char* name) { return fused->attribute<pir::ArrayAttribute>(name).AsVector(); };
+  ChainAttributes ops;
+  for (const pir::Attribute each : items("steps")) ops.steps.push_back(each.dyn_cast<pir::StrAttribute>().AsString());
+  for (const pir::Attribute each : items("wiring"))
+    ops.arguments.push_back(each.dyn_cast<pir::Int32Attribute>().data());
+  for (const pir::Attribute each : items("numbers")) ops.numbers.push_back(each.dyn_cast<pir::FloatAttribute>().data());
+  return ops;
 }
 
 }  // namespace paddle_opencl::plugin

@@ -31,7 +31,8 @@ class Chain {
   // With more, a launch's arguments would outgrow what every device accepts.
   static constexpr Limits kWidest{.operands = 11, .tensors = 11};
 
-  Chain(const Graph& graph, Op last, Limits limits = kWidest);
+  // What makes the values in `ends` stays outside.
+  Chain(const Graph& graph, Op last, Limits limits = kWidest, const std::vector<Value>& ends = {});
 
   size_t size() const { return steps_.size(); }
   // The tensors that it reads.
@@ -54,5 +55,6 @@ class Chain {
 };
 
 pir::AttributeMap attributes_of(const ChainAttributes& ops);
+ChainAttributes chain_of(Op fused);
 
 }  // namespace paddle_opencl::plugin

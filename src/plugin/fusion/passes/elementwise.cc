@@ -18,9 +18,19 @@ std::optional<Elementwise> as_dropout(const Graph& graph, Op op) {
   return Elementwise{.formula = "dropout", .numbers = {p, upscales ? 1 / (1 - p) : 1}};
 }
 
+std::optional<Elementwise> as_rounding(const Graph& graph, Op cast) {
+  const Value from = cast->operand_source(0), to = cast->result(0);
+  if (!is_float(from) || !is_float(to) || is_float32(from) == is_float32(to) || !graph.is_stable(from) ||
+      !graph.is_stable(to) || stops_gradient(cast))
+    return std::nullopt;
+  const bool is_half = paddle_dtype(is_float32(from) ? to : from) == phi::DataType::FLOAT16;
+  return Elementwise{.formula = is_half ? "round_to_float16" : "round_to_bfloat16"};
+}
+
 }  // namespace
 
 std::optional<Elementwise> as_elementwise(const Graph& graph, Op op) {
+  if (graph.is_for_training() && name_of(op) == "cast") return as_rounding(graph, op);
   const compute::ElementwiseOp* row = compute::find_elementwise(name_of(op));
   const bool drops = graph.is_for_training() && name_of(op) == "dropout";
   if (row == nullptr || !(row->fuses || drops) || !is_float(op->result(0)) || !graph.is_stable(op->result(0)) ||

@@ -11,7 +11,8 @@ struct Elementwise {
   std::vector<double> numbers;  // the formula's other parameters
 };
 
-// Only for an op on floats of one dtype, none of which is changed in place.
+// Only for an op on floats of one dtype, none of which is changed in place. In training, a cast to or from float32 is
+// one too.
 std::optional<Elementwise> as_elementwise(const Graph& graph, Op op);
 
 }  // namespace paddle_opencl::plugin

@@ -232,9 +232,16 @@ Value Graph::add_fused(Op place, const std::string& name, const std::vector<Valu
       ->result(0);
 }
 
+std::vector<Value> Graph::add_split(Op place, Value list) {
+  pir::Builder builder(context(), &block_);
+  builder.set_insertion_point(place);
+  return builder.Build<pir::SplitOp>(list).outputs();
+}
+
 void Graph::remove_if_unread(Op op) {
   if (op == nullptr || !has(op) || !op->use_empty()) return;
   if (op->GetParent() != &block_ && op->GetParent() != &outermost_) return;
+  if (is_for_training() && op->isa<pir::ParameterOp>()) return;  // to_static looks each up by name
   removed_.insert(op);
   if (op->isa<pir::ParameterOp>()) {
     const std::string name = text_of(op, "parameter_name");

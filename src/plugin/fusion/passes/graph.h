@@ -97,6 +97,9 @@ class Graph {
   Value add_fused(Op place, const std::string& name, const std::vector<Value>& tensors,
                   const pir::AttributeMap& attributes, const std::vector<pir::Type>& types);
 
+  // The members of a list that an op makes.
+  std::vector<Value> add_split(Op place, Value list);
+
   // Removes an op whose results are not read, and then what only it read.
   void remove_if_unread(Op op);
   void replace(Op op, Value with);

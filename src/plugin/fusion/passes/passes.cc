@@ -11,6 +11,7 @@
 #include "paddle/pir/include/pass/pass_registry.h"
 #include "plugin/capture/predictor_replay.h"
 #include "plugin/core/boundary.h"
+#include "plugin/fusion/passes/late.h"
 #include "plugin/fusion/passes/quantized.h"
 #include "plugin/fusion/passes/rewrites.h"
 #include "plugin/fusion/passes/training.h"
@@ -100,6 +101,7 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
 });
 
 constexpr auto kTrainingRewrites = std::to_array<Rewrite>({
+    {"opencl_static_dead_readers_pass", drop_dead_readers},
     {"opencl_static_attention_pass", fuse_attention},
     {"opencl_static_attention_copies_pass", copy_for_attention_gradients},
     {"opencl_static_batch_norm_pass", fuse_batch_norms},
@@ -107,6 +109,10 @@ constexpr auto kTrainingRewrites = std::to_array<Rewrite>({
     {"opencl_static_linear_pass", fuse_linear_layers},
     {"opencl_static_release_pass", release_chain_inputs},
     {"opencl_static_snapshot_pass", snapshot_gradient_inputs},
+    {"opencl_static_unchanged_gradients_pass", pass_on_unchanged_gradients},
+    {"opencl_static_sums_pass", fuse_gradient_sums},
+    {"opencl_static_casts_pass", batch_weight_casts},
+    {"opencl_static_reshapes_pass", share_reshaped},
 });
 
 class RewritePass final : public pir::Pass {

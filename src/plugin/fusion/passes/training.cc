@@ -5,9 +5,9 @@
 #include <set>
 
 #include "compute/formula/tree.h"
+#include "compute/map/elementwise.h"
 #include "paddle/pir/include/core/builtin_attribute.h"
 #include "paddle/pir/include/core/builtin_type.h"
-#include "plugin/fusion/passes/chain.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -15,16 +15,17 @@ namespace {
 // The gradient has each tensor twice among its operands.
 constexpr Chain::Limits kLimits{.operands = 8, .tensors = 4};
 
-void replace(Graph& graph, Op last, const std::string& name, const std::vector<Value>& tensors,
-             const ChainAttributes& ops, pir::AttributeMap attributes, pir::Type saved) {
+// Its first result is like `result`.
+Value add_trainable(Graph& graph, Op place, const std::string& name, const std::vector<Value>& tensors,
+                    const ChainAttributes& ops, pir::AttributeMap attributes, Value result, pir::Type saved) {
   static std::atomic<int> serial;  // keeps Paddle from merging two that draw numbers
   int wanted = 0;
   for (size_t i = 0; i < tensors.size(); ++i) wanted |= static_cast<int>(has_gradient(tensors[i])) << i;
   attributes.merge(attributes_of(ops));
   attributes["serial"] = attribute(serial++);
   attributes["wanted"] = attribute(wanted);
-  attributes["stop_gradient"] = list_attribute(std::array{!has_gradient(last->result(0)), true});
-  graph.replace(last, graph.add_fused(last, name, tensors, attributes, {last->result(0).type(), saved}));
+  attributes["stop_gradient"] = list_attribute(std::array{!has_gradient(result), true});
+  return graph.add_fused(place, name, tensors, attributes, {result.type(), saved});
 }
 
 pir::Type tensor_type(pir::Type dtype, const Dims& shape) {
@@ -59,23 +60,64 @@ struct Sum {
   }
 };
 
+Value add_summed_chain(Graph& graph, Op place, const std::vector<Value>& tensors, const ChainAttributes& ops,
+                       Value like, const Sum& sum) {
+  std::vector<int> dtypes(tensors.size());
+  std::ranges::transform(tensors, dtypes.begin(), [](Value each) { return static_cast<int>(paddle_dtype(each)); });
+  dtypes.push_back(static_cast<int>(paddle_dtype(like)));
+  const bool drops = std::ranges::count(ops.steps, "dropout") > 0;
+  return add_trainable(graph, place, "opencl_chain", tensors, ops,
+                       {{"summed", attribute(sum.axes)},
+                        {"dropped", attribute(sum.keeps_axes ? 0 : sum.axes)},
+                        {"dtypes", list_attribute(dtypes)}},
+                       like,
+                       tensor_type(pir::UInt8Type::get(pir::IrContext::Instance()), drops ? shape_of(like) : Dims{0}));
+}
+
+// The only reader of an op's result, if that is a step of so many tensors, through which the gradient passes on.
+Op next_step(const Graph& graph, Op op, int tensors) {
+  Op reader = only_reader(op->result(0));
+  const auto step = reader != nullptr ? as_elementwise(graph, reader) : std::nullopt;
+  const bool suits = step && step->tensors == tensors && step->formula != "dropout" && name_of(reader) != "cast";
+  return suits && !reader->use_empty() && has_gradient(op->result(0)) == has_gradient(reader->result(0)) ? reader
+                                                                                                         : nullptr;
+}
+
+// The `add` of a residual that surely has the norm's shape.
+Op residual_sum(const Graph& graph, Op norm) {
+  Op add = next_step(graph, norm, 2);
+  const Dims shape = shape_of(norm->result(0));
+  const auto fits = [&](Value term) { return shape_of(term) == shape; };
+  return name_of(add) == "add" && std::ranges::min(shape) > 0 && std::ranges::all_of(add->operands_source(), fits)
+             ? add
+             : nullptr;
+}
+
+// Whether nothing but its results shows that an op has run.
+bool is_pure(Op op) {
+  static const std::set<std::string> kOthers{"cast",    "full",  "full_int_array", "max",   "mean", "min",
+                                             "reshape", "shape", "shape64",        "slice", "sum",  "transpose"};
+  const compute::ElementwiseOp* row = compute::find_elementwise(name_of(op));
+  return kOthers.contains(name_of(op)) || (row != nullptr && row->name != "dropout");
+}
+
 // Whether a step's gradient is the same whatever its tensors hold.
 bool is_linear(const std::string& step) {
-  static const std::set<std::string> kLinear{"add", "assign", "dropout", "scale", "scale_after_bias", "subtract"};
+  static const std::set<std::string> kLinear{
+      "add", "assign", "dropout", "round_to_bfloat16", "round_to_float16", "scale", "scale_after_bias", "subtract"};
   return kLinear.contains(step);
 }
 
 // The arguments whose values a chain's gradient reads.
 std::set<int> arguments_read(Op gradient) {
-  const auto steps = gradient->attribute<pir::ArrayAttribute>("steps").AsVector();
-  const auto arguments = gradient->attribute<pir::ArrayAttribute>("wiring").AsVector();
+  const auto [steps, arguments, numbers] = chain_of(gradient);
   std::set<int> read;
   size_t end = arguments.size();
   for (size_t i = steps.size(); i-- > 0;) {
-    const std::string step = steps[i].dyn_cast<pir::StrAttribute>().AsString();
+    const std::string& step = steps[i];
     const bool reads = !is_linear(step) || read.contains(OpChain::argument(OpChain::kStep, i));
     for (int count = compute::arity_of(step); count > 0; --count) {
-      const int code = arguments.at(--end).dyn_cast<pir::Int32Attribute>().data();
+      const int code = arguments.at(--end);
       if (reads) read.insert(code);
     }
   }
@@ -89,31 +131,47 @@ bool is_exposed(const Graph& graph, Value value) {
 
 }  // namespace
 
+Value add_chain(Graph& graph, Op place, const std::vector<Value>& tensors, const ChainAttributes& ops, Value like) {
+  return add_summed_chain(graph, place, tensors, ops, like, {});
+}
+
+void drop_dead_readers(Graph& graph) {
+  const std::vector<Op> ops = graph.ops();
+  for (Op op : ops | std::views::reverse) {
+    if (op->use_empty() && is_pure(op)) op->Erase();
+  }
+}
+
 void fuse_batch_norms(Graph& graph) {
   for (Op norm : graph.ops()) {
     if (name_of(norm) != "batch_norm_" || !changes_in_place(norm) || !is_float(norm->result(0))) continue;
     // x, scale and bias, and then the running statistics, which must be this op's alone.
     std::vector<Value> tensors;
     for (const int position : {0, 3, 4, 1, 2}) tensors.push_back(norm->operand_source(position));
-    Op activation = only_reader(norm->result(0));
-    const auto step = activation != nullptr ? as_elementwise(graph, activation) : std::nullopt;
+    Op add = residual_sum(graph, norm);
+    Op activation = next_step(graph, add != nullptr ? add : norm, 1);
+    Op last = activation != nullptr ? activation : add;
     const auto is_unread = [](Value result) { return result.use_empty(); };
-    if (!step || step->tensors != 1 || step->formula == "dropout" || activation->use_empty() ||
-        !std::ranges::all_of(tensors, is_float) || !tensors[3].HasOneUse() || !tensors[4].HasOneUse() ||
+    if (last == nullptr || !std::ranges::all_of(tensors, is_float) || !tensors[3].HasOneUse() ||
+        !tensors[4].HasOneUse() ||
         !std::ranges::all_of(tensors | std::views::take(3), [&](Value each) { return graph.is_stable(each); }) ||
-        !std::ranges::all_of(norm->results() | std::views::drop(1), is_unread) ||
-        has_gradient(norm->result(0)) != has_gradient(activation->result(0)))
+        !std::ranges::all_of(norm->results() | std::views::drop(1), is_unread))
       continue;
     // Paddle passes a channel of one value through.
     const Dims shape = shape_of(tensors[0]);
     const int channels = channel_axis(norm, shape.size());
     if (std::ranges::count_if(shape, [](int64_t size) { return size > 1; }) <= (shape[channels] > 1 ? 1 : 0)) continue;
-    replace(graph, activation, "opencl_batch_norm", tensors,
-            Chain(graph, activation, kLimits).attributes({norm->result(0)}),
-            {{"data_format", norm->attribute("data_format")},
-             {"momentum", attribute(static_cast<float>(number_of(norm, "momentum")))},
-             {"epsilon", attribute(static_cast<float>(number_of(norm, "epsilon")))}},
-            tensor_type(pir::Float32Type::get(pir::IrContext::Instance()), {2, shape[channels]}));
+    std::vector<Value> inputs{norm->result(0)};
+    if (add != nullptr)
+      inputs.push_back(tensors.emplace_back(add->operand_source(add->operand_source(0) == inputs[0] ? 1 : 0)));
+    const Chain chain(graph, last, kLimits, inputs);
+    const Value fused = add_trainable(
+        graph, last, "opencl_batch_norm", tensors, chain.attributes(inputs),
+        {{"data_format", norm->attribute("data_format")},
+         {"momentum", attribute(static_cast<float>(number_of(norm, "momentum")))},
+         {"epsilon", attribute(static_cast<float>(number_of(norm, "epsilon")))}},
+        last->result(0), tensor_type(pir::Float32Type::get(pir::IrContext::Instance()), {2, shape[channels]}));
+    graph.replace(last, fused);
     graph.remove_if_unread(norm);
   }
 }
@@ -131,10 +189,7 @@ void fuse_chains(Graph& graph) {
     const bool drops = std::ranges::count(ops.steps, "dropout") > 0;
     if (sum && drops) continue;
     if (sum && sum->factor != 1) ops.multiply_by(static_cast<float>(sum->factor));
-    replace(
-        graph, last, "opencl_chain", chain.inputs(), ops,
-        {{"summed", attribute(sum ? sum->axes : 0)}, {"dropped", attribute(sum && !sum->keeps_axes ? sum->axes : 0)}},
-        tensor_type(pir::UInt8Type::get(pir::IrContext::Instance()), drops ? shape_of(last->result(0)) : Dims{0}));
+    graph.replace(last, add_summed_chain(graph, last, chain.inputs(), ops, last->result(0), sum.value_or(Sum{})));
   }
 }
 
