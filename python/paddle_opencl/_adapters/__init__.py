@@ -50,6 +50,8 @@ PADDLES_OWN = [
     "graphs",
     "in_place",
     "linalg",
+    "linear",
+    "multi_head",
     "offload",
     "old_executor",
     "old_layers",

@@ -15,7 +15,12 @@ using Broadcast = Epilogue::Variant::Broadcast;
 std::optional<Broadcast> broadcast_of(const Operand& operand, const View& result) {
   const View& view = operand.view;
   if (operand.kind == Operand::Kind::kScalar && view.dtype == DType::kFloat64) return Broadcast::kNumber;
-  if (!operand.is_tensor() || view.dtype != result.dtype || !view.dense() || overlap(view, result)) return std::nullopt;
+  if (!operand.is_tensor() || !view.dense() || overlap(view, result)) return std::nullopt;
+  if (view.dtype != result.dtype) {
+    const bool is_bias = view.rank() > 0 && view.size() == view.shape.back() && view.size() == result.shape.back();
+    const bool is_wide = view.dtype == DType::kFloat32 && math_type(result.dtype) == DType::kFloat32;
+    return is_bias && is_wide ? std::optional(Broadcast::kFloat32Channel) : std::nullopt;
+  }
   if (view.size() == 1) return Broadcast::kOne;
   // In this order, a bias keeps its program when the result is one row.
   if (view.size() == view.shape.back()) return Broadcast::kChannel;
@@ -25,6 +30,8 @@ std::optional<Broadcast> broadcast_of(const Operand& operand, const View& result
 
 std::string load(Broadcast broadcast, int operand) {
   if (broadcast == Broadcast::kNumber) return fmt::format("(T)(epilogue_->operand{})", operand);
+  if (broadcast == Broadcast::kFloat32Channel)
+    return fmt::format("AS(float, load_uint(epilogue_->operand{} + channel_, 1, count_))", operand);
   constexpr auto kPlaces = std::to_array({"", ", 0", " + channel_, 1", " + at_, 1"});
   return fmt::format("load_out(epilogue_->operand{}{}, count_)", operand, kPlaces.at(static_cast<size_t>(broadcast)));
 }
@@ -74,8 +81,9 @@ std::string Epilogue::Variant::source(const KernelConfig& config) const {
       arguments += fmt::format(", operand{}", i);
       values += fmt::format(", operand{}", i);
     } else {
-      fields += fmt::format("global const Stored_out* operand{}; ", i);
-      parameters += fmt::format(", global const Stored_out* operand{0}, long offset{0}", i);
+      const char* stored = operands[i] == Broadcast::kFloat32Channel ? "uint" : "Stored_out";
+      fields += fmt::format("global const {}* operand{}; ", stored, i);
+      parameters += fmt::format(", global const {1}* operand{0}, long offset{0}", i, stored);
       arguments += fmt::format(", operand{0}, offset{0}", i);
       values += fmt::format(", operand{0} + offset{0}", i);
     }

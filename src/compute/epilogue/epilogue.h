@@ -20,7 +20,7 @@ struct Epilogue {
 
   // What a program needs to know of one that fuses.
   struct Variant {
-    enum class Broadcast : uint8_t { kNumber, kOne, kChannel, kElement };
+    enum class Broadcast : uint8_t { kNumber, kOne, kChannel, kElement, kFloat32Channel };
     Formula formula;
     FixedVector<Broadcast, kMaxOperands> operands;
 

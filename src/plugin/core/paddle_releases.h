@@ -44,6 +44,7 @@ inline constexpr auto kChanges = std::to_array<Change>({
     {30300, "trilinear_interp", {.narrower = true}},
     {30301, "fp8_quant_blockwise", {.fewer = 1}},
     {30301, "group_norm", {.narrower = true}},
+    {30301, "linear_v2", {.unserved = true}},
     {30301, "moe_permute", {.fewer = 3}},
     {30301, "moe_unpermute", {.fewer = 1}},
 });

@@ -1,10 +1,12 @@
 #include "plugin/paddle_private/autograd_rules.h"
 
+#include <numeric>
 #include <tuple>
 #include <utility>
 
 #include "paddle/phi/api/include/api.h"
 #include "paddle/utils/small_vector.h"
+#include "plugin/core/paddle_releases.h"
 #include "plugin/paddle_private/redirect.h"
 #include "plugin/runtime/current.h"
 
@@ -18,6 +20,8 @@ using Gradients = paddle::small_vector<std::vector<paddle::Tensor>, 15>;
 [[gnu::weak]] paddle::Tensor conj_ad_func(Given, paddle::optional<Wanted> = {});
 [[gnu::weak]] paddle::Tensor sigmoid_ad_func(Given, paddle::optional<Wanted> = {});
 [[gnu::weak]] paddle::Tensor cast_ad_func(Given, phi::DataType, paddle::optional<Wanted> = {});
+[[gnu::weak]] paddle::Tensor sum_ad_func(Given, paddle::IntArray, phi::DataType, bool, paddle::optional<Wanted> = {});
+[[gnu::weak]] std::tuple<paddle::Tensor, paddle::Tensor> matmul_grad_ad_func(Given, Given, Given, bool, bool);
 
 namespace paddle::prim {
 #define RULE              \
@@ -38,12 +42,15 @@ RULE tanh_triple_grad(Given y, Given dy, Given ddx, MaybeGiven of_new_dy, MaybeG
 namespace paddle::experimental {
 [[gnu::weak]] void abs_grad(Given x, Given dy, Wanted dx);
 [[gnu::weak]] void exp_grad(Given y, Given dy, Wanted dx);
+[[gnu::weak]] void linear_v2_grad(Given x, Given weight, Given bias, Given dy, bool, Wanted dx, Wanted dw, Wanted db);
 }  // namespace paddle::experimental
 
 // The call operators of autograd's nodes, as the functions that they are, and the nodes' virtual tables.
 #define CALL_OF(node) asm("_ZN" node "clERN6paddle12small_vectorISt6vectorINS0_6TensorESaIS3_EELj15EEEbb")
 [[gnu::weak]] Gradients run_abs_node(void*, Gradients&, bool, bool) CALL_OF("11AbsGradNode");
 [[gnu::weak]] Gradients run_exp_node(void*, Gradients&, bool, bool) CALL_OF("11ExpGradNode");
+[[gnu::weak]] Gradients run_linear_node(void*, Gradients&, bool, bool) CALL_OF("16LinearV2GradNode");
+[[gnu::weak]] extern void* linear_node_table[] asm("_ZTV16LinearV2GradNode");
 [[gnu::weak]] extern void* abs_node_table[] asm("_ZTV11AbsGradNode");
 [[gnu::weak]] extern void* exp_node_table[] asm("_ZTV11ExpGradNode");
 // NOLINTEND(readability-identifier-naming, modernize-avoid-c-arrays)
@@ -117,24 +124,50 @@ Tensor abs_gradient(Given x, Given dy) {
 }
 
 // Only a node knows whether its gradient is to be differentiated, and only its kernel's call sees the saved tensor.
-thread_local Tensor* differentiable = nullptr;
+thread_local std::vector<Tensor>* differentiable = nullptr;
 
 template <auto Node>
 Gradients run_node(void* node, Gradients& incoming, bool create_graph, bool is_new) {
-  Tensor made;
-  const auto restore = [outer = differentiable](Tensor* /*made*/) { differentiable = outer; };
-  const std::unique_ptr<Tensor, decltype(restore)> guard(&made, restore);
+  std::vector<Tensor> made;
+  const auto restore = [outer = differentiable](auto* /*made*/) { differentiable = outer; };
+  const std::unique_ptr<std::vector<Tensor>, decltype(restore)> guard(&made, restore);
   differentiable = create_graph ? &made : nullptr;
   Gradients outgoing = Node(node, incoming, create_graph, is_new);
-  if (made.defined()) outgoing[0][0] = made;
+  for (size_t i = 0; i < made.size(); ++i) {
+    if (made[i].defined()) outgoing[i][0] = made[i];
+  }
   return outgoing;
 }
 
 template <auto Kernel, auto Gradient>
 void run_kernel(Given saved, Given dy, Wanted dx) {
   if (differentiable != nullptr && dx != nullptr && is_complex(saved) && is_on_device(saved))
-    *differentiable = Gradient(saved, dy);
+    *differentiable = {Gradient(saved, dy)};
   Kernel(saved, dy, dx);
+}
+
+// The second derivative of linear_v2 fails on every device, so a gradient that needs one is made as for two ops.
+void linear_gradients(Given x, Given weight, Given bias, Given dy, bool transposed, Wanted dx, Wanted dw, Wanted db) {
+  if (differentiable == nullptr || !is_on_device(dy))
+    return paddle::experimental::linear_v2_grad(x, weight, bias, dy, transposed, dx, dw, db);
+  std::vector<Tensor> made(3);
+  if (dx != nullptr || dw != nullptr)
+    std::tie(made[0], made[1]) = matmul_grad_ad_func(x, weight, dy, false, transposed);
+  if (db != nullptr) {
+    std::vector<int64_t> rows(dy.dims().size() - 1);
+    std::iota(rows.begin(), rows.end(), 0);
+    const Tensor terms = dy.dtype() == bias.dtype() ? dy : cast_ad_func(dy, bias.dtype());
+    made[2] = rows.empty() ? terms * 1 : sum_ad_func(terms, rows, bias.dtype(), false);
+  }
+  for (size_t i = 0; const Wanted result : {dx, dw, db}) {
+    Tensor& gradient = made[i++];
+    if (result != nullptr) {
+      result->set_impl(gradient.impl());
+    } else {
+      gradient = {};
+    }
+  }
+  *differentiable = std::move(made);
 }
 
 }  // namespace
@@ -156,6 +189,11 @@ void correct_higher_derivatives() {
          redirect_virtual(exp_node_table, run_exp_node, run_node<run_exp_node>),
          redirect(exp_grad, run_kernel<exp_grad, exp_gradient>, static_cast<const void*>(exp_node_table))},
         exist(conj_ad_func, sigmoid_ad_func, cast_ad_func, abs_node_table, exp_node_table));
+  if (form_of("linear_v2").unserved) return;
+  patch("the second derivative of linear",
+        {redirect_virtual(linear_node_table, run_linear_node, run_node<run_linear_node>),
+         redirect(paddle::experimental::linear_v2_grad, linear_gradients, static_cast<const void*>(linear_node_table))},
+        exist(matmul_grad_ad_func, sum_ad_func, cast_ad_func, linear_node_table));
 }
 
 }  // namespace paddle_opencl::plugin

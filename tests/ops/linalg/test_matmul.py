@@ -90,6 +90,12 @@ TestProducts = suite(
         empty="Paddle refuses",
     ),
     Op(
+        "linear_v2",
+        lambda x, weight, bias: _C_ops.linear_v2(x, weight, bias, False),
+        lambda x, weight, bias: x @ weight + bias,
+        [values((N, 4, 5)), values((5, 7)), values((7,))],
+    ),
+    Op(
         "legacy_matmul",
         lambda x, y: _legacy_C_ops.matmul(x, y, paddle.empty([0], x.dtype), "alpha", 0.5),
         lambda x, y: x @ y / 2,

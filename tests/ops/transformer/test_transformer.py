@@ -75,7 +75,7 @@ def feedforward(case, norm_first, activation, kept=1.0, **options):
         )
 
     return Op(
-        f"matmul/fused_feedforward_{case}",
+        f"layer_norm/fused_feedforward_{case}",
         call,
         reference,
         [X, weight(16, 24), weight(24, 16), values((24,)), ROW, ROW, ROW],

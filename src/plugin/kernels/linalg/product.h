@@ -8,6 +8,12 @@ namespace paddle_opencl::plugin {
 
 inline View transposed(const View& matrices) { return matrices.swapped(matrices.rank() - 2, matrices.rank() - 1); }
 
+// A matrix whose rows are the first `axes` axes.
+inline View folded(const View& view, int axes) {
+  const auto* middle = view.shape.begin() + std::clamp(axes, 0, view.rank());
+  return view.reshaped({compute::product({view.shape.begin(), middle}), compute::product({middle, view.shape.end()})});
+}
+
 // How two tensors meet. A vector is a row on the left and a column on the right, and is never transposed.
 struct Product {
   View x, y;
