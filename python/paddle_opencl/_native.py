@@ -49,6 +49,10 @@ def table(name: str, *arguments: object) -> list[list[str]]:
     return [line.split("\t") for line in text.splitlines()]
 
 
+def set_reading_back(reads: bool) -> None:
+    _library().paddle_opencl_internal_reading_back(reads)
+
+
 def cache_folder() -> Optional[Path]:
     lines = table("cache_folder")
     return Path("\t".join(lines[0])) if lines else None

@@ -20,6 +20,7 @@
 #include "plugin/paddle_private/pins.h"
 #include "plugin/paddle_private/redirect.h"
 #include "plugin/runtime/callbacks.h"
+#include "plugin/runtime/current.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -96,8 +97,8 @@ std::string trace_table() {
   constexpr auto kCopies = std::to_array({"", "host/upload", "host/download", "device/copy"});
   std::string table;
   for (const Activity& each : take_trace()) {
-    table += fmt::format("{}{}\t{}\t{}\t{}\t{}\n", each.name, kCopies.at(static_cast<size_t>(each.kind)), each.first_group,
-                         each.groups, each.group_size, each.bytes);
+    table += fmt::format("{}{}\t{}\t{}\t{}\t{}\n", each.name, kCopies.at(static_cast<size_t>(each.kind)),
+                         each.first_group, each.groups, each.group_size, each.bytes);
   }
   return table;
 }
@@ -122,6 +123,8 @@ PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_keep_time(Event* event) {
 PADDLE_OPENCL_EXPORT Reply paddle_opencl_internal_elapsed(const Event* start, const Event* end) {
   return reply([&] { return fmt::format("{}\n", start->milliseconds_until(*end)); });
 }
+
+PADDLE_OPENCL_EXPORT void paddle_opencl_internal_reading_back(int reads) { set_reading_back(reads != 0); }
 
 // Returns why the plugin is off, or null.
 PADDLE_OPENCL_EXPORT const char* paddle_opencl_internal_start(CustomRuntimeParams* parameters) {

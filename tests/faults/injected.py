@@ -58,7 +58,7 @@ def test_a_build(x):
         ("clEnqueueWriteBuffer", lambda x: paddle.to_tensor(VALUES), "(?=.*copy to the device)"),
         ("clEnqueueReadBuffer", lambda x: x.numpy(), "(?=.*copy from the device)"),
         ("clEnqueueCopyBuffer", lambda x: paddle.empty([64]).copy_(x, True), "(?=.*copy on the device)"),
-        ("clFinish", lambda x: (x * x).numpy(), "(?=.*run queued work)"),
+        ("clFinish", lambda x: (x * x, paddle.device.synchronize()), "(?=.*run queued work)"),
     ],
 )
 def test_a_launch_or_copy(x, function, work, what, status, kind, cause):
@@ -68,11 +68,12 @@ def test_a_launch_or_copy(x, function, work, what, status, kind, cause):
         work(x)
 
 
-def test_a_failure_that_only_an_event_tells_of(x):
+@pytest.mark.parametrize("wait", [lambda x: paddle.device.synchronize(), lambda x: x.numpy(), lambda x: x.cpu()])
+def test_a_failure_that_only_an_event_tells_of(x, wait):
     paddle.device.synchronize()
     x * x
     with failing("event", NO_RESOURCES), pytest.raises(OSError, match=r"results .* may be missing"):
-        paddle.device.synchronize()
+        wait(x)
 
 
 @pytest.mark.parametrize("status", [NO_MEMORY, NO_RESOURCES])

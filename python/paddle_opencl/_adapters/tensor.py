@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from paddle_opencl import _native
 from paddle_opencl._adapters._patching import Function, lies_here, wraps, wraps_everywhere
 
 SMALL_STORAGE = 1 << 16  # bytes that take no longer to read than a copy takes to launch
@@ -20,11 +21,16 @@ def is_stored_here(tensor: Any) -> bool:
 
 def numpy(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     """Paddle downloads all the storage that a view lies in, and the array keeps it."""
-    if is_stored_here(tensor):
-        storage = tensor._holder_size()
-        if storage > SMALL_STORAGE and storage > 2 * tensor.size * tensor.element_size():
-            tensor = tensor.detach().clone()
-    return original(tensor, *args, **kwargs)
+    if not is_stored_here(tensor):
+        return original(tensor, *args, **kwargs)
+    storage = tensor._holder_size()
+    if storage > SMALL_STORAGE and storage > 2 * tensor.size * tensor.element_size():
+        tensor = tensor.detach().clone()
+    try:
+        _native.set_reading_back(True)
+        return original(tensor, *args, **kwargs)
+    finally:
+        _native.set_reading_back(False)
 
 
 def write_through(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:

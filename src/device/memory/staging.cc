@@ -41,20 +41,29 @@ void Staging::upload(Location to, const void* from, int64_t bytes) {
 }
 
 void Staging::download(void* to, Location from, int64_t bytes) {
-  const int64_t commands = queue_.commands();
+  const int64_t commands = queue_.commands(), uses = queue_.uses();
   if (goes_pinned(bytes)) {
     pinned_.download(to, from, bytes);
   } else {
-    queue_.check_wait(clEnqueueReadBuffer(queue_.open()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0,
-                                          nullptr, queue_.traced(Activity::Kind::kDownload, bytes).event()),
-                      "copy from the device");
+    Traced traced = queue_.traced(Activity::Kind::kDownload, bytes);
+    cl::Event read;
+    queue_.check_wait(
+        clEnqueueReadBuffer(queue_.open()->get(), from.buffer, CL_TRUE, from.offset, bytes, to, 0, nullptr, &read()),
+        "copy from the device");
+    traced.share(read());
+    // No other wait follows, and some drivers tell only in an event that earlier work has failed.
+    queue_.check_wait(std::min(progress(read), CL_SUCCESS), "run queued work");
   }
   finished_commands_ = commands;
+  finished_uses_ = uses + 1;
 }
 
 void Staging::finish() {
-  const int64_t commands = queue_.commands();
-  queue_.check_wait(paddle_opencl::finish(*queue_.open()), "run queued work");
+  const int64_t commands = queue_.commands(), uses = queue_.uses();
+  if (uses != finished_uses_ || queue_.is_shared()) {
+    queue_.check_wait(paddle_opencl::finish(*queue_.open()), "run queued work");
+    finished_uses_ = uses + 1;
+  }
   finished_commands_ = commands;
   const std::scoped_lock lock(mutex_);
   release_locked();

@@ -33,7 +33,7 @@ class Staging {
   std::deque<Staged> staged_;
   int64_t bytes_ = 0;
   PinnedBlocks pinned_{queue_};
-  std::atomic<int64_t> finished_commands_;
+  std::atomic<int64_t> finished_commands_, finished_uses_;
 };
 
 }  // namespace paddle_opencl

@@ -1,11 +1,13 @@
 #include "device/stream/index_faults.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "device/device.h"
 #include "device/diagnostics/counters.h"
 #include "device/error.h"
-#include "device/stream/fault_params.cl.h"
+#include "device/stream/event_state.h"
+#include "device/stream/queue.h"
 
 namespace paddle_opencl {
 namespace {
@@ -44,28 +46,44 @@ void IndexFaults::expect() {
   own().expected = true;
 }
 
-void IndexFaults::raise(const cl::CommandQueue& queue, Record& record) {
-  if (!record.expected) return;
-  IndexFault found{};
-  device_.health().check_wait(queue.enqueueReadBuffer(record.buffer, CL_TRUE, 0, sizeof(found), &found),
-                              "read the index check", queue());
-  record.expected = false;
+std::vector<IndexFaults::Record*> IndexFaults::audible() {
+  std::vector<Record*> records;
+  for (Record& each : by_thread_) {
+    const std::shared_ptr<void> thread = each.thread.lock();
+    if ((!thread || thread == this_thread()) && each.is_pending()) records.push_back(&each);
+  }
+  if (for_anyone_.is_pending()) records.push_back(&for_anyone_);
+  return records;
+}
+
+void IndexFaults::start_reading(Queue& queue, Record& record) {
+  if (!std::exchange(record.expected, false)) return;
+  queue.check(queue.open()->enqueueReadBuffer(record.buffer, CL_FALSE, 0, sizeof(IndexFault), &record.found, nullptr,
+                                              &record.reading),
+              "read the index check");
+}
+
+void IndexFaults::start_reading(Queue& queue) {
+  const std::scoped_lock lock(mutex_);
+  for (Record* each : audible()) start_reading(queue, *each);
+}
+
+void IndexFaults::raise(Queue& queue, Record& record) {
+  start_reading(queue, record);
+  if (const cl::Event reading = std::exchange(record.reading, {}); !complete(device_, reading))
+    wait_for(device_, reading);
+  const IndexFault found = std::exchange(record.found, {});
   if (found.raised == 0) return;
-  const IndexFault none{};
-  device_.health().check_wait(queue.enqueueWriteBuffer(record.buffer, CL_TRUE, 0, sizeof(none), &none),
-                              "clear the index check", queue());
+  queue.check_wait(queue.open()->enqueueWriteBuffer(record.buffer, CL_TRUE, 0, sizeof(IndexFault), &record.found),
+                   "clear the index check");
   fail(ErrorKind::kOutOfRange, "[{}] index {} is out of range for an axis of size {}",
        found.operation < 0 ? "opencl" : operations().at(found.operation)->name, found.index, found.size);
 }
 
-void IndexFaults::raise(const cl::CommandQueue& queue) {
+void IndexFaults::raise(Queue& queue) {
   const std::scoped_lock lock(mutex_);
-  for (Record& each : by_thread_) {
-    const std::shared_ptr<void> thread = each.thread.lock();
-    if (!thread || thread == this_thread()) raise(queue, each);
-  }
-  by_thread_.remove_if([](const Record& each) { return each.thread.expired() && !each.expected; });
-  raise(queue, for_anyone_);
+  for (Record* each : audible()) raise(queue, *each);
+  by_thread_.remove_if([](const Record& each) { return each.thread.expired() && !each.is_pending(); });
 }
 
 }  // namespace paddle_opencl

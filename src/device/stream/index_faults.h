@@ -5,9 +5,12 @@
 #include <memory>
 #include <mutex>
 
+#include "device/stream/fault_params.cl.h"
+
 namespace paddle_opencl {
 
 class Device;
+class Queue;
 
 // Where the kernels of one stream report bad indices (check_index.cl). Each thread has a record of its own, and hears
 // only of its own faults and of those that have no thread left to hear them.
@@ -18,18 +21,26 @@ class IndexFaults {
   cl_mem record();
   // After a kernel with that record is queued.
   void expect();
-  // Waits for the queue if there may be a fault.
-  void raise(const cl::CommandQueue& queue);
+  // Queues the reading of what may hold a fault, so that the caller's own wait covers it.
+  void start_reading(Queue& queue);
+  // Waits for the queue if there may be a fault that has not been read.
+  void raise(Queue& queue);
 
  private:
   struct Record {
     std::weak_ptr<void> thread;
     cl::Buffer buffer;
     bool expected = false;
+    cl::Event reading;
+    IndexFault found{};
+
+    bool is_pending() const { return expected || reading() != nullptr; }
   };
 
   Record& own();
-  void raise(const cl::CommandQueue& queue, Record& record);
+  std::vector<Record*> audible();
+  static void start_reading(Queue& queue, Record& record);
+  void raise(Queue& queue, Record& record);
 
   Device& device_;
   std::mutex mutex_;

@@ -68,6 +68,7 @@ const cl::CommandQueue& Queue::begin_command() {
 // Others know only the plain queue, and may use it at any time.
 void Queue::end_command(const cl::CommandQueue& used) {
   if (shared_) follow(used, plain_);
+  ++uses_;
 }
 
 void Queue::release_held() {
@@ -124,8 +125,9 @@ Traced Queue::traced(cl_kernel kernel, int64_t first_group, Grid grid) const {
                  .queue = plain_(),
                  .kernel = kernel,
                  .first_group = first_group,
- .groups = grid.groups,
-                 .group_size = grid.group_size, .bytes = grid.bytes});
+                 .groups = grid.groups,
+                 .group_size = grid.group_size,
+                 .bytes = grid.bytes});
 }
 
 void Queue::check_wait(cl_int status, const char* action) {

@@ -53,6 +53,8 @@ class Queue {
   // Of launches and other commands that use memory, once they are in the queue.
   int64_t count_command() { return ++commands_; }
   int64_t commands() const { return commands_; }
+  // Of launches and openings. While this stays the same, nothing comes into a queue that is not shared.
+  int64_t uses() const { return uses_; }
 
   Traced traced(Activity::Kind kind, int64_t bytes) const;
   Traced traced(cl_kernel kernel, int64_t first_group, Grid grid) const;
@@ -71,7 +73,7 @@ class Queue {
   Health& health_ = device_.health();
   cl::CommandQueue plain_;
   std::atomic<const cl::CommandQueue*> current_ = &plain_;
-  std::atomic<int64_t> commands_;
+  std::atomic<int64_t> commands_, uses_;
   std::atomic<bool> shared_;
   std::mutex mutex_;                       // guards the rest
   std::optional<cl::CommandQueue> timed_;  // null if the driver has refused it

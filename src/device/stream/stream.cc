@@ -125,7 +125,7 @@ struct Stream::State final : CommandSink {
   void raise_errors() {
     backlog.note_wait();
     device.raise_deferred();
-    faults.raise(*queue.open());
+    faults.raise(queue);
   }
 };
 
@@ -203,7 +203,8 @@ void Stream::download(void* to, Location from, int64_t bytes) {
   state_->health.require_device();
   order::note_command(*this, {reading(from, bytes)});
   const order::Clock awaited = order::clock_of(*this);
-  released().staging.download(to, from, bytes);
+  released().faults.start_reading(state_->queue);
+  state_->staging.download(to, from, bytes);
   order::note_host_wait(awaited);
   counters().bytes_to_host += bytes;
   ++counters().read_backs;
@@ -285,7 +286,8 @@ bool Stream::idle() {
 void Stream::synchronize() {
   state_->health.require_device();
   const order::Clock awaited = order::clock_of(*this);
-  released().staging.finish();
+  released().faults.start_reading(state_->queue);
+  state_->staging.finish();
   order::note_host_wait(awaited);
   state_->raise_errors();
 }

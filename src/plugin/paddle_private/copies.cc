@@ -1,8 +1,10 @@
 #include "plugin/paddle_private/copies.h"
 
 #include "paddle/phi/backends/callback_manager.h"
+#include "paddle/phi/backends/device_manager.h"
 #include "paddle/phi/backends/stream.h"
 #include "paddle/phi/core/memory/memcpy.h"
+#include "plugin/core/registry.h"
 #include "plugin/paddle_private/redirect.h"
 #include "plugin/runtime/current.h"
 
@@ -10,7 +12,14 @@ namespace phi {
 // CallbackManager's constructor, as the function that it is.
 void construct_callback_manager(void* memory, stream::Stream*) asm("_ZN3phi15CallbackManagerC1EPNS_6stream6StreamE")
     __attribute__((weak));
+// Device::MemoryCopyD2H, which Tensor.numpy() calls.
+void read_from_device(Device*, void*, const void*, size_t,
+                      const stream::Stream*) asm("_ZN3phi6Device13MemoryCopyD2HEPvPKvmPKNS_6stream6StreamE")
+    __attribute__((weak));
 }  // namespace phi
+
+// Something in the library of Paddle's Python bindings.
+[[gnu::weak]] extern const char kInBindings asm("PyInit_libpaddle");
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -37,12 +46,24 @@ void download(phi::CPUPlace host, void* to, phi::CustomPlace place, const void* 
   kDownload(host, to, place, from, bytes, stream == nullptr && is_ours(place) ? stream_after_ops(place) : stream);
 }
 
+void read_from_device(phi::Device* device, void* to, const void* from, size_t bytes,
+                      const phi::stream::Stream* stream) {
+  if (stream != nullptr || bytes == 0 || device->Type() != kDeviceType)
+    return phi::read_from_device(device, to, from, bytes, stream);
+  const phi::Place place = place_of(from);
+  const phi::stream::Stream current(place, stream_after_ops(place));
+  phi::read_from_device(device, to, from, bytes, &current);
+}
+
 }  // namespace
 
 void share_callback_thread() {
   patch("one thread for callbacks", {redirect(phi::construct_callback_manager, construct_callback_manager)});
 }
 
-void read_back_in_one_wait() { patch("one wait for a read-back", {redirect(kDownload, download)}); }
+void read_back_in_one_wait() {
+  patch("one wait for a read-back",
+        {redirect(kDownload, download), redirect(phi::read_from_device, read_from_device, &kInBindings)});
+}
 
 }  // namespace paddle_opencl::plugin

@@ -26,6 +26,7 @@ namespace paddle_opencl::plugin {
 namespace {
 
 thread_local int selected_device = 0;
+thread_local bool is_reading_back = false;
 
 template <auto Value, class Result>
 C_Status constant(C_Device /*device*/, Result* result) {
@@ -174,7 +175,7 @@ void set_stream_callbacks(C_DeviceInterface& table) {
     return guarded([&] { return stream_of(device, stream).idle(); });
   };
   table.synchronize_stream = [](C_Device device, C_Stream stream) {
-    if (is_dropped_wait()) return C_SUCCESS;
+    if (is_dropped_wait() || is_reading_back) return C_SUCCESS;
     return guarded([&] { stream_of(device, stream).synchronize(); });
   };
   // Paddle expects callbacks to have run once the stream is synchronised, which OpenCL's own do not promise.
@@ -261,6 +262,14 @@ void* stream_after_ops(const phi::Place& place) {
     wait_for_ops(*current);
   });
   return current;
+}
+
+void set_reading_back(bool reads) { is_reading_back = reads; }
+
+phi::Place place_of(const void* address) {
+  int device = 0;
+  guarded([&] { device = locate(address, 1).device; });
+  return phi::CustomPlace(kDeviceType, device);
 }
 
 bool is_ours(const phi::Place& place) {
