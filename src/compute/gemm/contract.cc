@@ -4,6 +4,7 @@
 #include "compute/gemm/complex_product.formula.h"
 #include "compute/gemm/multiply.h"
 #include "compute/map/map.h"
+#include "compute/reduce/sum_to.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -30,6 +31,20 @@ void contract_complex(const Target& target, const View& a, const View& b, const 
   }
 }
 
+void contract_real(const Target& target, const View& a, const View& b, const View& c, Scaling scaling) {
+  constexpr int64_t kTiny = 8, kMany = 64;
+  const gemm::Problem problem = gemm::make_problem(target.capabilities(), a, b, c, {.scaling = scaling});
+  // A GPU's product gives each matrix a work-group, which tiny ones would leave idle.
+  if (!target.capabilities().cpu_style() && problem.batch.count >= kMany && scaling.alpha == 1 && scaling.beta == 0 &&
+      std::max({problem.m.count, problem.n.count, problem.k.count}) <= kTiny) {
+    // The first operand, which is never read, has the walk follow the result's order.
+    const Dims shape = broadcast_shapes(broadcast_shapes(a.shape, b.shape), c.shape);
+    sum_to(target, "order, a, b => a * b", {c.broadcast_to(shape), a, b}, c);
+  } else {
+    gemm::multiply(target, problem);
+  }
+}
+
 }  // namespace
 
 void contract(const Target& target, const View& a, const View& b, const View& c, Scaling scaling) {
@@ -48,7 +63,7 @@ void contract(const Target& target, const View& a, const View& b, const View& c,
     gemm::multiply(target, a, b, aside, {.scaling = scaling});
     copy(target, aside, c);
   } else {
-    gemm::multiply(target, a, b, c, {.scaling = scaling});
+    contract_real(target, a, b, c, scaling);
   }
 }
 

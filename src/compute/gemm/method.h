@@ -50,6 +50,8 @@ inline int64_t share_of(int64_t total, int64_t parts, int64_t unit) { return rou
 
 // Adds the kernels' buffers: of a, b and the result.
 void add_matrices(Arguments& arguments, const Problem& problem, const View& result);
+// Of those, without the gaps in a part of a larger matrix.
+int64_t bytes_of(const Problem& problem, const View& result);
 // Adds their RAGGED_PARAMETERS, if the problem has any.
 void add_parts(Arguments& arguments, const Problem& problem);
 // Adds the kernels' `S alpha, S beta`.

@@ -3,10 +3,11 @@
 #include <bit>
 
 #include "compute/autotune/choice.h"
+#include "compute/formula/composer.h"
 #include "compute/gemm/method.h"
-#include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/units/units.h"
+#include "device/diagnostics/trace.h"
 
 namespace paddle_opencl::compute::gemm {
 namespace {
@@ -56,6 +57,15 @@ static_assert(std::ranges::all_of(kCandidates, is_possible));
 
 constexpr int kMostOptions = kMostPlans * kCandidates.size();
 
+// The sum is along the first axis.
+void apply_to_sum(const Target& target, const Epilogue& epilogue, const View& parts, const View& result) {
+  if (parts.shape[0] == 1) return epilogue.apply(target, parts.at(0, 0), result);
+  if (epilogue.formula.empty()) return sum_to(target, parts, result);
+  Operands inputs = epilogue.operands;
+  inputs.insert(0, parts);
+  reduce(target, after_sums(epilogue.formula, 0, 1), inputs, only_axis(0), {.per_row = {result.unsqueezed(0)}});
+}
+
 // Adds the splits up, always in the same order, and does what the kernel could not.
 void finish(const Target& target, const Problem& problem, const View& partial) {
   const auto& [scaling, quantized, padding, padded, epilogue, finished] = problem.extras;
@@ -68,17 +78,14 @@ void finish(const Target& target, const Problem& problem, const View& partial) {
     sums.strides.insert(0, c.size());
     return sums;
   };
-  if (epilogue == nullptr && scaling.beta == 0) {
-    sum_to(target, like_c(partial), c);
-    return;
-  }
-  const Temporary total =
-      partial.shape[0] > 1 ? target.temporary(partial.dtype, {1, c.size()}) : Temporary{partial, nullptr};
-  sum_to(target, partial, total);
   if (epilogue != nullptr) {
-    epilogue->apply(target, total.reshaped(finished->shape), *finished);
+    Dims shape = finished->shape;
+    shape.insert(0, partial.shape[0]);
+    apply_to_sum(target, *epilogue, partial.reshaped(shape), *finished);
+  } else if (scaling.beta != 0) {
+    apply_to_sum(target, {"sum, c, beta => sum + beta * c", {c, scaling.beta}}, like_c(partial), c);
   } else {
-    map(target, "sum, c, beta => sum + beta * c", {like_c(total).at(0, 0), c, scaling.beta}, {c});
+    sum_to(target, like_c(partial), c);
   }
 }
 
@@ -113,6 +120,12 @@ void add_matrices(Arguments& arguments, const Problem& problem, const View& resu
   arguments.read(problem.a.range())
       .read((weights != nullptr ? weights->values : problem.b).range())
       .write(result.range());
+}
+
+int64_t bytes_of(const Problem& problem, const View& result) {
+  const auto bytes = [](const View& view) { return std::min(view.size() * size_of(view.dtype), view.range().bytes); };
+  const Quantized* weights = problem.extras.quantized;
+  return is_counting() ? bytes(problem.a) + bytes(weights != nullptr ? weights->values : problem.b) + bytes(result) : 0;
 }
 
 void add_parts(Arguments& arguments, const Problem& problem) {

@@ -88,8 +88,8 @@ int64_t Problem::phase_count() const {
   return total;
 }
 
-bool Problem::has_few_rows() const {
-  return m.count <= kMostFewRows && k.rank == 1 && n.rank <= 1 && (k.stride[kB][0] == 1 || n.stride[kB][0] == 1) &&
+bool Problem::has_few_rows(int64_t most) const {
+  return m.count <= most && k.rank == 1 && n.rank <= 1 && (k.stride[kB][0] == 1 || n.stride[kB][0] == 1) &&
          extras.padding == nullptr;
 }
 

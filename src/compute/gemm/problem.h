@@ -66,6 +66,8 @@ struct Extras {
   const View* finished = nullptr;      // c, in the shape that the epilogue's operands broadcast against
 };
 
+inline constexpr int kMostFewRows = 4;
+
 struct Problem {
   Range batch, m, n, k;
   View a, b, c;
@@ -80,10 +82,8 @@ struct Problem {
   int64_t phase_count() const;
   int64_t multiply_adds() const { return batch.count * m.count * n.count * k.count * phase_count(); }
   // Whether it has so few rows that b is best read once, where it lies.
-  bool has_few_rows() const;
+  bool has_few_rows(int64_t most = kMostFewRows) const;
 };
-
-inline constexpr int kMostFewRows = 4;
 
 // Sorts the axes into ranges, in the order that the device reads best. a and b may change places.
 Problem make_problem(const Capabilities& device, const View& a, const View& b, const View& c, const Extras& extras);

@@ -4,6 +4,7 @@
 #include "compute/copy/copy.h"
 #include "compute/gemm/contract.h"
 #include "compute/gemm/matmul.h"
+#include "compute/gemm/split_product.h"
 #include "compute/map/map.h"
 #include "compute/reduce/sum_to.h"
 #include "compute/sequence/cells.formula.h"
@@ -92,7 +93,8 @@ Operand RecurrentLayer::time_of(int64_t step) const {
 }
 
 void RecurrentLayer::add_gates(Operands& operands, const View& gates) const {
-  for (int i = 0; i < cell_formulas(cell_).gates; ++i) operands.push_back(gates.sliced(2, i * hidden_, hidden_));
+  for (int i = 0; i < cell_formulas(cell_).gates; ++i)
+    operands.push_back(gates.sliced(gates.rank() - 1, i * hidden_, hidden_));
 }
 
 void RecurrentLayer::forward(const View& memory, const States& initial, const View& y, const States& final) const {
@@ -112,19 +114,20 @@ void RecurrentLayer::forward(const View& memory, const States& initial, const Vi
   if (cell_ == Cell::kLstm) cast_or_zero(target_, initial[1], extra.at(1, 0));
 
   const Temporary weights = hidden_weights(true);
-  const Temporary from_hidden = target_.temporary(x_.dtype, {count_, batch_, width});
+  const SplitProduct from_hidden(target_, batch_, weights);
   for (int64_t step = 0; step < time_; ++step) {
-    matmul(target_, hidden.at(1, step), weights, from_hidden);
+    from_hidden.multiply(hidden.at(1, step));
     Operands inputs;
     Operands outputs;
     add_gates(inputs, gates.at(1, step));
-    add_gates(inputs, from_hidden);
+    add_gates(inputs, from_hidden.parts());
     const View given = cell_ == Cell::kGru ? View(candidate_bias) : extra.at(1, step);
     for (const Operand& each : Operands{hidden.at(1, step), given, time_of(step), lengths_}) inputs.push_back(each);
     add_gates(outputs, gates.at(1, step));
     outputs.push_back(hidden.at(1, step + 1));
     outputs.push_back(has_extra(cell_) ? Output(extra.at(1, step + 1)) : std::nullopt);
-    map(target_, cell_formulas(cell_).forward(), inputs, outputs);
+    const int gate_count = cell_formulas(cell_).gates;
+    from_hidden.map(cell_formulas(cell_).forward(), inputs, gate_count, 2 * gate_count, outputs);
   }
 
   for (int d = 0; d < count_; ++d) {

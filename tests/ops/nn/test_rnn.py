@@ -4,7 +4,7 @@ import pytest
 from paddle import _C_ops
 from scipy.special import expit
 
-from harness import Op, assert_close, fixed, suite, tracing, values
+from harness import Op, assert_close, fixed, has_cpu_style, suite, tracing, values
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 SHORT = (4, 1, 3)
@@ -87,6 +87,18 @@ def test_a_time_step_takes_one_product_and_one_map_each_way():
 
     model = paddle.nn.LSTM(8, 8, direction="bidirect")
     assert launches(12) - launches(6) <= 6 * 4
+
+
+@pytest.mark.engine
+@pytest.mark.large
+@pytest.mark.parametrize("kind", [paddle.nn.LSTM, paddle.nn.GRU, paddle.nn.SimpleRNN])
+def test_a_wide_cell_adds_up_the_parts_of_its_product(kind):
+    layer, x, lengths = kind(4, 256, direction="bidirect"), paddle.rand([3, 5, 4]), paddle.to_tensor([5, 2, 4])
+    with tracing() as trace:
+        y = layer(x, sequence_length=lengths)[0]
+    assert trace["rnn/reduce"] == (0 if has_cpu_style else 5)
+    within = (paddle.arange(5) < lengths[:, None]).astype("float32")[..., None]
+    assert_close(y, (layer[0](x, sequence_length=lengths)[0] * within).numpy(), 2e-5)  # its cells, in plain ops
 
 
 def test_ctc_takes_no_launch_for_a_time_step():

@@ -10,6 +10,8 @@
 namespace paddle_opencl::compute::gemm {
 namespace {
 
+// Groups share more than kMostFewRows among them. Beyond this, a tile of 32 rows takes fewer instructions.
+constexpr int64_t kMostRows = 12;
 constexpr int64_t kMostSlices = 64;
 constexpr int64_t kColumnsAlongK = 4;
 constexpr int64_t kLongRowSum = 1 << 16;
@@ -17,9 +19,10 @@ constexpr int64_t kGroupsPerCore = 4;
 constexpr double kRowsStartCost = 200;
 
 struct Form {
-  int rows;
+  int rows;      // of a work-group
   bool along_k;  // which way b lies
   bool aligned;
+  bool aligned_scales;
   int width;
   int group;
   friend auto operator<=>(const Form&, const Form&) = default;
@@ -28,7 +31,8 @@ struct Form {
 };
 
 Form form_of(const Capabilities& device, const Problem& problem) {
-  const int rows = problem.m.count == 1 ? 1 : kMostFewRows;
+  const int rows = static_cast<int>(ceil_div(problem.m.count, ceil_div(problem.m.count, kMostFewRows)));
+  const Quantized* weights = problem.extras.quantized;
   const bool along_k = problem.k.stride[kB][0] == 1;
   // Sixteen bytes to a load, if the registers have room for as much of each row of a.
   const int width = std::clamp(16 / size_of(problem.b.dtype), 4, rows == 1 && along_k ? 16 : 8);
@@ -39,6 +43,8 @@ Form form_of(const Capabilities& device, const Problem& problem) {
   return {.rows = rows,
           .along_k = along_k,
           .aligned = aligned,
+          .aligned_scales =
+              weights != nullptr && (problem.n.count | weights->scales.element_offset()) % kColumnsAlongK == 0,
           .width = aligned ? width : 4,
           .group = static_cast<int>(std::bit_floor<uint64_t>(group))};
 }
@@ -51,15 +57,15 @@ struct FewRowsVariant {
 
   Source source() const {
     return {.kernel_name = "few_rows",
-            .text = fmt::format(
-                "{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS {:d}\n{}{}",
-                preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned, sub_group_source(sub_groups),
-                source::few_rows)};
+            .text = fmt::format("{}#define MOST_SLICES {}\n#define ROWS {}\n#define ALONG_K {:d}\n#define VECTORS "
+                                "{:d}\n#define SCALE_VECTORS {:d}\n{}{}",
+                                preamble.source(), kMostSlices, form.rows, form.along_k, form.aligned,
+                                form.aligned_scales, sub_group_source(sub_groups), source::few_rows)};
   }
 };
 
 Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*tile*/) {
-  if (device.cpu_style() || !problem.has_few_rows() || problem.ragged.range != NOT_RAGGED) return {};
+  if (device.cpu_style() || !problem.has_few_rows(kMostRows) || problem.ragged.range != NOT_RAGGED) return {};
   const Form form = form_of(device, problem);
   // Work-items with the same columns each sum a slice of k. The slices grow in number until there are enough groups.
   const int64_t loads = ceil_div(problem.k.count, form.along_k ? form.width : 4);
@@ -68,7 +74,8 @@ Plans plans(const Capabilities& device, const Problem& problem, const Tile& /*ti
   const auto columns = [&] { return form.group / slices * form.columns(); };
   while (slices < most &&
          (columns() >= 2 * problem.n.count ||
-          problem.batch.count * ceil_div(problem.n.count, columns()) < kGroupsPerCore * device.compute_units)) {
+          problem.batch.count * ceil_div(problem.m.count, form.rows) * ceil_div(problem.n.count, columns()) <
+              kGroupsPerCore * device.compute_units)) {
     slices *= 2;
   }
   const GroupWork work{.items = static_cast<double>(form.group),

@@ -1,5 +1,6 @@
-// A product with ROWS rows at most. It takes as long as reading b does, so b is read once, where it lies, straight into
-// registers. A work-item has one of the 2^blocks_log blocks of COLUMNS columns in its group, and one of the interleaved
+// A product with few rows. It takes as long as reading b does, so b is read where it lies, straight into registers.
+// A group has ROWS of the rows, and its neighbours the others, so that they find b in the cache.
+// A work-item has one of the 2^blocks_log blocks of COLUMNS columns in its group, and one of the interleaved
 // slices of k: vectors of terms if b lies ALONG_K, or else single terms of all the columns.
 
 #define COLUMNS (ALONG_K ? 4 : W)
@@ -35,15 +36,17 @@ INLINE T first_lanes(T x, int count) { return VECTORS ? x : where(mask(LANES(int
 #endif
 
 KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
-  // A row of sums for each slice, with a gap that spreads the slices over the banks.
-  local JOIN(S, 4) memory[ROWS * (GROUP + ALONG_K * MOST_SLICES) * COLUMNS / 4];
+  // A line of sums for each row and slice, with gaps that spread both over the banks.
+  local JOIN(S, 4) memory[ROWS * ((GROUP + ALONG_K * MOST_SLICES) * COLUMNS + 16) / 4];
   local S* const parts = (local S*)memory;
   const int blocks = 1 << blocks_log, slices = GROUP >> blocks_log, width = blocks * COLUMNS,
-            pitch = width + ALONG_K * 4;
+            pitch = width + ALONG_K * 4, row_pitch = slices * pitch + width % 32;
   const int block = ALONG_K ? ITEM * blocks / GROUP : ITEM & (blocks - 1);
   const int slice = ALONG_K ? ITEM & (slices - 1) : ITEM >> blocks_log;
 
   Offset group = group_id();
+  const Index top = take_digit(&group, parts_of(p.m.count, ROWS)) * ROWS;
+  const int height = min((Index)ROWS, p.m.count - top);
   const Index left = take_digit(&group, parts_of(p.n.count, width)) * width, column = left + block * COLUMNS;
   const Index split = take_digit(&group, parts_of(p.k.count, p.share_k));
   const Index start = split * p.share_k, end = min(start + p.share_k, p.k.count);
@@ -52,7 +55,7 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
   b += bases.b + (Index)(p.first_b + first.y);
   const Index a_step = VECTORS && ALONG_K ? 1 : p.k.axes[0].x;
   Index rows[ROWS];  // spare ones repeat the first
-  EACH_ROW (r) rows[r] = r > 0 && r < p.m.count ? locate(&p.m, r).x : 0;
+  EACH_ROW (r) rows[r] = ROWS > 1 ? locate(&p.m, r < height ? top + r : top).x : 0;
 
 #if ALONG_K
   Index columns[COLUMNS], lines[COLUMNS];
@@ -72,11 +75,20 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
     const int count = lanes_for(end - k);
     T x[ROWS];
     EACH_ROW (r) x[r] = first_lanes(decode(READ(BITS, a + (rows[r] + k * a_step), a_step, count)), count);
+#if SCALE_VECTORS
+    const JOIN(BITS_scale, 4) four =
+        *(global const JOIN(BITS_scale, 4)*)(SCALES + ((Index)scale_row * p.n.count + min(column, p.n.count - 4)));
+    const Stored_scale scales_here[COLUMNS] = {four.s0, four.s1, four.s2, four.s3};
+#elif QUANTIZED
+    Stored_scale scales_here[COLUMNS];
+    UNROLL
+    for (int j = 0; j < COLUMNS; ++j) scales_here[j] = SCALES[(Index)scale_row * p.n.count + columns[j]];
+#endif
     UNROLL
     for (int j = 0; j < COLUMNS; ++j) {
 #if QUANTIZED
       const T y = unpack(READ(uchar, b + (lines[j] + k), 1, count), j % 2);
-      const S scale = load_one_scale(SCALES + ((Index)scale_row * p.n.count + columns[j]));
+      const S scale = decode_scale((VEC(BITS_scale))(scales_here[j])).s0;
       EACH_ROW (r) sums[r * COLUMNS + j] += scale * add_products(0, x[r], first_lanes(y, count));
 #else
       const T y = first_lanes(decode(READ(BITS, b + (lines[j] + k), 1, count)), count);
@@ -93,7 +105,7 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
   for (int i = 0; i < ROWS * COLUMNS; ++i) JOIN_SUB_GROUP(S, SUM, sums[i], slices, 1)
   EACH_ROW (r) {
     if ((slice & (joined - 1)) != 0) continue;
-    memory[((r * slices + slice) * pitch) / 4 + block] =
+    memory[(r * row_pitch + slice * pitch) / 4 + block] =
         (JOIN(S, 4))(sums[4 * r], sums[4 * r + 1], sums[4 * r + 2], sums[4 * r + 3]);
   }
 #else
@@ -118,19 +130,19 @@ KERNEL few_rows(PRODUCT_PARAMETERS, int blocks_log, uint scale_group) {
       EACH_ROW (r) sums[r] += decode((VEC(BITS))(exists ? x[i * ROWS + r] : (Stored)0)).s0 * terms;
     }
   }
-  EACH_ROW (r) VSTORE(sums[r], parts + (r * slices + slice) * pitch + block * COLUMNS);
+  EACH_ROW (r) VSTORE(sums[r], parts + r * row_pitch + slice * pitch + block * COLUMNS);
 #endif
 
   barrier(CLK_LOCAL_MEM_FENCE);
   const Epilogue epilogue = EPILOGUE;
   c += bases.c;
   ROLLED
-  for (int i = ITEM; i < p.m.count * width; i += GROUP) {
+  for (int i = ITEM; i < height * width; i += GROUP) {
     const int row = (i / COLUMNS) >> blocks_log, j = i & (width - 1);
     if (left + j >= p.n.count) continue;
     S total = 0;
-    for (int other = 0; other < slices; other += joined) total += parts[(row * slices + other) * pitch + j];
-    const Index at = first.z + split * p.split_stride + locate(&p.m, row).y + (left + j) * p.n.axes[0].y;
+    for (int other = 0; other < slices; other += joined) total += parts[row * row_pitch + other * pitch + j];
+    const Index at = first.z + split * p.split_stride + locate(&p.m, top + row).y + (left + j) * p.n.axes[0].y;
     total = beta != 0 ? alpha * total + beta * load_one_out(c + at) : alpha * total;
     store_out(c + at, 0, 1, finish(&epilogue, total, at, left + j, 1));
   }

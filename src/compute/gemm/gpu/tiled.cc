@@ -257,7 +257,10 @@ void launch(const Target& target, const Problem& problem, const Plan& plan, cons
   if (variant.phased) add_phases(arguments, variant.preamble, problem, plan);
   add_parts(arguments, problem);
   target.launch(variant,
-                {.groups = plan.groups(problem), .group_size = plan.tile.group(), .work = problem.multiply_adds()},
+                {.groups = plan.groups(problem),
+                 .group_size = plan.tile.group(),
+                 .work = problem.multiply_adds(),
+                 .bytes = bytes_of(problem, result)},
                 arguments);
 }
 

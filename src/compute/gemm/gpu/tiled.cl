@@ -28,12 +28,16 @@
 INLINE void store_sums(global Stored_out* c, Index row, JOIN(INDEX, 4) columns, int count, T sums, S beta,
                        const Epilogue* epilogue, Index channel) {
   const JOIN(INDEX, 4) at = row + columns;
-  if (beta != 0) {
+  const bool is_vector =
+      count == 4 && columns.s1 == columns.s0 + 1 && columns.s2 == columns.s0 + 2 && columns.s3 == columns.s0 + 3;
+  if (beta != 0 && is_vector) {
+    sums += beta * load_out(c + at.s0, 1, 4);
+  } else if (beta != 0) {
     sums += beta * decode_out((VEC(BITS_out))(c[at.s0], c[count > 1 ? at.s1 : at.s0], c[count > 2 ? at.s2 : at.s0],
                                               c[count > 3 ? at.s3 : at.s0]));
   }
   const T results = finish(epilogue, sums, at.s0, channel, count);
-  if (count == 4 && columns.s1 == columns.s0 + 1 && columns.s2 == columns.s0 + 2 && columns.s3 == columns.s0 + 3) {
+  if (is_vector) {
     store_out(c + at.s0, 1, 4, results);
     return;
   }
@@ -123,6 +127,16 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
     barrier(CLK_LOCAL_MEM_FENCE);
     write_strip(sums, top, memory);
     barrier(CLK_LOCAL_MEM_FENCE);
+#if PHASED && !A_PADDED
+    // The columns are pixels that lie a stride apart, so neighbours take neighbouring ones, and not vectors.
+    const int column = ITEM % TILE_N, rows = column < work.columns ? min((int)work.rows - top, STRIP) : 0;
+    ROLLED
+    for (int row = ITEM / TILE_N; row < rows; row += GROUP / TILE_N) {
+      const S sum = ((local const S*)memory)[row * STRIP_PITCH * 4 + column];
+      store_sums(c + bases.c, first_c + tables.line_in_c[top + row], tables.line_in_c[TILE_M + column], 1, alpha * sum,
+                 beta, &epilogue, work.n + column);
+    }
+#else
     const int column = ITEM % (TILE_N / 4) * 4, count = min((int)work.columns - column, 4);
     const int rows = count > 0 ? min((int)work.rows - top, STRIP) : 0;
     const JOIN(INDEX, 4) columns = vload4(0, tables.line_in_c + TILE_M + column);
@@ -131,6 +145,7 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
       store_sums(c + bases.c, first_c + tables.line_in_c[top + row], columns, count,
                  alpha * memory[row * STRIP_PITCH + column / 4], beta, &epilogue, work.n + column);
     }
+#endif
     top += STRIP;
   } while (top < work.rows);
 }
