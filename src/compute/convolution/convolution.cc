@@ -52,7 +52,7 @@ void convolve(const Target& target, const Convolution& form, const View& x, cons
   }
   check_shapes(form, x, filter, y);
   if (y.empty()) return;
-  if (depthwise::applies(target.capabilities(), form.window, form.groups, filter)) {
+  if (depthwise::applies(target.capabilities(), form.window, form.groups, x, filter)) {
     depthwise::convolve(target, form.window, x, filter, y);
   } else if (volumes::pays(target, Pass::kForward, form, x, filter, y)) {
     volumes::convolve(target, form, x, filter, y);
@@ -69,7 +69,7 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
     return;
   }
   check_shapes(form, x, filter, y);
-  if (depthwise::applies(target.capabilities(), form.window, form.groups, filter)) {
+  if (depthwise::applies(target.capabilities(), form.window, form.groups, y, filter)) {
     depthwise::convolve_transposed(target, form.window, y, filter, x);
   } else if (volumes::pays(target, Pass::kTransposed, form, x, filter, y)) {
     volumes::convolve_transposed(target, form, y, filter, x);
@@ -86,7 +86,7 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
     return;
   }
   check_shapes(form, x, dfilter, dy);
-  if (depthwise::applies(target.capabilities(), form.window, form.groups, dfilter)) {
+  if (depthwise::applies(target.capabilities(), form.window, form.groups, x, dfilter)) {
     depthwise::convolve_filter_grad(target, form.window, x, dy, dfilter);
   } else if (volumes::pays(target, Pass::kFilterGrad, form, x, dfilter, dy)) {
     volumes::convolve_filter_grad(target, form, x, dy, dfilter);
@@ -94,6 +94,14 @@ void convolve_filter_grad(const Target& target, const Convolution& form, const V
     directly_or_by_winograd(target, Pass::kFilterGrad, form, x, dfilter, dy,
                             {direct::convolve_filter_grad, winograd::convolve_filter_grad}, {&x, &dy, &dfilter});
   }
+}
+
+void convolve_grad(const Target& target, const Convolution& form, const View& x, const View& filter, const View& dy,
+                   const Output& dx, const Output& dfilter) {
+  const bool shares = dx && dfilter && form.groups == 1 && !filter.empty() && !dy.empty();
+  const Temporary gradient = shares ? direct::laid_out_for_units(target, form, dy, filter) : Temporary{dy, nullptr};
+  if (dx) convolve_transposed(target, form, gradient, filter, *dx);
+  if (dfilter) convolve_filter_grad(target, form, x, gradient, *dfilter);
 }
 
 }  // namespace paddle_opencl::compute

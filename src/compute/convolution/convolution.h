@@ -18,4 +18,8 @@ void convolve_transposed(const Target& target, const Convolution& form, const Vi
 void convolve_filter_grad(const Target& target, const Convolution& form, const View& x, const View& dy,
                           const View& dfilter);
 
+// Both of those, which share what they can.
+void convolve_grad(const Target& target, const Convolution& form, const View& x, const View& filter, const View& dy,
+                   const Output& dx, const Output& dfilter);
+
 }  // namespace paddle_opencl::compute

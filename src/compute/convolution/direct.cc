@@ -59,19 +59,6 @@ Temporary laid_out_like(const Target& target, const View& image, const View& gro
   return {moved.moved(grouped.rank() - 1, 2), moved.owner};
 }
 
-// Matrix units wait for elements that are fetched one by one. A window takes each many times, so a copy of the image
-// with its channels last, which is read in vectors, soon pays.
-Temporary laid_out_for_units(const Target& target, const Convolution& form, const View& image, const View& filter) {
-  constexpr int64_t kVector = 8;
-  const bool has_taps = filter.size() > filter.shape[0] * filter.shape[1];
-  if (!has_taps || image.strides[1] == 1 || image.shape[1] / form.groups % kVector != 0 ||
-      usable_matrix_units(target, image.dtype) == MatrixUnits::kNone) {
-    return {image, nullptr};
-  }
-  const Temporary moved = cloned(target, image.moved(1, image.rank() - 1));
-  return {moved.moved(image.rank() - 1, 1), moved.owner};
-}
-
 // With so few outputs, a CPU would spend its time on fetching patches.
 bool has_few_outputs(const Target& target, const Window& window, const View& grouped, const View& y) {
   constexpr int64_t kLeastPixels = 1024;
@@ -116,6 +103,17 @@ void correlate(const Target& target, const Window& window, const View& x, const 
 }
 
 }  // namespace
+
+Temporary laid_out_for_units(const Target& target, const Convolution& form, const View& image, const View& filter) {
+  constexpr int64_t kVector = 8;
+  const bool has_taps = filter.size() > filter.shape[0] * filter.shape[1];
+  if (!has_taps || image.strides[1] == 1 || image.shape[1] / form.groups % kVector != 0 ||
+      usable_matrix_units(target, image.dtype) == MatrixUnits::kNone) {
+    return {image, nullptr};
+  }
+  const Temporary moved = cloned(target, image.moved(1, image.rank() - 1));
+  return {moved.moved(image.rank() - 1, 1), moved.owner};
+}
 
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y) {
   const Temporary image = laid_out_for_units(target, form, x, filter);

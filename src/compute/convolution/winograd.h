@@ -17,6 +17,8 @@ enum class Tile : uint8_t { kSmall = 2, kLarge = 4 };
 bool applies(Pass pass, const Convolution& form, const View& x, const View& filter, const View& y);
 // The time of a pass that applies over that of the direct one, estimated with caution from shapes and capabilities.
 double relative_cost(const Capabilities& device, Pass pass, const View& x, const View& y);
+// The same for a filter that is transformed beforehand, with the large tile.
+double packed_relative_cost(const Capabilities& device, const Dims& x, const Dims& y);
 
 // NaN, infinity and huge numbers land where the direct method puts them, as the tiles that they spoil are summed again.
 void convolve(const Target& target, const Convolution& form, const View& x, const View& filter, const View& y);
@@ -55,7 +57,8 @@ int64_t band_bytes(const Capabilities& device);
 
 // Predictors take the large tile.
 
-bool suits_winograd(const Window& window, const Dims& filter);
+// `y` is the result's [batch, channels, height, width], with -1 for a size that is not yet known.
+bool suits_winograd(const Capabilities& device, const Window& window, const Dims& filter, Dims y);
 
 // The panels of a filter [out, in, 3, 3].
 HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter);

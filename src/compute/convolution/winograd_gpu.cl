@@ -20,6 +20,11 @@ INLINE void find_place(const WinogradImages* images, const WinogradPlanes* plane
   place->point = tile * (Index)planes->tile + place->channel * (Index)planes->channel;
 }
 
+// With ALIGNED_ROWS, the TILE pixels in the middle of each row of a tile are an aligned vector, inside the image or not
+// at all.
+#define MARGIN ((BOX - TILE) / 2)
+#define IN_MIDDLE(x) (ALIGNED_ROWS && (x) >= MARGIN && (x) < MARGIN + TILE)
+
 #if INWARDS
 KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, WinogradImages images, WinogradPlanes planes,
                    WinogradTiles tiles, Tasks tasks) {
@@ -32,8 +37,17 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
   S line[SIDE], halfway[SIDE * BOX];
   UNROLL
   for (int y = 0; y < BOX; ++y) {
+#if ALIGNED_ROWS
+    const bool exists = at.top + y >= 0 && at.top + y < height;
+    const T middle =
+        decode(*(global const VEC(BITS)*)(pixels + (exists ? at.pixel + y * (Index)images.row + MARGIN : 0)));
+    const T kept = exists ? middle : (T)(0);
+    UNROLL
+    for (int x = 0; x < TILE; ++x) line[MARGIN + x] = LANE_OF(S, kept, x);
+#endif
     UNROLL
     for (int x = 0; x < BOX; ++x) {
+      if (IN_MIDDLE(x)) continue;
       // Padding reads the first pixel, so that no branch keeps the loads apart.
       const bool inside = at.top + y >= 0 && at.top + y < height && at.left + x >= 0 && at.left + x < width;
       const S pixel = load_one(pixels + (inside ? at.pixel + y * (Index)images.row + x * (Index)images.column : 0));
@@ -110,6 +124,13 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Wino
   S total = 0;  // which is not finite if any result is not
   UNROLL
   for (int y = 0; y < BOX; ++y) {
+#if ALIGNED_ROWS
+    if (y >= rows) continue;
+#define RESULT(x) results[BOX * y + x]
+    const T row = LANEWISE(S, RESULT);
+    store_out(pixels + (at.pixel + y * (Index)images.row), 1, W, row);
+    total += sum_of_lanes(row);
+#else
     UNROLL
     for (int x = 0; x < BOX; ++x) {
       if (y >= rows || x >= columns) continue;
@@ -119,6 +140,7 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Wino
       store_one_out(pixels + pixel, finish(&epilogue, (T)(sum), pixel, at.channel, 1).s0);
       total += sum;
     }
+#endif
   }
   if (!tiles.repairs) return;
   if (isfinite(total) && !(SPREADS_ROUNDING && is_uneven(&sizes, points, &planes, &at, images.channels, rows, columns)))

@@ -31,8 +31,13 @@ std::array<double, kSide> at_points(double a, double b, double c) {
 
 }  // namespace
 
-bool suits_winograd(const Window& window, const Dims& filter) {
-  return winograd::fits(window) && std::min(filter[0], filter[1]) >= kLeastChannels;
+bool suits_winograd(const Capabilities& device, const Window& window, const Dims& filter, Dims y) {
+  if (!winograd::fits(window) || std::min(filter[0], filter[1]) < kLeastChannels) return false;
+  if (device.cpu_style() || device.tuning.winograd == 2) return true;
+  // On a GPU, a small image gains less than two more launches and a filter of four times the size cost.
+  const Dims usual{1, filter[0], 64, 64};
+  for (int i = 0; i < y.size(); ++i) y[i] = y[i] > 0 ? y[i] : usual[i];
+  return winograd::packed_relative_cost(device, {y[0], filter[1], y[2], y[3]}, y) < 1;
 }
 
 HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter) {
@@ -60,7 +65,7 @@ HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter)
 
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
                        const Epilogue& epilogue) {
-  require(suits_winograd(window, {y.shape[3], x.shape[3]}) && panels.shape[0] == kPoints && x.dtype == DType::kFloat32,
+  require(winograd::fits(window) && panels.shape[0] == kPoints && x.dtype == DType::kFloat32,
           "the packed weights {} do not fit", panels.shape);
   const Capabilities& device = target.capabilities();
   const View from = x.moved(3, 1);

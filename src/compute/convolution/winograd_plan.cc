@@ -142,4 +142,13 @@ double relative_cost(const Capabilities& device, Pass pass, const View& x, const
          direct_cost(costs_of(device), from, to);
 }
 
+double packed_relative_cost(const Capabilities& device, const Dims& x, const Dims& y) {
+  const Costs costs = costs_of(device);
+  const Tiling tiling = tiling_of(Tile::kLarge, y);
+  const int64_t tiles = y[0] * tiling.down * tiling.across, in = x[1], out = y[1];
+  const double at_a_point = costs.product * count(round_up(tiles, costs.rows), in, round_up(out, costs.columns)) +
+                            costs.point * count(tiles, in + out) + costs.tap * count(in, out);
+  return (static_cast<double>(points_of(Tile::kLarge)) * at_a_point + 3 * costs.launch) / direct_cost(costs, x, y);
+}
+
 }  // namespace paddle_opencl::compute::winograd

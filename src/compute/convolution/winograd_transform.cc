@@ -57,6 +57,14 @@ const std::string_view& cpu_kernels(const Transform& transform, const View& imag
   return images.strides[1] == 1 && in_vectors ? source::winograd_cpu_channels : source::winograd_cpu_rows;
 }
 
+bool has_aligned_rows(const Transform& transform, const View& images) {
+  const int64_t side = side_of(transform.tiling.tile);
+  const int64_t sizes =
+      images.element_offset() | images.shape[3] | images.strides[0] | images.strides[1] | images.strides[2];
+  return transform.box != kTaps && transform.left == (side - transform.box) / 2 && images.strides[3] == 1 &&
+         sizes % side == 0 && transform.tiling.across * side == images.shape[3] && transform.epilogue.formula.empty();
+}
+
 ProgramWithEpilogue program_for(const Capabilities& device, const Transform& transform, const View& images,
                                 const View& planes) {
   const Definition* definition = transform.definition;
@@ -78,6 +86,9 @@ ProgramWithEpilogue program_for(const Capabilities& device, const Transform& tra
     program.texts.push_back(&cpu_kernels(transform, images, planes, config.width));
   } else {
     program.texts.push_back(&source::winograd_gpu);
+    const bool is_aligned = has_aligned_rows(transform, images);
+    program.macros.push_back({"ALIGNED_ROWS", is_aligned});
+    if (is_aligned) program.config.width = static_cast<int>(side_of(transform.tiling.tile));
   }
   if (definition != nullptr) program.side = definition->x.dtype;
   if (!transform.inwards) program.epilogue = transform.epilogue.variant(images.moved(1, 3));
@@ -122,7 +133,7 @@ void launch(const Target& target, const Transform& transform, const View& images
   }
   transform.epilogue.add_arguments(arguments, DType::kFloat32);
   const int64_t pieces = program.config.cpu_style() ? panels.shape[1] : images.shape[1];
-  run_tasks(target, program, arguments, tiles * pieces, 4 * planes.size());
+  run_tasks(target, program, arguments, tiles * pieces, 4 * planes.size(), images.range().bytes + planes.range().bytes);
 }
 
 }  // namespace

@@ -7,17 +7,20 @@
 
 namespace paddle_opencl::compute::depthwise {
 
-bool applies(const Capabilities& device, const Window& window, int64_t groups, const View& filter) {
-  return filter.shape[0] == groups && filter.shape[1] == 1 &&
+bool applies(const Capabilities& device, const Window& window, int64_t groups, const View& image, const View& filter) {
+  constexpr int64_t kMostMembers = 8;
+  const int64_t members = filter.shape[1];
+  const bool is_narrow =
+      !device.cpu_style() && groups > 1 && members <= kMostMembers && window.size() == 2 && !has_channels_last(image);
+  return filter.shape[0] == groups * members && (members == 1 || is_narrow) &&
          (device.cpu_style() ? is_small(window) : window.size() == 2);
 }
 
 void convolve(const Target& target, const Window& window, const View& x, const View& filter, const View& y) {
-  const View taps = filter.at(1, 0);
   if (target.capabilities().cpu_style()) {
-    depthwise_cpu(target, window, x, taps, y);
+    depthwise_cpu(target, window, x, filter.at(1, 0), y);
   } else {
-    depthwise_gpu(target, window, x, taps, y);
+    depthwise_gpu(target, window, x, filter, y);
   }
 }
 
@@ -37,7 +40,12 @@ void convolve_transposed(const Target& target, const Window& window, const View&
   for (const auto& [taps, stride, dilation, origin] : window) {
     flipped.push_back({.taps = taps, .dilation = dilation, .origin = -origin - (taps - 1) * dilation});
   }
-  depthwise_gpu(target, flipped, y, filter.at(1, 0).flipped(1).flipped(2), x, {}, {window[0].stride, window[1].stride});
+  Temporary swapped{filter, nullptr};
+  if (const int64_t members = filter.shape[1]; members > 1) {
+    swapped = target.temporary(filter.dtype, filter.shape);
+    copy(target, filter.split(0, filter.shape[0] / members).swapped(1, 2), swapped.split(0, filter.shape[0] / members));
+  }
+  depthwise_gpu(target, flipped, y, swapped.flipped(2).flipped(3), x, {}, {window[0].stride, window[1].stride});
 }
 
 void convolve_filter_grad(const Target& target, const Window& window, const View& x, const View& dy,
@@ -45,7 +53,7 @@ void convolve_filter_grad(const Target& target, const Window& window, const View
   if (target.capabilities().cpu_style()) {
     depthwise_cpu_filter_grad(target, window, x, dy, dfilter.at(1, 0));
   } else {
-    depthwise_gpu_filter_grad(target, window, x, dy, dfilter.at(1, 0));
+    depthwise_gpu_filter_grad(target, window, x, dy, dfilter);
   }
 }
 

@@ -10,15 +10,16 @@ void depthwise_gpu(const Target& target, const Window& window, const View& x, co
   Temporary repacked;
   Output weights;
   if (filter && has_channels_last(x) && filter->strides[0] != 1) {  // neighbours should read neighbouring weights too
-    repacked = cloned(target, filter->moved(0, 2));
-    weights = repacked.moved(2, 0).unsqueezed(0);
+    repacked = cloned(target, filter->moved(0, 3));
+    weights = repacked.moved(3, 1);
   } else if (filter) {
-    weights = filter->unsqueezed(0);
+    weights = filter->swapped(0, 1);
   }
   Strips strips = plan_strips(target.capabilities(), window, spread, x, weights, y);
   strips.variant.kernel = filter ? "depthwise" : "max_pool";
   strips.variant.text = &source::depthwise_gpu;
   strips.variant.maximum = !filter;
+  strips.variant.members = filter ? filter->shape[1] : 1;
   strips.variant.epilogue = epilogue.variant(y.moved(1, 3));
   Arguments arguments;
   arguments.read(x.range()).read(weights.value_or(x).range()).write(y.range()).add(strips.params);

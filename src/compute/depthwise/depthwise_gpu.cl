@@ -26,27 +26,30 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   Value sums[ROWS];
   UNROLL
   for (int r = 0; r < ROWS; ++r) sums[r] = PADDING;
-  Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
   ROLLED
-  for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += TAP_STEP_X, column += GAP_X) {
-    const Offset in_x = COLUMN_AT(params.x, strip.image, strip.channel, column);
-    const Offset in_filter = COLUMN_AT(params.filter, 0, strip.channel, tx);
-    Index top = (start_y + (Index)first_y * DILATION_Y) / SPREAD_Y;
+  for (int member = 0; member < MEMBERS; ++member) {
+    Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
     ROLLED
-    for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
-      Value inputs[SPAN];
-      load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
-      UNROLL
-      for (int t = 0; t < CHUNK; ++t) {
-        const int tap = ty + t * TAP_STEP_Y;
-        const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
-        const Offset row = (exists ? tap : ty) * (Offset)params.filter.row;
-        const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, in_filter, row));
+    for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += TAP_STEP_X, column += GAP_X) {
+      const Offset in_x = COLUMN_AT(params.x, strip.image, MEMBER_OF(strip.channel, member), column);
+      const Offset in_filter = COLUMN_AT(params.filter, member, strip.channel, tx);
+      Index top = (start_y + (Index)first_y * DILATION_Y) / SPREAD_Y;
+      ROLLED
+      for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
+        Value inputs[SPAN];
+        load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
         UNROLL
-        for (int r = 0; r < ROWS; ++r) {
-          const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
-          const Value next = MAXIMUM ? LARGER(input, sums[r]) : sums[r] + input * weight;
-          sums[r] = exists ? next : sums[r];
+        for (int t = 0; t < CHUNK; ++t) {
+          const int tap = ty + t * TAP_STEP_Y;
+          const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
+          const Offset row = (exists ? tap : ty) * (Offset)params.filter.row;
+          const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, in_filter, row));
+          UNROLL
+          for (int r = 0; r < ROWS; ++r) {
+            const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
+            const Value next = MAXIMUM ? LARGER(input, sums[r]) : sums[r] + input * weight;
+            sums[r] = exists ? next : sums[r];
+          }
         }
       }
     }

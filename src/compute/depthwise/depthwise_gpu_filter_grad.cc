@@ -21,11 +21,16 @@ StripCounts thinned(StripCounts counts, Strips::Neighbours neighbours, int64_t i
   return counts;
 }
 
-// [taps down, taps across, images, channels, bands, columns], laid out so that neighbours write neighbouring sums.
+// [members and taps down, taps across, images, channels, bands, columns], laid out so that neighbours write
+// neighbouring sums.
 Temporary partial_sums(const Target& target, const Strips::Variant& variant, int64_t channels,
                        const StripCounts& workers) {
-  const Dims shape{variant.axes[0].taps, variant.axes[1].taps, workers.images, channels,
-                   workers.bands,        workers.columns};
+  const Dims shape{variant.members * variant.axes[0].taps,
+                   variant.axes[1].taps,
+                   workers.images,
+                   channels,
+                   workers.bands,
+                   workers.columns};
   constexpr auto kAxisOfNeighbours = std::to_array({5, 3, 4});
   const int densest = kAxisOfNeighbours.at(static_cast<size_t>(variant.neighbours));
   const Temporary sums =
@@ -42,8 +47,9 @@ void depthwise_gpu_filter_grad(const Target& target, const Window& window, const
   variant.kernel = "depthwise_filter_grad";
   variant.text = &source::depthwise_gpu_filter_grad;
   variant.output = variant.config.math;
+  variant.members = dfilter.shape[1];
 
-  const int64_t pieces = ceil_div(variant.axes[0].taps, variant.chunk) * variant.axes[1].taps;
+  const int64_t pieces = ceil_div(variant.axes[0].taps, variant.chunk) * variant.members * variant.axes[1].taps;
   const StripCounts& all = strips.params.counts;
   const StripCounts workers =
       thinned(all, variant.neighbours, std::min(items_of(all) / kFewestStripsPerItem, kMostGradientItems / pieces));
@@ -55,7 +61,7 @@ void depthwise_gpu_filter_grad(const Target& target, const Window& window, const
   Arguments arguments;
   arguments.read(x.range()).read(dy.range()).write(sums.range()).add(strips.params).add(workers).add(sums.strides[1]);
   strips.launch(target, items, arguments);
-  sum_to(target, sums.permuted({2, 4, 5, 3, 0, 1}), strips.as_seen(dfilter.unsqueezed(1)).at(1, 0));
+  sum_to(target, sums.split(0, variant.members).permuted({3, 5, 6, 4, 0, 1, 2}), strips.as_seen(dfilter));
 }
 
 }  // namespace paddle_opencl::compute

@@ -1,13 +1,15 @@
-// A work-item sums one piece of the filter's gradient, CHUNK taps of one column, over its share of dy's strips. The
-// `workers` step over the strips together, and each leaves its sums in params.filter, an image for each tap.
+// A work-item sums one piece of the filter's gradient, CHUNK taps of one column for one member, over its share of dy's
+// strips. The `workers` step over the strips together, and each leaves its sums in params.filter, an image for each
+// tap.
 
 // Neighbouring sub-groups take the pieces of the same strips, so that a group finds those in its nearest cache.
-#define PIECES ((TAPS_Y + CHUNK - 1) / CHUNK * TAPS_X)
+#define PIECES ((TAPS_Y + CHUNK - 1) / CHUNK * MEMBERS * TAPS_X)
 
 KERNEL NAME(global const Stored* x, global const Stored* dy, global Stored_out* partial, StripParams params,
             StripCounts workers, long per_tap) {
   const Index item = item_id(), sub_group = item / STRIP_SUB_GROUP;
-  const int piece = sub_group % PIECES, tx = piece % TAPS_X, ty = piece / TAPS_X * CHUNK;
+  const int piece = sub_group % PIECES, tx = piece % TAPS_X, member = piece / TAPS_X % MEMBERS,
+            ty = piece / (TAPS_X * MEMBERS) * CHUNK;
   Strip first;
   FIND_STRIP(first, sub_group / PIECES * STRIP_SUB_GROUP + item % STRIP_SUB_GROUP, workers);
   if (first.image >= (Index)workers.images || first.channel >= (Index)params.channels) return;
@@ -26,7 +28,7 @@ KERNEL NAME(global const Stored* x, global const Stored* dy, global Stored_out* 
       const Index column = (Index)params.origin_x + out_x * STRIDE_X + (Index)tx * DILATION_X;
       ROLLED
       for (Index image = first.image; image < (Index)params.counts.images; image += (Index)workers.images) {
-        const Offset in_x = COLUMN_AT(params.x, image, first.channel, column);
+        const Offset in_x = COLUMN_AT(params.x, image, MEMBER_OF(first.channel, member), column);
         const Offset in_dy = COLUMN_AT(params.y, image, first.channel, out_x);
         Value inputs[SPAN], gradients[ROWS];
         load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
@@ -48,6 +50,7 @@ KERNEL NAME(global const Stored* x, global const Stored* dy, global Stored_out* 
       COLUMN_AT(params.filter, first.image, first.channel, first.column) + first.band * (Offset)params.filter.row;
   UNROLL
   for (int t = 0; t < CHUNK; ++t) {
-    if (ty + t < TAPS_Y) store_value(partial + (((ty + t) * TAPS_X + tx) * (Offset)per_tap + at), (T)(sums[t]));
+    if (ty + t < TAPS_Y)
+      store_value(partial + (((member * TAPS_Y + ty + t) * TAPS_X + tx) * (Offset)per_tap + at), (T)(sums[t]));
   }
 }

@@ -20,7 +20,8 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                     const Epilogue& epilogue) {
   const Capabilities& device = target.capabilities();
   if (!device.cpu_style()) {
-    depthwise_gpu(target, window, x.moved(3, 1), taps ? Output(taps->moved(2, 0)) : taps, y.moved(3, 1), epilogue);
+    depthwise_gpu(target, window, x.moved(3, 1), taps ? Output(taps->moved(2, 0).unsqueezed(1)) : taps, y.moved(3, 1),
+                  epilogue);
     return;
   }
   const KernelConfig config = config_for(device, math_type(x.dtype));

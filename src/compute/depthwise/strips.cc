@@ -74,8 +74,8 @@ Source Strips::Variant::source() const {
       "#define ALONG_CHANNELS {:d}\n#define ALONG_BANDS {:d}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME "
       "{}\n",
       neighbours == Neighbours::kChannels, neighbours == Neighbours::kBands, vectors, maximum, kernel);
-  all += fmt::format("#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n", rows, chunk,
-                     config.index32 ? "uint" : "ulong");
+  all += fmt::format("#define MEMBERS {}\n#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n", members, rows,
+                     chunk, config.index32 ? "uint" : "ulong");
   for (const int i : {0, 1}) {
     const Axis& axis = axes.at(i);
     all += fmt::format(

@@ -8,6 +8,7 @@
 #define GAP_Y (DILATION_Y * TAP_STEP_Y / SPREAD_Y)  // from one tap's input to the next one's
 #define GAP_X (DILATION_X * TAP_STEP_X / SPREAD_X)
 #define SPAN ((ROWS - 1) * STRIDE_Y + (CHUNK - 1) * GAP_Y + 1)
+#define MEMBER_OF(channel, member) ((Offset)(channel) / MEMBERS * MEMBERS + (member))
 #define PADDING ((Value)(MAXIMUM ? -INFINITY : 0))
 
 // A GPU adds an unsigned 32-bit count of bytes to a pointer for free. An index of elements costs it four instructions.

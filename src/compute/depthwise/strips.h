@@ -35,6 +35,7 @@ struct Strips {
     Neighbours neighbours = Neighbours::kColumns;
     bool vectors = false;  // whether a value is an aligned vector of channels, or one element
     bool maximum = false;
+    int64_t members = 1;  // of a group of channels
     int64_t rows = 1;
     int64_t chunk = 1;
 
@@ -57,7 +58,7 @@ inline int64_t items_of(const StripCounts& counts) {
 bool has_channels_last(const View& image);
 StripImage strip_image(const View& image);
 
-// Leaves the variant's kernel to the caller. `filter` is [1, channels, height, width].
+// Leaves the variant's kernel to the caller. `filter` is [members, channels, height, width].
 Strips plan_strips(const Capabilities& device, const Window& window, Spread spread, const View& x, const Output& filter,
                    const View& y);
 

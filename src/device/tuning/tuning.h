@@ -16,7 +16,7 @@ struct Tuning {
   int64_t winograd_kib = 4096;   // of a CPU's transformed tiles at a time
   int64_t group = 256;           // work-items in a GPU's groups
   int64_t matrix_units = 1;      // whether 16-bit floats may take them
-  int64_t winograd = 1;          // whether convolutions outside predictors may take it
+  int64_t winograd = 1;          // 0: only predictors take it; 2: those do whatever their images' size
 };
 
 enum class SearchedOn : uint8_t { kCpu, kGpu, kMatrixUnits, kNothing };
@@ -35,7 +35,7 @@ inline constexpr auto kKnobs = std::to_array<Knob>({
     {"winograd_kib", &Tuning::winograd_kib, SearchedOn::kCpu, {1024, 2048, 4096, 16384}},
     {"group", &Tuning::group, SearchedOn::kGpu, {64, 128, 256, 256}},
     {"matrix_units", &Tuning::matrix_units, SearchedOn::kMatrixUnits, {0, 1, 1, 1}},
-    {"winograd", &Tuning::winograd, SearchedOn::kNothing, {0, 1, 1, 1}},
+    {"winograd", &Tuning::winograd, SearchedOn::kNothing, {0, 1, 2, 2}},
 });
 
 // Whether there is such a knob with such a choice.

@@ -82,6 +82,9 @@ TestConvolution = suite(
     conv("conv2d/one_axis", (N, 4, 21), (6, 4, 5), 2, 2),
     conv("conv2d/large", (2, 40, 61, 45), (70, 40, 3, 3), padding=1, **HEAVY),
     conv("conv2d/large_channels_last", (2, 40, 61, 45), (70, 40, 3, 3), 2, 1, last=True, **HEAVY),
+    conv("conv2d/groups_of_4", (N, 12, 11, 9), (12, 4, 3, 3), 1, 1, groups=3, dtypes=None, engine=True),
+    conv("conv2d/groups_of_3", (N, 6, 13, 9), (6, 3, 5, 2), (2, 3), 2, (1, 2), groups=2, engine=True),
+    conv("conv2d/groups_in_one_row", (N, 4, 3, 29), (4, 2, 1, 5), 1, (0, 2), groups=2, engine=True),
     conv("conv3d", (N, 4, 4, 5, 6), (6, 2, 2, 3, 2), (1, 2, 2), 1, (2, 1, 1), groups=2, dtypes=None),
     conv("conv3d/channels_last", (N, 3, 4, 5, 6), (4, 3, 2, 2, 2), last=True),
 )

@@ -1,12 +1,15 @@
 """Layers wide enough for eager mode to take Winograd's method, in either kernel style."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from harness import assert_close, assert_same, to_numpy, to_tensor, tracing
+from harness import assert_close, assert_same, has_cpu_style, run_script, to_numpy, to_tensor, tracing
 from paddle_opencl._cli.predictor import predictor_for
 
 pytestmark = [pytest.mark.engine, pytest.mark.large]
@@ -105,8 +108,28 @@ def test_a_huge_pixel_that_the_loss_ignores_leaves_the_filters_gradient_alone():
     assert_close(on_device(x, w, dy)[2], by_definition(x, w, dy)[2], RECORDED_CALLS)
 
 
-@pytest.mark.parametrize("activation", [F.relu, F.sigmoid])
-def test_a_predictor_keeps_bad_pixels_in_their_windows(activation):
+def test_a_predictor_keeps_bad_pixels_in_their_windows():
+    script = f"""
+        import runpy
+        paddle.set_device("opencl")
+        for activation in paddle.nn.functional.relu, paddle.nn.functional.sigmoid:
+            runpy.run_path({__file__!r})["predict_with_bad_pixels"](activation)
+    """
+    override = ",".join(filter(None, [os.environ.get("PADDLE_OPENCL_OVERRIDE"), "winograd=2"]))
+    run_script(script, PADDLE_OPENCL_OVERRIDE=override, PYTHONPATH=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize(("channels", "side", "pays_on_a_gpu"), [(32, 8, False), (160, 64, True)])
+def test_a_gpus_predictor_takes_it_only_for_large_layers(channels, side, pays_on_a_gpu):
+    layer, x = paddle.nn.Conv2D(channels, channels, 3, padding=1), paddle.rand([1, channels, side, side])
+    predictor = predictor_for(layer, x)
+    with tracing() as trace:
+        (found,) = predictor.run([x])
+    assert ("opencl_conv2d/winograd_out" in trace) == (pays_on_a_gpu or has_cpu_style)
+    assert_close(found, to_numpy(layer(x)), RECORDED_CALLS)
+
+
+def predict_with_bad_pixels(activation):
     class Block(paddle.nn.Layer):
         def __init__(self):
             super().__init__()

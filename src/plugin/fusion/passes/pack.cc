@@ -30,7 +30,7 @@ void pack_filters(Graph& graph, Choose choose) {
     const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt;
     if (!linear || linear->kind != Linear::Kind::kConvolution || linear->output_axis() != 3) continue;
     if (op->HasAttribute("layout") && number_of(op, "layout") != 0) continue;
-    const FilterLayout layout = choose(linear->form(), linear->weights());
+    const FilterLayout layout = choose(*linear);
     if (layout == FilterLayout::kPlain) continue;
     give_weights(graph, *linear, pack_filter(graph.device(), layout, graph.constant(linear->weights())), "layout",
                  attribute(static_cast<int>(layout)));
@@ -40,16 +40,19 @@ void pack_filters(Graph& graph, Choose choose) {
 }  // namespace
 
 void pack_for_winograd(Graph& graph) {
-  pack_filters(graph, [](const compute::Convolution& form, Value filter) {
-    const bool suits = form.groups == 1 && is_float32(filter) && compute::suits_winograd(form.window, shape_of(filter));
+  pack_filters(graph, [&](const Linear& linear) {
+    const compute::Convolution form = linear.form();
+    const Dims y = shape_of(linear.op->result(0));
+    const bool suits =
+        form.groups == 1 && is_float32(linear.weights()) &&
+        compute::suits_winograd(graph.device(), form.window, shape_of(linear.weights()), {y[0], y[3], y[1], y[2]});
     return suits ? FilterLayout::kWinograd : FilterLayout::kPlain;
   });
 }
 
 void pack_weights(Graph& graph) {
-  pack_filters(graph, [](const compute::Convolution& form, Value filter) {
-    return compute::packed_layout(form, shape_of(filter));
-  });
+  pack_filters(graph,
+               [](const Linear& linear) { return compute::packed_layout(linear.form(), shape_of(linear.weights())); });
   for (Op op : graph.ops()) {
     const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt;
     if (linear && linear->makes_blocks()) graph.replace(op, linear->fused(graph, op, {}, {}, op->result(0).type()));

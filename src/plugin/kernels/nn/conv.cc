@@ -31,11 +31,9 @@ void conv_grad(const Context& ctx, In x, In filter, In dout, Ints strides, Ints 
   const View input = channels_first(ctx.view(x), format);
   const View gradient = channels_first(ctx.view(dout), format);
   const auto form = form_of(input, filter, strides, paddings, algorithm, dilations, groups);
-  if (const Output to = ctx.output_like(dx, x)) {
-    compute::convolve_transposed(ctx, form, gradient, ctx.view(filter), channels_first(*to, format));
-  }
-  if (const Output to = ctx.output_like(dfilter, filter))
-    compute::convolve_filter_grad(ctx, form, input, gradient, *to);
+  Output to = ctx.output_like(dx, x);
+  if (to) to = channels_first(*to, format);
+  compute::convolve_grad(ctx, form, input, ctx.view(filter), gradient, to, ctx.output_like(dfilter, filter));
 }
 
 // The other convolutions take the groups before the dilations.
