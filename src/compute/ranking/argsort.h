@@ -9,5 +9,8 @@ namespace paddle_opencl::compute {
 Temporary argsort(const Target& target, const View& x, int axis, bool descending = false);
 // The first `count` of them. A few are found without sorting the rest.
 Temporary first_in_order(const Target& target, const View& x, int axis, bool descending, int64_t count);
+// As many as the results have room for, with their elements.
+void take_first_in_order(const Target& target, const View& x, int axis, bool descending, const View& sorted,
+                         const View& positions);
 
 }  // namespace paddle_opencl::compute

@@ -1,11 +1,9 @@
 #include "compute/sort/sort.h"
 
 #include "compute/core/program.h"
-#include "compute/core/sub_group.h"
-#include "compute/scan/scan.h"
+#include "compute/sort/gpu/sort.h"
 #include "compute/sort/merge.cl.h"
 #include "compute/sort/radix.cl.h"
-#include "compute/sort/radix_tiles.cl.h"
 #include "compute/sort/smallest.cl.h"
 #include "compute/sort/sort_params.cl.h"
 
@@ -17,13 +15,6 @@ constexpr int64_t kLeastForRadix = 128;
 constexpr int64_t kLeastForWideDigits = 8192;
 constexpr int64_t kLeastChunk = 16384;
 constexpr int64_t kCostPerWord = 16;
-constexpr int kSmallestTileGroup = 64;
-constexpr int kLargestTileGroup = 256;  // for 27 KiB of local memory
-
-constexpr int64_t kCpuSelectionChunk = 1 << 15;
-constexpr int kSmallCluster = 8;
-constexpr int kLargeCluster = 64;
-constexpr int64_t kWordsPerMember = 16;
 
 Program program_for(const Target& target, std::string_view kernel, const std::string_view& text) {
   const KernelConfig config = config_for(target.capabilities(), DType::kUInt64);
@@ -71,56 +62,17 @@ void radix_sort(const Target& target, Temporary& words, Temporary& spare, int lo
   }
 }
 
-void radix_sort_in_tiles(const Target& target, Temporary& words, Temporary& spare, int low, int high) {
-  const int64_t rows = words.shape[0];
-  const int64_t length = words.shape[1];
-  Program program = program_for(target, "radix_tiles", source::radix_tiles);
-  int& group = program.config.group;
-  group = std::min(
-      group, length <= int64_t{kSmallestTileGroup} * TILE_WORDS_PER_ITEM ? kSmallestTileGroup : kLargestTileGroup);
-  const int64_t tiles = ceil_div(length, int64_t{group} * TILE_WORDS_PER_ITEM);
-  const int64_t bits = tiles > 1 ? 8 : high - low;
-  const Temporary places = target.temporary(DType::kInt64, {tiles > 1 ? rows : 0, 256 * tiles, 1});
-  for (int64_t shift = low; shift < high; shift += bits) {
-    const auto launch = [&](bool counts) {
-      program.macros = {{"COUNTS", counts}};
-      Arguments arguments;
-      add_views(arguments, words, {spare, places});
-      arguments.add(length).add(shift).add(bits);
-      target.launch(program,
-                    {.groups = rows * tiles, .group_size = group, .work = words.size() * bits * kWorkPerElement, .bytes = (counts ? 1 : 2) * words.range().bytes + places.range().bytes},
-                    arguments);
-    };
-    if (tiles > 1) {
-      launch(true);
-      running_sum(target, {.exclusive = true}, places, places);
-    }
-    launch(false);
-    std::swap(words, spare);
-  }
-}
-
 }  // namespace
 
 Temporary smallest_words(const Target& target, Temporary words, int64_t count) {
-  const int64_t rows = words.shape[0];
-  Program program = program_for(target, "smallest", source::smallest);
-  KernelConfig& config = program.config;
-  config.width = 2;
-  config.group = std::min(config.group, kLargeCluster);
-  program.sub_groups = usable_sub_groups(target);
   for (int64_t chunks = 0; chunks != 1;) {
-    const int64_t length = words.shape[1];
-    const int cluster =
-        std::min(config.group, length <= kSmallCluster * kWordsPerMember ? kSmallCluster : kLargeCluster);
-    const int64_t chunk = config.cpu_style() ? kCpuSelectionChunk : cluster * kWordsPerMember;
-    program.macros = {{"CLUSTER", cluster}, {"CHUNK", chunk}};
-    chunks = ceil_div(length, chunk);
-    Temporary kept = target.temporary(words.dtype, {rows, chunks * count});
+    chunks = ceil_div(words.shape[1], SELECTION_CHUNK);
+    Temporary kept = target.temporary(words.dtype, {words.shape[0], chunks * count});
     Arguments arguments;
     add_views(arguments, words, {kept});
-    arguments.add(length).add(chunks).add(count);
-    run_tasks(target, program, arguments, rows * chunks * cluster, words.size() * 4);
+    arguments.add(words.shape[1]).add(chunks).add(count);
+    run_tasks(target, program_for(target, "smallest", source::smallest), arguments, words.shape[0] * chunks,
+              words.size() * 4);
     words = std::move(kept);
   }
   return words;
@@ -128,12 +80,12 @@ Temporary smallest_words(const Target& target, Temporary words, int64_t count) {
 
 void sort_words(const Target& target, Temporary& words, int low, int high) {
   if (words.empty() || words.shape[1] == 1) return;
+  if (gpu::can_sort(target.capabilities())) return gpu::sort_words(target, words, low, high);
   Temporary spare = target.temporary(words.dtype, words.shape);
-  const Capabilities& device = target.capabilities();
-  if (words.shape[1] < kLeastForRadix || (!device.cpu_style() && device.work_group < kSmallestTileGroup)) {
-    merge_sort(target, words, spare);
+  if (words.shape[1] >= kLeastForRadix && target.capabilities().cpu_style()) {
+    radix_sort(target, words, spare, low, high);
   } else {
-    (device.cpu_style() ? radix_sort : radix_sort_in_tiles)(target, words, spare, low, high);
+    merge_sort(target, words, spare);
   }
 }
 

@@ -239,3 +239,31 @@ def test_topk_of_a_few_keeps_ties_in_order(rows, length, k, largest):
     assert (
         paddle.to_tensor(x).topk(k, largest=largest)[1].tolist() == np.argsort(keys, 1, kind="stable")[:, :k].tolist()
     )
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
+@pytest.mark.parametrize(
+    ("shape", "axis", "k"),
+    [
+        ((5, 47), 1, 47),
+        ((100, 3), 0, 30),
+        ((2, 300), 1, 40),
+        *(pytest.param((2, 4700), 1, k, marks=pytest.mark.large) for k in (3, 17, 1024, 1025)),
+        pytest.param((1, 150001), 1, 700, marks=pytest.mark.large),
+        pytest.param((1, 150001), 1, 150001, marks=pytest.mark.large),
+    ],
+)
+def test_topk_gives_each_element_its_own_bits(dtype, shape, axis, k):
+    """A GPU takes them from the keys, which tell neither the zeros apart nor the NaNs."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(-900, 900, shape).astype(dtype)
+    if dtype != "int32":
+        odd = rng.random(shape) < 0.1
+        x[odd] = rng.choice([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1e-7], odd.sum())
+    for largest in False, True:
+        keys = np.where(np.isnan(x), np.inf, np.nan_to_num(x.astype("float64"))) * (-1 if largest else 1)
+        order = np.argsort(keys, axis, kind="stable").take(range(k), axis)
+        found, positions = to_tensor(x).topk(k, axis, largest)
+        assert_same(positions, order)
+        assert found.numpy().tobytes() == np.take_along_axis(x, order, axis).tobytes()

@@ -23,10 +23,9 @@ void take_sorted(const Context& ctx, In x, int axis, bool descending, std::optio
   const int64_t length = from.empty() && count ? std::min(*count, from.shape[axis]) : count.value_or(from.shape[axis]);
   require(length >= 0 && length <= from.shape[axis], "k is {}, but axis {} of shape {} is shorter", length, axis,
           from.shape);
-  const Temporary kept = compute::first_in_order(ctx, from, axis, descending, length);
-  const Dims shape = x.dims().size() == 0 ? Dims{} : kept.shape;
-  compute::gather(ctx, compute::select_along(ctx, from, axis, kept), ctx.output(out, x.dtype(), shape).with_rank(1));
-  compute::copy(ctx, kept, ctx.output(indices, DataType::INT64, shape).with_rank(1));
+  const Dims shape = x.dims().size() == 0 ? Dims{} : from.sliced(axis, 0, length).shape;
+  compute::take_first_in_order(ctx, from, axis, descending, ctx.output(out, x.dtype(), shape).with_rank(1),
+                               ctx.output(indices, DataType::INT64, shape).with_rank(1));
 }
 
 void take_sorted_grad(const Context& ctx, In x, In indices, In dout, int axis, Out dx) {
