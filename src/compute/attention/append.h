@@ -1,6 +1,9 @@
 #pragma once
 
+#include <variant>
+
 #include "compute/core/target.h"
+#include "compute/formula/operand.h"
 
 namespace paddle_opencl::compute {
 
@@ -15,10 +18,18 @@ struct NewTokens {
   View pasts;  // how many positions of the cache come before them
 };
 
+// One token for each sequence, whose page is the one of its own number. Such a cache has no table.
+struct Steps {
+  Operand
+      pasts;  // int32 or int64. A sequence with a negative one is skipped, and one of most_keys or more is reported.
+  int64_t most_keys = 0;
+  View spans;  // gets those that attention needs
+};
+
 struct Append {
   View x;  // dense [tokens, the heads of q, k and v, features]
-  NewTokens tokens;
-  Output rotary;            // [cosines and sines, batch, positions, pairs]
+  std::variant<NewTokens, Steps> tokens;
+  Output rotary;            // [cosines and sines, batch, positions, pairs or features]
   bool neighbours = false;  // whether those are the pairs, or else a feature of each half
   int64_t prefix = 0;       // positions of the cache that `rotary` does not count
   bool stores = true;       // keys and values in the cache, or else in `rotated`

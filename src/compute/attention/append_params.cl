@@ -1,7 +1,8 @@
 // Offsets and strides count elements. An offset of -1 means that there is no such tensor.
 typedef struct {
   long x, rotated, owners, keys, values, table, firsts, counts, pasts;
-  long batch, query_heads, key_heads, pairs, page_size, pages_per_entry;
-  long cosines, sines, angle_batch, angle_position, angle_pair, prefix;
-  long piece, pieces;  // of a head's pairs
+  long batch, query_heads, key_heads, features, page_size, pages_per_entry;
+  long cosines, sines, angle_batch, angle_position, angle_step, prefix;
+  long piece, pieces;                             // of a head's features, or of its first half
+  long spans, past_of_all, most_keys, operation;  // for STEPS
 } AppendParams;

@@ -12,10 +12,12 @@ struct DecodingStep {
   Output mask;      // [batch, heads, 1, as many keys as any may have]
   // [searches, beams, positions]: which beam of its search holds each earlier position of a beam. 0 means its own.
   Output beams;
+  Output rotary;            // [cosines and sines, batch, features], for q and k
+  bool neighbours = false;  // whether those are the pairs, or else a feature of each half
 };
 
-// `qkv` is [batch, the heads of q, k and v, 1, features]. Its keys and values join the cache, and `out` gets a row for
-// each head of q.
+// `qkv` is dense [batch, the heads of q, k and v, 1, features]. Its keys and values join the cache, and `out` gets a
+// row for each head of q.
 void attend_step(const Target& target, const DecodingStep& step, const View& qkv, const View& out);
 
 }  // namespace paddle_opencl::compute

@@ -170,12 +170,14 @@ void walk_in_splits(const Target& target, const Pass& pass, const Plan& plan) {
   split.first_result = first_split(sums);
   walk(target, pass, plan, split, stats, sums);
 
-  const Program join{.kernel = "attention_join",
-                     .texts = {&source::attention_params, &source::rows, &source::attention_join},
-                     .config = config_for(target.capabilities(), math, std::max(sums.size(), largest_index(out))),
-                     .input = math,
-                     .output = out.dtype,
-                     .macros = {{"HEAD_GROUP", 0}, {"ROWS_ALIGNED", 0}, {"PAGE", 0}, {"QUANTIZED", 0}}};
+  Program join{.kernel = "attention_join",
+               .texts = {&source::attention_params, &source::rows, &source::attention_join},
+               .config = config_for(target.capabilities(), math, std::max(sums.size(), largest_index(out))),
+               .input = math,
+               .output = out.dtype,
+               .macros = {{"HEAD_GROUP", 0}, {"PAGE", 0}, {"QUANTIZED", 0}}};
+  join.macros.push_back(
+      {"ROWS_ALIGNED", !join.config.cpu_style() && (out.shape[3] | sums.element_offset()) % join.config.width == 0});
   Arguments arguments;
   arguments.read(sums.range()).read(stats.range()).write(pass.stats.range()).write(out.range());
   arguments.read(pass.form.spans.value_or(Temporary{}).range()).add(split.first_result).add(split.stats).add(joined);

@@ -148,7 +148,7 @@ class PagedAttention {
         {table.at(0, 0), table.at(0, 1), table.at(0, 2)});
     append(target_, step_.cache,
            {.x = both.reshaped({batch_ * prefix_, 2 * key_heads_, size_}),
-            .tokens = {table.at(0, 0), table.at(0, 1), table.at(0, 2)}});
+            .tokens = NewTokens{table.at(0, 0), table.at(0, 1), table.at(0, 2)}});
   }
 
   void run(Attention form, const Output& mask, const Spans& spans, const View& out) const {

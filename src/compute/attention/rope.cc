@@ -22,15 +22,23 @@ void rotate(const Target& target, const Rotation& rotation, const View& x, const
     return rotation.by_pair ? view.with_rank(last + 1).split(last, blocks) : half(view, which);
   };
   const int mine = transposed ? 1 : 0;
-  map(target,
-      formulas::rotate_pair{.a = half(x, 0),
-                            .b = half(x, 1),
-                            .cos_a = table(rotation.cosines, 0),
-                            .cos_b = table(rotation.cosines, 1),
-                            .sin_a = table(rotation.sines, mine),
-                            .sin_b = table(rotation.sines, 1 - mine),
-                            .direction = transposed ? -1 : 1},
-      {.a = half(out, 0), .b = half(out, 1)});
+  // A map's vectors run along the features if those are neighbours in the result, and more than three.
+  if (rotation.blocks == 0 && !rotation.by_pair && out.strides[last] == 1 && rotated > 3) {
+    map(target,
+        formulas::rotate_neighbours{
+            .x = x.sliced(last, 0, rotated), .cos = rotation.cosines, .sin = rotation.sines, .back = mine},
+        {.y = out.sliced(last, 0, rotated)});
+  } else {
+    map(target,
+        formulas::rotate_pair{.a = half(x, 0),
+                              .b = half(x, 1),
+                              .cos_a = table(rotation.cosines, 0),
+                              .cos_b = table(rotation.cosines, 1),
+                              .sin_a = table(rotation.sines, mine),
+                              .sin_b = table(rotation.sines, 1 - mine),
+                              .direction = transposed ? -1 : 1},
+        {.a = half(out, 0), .b = half(out, 1)});
+  }
   const int64_t rest = x.shape[last] - rotated;
   copy(target, x.sliced(last, rotated, rest), out.sliced(last, rotated, rest));
 }

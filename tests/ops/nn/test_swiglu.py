@@ -92,11 +92,21 @@ def sorted_draw(chances, mass, draws, whole_last):
 
 @pytest.mark.engine
 @pytest.mark.parametrize("mode", ["truncated", "non-truncated"])
-def test_top_p_sampling_draws_what_a_sorted_row_would_give(mode):
+@pytest.mark.parametrize(("rows", "length", "seeds"), [(6, 1003, 1), pytest.param(1, 8203, 8, marks=pytest.mark.large)])
+def test_top_p_sampling_draws_what_a_sorted_row_would_give(mode, rows, length, seeds):
     """Sums of these probabilities are exact, and most of them tie."""
-    chances = np.random.default_rng(0).integers(0, 9, 1003).astype("float32") / 4096
-    paddle.seed(5)
-    draws = 1 - paddle.rand([6]).numpy()
-    paddle.seed(5)
-    _, ids = paddle.tensor.top_p_sampling(to_tensor([chances] * 6), paddle.full([6], 0.7), mode=mode)
-    assert ids.flatten().tolist() == sorted_draw(chances, 0.7, draws, mode != "truncated").tolist()
+    chances = np.random.default_rng(0).integers(0, 9, length).astype("float32") / (4 << round(np.log2(length)))
+    for seed in range(seeds):
+        paddle.seed(seed)
+        draws = 1 - paddle.rand([rows]).numpy()
+        paddle.seed(seed)
+        _, ids = paddle.tensor.top_p_sampling(to_tensor([chances] * rows), paddle.full([rows], 0.7), mode=mode)
+        assert ids.flatten().tolist() == sorted_draw(chances, 0.7, draws, mode != "truncated").tolist()
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("chosen", [None, 0, 4100])
+def test_top_p_sampling_of_a_long_row_with_one_choice_or_none(dtype, chosen):
+    chances = to_tensor([np.arange(4101) == chosen], "float32").astype(dtype)
+    assert paddle.tensor.top_p_sampling(chances, paddle.full([1], 0.7, dtype))[1].item() == (chosen or 0)

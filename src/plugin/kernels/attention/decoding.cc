@@ -33,26 +33,34 @@ void masked_multihead_attention(const Context& ctx, In x, In cache, Maybe bias, 
   const int64_t size = stored.shape[4];
   const int64_t heads = x.dims()[x.dims().size() - 1] / size - 2 * key_heads;
 
-  const Temporary all = ctx.temporary(math_type(stored.dtype), {batch, heads + 2 * key_heads, 1, size});
-  const Dims row{all.shape[1], 1, size};
-  compute::map(ctx, "x, scale, bias => x * scale + bias",
-               {ctx.view(x).reshaped(all.shape), ctx.view_or(x_scales, row, 1), ctx.view_or(bias, row, 0)}, {all},
-               all.dtype);
+  const Dims row{heads + 2 * key_heads, 1, size};
+  Temporary all{ctx.view(x).reshaped({batch, row[0], 1, size}), nullptr};
+  if (x_scales || bias || x.dtype() != dtype || rotary_blocks > 1) {
+    all = compute::mapped(ctx, "x, scale, bias => x * scale + bias",
+                          {all, ctx.view_or(x_scales, row, 1), ctx.view_or(bias, row, 0)}, math_type(stored.dtype),
+                          math_type(stored.dtype));
+  }
+  require(!lengths || lengths->dtype() == DataType::INT32 || lengths->dtype() == DataType::INT64,
+          "sequence_lengths must be int32 or int64");
+  compute::DecodingStep step{
+      .cache = stored,
+      .lengths = lengths ? Operand(ctx.view(*lengths).reshaped({batch})) : Operand(shape_of(*mask).back() - 1),
+      .neighbours = !halves};
   if (rotary_blocks > 0) {
     require(rotary.is_initialized() && rotary->numel() == 2 * batch * size, "rotary_tensor must hold [2, {}, 1, 1, {}]",
             batch, size);
     const View tables = ctx.view(*rotary).reshaped({2, batch, 1, 1, size});
-    const View rotated = all.sliced(1, 0, heads + key_heads);
-    compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), halves ? rotary_blocks : 0}, rotated, rotated);
+    if (halves && rotary_blocks > 1) {
+      const View rotated = all.sliced(1, 0, heads + key_heads);
+      compute::rotate(ctx, {tables.at(0, 0), tables.at(0, 1), rotary_blocks}, rotated, rotated);
+    } else {
+      step.rotary = tables.reshaped({2, batch, size});
+    }
   }
-  const Temporary rounded = compute::with_dtype(ctx, all, stored.dtype);
-  compute::DecodingStep step{
-      .cache = stored,
-      .lengths = lengths ? Operand(ctx.view(*lengths).reshaped({batch})) : Operand(shape_of(*mask).back() - 1)};
   if (mask) step.mask = ctx.view(*mask).with_rank(4);
   if (beams) step.beams = beams_out != nullptr ? ctx.output_from(beams_out, *beams) : ctx.view(*beams);
   QuantizedOutput{scale, rounding, high, low, shift.get_ptr(), smooth.get_ptr()}(
-      ctx, dtype, out, [&](const View& y) { compute::attend_step(ctx, step, rounded, y); });
+      ctx, dtype, out, [&](const View& y) { compute::attend_step(ctx, step, all, y); });
 }
 
 void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seeds, int64_t seed, int k, Text mode,
@@ -75,9 +83,8 @@ void top_p_sampling(const Context& ctx, In x, In masses, Maybe least, Maybe seed
                              from, places);
   compute::gather(ctx, compute::select_along(ctx, from, 1, places), ctx.output(probability, x.dtype(), column));
   if (top_probabilities == nullptr || top_ids == nullptr) return;
-  const View ids = ctx.output(top_ids, DataType::INT64, {column[0], k});
-  if (k > 0) compute::copy(ctx, compute::first_in_order(ctx, from, 1, true, k), ids);
-  compute::gather(ctx, compute::select_along(ctx, from, 1, ids), ctx.output(top_probabilities, x.dtype(), ids.shape));
+  compute::take_first_in_order(ctx, from, 1, true, ctx.output(top_probabilities, x.dtype(), {column[0], k}),
+                               ctx.output(top_ids, DataType::INT64, {column[0], k}));
 }
 
 void gather_tree(const Context& ctx, In ids, In parents, Out out) {

@@ -39,14 +39,18 @@ void fused_rms_norm_ext_grad(const Context& ctx, In x, In scale, In inverse, In 
   rms_norm_grad(ctx, x, scale, inverse, dout, {scale.numel()}, epsilon, dx, dscale);
 }
 
+Dims row_of(In x, int first_axis) {
+  const Dims shape = shape_of(x);
+  return {shape.begin() + normalize_axis(first_axis, shape.size()), shape.end()};
+}
+
 // x + bias + alpha * residual, not yet rounded. `out` gets it too.
 Temporary summed(const Context& ctx, In x, Maybe bias, Maybe residual, double alpha, int first_axis, Out out) {
   const View from = ctx.view(x);
   if (!bias && !residual) return {from, nullptr};
-  const Dims row(from.shape.begin() + normalize_axis(first_axis, from.rank()), from.shape.end());
   Temporary sum = ctx.temporary(math_type(from.dtype), from.shape);
   compute::map(ctx, "x, bias, residual, alpha => sum = x + bias + alpha * residual; sum, sum",
-               {from, ctx.view_or(bias, row, 0), ctx.view_or(residual, from.shape, 0), alpha},
+               {from, ctx.view_or(bias, row_of(x, first_axis), 0), ctx.view_or(residual, from.shape, 0), alpha},
                {sum, residual ? ctx.output_like(out, x) : std::nullopt});
   return sum;
 }
@@ -55,11 +59,13 @@ void fused_rms_norm_quant(const Context& ctx, In x, Maybe bias, Maybe residual, 
                           int first_axis, float quant_scale, int rounding, float high, float low, Out out,
                           Out residual_out, Out inverse) {
   const NormTensors shaped = by_layer(ctx, x, first_axis);
-  const Temporary sum = summed(ctx, x, bias, residual, 1, first_axis, residual_out);
-  compute::Norm norm = shaped.norm(scale, shift, epsilon);
-  norm.x = sum;
-  QuantizedOutput{quant_scale, rounding, high, low}(
-      ctx, x.dtype(), out, [&](const View& y) { compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse)); });
+  const compute::Norm norm = shaped.norm(scale, shift, epsilon);
+  QuantizedOutput{quant_scale, rounding, high, low}(ctx, x.dtype(), out, [&](const View& y) {
+    if (!bias && !residual) return compute::rms_norm(ctx, norm, y, shaped.wanted_statistic(inverse));
+    compute::residual_rms_norm(
+        ctx, norm, ctx.view_or(bias, row_of(x, first_axis), 0), ctx.view_or(residual, norm.x.shape, 0), y,
+        residual ? ctx.output_like(residual_out, x) : std::nullopt, shaped.wanted_statistic(inverse));
+  });
 }
 
 void fused_rms_norm_quant_grad(const Context& ctx, In x, Maybe bias, Maybe residual, In scale, Maybe shift, In inverse,
