@@ -7,12 +7,7 @@ INLINE Z element(S re, S im) { return (Z)(re, im); }
 INLINE S real_of(Z z) { return z.x; }
 INLINE S imaginary_of(Z z) { return z.y; }
 INLINE Z times(Z a, Z b) { return (Z)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
-INLINE T times_i(T x) {
-  T turned = x;
-  turned.even = -x.odd;
-  turned.odd = x.even;
-  return turned;
-}
+INLINE T times_i(T x) { return pairs_times_i(x); }
 INLINE T vector_times(T x, Z a) { return x * a.x + times_i(x) * a.y; }
 #else
 typedef S Z;

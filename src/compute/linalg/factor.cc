@@ -1,5 +1,7 @@
 #include "compute/linalg/factor.h"
 
+#include <bit>
+
 #include "compute/linalg/diagonals.formula.h"
 #include "compute/linalg/kernels.h"
 #include "compute/linalg/panels.cl.h"
@@ -16,6 +18,16 @@ enum class Method : uint8_t { kCholesky, kLu, kQr };
 
 constexpr int kSmallGroup = 32;
 
+// One work-group factorises a panel, and passes over it for each column. So a GPU's few tall ones are narrower, and
+// leave more of the work to products.
+int64_t panel_width(const Matrices& a) {
+  constexpr int64_t kMostBytes = 256 << 10, kNarrowest = 2;
+  const Capabilities& device = a.target().capabilities();
+  if (device.cpu_style() || a.empty() || a.batch() >= device.compute_units) return PANEL;
+  const int64_t fitting = std::clamp<int64_t>(kMostBytes / (a.height() * size_of(a.dtype)), kNarrowest, PANEL);
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(fitting));
+}
+
 // `more` adds the arguments after the panel and its size.
 template <class More>
 void factor_panel(Method method, const Matrices& panel, const More& more) {
@@ -30,7 +42,8 @@ void factor_panel(Method method, const Matrices& panel, const More& more) {
   panel.target().launch(program,
                         {.groups = panel.batch(),
                          .group_size = program.config.group,
-                         .work = panel.size() * panel.width() * kWorkPerElement},
+                         .work = panel.size() * panel.width() * kWorkPerElement,
+                         .bytes = 2 * panel.size() * size_of(panel.dtype)},
                         arguments);
 }
 
@@ -42,12 +55,12 @@ Temporary no_failures(const Matrices& a) {
 
 // `a` starts on the diagonal, at row and column `first`.
 void cholesky_columns(const Matrices& a, int64_t first, const View& info) {
-  if (a.width() <= PANEL) {
+  if (a.width() <= panel_width(a)) {
     return factor_panel(Method::kCholesky, a, [&](Arguments& arguments) {
       arguments.add(first).write(info.range()).add(info.element_offset());
     });
   }
-  const int64_t half = split_point(a.width());
+  const int64_t half = split_point(a.width(), panel_width(a));
   cholesky_columns(a.columns(0, half), first, info);
   const Matrices below = a.rows_from(half).columns(0, half), rest = a.rows_from(half).columns_from(half);
   rest.subtract_product(below, below.rows(0, rest.width()).adjoint());
@@ -67,7 +80,7 @@ void swap_rows(const Target& target, const View& a, const View& pivots, int64_t 
              .input = math,
              .output = math,
              .macros = {{"COMPLEX", is_complex(a.dtype)}}},
-            arguments, columns, columns * (end - first) * 8);
+            arguments, columns, columns * (end - first) * 8, columns * (end - first) * 4 * size_of(a.dtype));
 }
 
 // Brings the columns after the first `done` of a up to date with those, which are factorised.
@@ -79,14 +92,14 @@ void eliminate(const Matrices& a, int64_t done) {
 
 void lu_columns(const Lu& whole, int64_t first, int64_t count, bool pivoting) {
   const Matrices a = whole.packed.rows_from(first).columns(first, count);
-  if (count <= PANEL) {
+  if (count <= panel_width(a)) {
     factor_panel(Method::kLu, a, [&](Arguments& arguments) {
       arguments.add(first).write(whole.info.range()).add(whole.info.element_offset());
       arguments.write(whole.pivots.range()).add(placement(whole.pivots)).add(static_cast<int>(pivoting));
     });
     return swap_rows(a.target(), whole.packed, whole.pivots, first, first + count, count);
   }
-  const int64_t half = split_point(count);
+  const int64_t half = split_point(count, panel_width(a));
   lu_columns(whole, first, half, pivoting);
   eliminate(a, half);
   lu_columns(whole, first + half, count - half, pivoting);
@@ -209,12 +222,11 @@ Matrices adjugate(const Matrices& a) {
   return inverse.times(Matrices(target, lu(bordered).determinant().value).times(permutation.determinant().value));
 }
 
-Qr::Qr(const Matrices& a) : work_(a.by_columns()) {
+Qr::Qr(const Matrices& a) : work_(a.by_columns()), width_(panel_width(a)) {
   const int64_t steps = a.empty() ? 0 : std::min(a.height(), a.width());
-  const Matrices vectors = a.zeros(steps, a.height()).transposed(),
-                 factors = a.zeros(steps, std::min<int64_t>(steps, PANEL));
-  for (int64_t first = 0; first < steps; first += PANEL) {
-    const int64_t count = std::min<int64_t>(PANEL, steps - first);
+  const Matrices vectors = a.zeros(steps, a.height()).transposed(), factors = a.zeros(steps, std::min(steps, width_));
+  for (int64_t first = 0; first < steps; first += width_) {
+    const int64_t count = std::min(width_, steps - first);
     const Reflector& each = panels_.emplace_back(Reflector{.v = vectors.rows_from(first).columns(first, count),
                                                            .t = factors.rows(first, count).columns(0, count)});
     factor_panel(Method::kQr, work_.rows_from(first).columns(first, count), [&](Arguments& arguments) {
@@ -229,7 +241,7 @@ Matrices Qr::q(int64_t columns) const {
   Matrices q = work_.identity(work_.height(), columns);
   for (int64_t i = std::ssize(panels_) - 1; i >= 0; --i) {
     const auto& [v, t] = panels_[i];
-    const Matrices rest = q.rows_from(i * PANEL).columns_from(i * PANEL);
+    const Matrices rest = q.rows_from(i * width_).columns_from(i * width_);
     rest.subtract_product(v, t * (v.adjoint() * rest));
   }
   return q;

@@ -62,6 +62,7 @@ class Qr {
   };
 
   Matrices work_;
+  int64_t width_;  // of a panel
   std::vector<Reflector> panels_;
 };
 

@@ -4,6 +4,7 @@
 #include "compute/core/sub_group.h"
 #include "compute/formula/library/complex.cl.h"
 #include "compute/formula/library/maths.cl.h"
+#include "compute/formula/library/pairs.cl.h"
 #include "compute/linalg/elements.cl.h"
 #include "compute/linalg/matrices.h"
 #include "compute/linalg/matrix_params.cl.h"
@@ -22,7 +23,7 @@ inline Placement placement(const View& matrices) {
 inline Program matrix_program(const Matrices& matrices, std::string_view kernel, const std::string_view& text) {
   const DType math = math_type(matrices.dtype);
   return {.kernel = kernel,
-          .texts = {&source::maths, &source::complex, &source::matrix_params, &source::elements, &text},
+          .texts = {&source::maths, &source::complex, &source::pairs, &source::matrix_params, &source::elements, &text},
           .config = config_for(matrices.target().capabilities(), math),
           .input = math,
           .output = math,
@@ -31,6 +32,6 @@ inline Program matrix_program(const Matrices& matrices, std::string_view kernel,
 }
 
 // Where to split so many rows or columns, in whole panels.
-inline int64_t split_point(int64_t size) { return round_up(size / 2, PANEL); }
+inline int64_t split_point(int64_t size, int64_t panel = PANEL) { return round_up(size / 2, panel); }
 
 }  // namespace paddle_opencl::compute

@@ -11,12 +11,14 @@ void substitute(const Triangular& triangular, const Matrices& b) {
   const bool upper = triangular.side == Triangle::kUpper;
   const View triangle = upper ? triangular.elements.flipped(1).flipped(2) : View(triangular.elements);
   const View sides = upper ? b.flipped(1) : View(b);
-  const Program program = matrix_program(b, "substitute", source::substitute);
+  Program program = matrix_program(b, "substitute", source::substitute);
+  program.config.group = std::min(program.config.group, size_of(b.dtype) > 4 ? 32 : 64);  // for its local memory
   Arguments arguments;
   arguments.read(triangle.range()).add(placement(triangle)).add(b.height());
   arguments.write(sides.range()).add(placement(sides)).add(b.width()).add(static_cast<int>(triangular.unit));
-  run_tasks(b.target(), program, arguments, b.batch() * ceil_div(b.width(), program.config.width),
-            b.size() * b.height());
+  run_tasks(b.target(), program, arguments,
+            b.batch() * ceil_div(b.width(), program.config.cpu_style() ? program.config.width : 1),
+            b.size() * b.height(), (2 * b.size() + triangle.size()) * size_of(b.dtype));
 }
 
 }  // namespace
