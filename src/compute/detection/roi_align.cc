@@ -94,14 +94,14 @@ class SampledBoxes {
         for (int64_t column = 0; column < pooled_[3]; column += bins[1]) {
           const View part = boxes.sliced(2, row, bins[0]).sliced(3, column, bins[1]);
           with_sampler(first, {row, column}, part.shape, across,
-                       [&](const Sampler& sampler) { use(sampler, with_point_axes(part, 4, 2)); });
+                       [&](const Sampler& sampler) { use(sampler, part.unsqueezed(2).unsqueezed(2)); });
         }
       }
     }
   }
 
-  // For a `block` of the result, from a first box and bin. Its axes are [box, channel, bin row, bin column, sample row,
-  // sample column].
+  // For a `block` of the result, from a first box and bin. Its axes are [box, channel, sample row, sample column,
+  // bin row, bin column], so that neighbouring results have neighbouring entries in the tables.
   template <class Use>
   void with_sampler(int64_t first, const Dims& first_bin, const Dims& block, const Dims& across, Use use) const {
     const int64_t count = block[0];
@@ -109,8 +109,8 @@ class SampledBoxes {
     std::array<Temporary, 2> pixels;
     for (int axis = 0; axis < 2; ++axis) {
       Dims shape{count, 1, 1, 1, 1, 1};
-      shape[2 + axis] = block[2 + axis];
-      shape[4 + axis] = across[axis];
+      shape[2 + axis] = across[axis];
+      shape[4 + axis] = block[2 + axis];
       pixels.at(axis) = target_.temporary(plan_.dtype, shape);
 
       map(target_,
@@ -118,9 +118,9 @@ class SampledBoxes {
                                     .bin_size = part(field(kBin, axis)),
                                     .samples = part(field(kSamples, axis)),
                                     .taken = part(field(kTaken, axis)),
-                                    .bin = Operand::index_along(shape, 2 + axis),
+                                    .bin = Operand::index_along(shape, 4 + axis),
                                     .first_bin = first_bin[axis],
-                                    .sample = Operand::index_along(shape, 4 + axis),
+                                    .sample = Operand::index_along(shape, 2 + axis),
                                     .image_size = x_.shape[2 + axis]},
           {.at = pixels.at(axis)});
     }

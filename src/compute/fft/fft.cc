@@ -9,6 +9,7 @@
 #include "compute/fft/chirp.formula.h"
 #include "compute/fft/fft_params.cl.h"
 #include "compute/fft/lines.cl.h"
+#include "compute/fft/roots.formula.h"
 #include "compute/fft/stages.cl.h"
 #include "compute/map/elementwise.h"
 #include "compute/map/map.h"
@@ -37,7 +38,8 @@ Room room_for(const Capabilities& device, DType dtype) {
     const int64_t points = kCpuBytes / (bytes * config_for(device, math).width);
     return {points, points, points / 4};
   }
-  const int64_t most = std::min(kMostGpuBytes, device.local_memory - device.local_memory / 16) / bytes;
+  // In whole blocks of 16, within which lines.cl spreads them.
+  const int64_t most = std::min(kMostGpuBytes, device.local_memory - device.local_memory / 16) / bytes / 16 * 16;
   const int64_t usual = std::min(kUsualGpuBytes / bytes, most);
   return {usual, most, std::max<int64_t>(usual / kLeastLinesAtOnce, 2)};
 }
@@ -68,6 +70,18 @@ Temporary roots_of_unity(const Target& target, DType dtype, const Dims& shape, i
                 math_type(dtype));
 }
 
+// The table of stages.cl.
+Temporary roots_for_stages(const Target& target, DType dtype, int64_t length, int64_t sign) {
+  if (target.capabilities().cpu_style()) return roots_of_unity(target, dtype, {1, 2 * length}, 2 * length, sign);
+  const int64_t twos = length & -length;
+  Temporary roots = target.temporary(dtype, {2 * length + twos});
+  map(target,
+      formulas::stage_roots{
+          .i = Operand::index_along(roots.shape, 0), .period = 2 * length, .twos = twos, .sign = sign},
+      {.root = roots}, math_type(dtype));
+  return roots;
+}
+
 // Of a tensor that is [any, points, columns] complex numbers.
 FftLines lines_of(const View& x, int64_t points, int64_t columns) {
   return {x.parts().element_offset(), points, columns, points * columns, 1};
@@ -90,8 +104,7 @@ struct Pass {
     params.lines_at_once = config.cpu_style() ? config.width : held / points;
     // Rows are turned as they enter local memory, and an odd pitch spreads them over its banks.
     if (!config.cpu_style() && params.y.columns == 1) params.lines_at_once = (params.lines_at_once - 1) | 1;
-    const Temporary roots =
-        roots_of_unity(target, complex_type(math), {1, 2 * params.length}, 2 * params.length, params.sign);
+    const Temporary roots = roots_for_stages(target, complex_type(math), params.length, params.sign);
     params.roots = roots.parts().element_offset();
     const int64_t line_groups = ceil_div(params.lines, params.lines_at_once);
     const int64_t share = config.cpu_style() ? ceil_div(line_groups, cpu_groups(device, 8 * x.size())) : 1;

@@ -1,19 +1,29 @@
-// Moves some lines between a tensor and a group's memory, layout point i of line l is element i * lines + l. On a CPU
+// Moves some lines between a tensor and a group's memory, where point i of line l is element i * lines + l. On a CPU
 // the lines are the lanes of one element.
 
 #if CPU_STYLE
 typedef T Lanes;
 #define ITEM 0
 #define ELEMENTS_ACROSS(lines) 1
+#define SPREAD(element) (element)
 #else
 typedef S Lanes;
 #define ITEM ((int)get_local_id(0))
 #define ELEMENTS_ACROSS(lines) (lines)
+// Where an element lies. Stages write with strides that are powers of two, which this spreads over the banks.
+#define SPREAD(element) ((element) ^ ((element) >> 4 & 3) * 5)
 #endif
 
+#if CPU_STYLE
 typedef struct {
   Lanes re, im;
 } Complex;
+#else
+// A vector moves in one instruction.
+typedef JOIN(S, 2) Complex;
+#define re s0
+#define im s1
+#endif
 
 INLINE Complex complex_of(Lanes re, Lanes im) {
   Complex z;
@@ -106,11 +116,12 @@ INLINE int find_point(Index* address, const FftLines* layout, Index first, int l
 
 INLINE void read_lines(local Complex* to, global const S* x, const FftLines* layout, Index first, int lines) {
   x += layout->offset;
+  const bool is_aligned = layout->offset % 2 == 0;
   ROLLED
   for (int i = ITEM; i < lines * (int)layout->points; i += GROUP) {
     Index address;
     const int element = find_point(&address, layout, first, lines, i);
-    to[element] = complex_of(x[address], x[address + 1]);
+    to[SPREAD(element)] = is_aligned ? *(global const Complex*)(x + address) : complex_of(x[address], x[address + 1]);
   }
 }
 
@@ -121,7 +132,12 @@ INLINE void write_lines(global S* y, local const Complex* from, const FftLines* 
   for (int i = ITEM; i < lines * (int)layout->points; i += GROUP) {
     Index address;
     const int element = find_point(&address, layout, first, lines, i);
-    y[address] = from[element].re * scale, y[address + 1] = from[element].im * scale;
+    const Complex z = from[SPREAD(element)] * scale;
+    if (layout->offset % 2 == 0) {
+      *(global Complex*)(y + address) = z;
+    } else {
+      y[address] = z.re, y[address + 1] = z.im;
+    }
   }
 }
 

@@ -1,12 +1,23 @@
 // A group transforms some lines by Stockham's algorithm, between two arrays of POINTS elements in its own memory.
-// `roots` has the 2 * length roots of unity, with the transform's sign.
+// `roots` has the 2 * length roots of unity, with the transform's sign. A GPU would gather an even stage's twiddles
+// from all over those, so it finds them in order after them: that of input j and output k at j * done + k.
 
+#if CPU_STYLE
 INLINE Complex plus(Complex a, Complex b) { return complex_of(a.re + b.re, a.im + b.im); }
 INLINE Complex minus(Complex a, Complex b) { return complex_of(a.re - b.re, a.im - b.im); }
 INLINE Complex times(Complex a, Complex b) { return complex_of(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re); }
 INLINE Complex times_real(Complex a, Lanes x) { return complex_of(a.re * x, a.im * x); }
 INLINE Complex times_imaginary(Complex a, Lanes x) { return complex_of(-a.im * x, a.re * x); }
 INLINE Complex root(global const S* roots, int i) { return complex_of(roots[2 * i], roots[2 * i + 1]); }
+#else
+// Whole vectors, so that the compiler does not split their loads.
+INLINE Complex plus(Complex a, Complex b) { return a + b; }
+INLINE Complex minus(Complex a, Complex b) { return a - b; }
+INLINE Complex times_real(Complex a, S x) { return a * x; }
+INLINE Complex times_imaginary(Complex a, S x) { return a.s10 * complex_of(-x, x); }
+INLINE Complex times(Complex a, Complex b) { return a * b.s00 + times_imaginary(a, 1) * b.s11; }
+INLINE Complex root(global const S* roots, int i) { return ((global const Complex*)roots)[i]; }
+#endif
 
 // A stage joins `radix` transforms of length `done` into one.
 typedef struct {
@@ -54,14 +65,16 @@ INLINE void butterflies(SHARED Complex* to, SHARED const Complex* from, const St
   ROLLED
   for (int i = ITEM; i < count; i += GROUP) {
     within = !CPU_STYLE ? i % run : within + 1 == run ? 0 : within + 1;
-    const int angle = within / stage->across * pace;
+    const int k = within / stage->across;
     Complex z[LARGEST_BUTTERFLY];
-    z[0] = from[i];
+    z[0] = from[SPREAD(i)];
     UNROLL
-    for (int j = 1; j < radix; ++j) z[j] = times(from[i + j * count], root(roots, j * angle));
+    for (int j = 1; j < radix; ++j)
+      z[j] = times(from[SPREAD(i + j * count)],
+                   root(roots, CPU_STYLE || radix % 2 != 0 ? j * k * pace : 2 * stage->length + j * stage->done + k));
     butterfly(z, radix, roots, turn, sign);
     UNROLL
-    for (int j = 0; j < radix; ++j) to[(i - within) * radix + within + j * run] = z[j];
+    for (int j = 0; j < radix; ++j) to[SPREAD((i - within) * radix + within + j * run)] = z[j];
   }
 }
 
@@ -73,12 +86,12 @@ INLINE void direct_sums(SHARED Complex* to, SHARED const Complex* from, const St
   for (int i = ITEM; i < count * stage->radix; i += GROUP) {
     const int joined = i / (run * stage->radix), within = i - joined * run * stage->radix;
     const int first = joined * run + within % run, step = within / stage->across * pace;
-    Complex sum = from[first];
+    Complex sum = from[SPREAD(first)];
     ROLLED
     for (int j = 1, angle = step; j < stage->radix; ++j, angle += angle + step < period ? step : step - period) {
-      sum = plus(sum, times(from[first + j * count], root(roots, angle)));
+      sum = plus(sum, times(from[SPREAD(first + j * count)], root(roots, angle)));
     }
-    to[i] = sum;
+    to[SPREAD(i)] = sum;
   }
 }
 
@@ -87,12 +100,12 @@ INLINE void twist(SHARED Complex* points, SHARED const Complex* squares, const S
   ROLLED
   for (int i = ITEM; i < stage->length * stage->across; i += GROUP) {
     const int power = i / stage->across, line = i - power * stage->across;
-    Complex z = points[i];
+    Complex z = points[SPREAD(i)];
     ROLLED
     for (int left = power; left != 0; left &= left - 1) {
-      z = times(z, squares[(31 - clz(left & -left)) * stage->across + line]);
+      z = times(z, squares[SPREAD((31 - clz(left & -left)) * stage->across + line)]);
     }
-    points[i] = z;
+    points[SPREAD(i)] = z;
   }
 }
 
@@ -104,10 +117,11 @@ INLINE void untangle(SHARED Complex* to, SHARED const Complex* from, const Stage
   ROLLED
   for (int i = ITEM; i < (inverse ? all : all + stage->across); i += GROUP) {
     const int k = i / stage->across, opposite = all + i - 2 * k * stage->across;
-    Complex a = from[i < all ? i : i - all], b = from[inverse || opposite < all ? opposite : opposite - all];
+    Complex a = from[SPREAD(i < all ? i : i - all)],
+            b = from[SPREAD(inverse || opposite < all ? opposite : opposite - all)];
     if (inverse && k == 0) a.im = b.im = 0;
     b.im = -b.im;
-    to[i] = plus(plus(a, b), times(minus(a, b), times_imaginary(root(roots, k), inverse ? 1 : -1)));
+    to[SPREAD(i)] = plus(plus(a, b), times(minus(a, b), times_imaginary(root(roots, k), inverse ? 1 : -1)));
   }
 }
 

@@ -12,19 +12,28 @@ constexpr int kFrom = 0;
 constexpr int kTo = 1;
 constexpr int kCpuTile = 256;
 constexpr int kGpuTile = 32;
-// Thinner matrices would leave most of each tile empty.
+// Thinner matrices would leave most of a square tile empty. A GPU takes them, such as an image's colours, in long ones.
 constexpr int64_t kLeastSide = 4;
+constexpr int64_t kLongTile = 256;
 
-int tile_for(const KernelConfig& config) { return config.cpu_style() ? kCpuTile : kGpuTile; }
+using Tile = std::array<int64_t, 2>;
+
+std::optional<Tile> tile_for(const Capabilities& device, int64_t size0, int64_t size1) {
+  if (std::min(size0, size1) >= kLeastSide)
+    return device.cpu_style() ? Tile{kCpuTile, kCpuTile} : Tile{kGpuTile, kGpuTile};
+  if (device.cpu_style() || std::max(size0, size1) < kLongTile) return std::nullopt;
+  return Tile{std::min(size0, kLongTile), std::min(size1, kLongTile)};
+}
 
 struct TransposeVariant {
   KernelConfig config;
+  Tile tile;
   friend auto operator<=>(const TransposeVariant&, const TransposeVariant&) = default;
 
   Source source() const {
     return {.kernel_name = "transpose_tiles",
-            .text = fmt::format("{}#define TILE {}\n{}{}", prelude(config), tile_for(config), source::transpose_params,
-                                source::transpose)};
+            .text = fmt::format("{}#define SIDE_0 {}\n#define SIDE_1 {}\n{}{}", prelude(config), tile[0], tile[1],
+                                source::transpose_params, source::transpose)};
   }
 };
 
@@ -39,16 +48,17 @@ bool copy_in_tiles(const Target& target, const View& from, const View& to) {
   }
   axes = simplified(axes, kTo);
   auto* read_along = std::ranges::find(axes, 1, [](const Axis& axis) { return axis.strides[kFrom]; });
-  if (read_along == axes.end() || read_along == axes.begin() || axes[0].strides[kTo] != 1 ||
-      std::min(read_along->size, axes[0].size) < kLeastSide || overlap(from, to)) {
+  if (read_along == axes.end() || read_along == axes.begin() || axes[0].strides[kTo] != 1 || overlap(from, to)) {
     return false;
   }
   std::swap(axes[1], *read_along);
+  const std::optional<Tile> tile = tile_for(target.capabilities(), axes[0].size, axes[1].size);
+  if (!tile) return false;
 
   const KernelConfig config =
       config_for(target.capabilities(), to.dtype, std::max(largest_index(from), largest_index(to)));
   const int64_t matrices = to.size() / (axes[0].size * axes[1].size);
-  const int64_t tiles = matrices * ceil_div(axes[0].size, tile_for(config)) * ceil_div(axes[1].size, tile_for(config));
+  const int64_t tiles = matrices * ceil_div(axes[0].size, tile->at(0)) * ceil_div(axes[1].size, tile->at(1));
   const int64_t share = config.cpu_style() ? ceil_div(tiles, cpu_groups(target.capabilities(), 2 * to.size())) : 1;
   TransposeParams params{.from = from.element_offset(),
                          .to = to.element_offset(),
@@ -59,7 +69,7 @@ bool copy_in_tiles(const Target& target, const View& from, const View& to) {
   for (int i = 0; i < axes.size(); ++i) {
     params.axis[i] = {.size = axes[i].size, .from = axes[i].strides[kFrom], .to = axes[i].strides[kTo]};
   }
-  target.launch(TransposeVariant{config}, {.groups = ceil_div(tiles, share), .group_size = config.group},
+  target.launch(TransposeVariant{config, *tile}, {.groups = ceil_div(tiles, share), .group_size = config.group},
                 Arguments().read(from.range()).write(to.range()).add(params));
   return true;
 }

@@ -1,4 +1,4 @@
-// A GPU's group transposes one square tile, and a CPU's work-item `share` of them. `to` is contiguous along axis 0 and
+// A GPU's group transposes one tile, and a CPU's work-item `share` of them. `to` is contiguous along axis 0 and
 // `from` along axis 1, so both are walked in whole cache lines.
 
 typedef struct {
@@ -11,7 +11,7 @@ INLINE Tile find_tile(const TransposeParams* params, Index number) {
   UNROLL
   for (int a = 0; a < TRANSPOSE_RANK; ++a) {
     if (a >= params->rank) continue;
-    const Index size = params->axis[a].size, side = a < 2 ? TILE : 1;
+    const Index size = params->axis[a].size, side = a == 0 ? SIDE_0 : a == 1 ? SIDE_1 : 1;
     const Index steps = (size + side - 1) / side, start = number % steps * side;
     number /= steps;
     tile.from += start * params->axis[a].from;
@@ -23,6 +23,8 @@ INLINE Tile find_tile(const TransposeParams* params, Index number) {
 }
 
 #if CPU_STYLE
+#define TILE SIDE_0
+
 OUTLINE void run_item(long item, global const S* from, global S* to, TransposeParams params) {
   const Index from_step = params.axis[0].from, to_step = params.axis[1].to;
   // Rows go in and out whole, with the next ones asked for, while their elements are transposed in the cache.
@@ -75,15 +77,18 @@ KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams param
 #else
 KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams params) {
   const Index from_step = params.axis[0].from, to_step = params.axis[1].to;
-  local S staged TABLE(TILE, TILE + 1);  // the spare column spreads a column over all banks
+  // Spare columns spread a column over all banks.
+  enum { PITCH = SIDE_1 % 32 == 0 ? SIDE_1 + (31 + SIDE_0) / SIDE_0 : SIDE_1 | 1 };
+  local S staged[SIDE_0 * PITCH];
   const Tile tile = find_tile(&params, group_id());
-  const int lane = get_local_id(0) % TILE, first = get_local_id(0) / TILE;
-  for (int i = first; i < tile.size0; i += GROUP / TILE) {
-    if (lane < tile.size1) staged[i][lane] = from[tile.from + i * from_step + lane];
+  for (uint element = get_local_id(0); element < tile.size0 * SIDE_1; element += GROUP) {
+    const int i = element / SIDE_1, j = element % SIDE_1;
+    if (j < tile.size1) staged[i * PITCH + j] = from[tile.from + i * from_step + j];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int j = first; j < tile.size1; j += GROUP / TILE) {
-    if (lane < tile.size0) to[tile.to + j * to_step + lane] = staged[lane][j];
+  for (uint element = get_local_id(0); element < tile.size1 * SIDE_0; element += GROUP) {
+    const int j = element / SIDE_0, i = element % SIDE_0;
+    if (i < tile.size0) to[tile.to + j * to_step + i] = staged[i * PITCH + j];
   }
 }
 #endif

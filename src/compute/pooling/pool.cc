@@ -53,9 +53,10 @@ bool averages_blocks(const Pooling& form, const View& x, const View& y) {
 bool repeats_pixels(const Pooling& form, const View& x, const View& y) {
   const auto exact = [&](int i) {
     const int64_t times = y.shape[2 + i] / x.shape[2 + i];
-    return std::has_single_bit<uint64_t>(times) && form.ratios.at(i) == 1 / static_cast<float>(times);
+    return std::has_single_bit<uint64_t>(times) && times * x.shape[2 + i] == y.shape[2 + i] &&
+           form.ratios.at(i) == 1 / static_cast<float>(times);
   };
-  return form.boxes == Boxes::kFloor && are_blocks(x, y) && exact(0) && exact(1);
+  return form.boxes == Boxes::kFloor && x.rank() == 4 && exact(0) && exact(1);
 }
 
 double box_size(const View& x, const View& y) { return static_cast<double>(x.size()) / static_cast<double>(y.size()); }
@@ -106,6 +107,8 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
     params.tasks = dy ? x.shape[0] * x.shape[1] : y.size() / y.shape.back();
     params.share = ceil_div(params.tasks, cpu_groups(target.capabilities(), x.size() + kCostPerOutput * y.size()));
   }
+  // A GPU's gradient divides by the strides for each element, which is cheap only if the compiler knows them.
+  const auto stride = [&](int axis) { return dy && !config.cpu_style() ? params.axis[axis].stride : 1; };
   const Program program{.kernel = "pool",
                         .texts = {&source::maths, &source::pool_params, &source::pool},
                         .config = config,
@@ -118,6 +121,9 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
                                    {"MAXIMUM", form.combine == Combine::kMax},
                                    {"MEAN_WITH_PADDING", form.combine == Combine::kMeanWithPadding},
                                    {"GRADIENT", dy.has_value()},
+                                   {"STRIDE_Z", stride(0)},
+                                   {"STRIDE_Y", stride(1)},
+                                   {"STRIDE_X", stride(2)},
                                    {"POSITIONS", form.combine == Combine::kMax && result.dtype == DType::kInt32}}};
   target.launch(
       program, {.groups = ceil_div(params.tasks, params.share * config.group), .group_size = config.group},
@@ -169,8 +175,11 @@ void pool(const Target& target, const Pooling& form, const View& x, const View& 
     mean_along(target, x, spatial, y);
   } else if (averages_blocks(form, x, y)) {
     shrink_blocks(target, x, box_size(x, y), y);
-  } else if (repeats_pixels(form, x, y)) {
+  } else if (repeats_pixels(form, x, y) && are_blocks(x, y)) {
     repeat_blocks(target, x, 1, y);
+  } else if (repeats_pixels(form, x, y) && channels_last(x)) {
+    const View boxes = y.split(3, x.shape[3]).split(2, x.shape[2]);
+    copy(target, x.unsqueezed(4).unsqueezed(3).broadcast_to(boxes.shape), boxes);
   } else if (channels_last(x) && (form.boxes == Boxes::kFloor || form.boxes == Boxes::kRound)) {
     pick_pixels(target, form, x, y);
   } else if (channels_last(x) && form.boxes == Boxes::kSliding && form.combine != Combine::kMax &&
@@ -201,7 +210,7 @@ void pool_grad(const Target& target, const Pooling& form, const View& x, const V
     map(target, "dy, n => dy / n", {dy, static_cast<double>(row_length(dx.shape, axes_from(2, dx.rank())))}, {dx});
   } else if (averages_blocks(form, dx, dy)) {
     repeat_blocks(target, dy, box_size(dx, dy), dx);
-  } else if (repeats_pixels(form, dx, dy)) {
+  } else if (repeats_pixels(form, dx, dy) && are_blocks(dx, dy)) {
     shrink_blocks(target, dy, 1, dx);
   } else if (!target.capabilities().cpu_style() && form.combine == Combine::kMax) {
     // Each box finds its winner once, for all of its inputs.

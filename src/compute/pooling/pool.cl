@@ -82,10 +82,10 @@ INLINE Index first_attaining(const PoolParams* params, global const Stored* plan
 }
 
 // The outputs whose spans hold `input`.
-INLINE Span holders_of(const PoolAxis* axis, Index input) {
+INLINE Span holders_of(const PoolAxis* axis, Index input, Index stride) {
   Span holders = {0, axis->outputs, 0};
   if (SLIDING) {
-    const Index reach = input - (Index)axis->origin, past = reach - (Index)axis->taps, stride = axis->stride;
+    const Index reach = input - (Index)axis->origin, past = reach - (Index)axis->taps;
     holders.begin = past < 0 ? 0 : past / stride + 1;
     holders.end = reach < 0 ? 0 : min(reach / stride + 1, holders.end);
     return holders;
@@ -155,8 +155,8 @@ KERNEL pool(global const Stored* xs, global const Stored* ys, global const Store
       }
     }
 #else
-    const Box holders = {holders_of(&params.axis[0], here.z), holders_of(&params.axis[1], here.y),
-                         holders_of(&params.axis[2], here.x)};
+    const Box holders = {holders_of(&params.axis[0], here.z, STRIDE_Z), holders_of(&params.axis[1], here.y, STRIDE_Y),
+                         holders_of(&params.axis[2], here.x, STRIDE_X)};
     S sum = 0;
     EACH_POINT (output, holders) {
       const Box box = box_of(&params, output);

@@ -48,7 +48,8 @@ void Nonzeros::launch(bool counts, const Dims& shape, const View& to) const {
   Arguments arguments;
   arguments.read(flags_.range()).read_or_write(ends_.range(), counts).write(to.range());
   arguments.add(params).add<int64_t>(counts ? 1 : 0);
-  run_tasks(target_, program, arguments, ends_.size(), flags_.size() * (counts ? 1 : 8));
+  const int64_t tasks = counts || program.config.cpu_style() ? ends_.size() : flags_.size();
+  run_tasks(target_, program, arguments, tasks, flags_.size() * (counts ? 1 : 8));
 }
 
 Temporary nonzero_positions(const Target& target, const View& x) {

@@ -1,4 +1,5 @@
-// A task has a chunk of the flags. It `counts` those that are set, or writes their coordinates.
+// A task has a chunk of the flags. It `counts` those that are set, or writes their coordinates. A GPU's writing task
+// has one flag, so that neighbours write neighbouring rows.
 
 KERNEL nonzero(global const uchar* flags, global long* ends, global long* found, NonzeroParams p, long counts,
                Tasks tasks) {
@@ -6,6 +7,21 @@ KERNEL nonzero(global const uchar* flags, global long* ends, global long* found,
   ends += p.ends;
   found += p.found;
   EACH_TASK (task, tasks) {
+    if (!CPU_STYLE && !counts) {
+      if (flags[task] == 0) continue;
+      const Index chunk = (Index)task / W, before = (Index)task % W;
+      const T in_chunk = load(flags + chunk * W, 1, lanes_for(p.length - chunk * W));
+      const long row =
+          (chunk > 0 ? ends[chunk - 1] : 0) + sum_of_lanes(where((in_chunk != 0) & (LANES(int) < (int)before), ONE, 0));
+      Index rest = task;
+      UNROLL
+      for (int axis = 0; axis < NONZERO_RANK; ++axis) {
+        if (axis >= p.rank) continue;
+        found[(row + 1) * p.rank - 1 - axis] = rest % (Index)p.sizes[axis];
+        rest /= (Index)p.sizes[axis];
+      }
+      continue;
+    }
     const long begin = task * p.chunk, end = min(begin + p.chunk, p.length);
     if (counts) {
       T set = 0;
@@ -26,7 +42,7 @@ KERNEL nonzero(global const uchar* flags, global long* ends, global long* found,
       // Each element is written, and stays only if it is set: a branch would often be guessed wrong.
       ROLLED
       for (; i < start + (Index)p.sizes[0] && next < stop; ++i) {
-        if (CPU_STYLE || flags[i] != 0) found[(next + 1) * p.rank - 1] = i - start;
+        found[(next + 1) * p.rank - 1] = i - start;
         next += flags[i] != 0;
       }
       Index rest = line;
