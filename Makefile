@@ -145,6 +145,7 @@ $(UNITS:%=units/%): develop
 
 test-programs: develop
 	$(IN_ANY_ORDER) $(PYTEST) --full tests/fusion/test_random_programs.py -k every_way
+	$(IN_ANY_ORDER) $(PYTEST) --full tests/fusion/test_to_static.py -k random
 
 test-inexact-division: develop
 	LD_PRELOAD=$(CURDIR)/build/develop/libinexact_division.so $(PYTEST) tests/ops

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vendors.stand_in import DRIVER
+from vendors.stand_in import DRIVER, RunError
 
 PLUGIN = DRIVER.with_name("libwarps.so")
 OPTIONS = {"ends": ["--quick", "--compute-units", "20"], "whole": ["--compute-units", "2"]}
@@ -48,6 +49,18 @@ class Launch:
         return cycles / least if least else 1
 
 
+def by_kernel(launches: Iterable[Launch]) -> dict[str, Launch]:
+    """The sum of the launches of each `call/kernel`."""
+    sums: dict[str, Launch] = {}
+    for each in launches:
+        total = sums.setdefault(f"{each.call}/{each.kernel}", Launch(each.call, each.kernel, 0, 0, 0))
+        total.groups += each.groups
+        total.instructions += each.instructions
+        total.issued += each.issued
+        total.accesses += each.accesses
+    return sums
+
+
 def launches_in(log: str) -> list[Launch]:
     launches, call = [], ""
     for kind, *fields in (line.split("\t") for line in log.splitlines()):
@@ -56,7 +69,8 @@ def launches_in(log: str) -> list[Launch]:
         elif kind == "kernel":
             launches.append(Launch(call, fields[0], int(fields[1]), int(fields[2]), int(fields[3])))
         else:
-            launches[-1].accesses.append(Access(fields[0], fields[1], *map(int, fields[2:5]), fields[5:]))  # type: ignore[call-arg, arg-type]
+            space, direction, width, useful, cost, *lines = fields
+            launches[-1].accesses.append(Access(space, direction, int(width), int(useful), int(cost), lines))
     return launches
 
 
@@ -65,9 +79,17 @@ def watched(command: list[str], options: list[str]) -> list[Launch]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         # A cached binary has no lines of source.
-        settings = {"WARPS_LOG": str(log), "PADDLE_OPENCL_CACHE_DIR": folder, "PADDLE_OPENCL_OVERRIDE": "shape=gpu,builders=1"}
+        settings = {
+            "WARPS_LOG": str(log),
+            "PADDLE_OPENCL_CACHE_DIR": folder,
+            "PADDLE_OPENCL_OVERRIDE": "shape=gpu,builders=1",
+        }
         options = ["--num-threads", "1", "--plugins", str(PLUGIN), *options]
-        subprocess.run([command[0], *options, *command[1:]], env=os.environ | settings, check=True)
+        run = subprocess.run(
+            [command[0], *options, *command[1:]], env=os.environ | settings, capture_output=True, text=True, check=False
+        )
+        if run.returncode != 0:
+            raise RunError(f"{command[0]} ended with {run.returncode}:\n{run.stderr[-4000:]}")
         return launches_in(log.read_text())
 
 

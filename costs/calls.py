@@ -91,7 +91,9 @@ ENDS: dict[str, Callable[[], Job]] = {
     "colours_first": lambda: permutation(tensor(2, 224, 224, 3), 0, 3, 1, 2),
     "colours_last": lambda: permutation(tensor(2, 3, 224, 224), 0, 2, 3, 1),
     "softmax": lambda: op(functional.softmax, variable(4096, 128)),
-    "layer_norm": lambda: op(lambda x, *p: functional.layer_norm(x, 768, *p), *(variable(*s) for s in ([4096, 768], [768], [768]))),
+    "layer_norm": lambda: op(
+        lambda x, *p: functional.layer_norm(x, 768, *p), *(variable(*s) for s in ([4096, 768], [768], [768]))
+    ),
     "batch_norm": lambda: batch_norm(variable(8, 64, 56, 56)),
     "batch_norm_float16": lambda: batch_norm(half(32, 256, 14, 14, grad=True)),
     "batch_norm_nhwc": lambda: batch_norm(variable(8, 56, 56, 64), "NHWC"),
@@ -99,7 +101,6 @@ ENDS: dict[str, Callable[[], Job]] = {
     "cumsum_columns": lambda: op(partial(paddle.cumsum, axis=0), tensor(256, 4096)),
     "product": lambda: op(paddle.matmul, tensor(2048, 64), tensor(64, 2048)),
     "product_transposed": lambda: op(partial(paddle.matmul, transpose_y=True), tensor(2048, 64), tensor(2048, 64)),
-    "products_of_4x4": lambda: op(paddle.matmul, tensor(4096, 4, 4), tensor(4096, 4, 4)),
     "one_row": lambda: op(paddle.matmul, half(1, 2048), half(2048, 2048)),
     "one_row_transposed": lambda: op(partial(paddle.matmul, transpose_y=True), half(1, 2048), half(2048, 2048)),
     "one_row_int4": partial(int4, 1, 2048, 4096),
@@ -110,7 +111,9 @@ ENDS: dict[str, Callable[[], Job]] = {
     "winograd": lambda: convolution(variable(16, 256, 28, 28), tensor(256, 256, 3, 3), padding=1),
     "depthwise": lambda: convolution(variable(8, 64, 56, 56), variable(64, 1, 3, 3), padding=1, groups=64),
     "depthwise_5x5_on_7x7": lambda: convolution(variable(32, 256, 7, 7), variable(256, 1, 5, 5), padding=2, groups=256),
-    "depthwise_nhwc": lambda: convolution(variable(8, 56, 56, 64), variable(64, 1, 3, 3), padding=1, groups=64, data_format="NHWC"),
+    "depthwise_nhwc": lambda: convolution(
+        variable(8, 56, 56, 64), variable(64, 1, 3, 3), padding=1, groups=64, data_format="NHWC"
+    ),
     "max_pool": lambda: op(lambda x: functional.max_pool2d(x, 3, 2, 1), variable(4, 64, 112, 112)),
     "nearest": lambda: op(partial(functional.interpolate, scale_factor=2), variable(2, 64, 64, 64)),
     "attention": lambda: op(functional.scaled_dot_product_attention, *(variable(4, 128, 12, 64) for _ in range(3))),
@@ -129,9 +132,12 @@ WHOLE: dict[str, Callable[[], Job]] = {
     "nonzero": lambda: op(paddle.nonzero, tensor(8192) > 0.5),
     "grid_sample": lambda: op(functional.grid_sample, variable(1, 32, 8, 16), tensor(1, 8, 16, 2) * 2 - 1),
     "roi_align": roi_align,
+    "groups_of_4": lambda: convolution(variable(1, 16, 16, 32), variable(16, 4, 3, 3), padding=1, groups=4),
+    "products_of_4x4": lambda: op(paddle.matmul, tensor(256, 4, 4), tensor(256, 4, 4)),
+    "inverse": lambda: op(linalg.inv, tensor(96, 96) + paddle.eye(96)),
     "triangular_solve": lambda: op(linalg.triangular_solve, tensor(32, 32) + paddle.eye(32), tensor(32, 256)),
     "cholesky": lambda: op(linalg.cholesky, paddle.eye(96) * 64 + 1),
-    **{f"rows_{rows}": partial(int4, rows, 512, 128) for rows in (1, 2, 4, 5, 8, 16, 31)},
+    **{f"rows_{rows}": partial(int4, rows, 512, 128) for rows in (1, 2, 4, 5, 8, 12, 13, 16, 31)},
 }
 
 

@@ -76,4 +76,6 @@ def count_steps(target: Target, pattern: str) -> dict[str, Step]:
         launches_of(target, [sys.executable, "-m", "costs.steps", pattern, out.name], compiles=False)
         traces = json.loads(Path(out.name).read_text())
     cores = target.compute_units // target.attributes.get(EUS_PER_SUB_SLICE_INTEL, 1)
-    return {name: Step(commands_in(each["commands"]), each["waits"], each["least"], cores) for name, each in traces.items()}
+    return {
+        name: Step(commands_in(each["commands"]), each["waits"], each["least"], cores) for name, each in traces.items()
+    }

@@ -59,7 +59,8 @@ class Yolo(nn.Layer):  # type: ignore[misc]
         for stage in self.stages:
             levels.append(stage(levels[-1]))
         top = levels.pop()
-        x, found = paddle.concat([top, *(functional.max_pool2d(top, side, 1, side // 2) for side in (5, 9, 13))], 1), []
+        x = paddle.concat([top, *(functional.max_pool2d(top, side, 1, side // 2) for side in (5, 9, 13))], 1)
+        found: list[Tensor] = []
         for neck, head in zip(self.necks, self.heads):
             x = neck(paddle.concat([functional.interpolate(x, scale_factor=2), levels.pop()], 1) if found else x)
             found.append(head(x).flatten(2))

@@ -139,7 +139,9 @@ def yolo_boxes() -> Job:
     maps, size = [tensor(1, 255, side, side) for side in (19, 38, 76)], paddle.full([1, 2], 608, "int32")
 
     def job() -> object:
-        found = [vision.yolo_box(each, size, [10, 13, 16, 30, 33, 23], 80, 0.005, 608 // each.shape[2]) for each in maps]
+        found = [
+            vision.yolo_box(each, size, [10, 13, 16, 30, 33, 23], 80, 0.005, 608 // each.shape[2]) for each in maps
+        ]
         boxes, scores = paddle.concat([each[0] for each in found], 1), [each[1].mT for each in found]
         kept = paddle._C_ops.multiclass_nms3(boxes, paddle.concat(scores, 2), None, 0.01, 1000, 100, 0.45, False, 1, -1)
         return kept[0].numpy()
@@ -170,7 +172,9 @@ def convolution(x: Tensor, weights: Tensor, **options: int) -> Job:
 
 def roi_align() -> Job:
     counts = paddle.full([2], 512, "int32")
-    return op(lambda x, boxes: vision.roi_align(x, boxes, counts, 7, 0.25, 2), variable(2, 256, 200, 304), tensor(1024, 4))
+    return op(
+        lambda x, boxes: vision.roi_align(x, boxes, counts, 7, 0.25, 2), variable(2, 256, 200, 304), tensor(1024, 4)
+    )
 
 
 STEPS: dict[str, Callable[[], Job]] = {
@@ -220,7 +224,9 @@ STEPS: dict[str, Callable[[], Job]] = {
 }
 
 
-def traced(job: Job) -> dict[str, object]:
+def traced(make: Callable[[], Job]) -> dict[str, object]:
+    _native.table("count_costs", 1)  # a recording keeps the bytes that were counted as it was made
+    job = make()
     for _ in range(3):
         job()
     paddle.device.synchronize()
@@ -229,14 +235,18 @@ def traced(job: Job) -> dict[str, object]:
     least = job()
     waits = blocking_calls() - before
     paddle.device.synchronize()  # which releases the batches
-    return {"commands": _native.table("count_costs", 0), "waits": waits, "least": least if isinstance(least, int) else 0}
+    return {
+        "commands": _native.table("count_costs", 0),
+        "waits": waits,
+        "least": least if isinstance(least, int) else 0,
+    }
 
 
 def main(pattern: str, out: str) -> None:
     paddle.set_device("opencl")
     traces = {}
     for name in filter(re.compile(pattern).search, STEPS):
-        traces[name] = traced(STEPS[name]())
+        traces[name] = traced(STEPS[name])
         gc.collect()
         paddle.device.empty_cache()
     Path(out).write_text(json.dumps(traces))
