@@ -96,7 +96,7 @@ RULES = [
     Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: not k.spills),
     Rule(
         "no spills or scratch in FFTs, rows, scans, sorts and pooling",
-        "fft|reduce|scan|nonzero|radix_tiles|smallest|histogram|ctc|block_pool",
+        "fft|reduce|scan|nonzero|radix_tiles|rank_sort|select_few|select_many|draw_from_nucleus|histogram|ctc|block_pool",
         lambda k: not k.spills and not k.has_scratch,
     ),
     Rule(

@@ -110,6 +110,7 @@ def convolutions() -> None:
     train(nn.Conv2D(256, 256, 3, padding=2, dilation=2), 4, 256, 65, 65)
     train(nn.Conv2D(96, 96, 7, padding=3, groups=96), 32, 96, 56, 56)
     train(nn.Conv2D(96, 96, 3, padding=1, groups=96, data_format="NHWC"), 32, 56, 56, 96)
+    train(nn.Conv2D(128, 128, 3, padding=1, groups=32), 32, 128, 56, 56)
     with paddle.amp.auto_cast():
         train(nn.Sequential(nn.Conv2D(64, 64, 3, padding=1), separable(64, 128, 3, 2)), 32, 64, 56, 56)
 
@@ -164,6 +165,11 @@ def experts() -> None:
 def sampling() -> None:
     chances = paddle.empty([8, 128000])
     paddle.tensor.top_p_sampling(chances, paddle.empty([8]), k=50, return_top=True)
+    paddle.tensor.top_p_sampling(chances[:1], paddle.empty([1]))
+    qkv, cache = paddle.empty([1, 48 * 64], "float16"), paddle.empty([2, 1, 8, 2048, 64], "float16")
+    step = {"sequence_lengths": paddle.empty([1], "int32"), "rotary_tensor": paddle.empty([2, 1, 1, 1, 64])}
+    for halves in False, True:
+        fused.masked_multihead_attention(qkv, cache, **step, rotary_emb_dims=1, use_neox_rotary_style=halves)
     functional.gather_tree(*[paddle.empty([64, 8, 4], "int64")] * 2)
     x = paddle.empty([2, 4, 512, 64])
     functional.sparse_attention(x, x, x, paddle.empty([2, 4, 513], "int32"), paddle.empty([2, 4, 8192], "int32"))
@@ -206,6 +212,7 @@ def indexing() -> None:
     x, rows = variable(4096, 256), paddle.zeros([4096], "int64")
     paddle.take_along_axis(x[rows], rows[:, None], 1).backward()
     x.cumsum(0), x.cumsum(1), x.argsort(1), x.topk(5), paddle.searchsorted(x, x)
+    x.reshape([-1, 64]).argsort(1)
     x.flatten().argsort(), x.cumprod(1), x.cummax(1), x.logcumsumexp(1), paddle.histogram(x, 100, 0, 1), x.nonzero()
     lengths = paddle.zeros([32], "int64")
     functional.ctc_loss(variable(80, 32, 100), paddle.zeros([32, 25], "int32"), lengths, lengths)
@@ -281,7 +288,7 @@ WORKLOADS: dict[str, Callable[[], None]] = {
     **{
         f"decode_{weights}_{rows}": partial(decode, weights, rows)
         for weights in ("float32", "float16", "int8", "int4")
-        for rows in (1, 4)
+        for rows in (1, 4, 5)
     },
     **{
         each.__name__: each

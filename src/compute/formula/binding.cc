@@ -99,7 +99,8 @@ Signature Binding::signature(const Axis& lanes) const {
     // What is the same for a whole vector is hardly read. But a CPU has too few registers for wider vectors of it, and
     // a GPU needs them aligned.
     const bool suits_wider = !target_.capabilities().cpu_style() && lanes.size % 8 == 0;
-    const bool is_shared = access == Access::kBroadcast && (is_key(i) || suits_wider);
+    const bool is_shared =
+        access == Access::kBroadcast && (is_key(i) || (suits_wider && size_of(operand.view.dtype) <= 4));
     if (operand.has_buffer() && !is_shared) widest = std::max(widest, size_of(operand.view.dtype));
   }
   result.config = config_for(target_.capabilities(), math_, reach);

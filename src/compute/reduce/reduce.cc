@@ -90,6 +90,7 @@ class Reduction {
 
  private:
   // By the launch of the current phase.
+  int most_gpu_lanes() const;
   int64_t bytes_moved() const;
 
   const Target& target_;
@@ -136,7 +137,7 @@ Reduction::Reduction(const Target& target, Formula formula, const Operands& inpu
   // Walking down columns, a CPU should use all of each cache line that it fetches.
   if (!along && config.cpu_style()) config.width = std::max(config.width, 64 / size_of(config.math));
   if (!config.cpu_style()) {
-    config.width = std::min(config.width, most_values(tree_) > kMostWideValues ? 2 : 8);
+    config.width = std::min(config.width, most_gpu_lanes());
     const int64_t exchanged = exchange_bytes(tree_, config.math) * (along ? 1 : config.width);
     while (config.group * exchanged > kMostExchangeBytes) config.group /= 2;
   }
@@ -160,6 +161,17 @@ bool Reduction::stays_near() const {
   const int64_t bytes = count(reduced_) * size_of(config.math);
   return plan_.splits == 1 ? bytes * (variant_.along ? 1 : config.width) <= kCachedRowBytes
                            : bytes * count(kept_) <= kCachedRowBytes;
+}
+
+// With more, a GPU would spill.
+int Reduction::most_gpu_lanes() const {
+  if (most_values(tree_) > kMostWideValues) return 2;
+  const auto inputs = std::span(variant_.signature.slots).first(variant_.signature.inputs);
+  const auto is_walked = [](const Slot& each) {
+    return each.kind == Operand::Kind::kTensor && each.access != Access::kBroadcast;
+  };
+  const auto is_wide = [](const Slot& each) { return each.kind == Operand::Kind::kTensor && size_of(each.dtype) > 2; };
+  return std::ranges::count_if(inputs, is_walked) > 1 && std::ranges::any_of(inputs, is_wide) ? 4 : 8;
 }
 
 int64_t Reduction::bytes_moved() const {
