@@ -102,6 +102,7 @@ test-full: develop
 # attention needs.
 DRIVER_RUNS := intel-cpu/cpu intel-cpu/gpu pocl-13/cpu pocl-conda/cpu mesa-12/gpu mesa-13/gpu mesa-13/cpu \
                mesa-unstable/gpu oclgrind/gpu oclgrind/cpu
+intel-cpu/cpu intel-cpu/gpu: SELECTION := tests/capture
 pocl-13/cpu pocl-conda/cpu mesa-12/gpu mesa-unstable/gpu: SELECTION := -m engine
 # Under Mesa 22.3, summing a tile of Winograd's again passes that limit from 230 channels on, and these have 380.
 mesa-12/gpu: SELECTION += -k 'not a_huge_number and not (follow_the_definition and False)'

@@ -19,12 +19,20 @@ const char* options_for(const Device& device) {
                                               : "-cl-std=CL1.2 -w -DINEXACT_DIVISION";
 }
 
+// It lasts as long as the process, and so does its program, from which recordings make more kernels. On Intel's CPU
+// runtime, the kernel's own reference would not keep that valid.
+cl_kernel lasting_kernel(const cl::Program& program, const std::string& name, cl_int* status = nullptr) {
+  cl_kernel kernel = clCreateKernel(program(), name.c_str(), status);
+  if (kernel != nullptr) clRetainProgram(program());
+  return kernel;
+}
+
 // Null if the driver no longer takes the binary.
 cl_kernel kernel_from(Device& device, const ProgramCache::Binary& binary, const std::string& name) {
   cl_int status = CL_SUCCESS;
   const cl::Program program(device.context(), {cl::Device(device.info().id, true)}, {binary}, nullptr, &status);
   if (status != CL_SUCCESS || program.build(options_for(device)) != CL_SUCCESS) return nullptr;
-  return clCreateKernel(program(), name.c_str(), nullptr);
+  return lasting_kernel(program, name);
 }
 
 std::string source_options_for(Device& device) { return options_for(device) + device.compiler_quirks().options(); }
@@ -146,7 +154,7 @@ void Kernel::build() {
   const cl::Program program = compile(device_, source_);
   for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) store(cache_key(), binary);
   cl_int status = CL_SUCCESS;
-  cl_kernel kernel = clCreateKernel(program(), name().c_str(), &status);
+  cl_kernel kernel = lasting_kernel(program, name(), &status);
   device_.health().check_call(status, "create a kernel");
   adopt(kernel);
 }
