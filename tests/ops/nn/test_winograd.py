@@ -138,6 +138,7 @@ def predict_with_bad_pixels(activation):
         def forward(self, x):
             return activation(self.conv(x))
 
+    paddle.seed(0)  # as in the tests' own process
     block, clean = Block(), np.random.default_rng(0).standard_normal((2, 20, 14, 17)).astype("float32")
     w, bias = block.conv.weight.numpy(), block.conv.bias.numpy()
     w[:, 7, 1, 1] = 0

@@ -37,19 +37,21 @@ KERNEL radix_tiles(ENDS_PARAMETERS, global uint* places, long places_offset, lon
     } while ((low += 4) < min(shift + bits, 64l));
 
     // While a tile is written, `by_digit` holds how far each run moves. Between tiles it holds where the next begins.
-    EACH_OF_MINE (i) {
-      const int at = i * GROUP + ITEM, digit = DIGIT(SLOT(at));
+    UNROLL_BY(2)
+    for (int at = ITEM; at < TILE; at += GROUP) {
+      const int digit = DIGIT(SLOT(at));
       if (is_long && at > 0 && digit != DIGIT(SLOT(at - 1))) by_digit[digit] -= at;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    EACH_OF_MINE (i) {
-      const int at = i * GROUP + ITEM;
+    UNROLL_BY(2)
+    for (int at = ITEM; at < TILE; at += GROUP) {
       const uint place = by_digit[DIGIT(SLOT(at))] + at;
       if (at < count && place < ends.to_count) PUT(row, place, SLOT(at))
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    EACH_OF_MINE (i) {
-      const int at = i * GROUP + ITEM, digit = DIGIT(SLOT(at));
+    UNROLL_BY(2)
+    for (int at = ITEM; at < TILE; at += GROUP) {
+      const int digit = DIGIT(SLOT(at));
       if (is_long && (at == TILE - 1 || digit != DIGIT(SLOT(at + 1)))) by_digit[digit] += at + 1;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

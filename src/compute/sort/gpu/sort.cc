@@ -30,7 +30,7 @@ constexpr int64_t kLongestSpan = 8;
 
 constexpr int64_t kFew = 16;
 constexpr int kSmallCluster = 8;
-constexpr int64_t kWordsPerMember = 16;
+constexpr int64_t kWordsPerMember = WORDS_PER_MEMBER;
 constexpr int64_t kLongestChunk = 1 << 16;
 
 // The launches of one sort, which pass words on from one to the next.
@@ -160,7 +160,6 @@ class Sorter {
     const int64_t chunks = ceil_div(length(), cluster * kWordsPerMember), members = rows() * chunks * cluster;
     Pass pass = begin("select_few", source::select_few, kSmallGroup, chunks * count, chunks == 1);
     pass.program.macros.push_back({"CLUSTER", cluster});
-    pass.program.macros.push_back({"CHUNK", cluster * kWordsPerMember});
     pass.program.sub_groups = usable_sub_groups(target_);
     pass.arguments.add(chunks).add(count).add(Tasks{.count = members, .share = 1});
     finish(pass, ceil_div(members, kSmallGroup));

@@ -1,4 +1,4 @@
-enum { TILE_WORDS_PER_ITEM = 8 };
+enum { TILE_WORDS_PER_ITEM = 8, WORDS_PER_MEMBER = 16 };
 
 // Where a launch finds its words, and where it leaves them.
 typedef struct {
