@@ -47,6 +47,15 @@ def test_linear_has_three_derivatives(shape):
 
 
 @has_linear_kernel
+@pytest.mark.parametrize("shape", [[5], [2, 3, 5]])
+def test_weights_learn_from_a_gradient_by_the_input_alone(shape):
+    def slope(x, weight, bias):
+        return paddle.grad(F.linear(x, weight, bias).sin().sum(), x, create_graph=True)[0]
+
+    assert_like_unfused(slope, variables(shape, [5, 4], [4]), "linear_v2")
+
+
+@has_linear_kernel
 def test_linear_of_views():
     def function(x, w, b):
         return F.linear(x.transpose([1, 0, 2])[:, ::2], w.T, b[::2])

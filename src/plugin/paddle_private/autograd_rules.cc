@@ -21,6 +21,7 @@ using Gradients = paddle::small_vector<std::vector<paddle::Tensor>, 15>;
 [[gnu::weak]] paddle::Tensor sigmoid_ad_func(Given, paddle::optional<Wanted> = {});
 [[gnu::weak]] paddle::Tensor cast_ad_func(Given, phi::DataType, paddle::optional<Wanted> = {});
 [[gnu::weak]] paddle::Tensor sum_ad_func(Given, paddle::IntArray, phi::DataType, bool, paddle::optional<Wanted> = {});
+[[gnu::weak]] paddle::Tensor matmul_ad_func(Given, Given, bool, bool, paddle::optional<Wanted> = {});
 [[gnu::weak]] std::tuple<paddle::Tensor, paddle::Tensor> matmul_grad_ad_func(Given, Given, Given, bool, bool);
 
 namespace paddle::prim {
@@ -151,8 +152,12 @@ void linear_gradients(Given x, Given weight, Given bias, Given dy, bool transpos
   if (differentiable == nullptr || !is_on_device(dy))
     return paddle::experimental::linear_v2_grad(x, weight, bias, dy, transposed, dx, dw, db);
   std::vector<Tensor> made(3);
-  if (dx != nullptr || dw != nullptr)
+  if (dw != nullptr) {
     std::tie(made[0], made[1]) = matmul_grad_ad_func(x, weight, dy, false, transposed);
+  } else if (dx != nullptr) {  // as in a physics-informed network, where an unused dw would cost a third more
+    made[0] = matmul_ad_func(dy, weight, false, !transposed);
+    if (made[0].dtype() != x.dtype()) made[0] = cast_ad_func(made[0], x.dtype());  // under auto_cast
+  }
   if (db != nullptr) {
     std::vector<int64_t> rows(dy.dims().size() - 1);
     std::iota(rows.begin(), rows.end(), 0);
@@ -193,7 +198,7 @@ void correct_higher_derivatives() {
   patch("the second derivative of linear",
         {redirect_virtual(linear_node_table, run_linear_node, run_node<run_linear_node>),
          redirect(paddle::experimental::linear_v2_grad, linear_gradients, static_cast<const void*>(linear_node_table))},
-        exist(matmul_grad_ad_func, sum_ad_func, cast_ad_func, linear_node_table));
+        exist(matmul_ad_func, matmul_grad_ad_func, sum_ad_func, cast_ad_func, linear_node_table));
 }
 
 }  // namespace paddle_opencl::plugin
