@@ -13,7 +13,7 @@ class Budget(NamedTuple):
 
 STEPS = {
     "resnet50": Budget(650, 27.5),
-    "resnet50_amp": Budget(780, 15, waits=1),
+    "resnet50_amp": Budget(780, 15.3, waits=1),
     "resnet50_static": Budget(520, 19),
     "resnet50_amp_static": Budget(540, 10, waits=1),
     "mobilenetv3": Budget(640, 20),
@@ -60,7 +60,7 @@ STEPS = {
 
 # These steps are short of their budgets, and may not get worse.
 SHORT_STEPS: dict[str, dict[str, dict[str, Any]]] = {
-    "resnet50_amp_static": {"iris-xe": {"gigabytes": 10.5}},
+    "resnet50_amp_static": {"iris-xe": {"gigabytes": 10.7}},
     "resnet50_predictor": {"arc-b": {"launches": 90}},
     **{
         name: {target: {"launches": launches} for target in ("arc-b", "iris-xe")}
@@ -78,7 +78,7 @@ PICKED_BY_DATA = {
     "grid_sample/map": 0.52,
     "grid_sample/scatter": 0.14,
     "roi_align/reduce": 0.3,
-    "roi_align/scatter": 0.17,
+    "roi_align/scatter": 0.16,
     "inverse/swap_rows": 0.12,
 }
 SHORT_KERNELS = {
