@@ -13,7 +13,7 @@ from vendors.stand_in import RunError
 from vendors.targets import TARGETS
 
 STEP_ROW = "{:<24} {:>8} {:>6} {:>6} {:>6} {:>10} {:>10}  {}"
-LAUNCH_ROW = "{:<44} {:>12} {:>6} {:>8} {:>6}  {}"
+LAUNCH_ROW = "{:<50} {:>12} {:>6} {:>8} {:>6}  {}"
 # A kernel with less of its call's sectors, such as one that makes a table, is left out.
 LEAST_SHARE = 0.05
 

@@ -61,7 +61,7 @@ STEPS = {
 # These steps are short of their budgets, and may not get worse.
 SHORT_STEPS: dict[str, dict[str, dict[str, Any]]] = {
     "resnet50_amp_static": {"iris-xe": {"gigabytes": 10.7}},
-    "resnet50_predictor": {"arc-b": {"launches": 90}},
+    "resnet50_predictor": {"arc-b": {"launches": 89}},
     **{
         name: {target: {"launches": launches} for target in ("arc-b", "iris-xe")}
         for name, launches in [("token_float16", 209), ("token_int4_replayed", 209), ("token_fused_norms", 177)]
@@ -86,12 +86,7 @@ SHORT_KERNELS = {
     "cholesky/cholesky_panel": 0.64,
     "cholesky/map": 0.28,
     "cumsum_columns/scan": 0.19,
-    "depthwise_5x5_on_7x7/depthwise": 0.31,
-    "depthwise_5x5_on_7x7/depthwise_filter_grad": 0.45,
-    "depthwise_5x5_on_7x7/reduce": 0.22,
     "inverse/lu_panel": 0.54,
-    "max_pool/max_pool": 0.51,
-    "max_pool/pool": 0.57,
     "nearest/block_pool": 0.55,
     "products_of_4x4/reduce": 0.42,
     "rfft/map": 0.49,

@@ -152,6 +152,7 @@ def main(table: str, pattern: str) -> None:
     calls = {"ends": ENDS, "whole": WHOLE}[table]
     for name in filter(re.compile(pattern).search, calls):
         begin("")
+        RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state  # whichever calls ran before
         job = calls[name]()
         begin(name)
         job()

@@ -6,8 +6,9 @@
 namespace paddle_opencl::compute {
 namespace {
 
-// Channels-last, with whole aligned vectors or with any count of channels; or strides of any kind.
-enum class Order : uint8_t { kPlanes, kVectors, kChannels, kAny };
+// Channels first, as they come or with aligned pairs of columns; channels last, with whole aligned vectors or with any
+// count of channels; or strides of any kind.
+enum class Order : uint8_t { kPlanes, kPairs, kVectors, kChannels, kAny };
 
 struct Case {
   Order order;
@@ -21,6 +22,9 @@ const auto kCases = std::to_array<Case>({
     {Order::kChannels, {.taps = 2, .stride = 3}, {.taps = 3, .stride = 2, .dilation = 4}},
     {Order::kVectors, {.taps = 5, .stride = 2}, {.taps = 3}},
     {Order::kPlanes, {.taps = 13}, {.taps = 2, .stride = 3, .dilation = 2}},
+    {Order::kPairs, {.taps = 3, .stride = 2}, {.taps = 3, .stride = 2}},
+    {Order::kPlanes, {.taps = 7}, {.taps = 4}},
+    {Order::kPairs, {.taps = 9}, {.taps = 6, .stride = 2}},
     {Order::kAny},
 });
 
@@ -32,9 +36,10 @@ class Depthwise : public Property {
   }
 
   // Sizes and padding are arguments, so further ones build nothing.
-  void draw_sizes() {
+  void draw_sizes(int round) {
     form.groups = order == Order::kVectors ? 4 * length(12) : length(40) + 1;
-    x_shape = y_shape = {length(3), form.groups, length(20), length(20)};
+    const int64_t longest = round == 0 ? 9 : 20;  // small images have a kernel of their own
+    x_shape = y_shape = {length(3), form.groups, length(longest), length(longest)};
     for (const int i : {0, 1}) {
       WindowAxis& along = form.window[i];
       const int64_t reach = (along.taps - 1) * along.dilation;
@@ -42,6 +47,7 @@ class Depthwise : public Property {
       const int64_t covered = along.origin + (y_shape[2 + i] - 1) * along.stride + reach + 1;
       x_shape[2 + i] = std::max<int64_t>(covered + draw(-reach - 1, along.stride - 1), 1);
     }
+    if (order == Order::kPairs) x_shape[3] = round_up(x_shape[3], 2);
   }
 
   Guarded image(const Dims& shape, bool is_output = false) {
@@ -50,7 +56,8 @@ class Depthwise : public Property {
     const int dense_axes = order == Order::kAny ? 0 : 4;
     const auto draw_one = [&] { return is_output ? output(stored, dense_axes) : input(stored, dense_axes); };
     Guarded result = draw_one();
-    while (order == Order::kVectors && result.element_offset() % 4 != 0) result = draw_one();
+    while ((order == Order::kVectors || order == Order::kPairs) && result.element_offset() % 4 != 0)
+      result = draw_one();
     if (last) static_cast<View&>(result) = result.moved(3, 1);
     return result;
   }
@@ -77,7 +84,7 @@ constexpr int kSizesPerCase = 3;
 
 TEST_P(Depthwise, ConvolutionAndItsGradients) {
   for (int round = 0; round < kSizesPerCase; ++round) {
-    draw_sizes();
+    draw_sizes(round);
     Guarded x = image(x_shape), dy = image(y_shape), y = image(y_shape, true), dx = image(x_shape, true);
     const int dense_axes = order == Order::kAny ? 0 : 4;
     Guarded filter = input({form.groups, 1, form.window[0].taps, form.window[1].taps}, dense_axes);
@@ -98,7 +105,7 @@ class PackedDepthwise : public Depthwise {};
 
 TEST_P(PackedDepthwise, AppliesItsEpilogue) {
   for (int round = 0; round < kSizesPerCase; ++round) {
-    draw_sizes();
+    draw_sizes(round);
     Guarded x = image(x_shape), skip = image(y_shape), y = image(y_shape, true);
     Guarded taps = image({1, form.groups, form.window[0].taps, form.window[1].taps}), bias = input({form.groups}, 1);
     convolve_packed(target, form.window, x.moved(1, 3), FilterLayout::kTaps, taps.at(0, 0).moved(0, 2).unsqueezed(3),

@@ -3,6 +3,7 @@
 #include "compute/copy/copy.h"
 #include "compute/depthwise/depthwise_cpu.h"
 #include "compute/depthwise/depthwise_gpu.h"
+#include "compute/depthwise/planes.h"
 #include "compute/window/phases.h"
 
 namespace paddle_opencl::compute::depthwise {
@@ -19,6 +20,8 @@ bool applies(const Capabilities& device, const Window& window, int64_t groups, c
 void convolve(const Target& target, const Window& window, const View& x, const View& filter, const View& y) {
   if (target.capabilities().cpu_style()) {
     depthwise_cpu(target, window, x, filter.at(1, 0), y);
+  } else if (planes::applies(target.capabilities(), window, x, filter, y)) {
+    planes::convolve(target, window, x, filter, y);
   } else {
     depthwise_gpu(target, window, x, filter, y);
   }
@@ -45,13 +48,20 @@ void convolve_transposed(const Target& target, const Window& window, const View&
     swapped = target.temporary(filter.dtype, filter.shape);
     copy(target, filter.split(0, filter.shape[0] / members).swapped(1, 2), swapped.split(0, filter.shape[0] / members));
   }
-  depthwise_gpu(target, flipped, y, swapped.flipped(2).flipped(3), x, {}, {window[0].stride, window[1].stride});
+  const Spread spread{window[0].stride, window[1].stride};
+  if (spread == Spread{1, 1}) {
+    convolve(target, flipped, y, swapped.flipped(2).flipped(3), x);
+  } else {
+    depthwise_gpu(target, flipped, y, swapped.flipped(2).flipped(3), x, {}, spread);
+  }
 }
 
 void convolve_filter_grad(const Target& target, const Window& window, const View& x, const View& dy,
                           const View& dfilter) {
   if (target.capabilities().cpu_style()) {
     depthwise_cpu_filter_grad(target, window, x, dy, dfilter.at(1, 0));
+  } else if (planes::applies(target.capabilities(), window, x, dfilter, dy)) {
+    planes::convolve_filter_grad(target, window, x, dy, dfilter);
   } else {
     depthwise_gpu_filter_grad(target, window, x, dy, dfilter);
   }

@@ -2,6 +2,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/depthwise/depthwise_gpu.cl.h"
+#include "compute/window/columns.h"
 
 namespace paddle_opencl::compute {
 
@@ -15,7 +16,7 @@ void depthwise_gpu(const Target& target, const Window& window, const View& x, co
   } else if (filter) {
     weights = filter->swapped(0, 1);
   }
-  Strips strips = plan_strips(target.capabilities(), window, spread, x, weights, y);
+  Strips strips = plan_strips(target.capabilities(), window, spread, x, weights, y, columns_at_a_time(window[1], x));
   strips.variant.kernel = filter ? "depthwise" : "max_pool";
   strips.variant.text = &source::depthwise_gpu;
   strips.variant.maximum = !filter;

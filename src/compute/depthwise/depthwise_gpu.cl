@@ -8,6 +8,23 @@ INLINE int first_tap(Index start, int taps, int dilation, int spread) {
   return tap;
 }
 
+// Lets a strip meet the taps from row `ty` down, of the filter's column that starts at `column`.
+INLINE void add_chunk(Value* sums, const Value* inputs, global const Stored* filter, Offset column, Offset step,
+                      int ty) {
+  UNROLL
+  for (int t = 0; t < CHUNK; ++t) {
+    const int tap = ty + t * TAP_STEP_Y;
+    const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
+    const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, column, (exists ? tap : ty) * step));
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) {
+      const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
+      const Value next = MAXIMUM ? LARGER(input, sums[r]) : sums[r] + input * weight;
+      sums[r] = exists ? next : sums[r];
+    }
+  }
+}
+
 KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_out* y,
             StripParams params EPILOGUE_PARAMETERS) {
   Strip strip;
@@ -21,7 +38,8 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   const Index start_y = (Index)params.origin_y + out_y * STRIDE_Y,
               start_x = (Index)params.origin_x + strip.column * STRIDE_X;
   const int first_y = first_tap(start_y, TAPS_Y, DILATION_Y, SPREAD_Y);
-  const int first_x = first_tap(start_x, TAPS_X, DILATION_X, SPREAD_X);
+  // A pair of columns may start one before the window.
+  const int first_x = COLUMNS > 1 ? -(int)(start_x & 1) : first_tap(start_x, TAPS_X, DILATION_X, SPREAD_X);
 
   Value sums[ROWS];
   UNROLL
@@ -30,26 +48,18 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
   for (int member = 0; member < MEMBERS; ++member) {
     Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
     ROLLED
-    for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += TAP_STEP_X, column += GAP_X) {
+    for (int tx = first_x; tx < ROLLED_COUNT(TAPS_X); tx += COLUMNS * TAP_STEP_X, column += COLUMNS * GAP_X) {
       const Offset in_x = COLUMN_AT(params.x, strip.image, MEMBER_OF(strip.channel, member), column);
-      const Offset in_filter = COLUMN_AT(params.filter, member, strip.channel, tx);
       Index top = (start_y + (Index)first_y * DILATION_Y) / SPREAD_Y;
       ROLLED
       for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
-        Value inputs[SPAN];
+        Value inputs[COLUMNS * SPAN];
         load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
         UNROLL
-        for (int t = 0; t < CHUNK; ++t) {
-          const int tap = ty + t * TAP_STEP_Y;
-          const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
-          const Offset row = (exists ? tap : ty) * (Offset)params.filter.row;
-          const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, in_filter, row));
-          UNROLL
-          for (int r = 0; r < ROWS; ++r) {
-            const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
-            const Value next = MAXIMUM ? LARGER(input, sums[r]) : sums[r] + input * weight;
-            sums[r] = exists ? next : sums[r];
-          }
+        for (int c = 0; c < COLUMNS; ++c) {
+          if (COLUMNS > 1 && !within(tx + c, TAPS_X)) continue;
+          const Offset in_filter = COLUMN_AT(params.filter, member, strip.channel, tx + c);
+          add_chunk(sums, inputs + c * SPAN, filter, in_filter, params.filter.row, ty);
         }
       }
     }

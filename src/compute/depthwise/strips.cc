@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compute/depthwise/strips.cl.h"
+#include "compute/window/columns.cl.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -43,9 +44,9 @@ void fit_registers(Strips::Variant& variant) {
   const int64_t most_values = (wide ? 21 : 37) * (variant.config.index32 ? 3 : 2) / 3;
   const int64_t gap = down.dilation * tap_step(down) / down.spread;
   const auto fits = [&](int64_t rows, int64_t chunk) {
-    return rows + chunk + (rows - 1) * down.stride + (chunk - 1) * gap + 1 <= most_values;
+    return rows + chunk + variant.columns * ((rows - 1) * down.stride + (chunk - 1) * gap + 1) <= most_values;
   };
-  variant.rows = wide || variant.neighbours == Neighbours::kBands ? 4 : 8;
+  variant.rows = wide || variant.columns > 1 || variant.neighbours == Neighbours::kBands ? 4 : 8;
   while (!fits(variant.rows, 1)) variant.rows /= 2;
   const int64_t taps = ceil_div(down.taps, tap_step(down));
   int64_t longest = 1;
@@ -74,8 +75,8 @@ Source Strips::Variant::source() const {
       "#define ALONG_CHANNELS {:d}\n#define ALONG_BANDS {:d}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME "
       "{}\n",
       neighbours == Neighbours::kChannels, neighbours == Neighbours::kBands, vectors, maximum, kernel);
-  all += fmt::format("#define MEMBERS {}\n#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n", members, rows,
-                     chunk, config.index32 ? "uint" : "ulong");
+  all += fmt::format("#define MEMBERS {}\n#define COLUMNS {}\n#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n",
+                     members, columns, rows, chunk, config.index32 ? "uint" : "ulong");
   for (const int i : {0, 1}) {
     const Axis& axis = axes.at(i);
     all += fmt::format(
@@ -84,7 +85,7 @@ Source Strips::Variant::source() const {
         "YX"[i], axis.taps, axis.stride, axis.dilation, axis.spread, tap_step(axis));
   }
   return {.kernel_name = std::string(kernel),
-          .text = all.append(source::strips_params).append(source::strips).append(*text)};
+          .text = all.append(source::columns).append(source::strips_params).append(source::strips).append(*text)};
 }
 
 void Strips::launch(const Target& target, int64_t items, const Arguments& arguments) const {
@@ -106,7 +107,7 @@ StripImage strip_image(const View& image) {
 }
 
 Strips plan_strips(const Capabilities& device, const Window& window, Spread spread, const View& x, const Output& filter,
-                   const View& y) {
+                   const View& y, int64_t columns) {
   const KernelConfig config =
       config_for(device, math_type(x.dtype), largest_index(window, spread, x, filter.value_or(x), y));
   Strips strips{.variant = {.config = config, .input = x.dtype, .output = y.dtype}};
@@ -119,6 +120,8 @@ Strips plan_strips(const Capabilities& device, const Window& window, Spread spre
   } else if (window[0].taps == 1 && x.strides[3] == 1 && y.strides[3] == 1) {
     variant.neighbours = Neighbours::kBands;
     strips.transposed = true;
+  } else {
+    variant.columns = columns;
   }
   const int down = strips.transposed ? 1 : 0;
   for (const int i : {0, 1}) {

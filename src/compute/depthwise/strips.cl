@@ -56,12 +56,12 @@ INLINE void find_strip(Strip* strip, Index item, Index block, Index columns, Ind
 // Whether 0 <= index < size.
 INLINE bool within(Index index, Index size) { return (Offset)index < (Offset)size; }
 
-// Loads `count` values from row `top` down, of the column that starts at `column`, unless that is padding. For a row of
-// padding it reads row 0 and drops it, so that no branch keeps the loads from being under way together.
+// Loads `count` values from row `top` down, of each of the COLUMNS that start at `column`, unless those are padding.
+// For a row of padding it reads row 0 and drops it, so that no branch keeps the loads from being under way together.
 INLINE void load_column(Value* values, int count, global const Stored* image, bool exists, Offset column, Offset step,
                         Index top, Index height) {
   UNROLL
-  for (int i = 0; i < count; ++i) values[i] = PADDING;
+  for (int i = 0; i < COLUMNS * count; ++i) values[i] = PADDING;
   if (!exists) return;
   if (ALONG_BANDS && top >= 0 && top + count <= height) {  // compilers join these into wide loads
     global const Stored* first = image + (column + top);
@@ -72,7 +72,14 @@ INLINE void load_column(Value* values, int count, global const Stored* image, bo
   UNROLL
   for (int i = 0; i < count; ++i) {
     const bool inside = within(top + i, height);
-    const Value value = load_value(ELEMENT(image, column, inside ? (top + i) * step : 0));
+    global const Stored* p = ELEMENT(image, column, inside ? (top + i) * step : 0);
+#if COLUMNS == 1
+    const Value value = load_value(p);
     values[i] = inside ? value : PADDING;
+#else
+    const T pair = load_columns(p);
+    values[i] = inside ? pair.s0 : PADDING;
+    values[count + i] = inside ? pair.s1 : PADDING;
+#endif
   }
 }

@@ -36,6 +36,7 @@ struct Strips {
     bool vectors = false;  // whether a value is an aligned vector of channels, or one element
     bool maximum = false;
     int64_t members = 1;  // of a group of channels
+    int64_t columns = 1;  // that are loaded at a time
     int64_t rows = 1;
     int64_t chunk = 1;
 
@@ -60,6 +61,6 @@ StripImage strip_image(const View& image);
 
 // Leaves the variant's kernel to the caller. `filter` is [members, channels, height, width].
 Strips plan_strips(const Capabilities& device, const Window& window, Spread spread, const View& x, const Output& filter,
-                   const View& y);
+                   const View& y, int64_t columns = 1);
 
 }  // namespace paddle_opencl::compute

@@ -13,6 +13,8 @@
 #include "compute/pooling/pool.cl.h"
 #include "compute/pooling/pool_params.cl.h"
 #include "compute/reduce/reduce.h"
+#include "compute/window/columns.cl.h"
+#include "compute/window/columns.h"
 #include "compute/window/patches.h"
 
 namespace paddle_opencl::compute {
@@ -109,8 +111,9 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
   }
   // A GPU's gradient divides by the strides for each element, which is cheap only if the compiler knows them.
   const auto stride = [&](int axis) { return dy && !config.cpu_style() ? params.axis[axis].stride : 1; };
+  const bool may_pair = !config.cpu_style() && form.boxes == Boxes::kSliding && !dy;
   const Program program{.kernel = "pool",
-                        .texts = {&source::maths, &source::pool_params, &source::pool},
+                        .texts = {&source::maths, &source::columns, &source::pool_params, &source::pool},
                         .config = config,
                         .input = x.dtype,
                         .output = result.dtype,
@@ -121,6 +124,7 @@ void launch(const Target& target, const Pooling& form, const View& x, const View
                                    {"MAXIMUM", form.combine == Combine::kMax},
                                    {"MEAN_WITH_PADDING", form.combine == Combine::kMeanWithPadding},
                                    {"GRADIENT", dy.has_value()},
+                                   {"COLUMNS", may_pair ? columns_at_a_time(form.window.back(), x) : 1},
                                    {"STRIDE_Z", stride(0)},
                                    {"STRIDE_Y", stride(1)},
                                    {"STRIDE_X", stride(2)},

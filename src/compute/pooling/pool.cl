@@ -59,13 +59,25 @@ INLINE Index at(const PoolTensor* tensor, Point p) {
   for (p.y = box.y.begin; p.y < box.y.end; ++p.y) ROLLED             \
   for (p.x = box.x.begin; p.x < box.x.end; ++p.x)
 
+// Runs the statement for each input of a box in a plane of x, which is `value` at `p`.
+#define EACH_INPUT(p, value, plane, box, statement)                                 \
+  ROLLED                                                                            \
+  for (Point first = {box.z.begin, 0, 0}; first.z < box.z.end; ++first.z) ROLLED    \
+  for (first.y = box.y.begin; first.y < box.y.end; ++first.y) ROLLED                \
+  for (first.x = box.x.begin & -COLUMNS; first.x < box.x.end; first.x += COLUMNS) { \
+    const T columns = load_columns(plane + at(&params->x, first));                  \
+    UNROLL                                                                          \
+    for (int c = 0; c < COLUMNS; ++c) {                                             \
+      const Point p = {first.z, first.y, first.x + c};                              \
+      const S value = c == 0 ? columns.s0 : columns.s1;                             \
+      if (COLUMNS == 1 || (p.x >= box.x.begin && p.x < box.x.end)) statement;       \
+    }                                                                               \
+  }
+
 INLINE S combine(const PoolParams* params, global const Stored* plane, Box box) {
   if (NEAREST) return load_one(plane + at(&params->x, (Point){box.z.begin, box.y.begin, box.x.begin}));
   S result = MAXIMUM ? (S)(-INFINITY) : 0;
-  EACH_POINT (p, box) {
-    const S value = load_one(plane + at(&params->x, p));
-    result = MAXIMUM ? LARGER(value, result) : result + value;
-  }
+  EACH_INPUT(p, value, plane, box, result = MAXIMUM ? LARGER(value, result) : result + value);
   return MAXIMUM ? result : divided((T)result, (T)count_of(box)).s0;
 }
 
@@ -75,9 +87,7 @@ INLINE bool same(S a, S b) { return (a == b) | ((a != a) & (b != b)); }
 INLINE Index first_attaining(const PoolParams* params, global const Stored* plane, Box box, S top,
                              const PoolTensor* tensor) {
   Index found = -1;
-  EACH_POINT (p, box) {
-    found = (found < 0) & same(load_one(plane + at(&params->x, p)), top) ? at(tensor, p) : found;
-  }
+  EACH_INPUT(p, value, plane, box, found = (found < 0) & same(value, top) ? at(tensor, p) : found);
   return found;
 }
 

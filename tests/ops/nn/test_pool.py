@@ -70,6 +70,8 @@ TIES = fixed([[[[1, 1, 2, 2], [1, 1, 2, -np.inf], [-np.inf] * 4, [-np.inf] * 4]]
 
 TestPooling = suite(
     sliding("max", "max", IMAGE, 3, 2, 1, dtypes=None, engine=True),
+    sliding("max_of_pairs", "max", (N, 2, 11, 10), 3, 2, 1, dtypes=["float32", "float16"], engine=True),
+    sliding("mean_of_pairs", "avg", (N, 2, 7, 10), 3, 2, 1, ceil=True, engine=True),
     sliding("max_ceil", "max", IMAGE, 2, 2, ceil=True),
     sliding("max_channels_last", "max", (N, 5, 4, 5), 3, 2, 1, last=True, engine=True),
     sliding("max_wide", "max", (N, 1, 10, 11), 8, 2),
