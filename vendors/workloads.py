@@ -111,7 +111,9 @@ def convolutions() -> None:
     train(nn.Conv2D(96, 96, 7, padding=3, groups=96), 32, 96, 56, 56)
     train(nn.Conv2D(96, 96, 3, padding=1, groups=96, data_format="NHWC"), 32, 56, 56, 96)
     train(nn.Conv2D(128, 128, 3, padding=1, groups=32), 32, 128, 56, 56)
+    train(nn.Conv2D(768, 768, 7, padding=3, groups=768), 32, 768, 14, 14)
     with paddle.amp.auto_cast():
+        train(nn.Sequential(nn.Conv2D(256, 1024, 1), nn.Conv2D(1024, 256, 1)), 32, 256, 14, 14)
         train(nn.Sequential(nn.Conv2D(64, 64, 3, padding=1), separable(64, 128, 3, 2)), 32, 64, 56, 56)
 
 

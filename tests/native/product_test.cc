@@ -198,6 +198,17 @@ TEST_P(Candidates, MixedLoaders) {
   check_matmul(aligned({1, rows + 1, 75}, plain), aligned({1, 75, columns + 1}, plain), {1, rows + 1, columns + 1});
 }
 
+TEST_P(Candidates, HalfVectors) {
+  if (!name.starts_with("units")) GTEST_SKIP() << "only matrix units have vectors of eight";
+  if (name.ends_with("deep")) GTEST_SKIP() << "halves go through registers";
+  const Dims plain{0, 1, 2}, first{0, 1, 2, 3};
+  check_matmul(aligned({1, rows + 4, 100}, plain), aligned({1, 100, columns + 4}, plain), {1, rows + 4, columns + 4});
+  // Some vectors have a half in each of two images.
+  const Dims image{5, 72, 6, 6};
+  check_convolution({.window = {WindowAxis{}, WindowAxis{}}}, aligned(image, first), aligned({72, 72, 1, 1}, first),
+                    aligned(image, first));
+}
+
 TEST_P(Candidates, Convolution) {
   if (few_rows) GTEST_SKIP() << "it takes no padding";
   const WindowAxis along{.taps = 3, .stride = 2, .origin = -1};

@@ -25,15 +25,26 @@ std::optional<Tile> tile_for(const Capabilities& device, int64_t size0, int64_t 
   return Tile{std::min(size0, kLongTile), std::min(size1, kLongTile)};
 }
 
+// Elements narrower than a word travel in fours, if all of an operand's are aligned. It is contiguous along `along`.
+int64_t run_of(const Capabilities& device, const Axes& axes, const Tile& tile, int along, int operand,
+               const View& view) {
+  if (device.cpu_style() || size_of(view.dtype) >= 4 || tile != Tile{kGpuTile, kGpuTile}) return 1;
+  int64_t starts = view.element_offset() | axes[along].size;
+  for (int i = 0; i < axes.size(); ++i) starts |= i == along ? 0 : axes[i].strides[operand];
+  return starts % 4 == 0 ? 4 : 1;
+}
+
 struct TransposeVariant {
   KernelConfig config;
   Tile tile;
+  Tile runs;  // of elements that a GPU's work-item writes and reads at a time
   friend auto operator<=>(const TransposeVariant&, const TransposeVariant&) = default;
 
   Source source() const {
     return {.kernel_name = "transpose_tiles",
-            .text = fmt::format("{}#define SIDE_0 {}\n#define SIDE_1 {}\n{}{}", prelude(config), tile[0], tile[1],
-                                source::transpose_params, source::transpose)};
+            .text = fmt::format("{}#define SIDE_0 {}\n#define SIDE_1 {}\n#define RUN_0 {}\n#define RUN_1 {}\n{}{}",
+                                prelude(config), tile[0], tile[1], runs[0], runs[1], source::transpose_params,
+                                source::transpose)};
   }
 };
 
@@ -69,7 +80,9 @@ bool copy_in_tiles(const Target& target, const View& from, const View& to) {
   for (int i = 0; i < axes.size(); ++i) {
     params.axis[i] = {.size = axes[i].size, .from = axes[i].strides[kFrom], .to = axes[i].strides[kTo]};
   }
-  target.launch(TransposeVariant{config, *tile}, {.groups = ceil_div(tiles, share), .group_size = config.group},
+  const Tile runs{run_of(target.capabilities(), axes, *tile, 0, kTo, to),
+                  run_of(target.capabilities(), axes, *tile, 1, kFrom, from)};
+  target.launch(TransposeVariant{config, *tile, runs}, {.groups = ceil_div(tiles, share), .group_size = config.group},
                 Arguments().read(from.range()).write(to.range()).add(params));
   return true;
 }

@@ -75,20 +75,39 @@ KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams param
   run_item(item_id(), from, to, params);
 }
 #else
+// Each element of a run has a bank of its own.
+#if RUN_0 > 1 || RUN_1 > 1
+typedef uint Staged;
+#else
+typedef S Staged;
+#endif
+
 KERNEL transpose_tiles(global const S* from, global S* to, TransposeParams params) {
   const Index from_step = params.axis[0].from, to_step = params.axis[1].to;
   // Spare columns spread a column over all banks.
   enum { PITCH = SIDE_1 % 32 == 0 ? SIDE_1 + (31 + SIDE_0) / SIDE_0 : SIDE_1 | 1 };
-  local S staged[SIDE_0 * PITCH];
+  local Staged staged[SIDE_0 * PITCH];
   const Tile tile = find_tile(&params, group_id());
-  for (uint element = get_local_id(0); element < tile.size0 * SIDE_1; element += GROUP) {
+  for (uint element = get_local_id(0) * RUN_1; element < tile.size0 * SIDE_1; element += GROUP * RUN_1) {
     const int i = element / SIDE_1, j = element % SIDE_1;
-    if (j < tile.size1) staged[i * PITCH + j] = from[tile.from + i * from_step + j];
+    if (j >= tile.size1) continue;
+    global const S* in = from + (tile.from + i * from_step + j);
+    const T run = RUN_1 > 1 ? *(global const T*)in : (T)(*in);
+    local Staged* row = staged + i * PITCH + j;
+    row[0] = run.s0;
+    if (RUN_1 > 1) row[1] = run.s1, row[2] = run.s2, row[3] = run.s3;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (uint element = get_local_id(0); element < tile.size1 * SIDE_0; element += GROUP) {
+  for (uint element = get_local_id(0) * RUN_0; element < tile.size1 * SIDE_0; element += GROUP * RUN_0) {
     const int j = element / SIDE_0, i = element % SIDE_0;
-    if (i < tile.size0) to[tile.to + j * to_step + i] = staged[i * PITCH + j];
+    if (i >= tile.size0) continue;
+    global S* out = to + (tile.to + j * to_step + i);
+    local const Staged* column = staged + i * PITCH + j;
+    if (RUN_0 > 1) {
+      *(global T*)out = (T)((S)column[0], (S)column[PITCH], (S)column[2 * PITCH], (S)column[3 * PITCH]);
+    } else {
+      *out = *column;
+    }
   }
 }
 #endif

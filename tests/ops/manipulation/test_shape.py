@@ -55,6 +55,9 @@ def transpose(case, shape, order, dtypes=("float32",), **rest):
 
 TestMoves = suite(
     transpose("tiles", (N, 37, 41), [0, 2, 1], BY_SIZE),
+    transpose("runs", (N, 36, 68), [0, 2, 1], ["float16", "int8"]),
+    transpose("runs_in", (N, 49, 68), [0, 2, 1], ["float16"]),
+    transpose("runs_out", (N, 36, 49), [0, 2, 1], ["float16"]),
     transpose("rows", (N, 5, 19), [1, 0, 2]),
     transpose("many_axes", (5, 2, 3, 2, 6), [4, 2, 0, 3, 1]),
     transpose("large", (3, 301, 203), [2, 0, 1], large=True),

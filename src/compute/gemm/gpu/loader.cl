@@ -4,6 +4,7 @@
 //   ALONG_K  whether neighbouring work-items load neighbouring terms, or else neighbouring lines
 //   WIDTH    1, or the elements of an aligned vector that lies that way
 //   PADDED   whether an element's place is tested
+//   HALVES   whether only the halves of a vector are aligned, and may lie apart
 
 #define OWN(name) JOIN(name##_, OPERAND)
 #define IS_B_a 0
@@ -23,6 +24,7 @@
 // From those to the line and the term of a fetch.
 #define LINE(f) (ALONG_K ? (f) : 0)
 #define TERM(f) (ALONG_K ? 0 : (f))
+#define GAP_AT(offsets) ((offsets)[WIDTH / 2] - (offsets)[0])
 
 #if SCALED
 #define ELEMENT uchar
@@ -43,6 +45,7 @@ typedef FetchedVector OWN(Piece);
 typedef struct {
   global const char* data;
   Offset start, step;  // of the terms, unless they are tabulated
+  Offset gap;          // between HALVES
   uint term, entry, staged;
   Offset line[FETCHES], place[FETCHES];
   OWN(Piece) next[FETCHES];        // still as they are stored: decoding them here would wait for the loads
@@ -66,6 +69,7 @@ INLINE void OWN(start)(OWN(Loader) * loader, global const ELEMENT* data, local c
   loader->term = MY_TERM;
   loader->entry = OWN(IS_B) * TILE_M + MY_LINE;
   loader->staged = (OWN(IS_B) * SLAB_A + position(LINES, ALONG_K, WIDTH, MY_LINE, MY_TERM)) * (uint)sizeof(Staged);
+  if (HALVES) loader->gap = ALONG_K ? WIDTH / 2 * loader->step : GAP_AT(tables->line + loader->entry);
   if (KEEPS_LINES) OWN(read_lines)(loader, tables);
   if (KEEPS_LINES && !TABULATED) {
     UNROLL
@@ -84,6 +88,9 @@ INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset 
   if (TABULATED) read_offsets(terms, tables->OWN(term) + slot, ALONG_K ? 1 : FETCHES);
   if (PADDED || SCALED) read_offsets(places, tables->term_place + slot, ALONG_K ? 1 : FETCHES);
   const Offset along = loader->start + (Offset)k * loader->step;
+#if HALVES
+  const Offset gap = ALONG_K && TABULATED ? GAP_AT(tables->OWN(term) + slot) : loader->gap;
+#endif
   Offset stepped = loader->line[0] + along;
   UNROLL
   for (int f = 0; f < FETCHES; ++f) {
@@ -99,6 +106,10 @@ INLINE void OWN(fetch)(OWN(Loader) * loader, local const Tables* tables, Offset 
 #if COPIES_AHEAD
     local Staged* to = (local Staged*)(slabs + loader->staged) + position(LINES, ALONG_K, WIDTH, LINE(f), TERM(f));
     if (!IS_SPARE) start_copy(to, loader->data + (at & kept), kept);
+#elif HALVES
+    const bool second_inside = ALONG_K ? (int)loader->term + WIDTH / 2 >= skipped : inside;
+    loader->next[f] = (uint4)(inside ? *(global const uint2*)(loader->data + at) : (uint2)0,
+                              second_inside ? *(global const uint2*)(loader->data + (Offset)(at + gap)) : (uint2)0);
 #elif PADDED
     loader->inside[f / 4] = (f % 4 == 0 ? 0 : loader->inside[f / 4]) | (kept & (0xFFu << f % 4 * 8));
     loader->next[f] = *(global const OWN(Piece)*)(loader->data + (at & kept));
@@ -131,4 +142,5 @@ INLINE void OWN(stage)(const OWN(Loader) * loader, local char* slabs) {
 #undef ALONG_K
 #undef WIDTH
 #undef PADDED
+#undef HALVES
 #undef ELEMENT

@@ -24,6 +24,7 @@ constexpr int64_t kLongSum = 1024;
 constexpr int kMostFetches = 12;
 // The same on matrix units, for a work-item with twice as many sums.
 constexpr int kMostUnitsFetches = 8;
+constexpr int kUnitsWidth = 8;  // of a vector of 16-bit floats
 // Of local memory. NVIDIA's driver adds a few to each kernel's.
 constexpr int64_t kReservedBytes = 64;
 
@@ -43,6 +44,7 @@ struct Loader {
   bool along_k = false;  // or else neighbouring work-items load neighbouring lines: rows of a, or columns of b
   int width = 1;
   bool padded = false;
+  bool halves = false;  // whether a vector is fetched in two, as those of an image with 196 pixels must be
   friend auto operator<=>(const Loader&, const Loader&) = default;
 };
 
@@ -64,6 +66,10 @@ Loader loader_for(const Problem& problem, int operand, int width) {
   if (has_vectors(problem, operand, problem.k, width)) return {true, width, padded};
   if (operand == kB && problem.extras.quantized != nullptr) return {true, 1};
   if (has_vectors(problem, operand, problem.lines(operand), width)) return {false, width, padded};
+  if (width == kUnitsWidth && !padded) {
+    if (has_vectors(problem, operand, problem.k, width / 2)) return {.along_k = true, .width = width, .halves = true};
+    if (has_vectors(problem, operand, problem.lines(operand), width / 2)) return {.width = width, .halves = true};
+  }
   return {waste(problem.k, operand) < waste(problem.lines(operand), operand), 1, padded};
 }
 
@@ -101,11 +107,11 @@ int64_t table_bytes(const Tile& tile, int64_t index_size) { return 3 * (tile.m +
 
 Pipeline pipeline_for(const Capabilities& device, const Problem& problem, const Tile& tile, MatrixUnits units,
                       bool small_indices) {
-  const int width = units == MatrixUnits::kNone ? 4 : 8;
+  const int width = units == MatrixUnits::kNone ? 4 : kUnitsWidth;
   Pipeline pipeline{.units = units, .loaders = {loader_for(problem, kA, width), loader_for(problem, kB, width)}};
+  const auto is_whole = [](const Loader& loader) { return loader.width > 1 && !loader.halves; };
   pipeline.copies_ahead = units != MatrixUnits::kNone && shape_of(units).copies_ahead &&
-                          problem.extras.quantized == nullptr && pipeline.loaders[kA].width > 1 &&
-                          pipeline.loaders[kB].width > 1;
+                          problem.extras.quantized == nullptr && std::ranges::all_of(pipeline.loaders, is_whole);
   if (pipeline.copies_ahead) {
     // The tables reach one chunk ahead.
     const int64_t room = device.local_memory - table_bytes(tile, small_indices ? 4 : 8) - kReservedBytes;
@@ -126,8 +132,9 @@ struct Variant {
 
   std::string loader_source(int operand) const {
     const Loader& loader = pipeline.loaders.at(operand);
-    return fmt::format("#define OPERAND {}\n#define ALONG_K {:d}\n#define WIDTH {}\n#define PADDED {:d}\n{}",
-                       operand == kA ? "a" : "b", loader.along_k, loader.width, loader.padded, source::loader);
+    return fmt::format(
+        "#define OPERAND {}\n#define ALONG_K {:d}\n#define WIDTH {}\n#define PADDED {:d}\n#define HALVES {:d}\n{}",
+        operand == kA ? "a" : "b", loader.along_k, loader.width, loader.padded, loader.halves, source::loader);
   }
 
   std::string multiplier_source() const {
@@ -179,7 +186,7 @@ GroupWork work_of(const Tile& tile, const Pipeline& pipeline) {
   const double saving = on_units ? kUnitsOperandSaving : 1;
   const auto load_cost = [&](int operand) {
     const Loader& loader = pipeline.loaders.at(operand);
-    return kElementCost / saving + kFetchCost * (loader.padded ? 2 : 1) / loader.width;
+    return kElementCost / saving + kFetchCost * (loader.padded || loader.halves ? 2 : 1) / loader.width;
   };
   // For each term, a work-item reads a line of each slab and multiplies them.
   const int sums = tile.item_m * tile.item_n;
