@@ -330,6 +330,21 @@ def test_outputs_that_are_inputs_weights_or_each_other(predict, without):
     predict(Net(outputs, Constant(3)), without=without)
 
 
+@pytest.mark.parametrize("place", ["cpu", "opencl"])
+@pytest.mark.parametrize("step", [1, 2])
+def test_an_input_that_is_transposed_first_needs_no_copy(tmp_path, place, step):
+    net = nn.Conv2D(4, 4, 1).eval()
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec([2, 4, 5, 6])])
+    predictor = paddle.inference.create_predictor(config_for(tmp_path))
+    x = paddle.rand([2, 4, 5, 6 * step])
+    for _ in range(3):  # the last is replayed
+        given = x.to(place)[..., ::step]
+        with measuring() as moved:
+            (y,) = predictor.run([given])
+        assert_close(to_numpy(y), to_numpy(net(x[..., ::step])), 1e-5)
+        assert "assign_raw" not in moved["launches"]
+
+
 def test_an_output_that_is_an_input_plus_a_number_is_saved_whole(tmp_path):
     paddle.enable_static()
     try:

@@ -162,8 +162,20 @@ void Context::assign(Out out, In source) const {
   }
   if (capture_) capture_->note_upload();
   const DenseTensor held = source;  // NOLINT(performance-unnecessary-copy-initialization): `out` may be the source
-  const View to = output(out, held.dtype(), shape_of(held));
-  stream().upload(locate(out->data()), held.data(), to.size() * size_of(to.dtype));
+  if (held.meta().is_contiguous()) {
+    const View to = output(out, held.dtype(), shape_of(held));
+    stream().upload(locate(out->data()), held.data(), to.size() * size_of(to.dtype));
+    return;
+  }
+  // A view goes up with its gaps.
+  View from{.dtype = dtype_of(held.dtype()), .shape = shape_of(held), .strides = from_paddle(held.strides())};
+  const Temporary span = temporary(from.dtype, {from.highest() - from.lowest() + 1});
+  const int64_t before = -from.lowest() * size_of(from.dtype);
+  stream().upload({span.buffer, span.offset}, static_cast<const char*>(held.data()) - before,
+                  span.size() * size_of(from.dtype));
+  from.buffer = span.buffer;
+  from.offset = span.offset + before;
+  compute::copy(*this, from, output(out, held.dtype(), from.shape));
 }
 
 void* Context::allocate(Out out, DataType dtype) const {

@@ -16,8 +16,11 @@ Dims permutation(Ints axes, int rank) {
   return order;
 }
 
+// A predictor may pass it an input as that came: on the host, or not compact.
 void transpose(const Context& ctx, In x, Ints axes, Out out) {
-  const View from = ctx.view(x).permuted(permutation(axes, x.dims().size()));
+  DenseTensor uploaded;
+  if (!on_device(x)) ctx.assign(&uploaded, x);
+  const View from = ctx.strided(on_device(x) ? x : uploaded).permuted(permutation(axes, x.dims().size()));
   compute::copy(ctx, from, ctx.output(out, x.dtype(), from.shape));
 }
 
