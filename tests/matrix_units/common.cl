@@ -10,13 +10,22 @@
 
 EMULATED uint word_of_lane(uint word, int lane) { return intel_sub_group_shuffle(word, lane); }
 
-// The first of two elements has the lower bits.
-EMULATED float2 elements_of(uint word, bool bfloat) {
-  return bfloat ? as_float2((uint2)(word << 16, word & 0xffff0000)) : convert_float2(as_half2(word));
+// What a word holds. The sums of levels are integers, which travel here in the bits of floats.
+typedef enum { TWO_FLOAT16, TWO_BFLOAT16, FOUR_INT8 } Kind;
+
+EMULATED int add_four_products(int sum, uint a, uint b) {
+  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+  return sum + products.s0 + products.s1 + products.s2 + products.s3;
 }
 
-EMULATED float add_two_products(float sum, uint a, uint b, bool bfloat) {
-  const float2 x = elements_of(a, bfloat), y = elements_of(b, bfloat);
+// The first of two elements has the lower bits.
+EMULATED float2 elements_of(uint word, Kind kind) {
+  return kind == TWO_BFLOAT16 ? as_float2((uint2)(word << 16, word & 0xffff0000)) : convert_float2(as_half2(word));
+}
+
+EMULATED float add_word_products(float sum, uint a, uint b, Kind kind) {
+  if (kind == FOUR_INT8) return as_float(add_four_products(as_int(sum), a, b));
+  const float2 x = elements_of(a, kind), y = elements_of(b, kind);
   return fma(x.s1, y.s1, fma(x.s0, y.s0, sum));
 }
 

@@ -137,7 +137,8 @@ EXPORT cl_program clCreateProgramWithSource(cl_context context, cl_uint count, c
     source.append(texts[i], sizes != nullptr && sizes[i] > 0 ? sizes[i] : std::strlen(texts[i]));
   }
   const bool has_units = source.find("#define UNIT_LANES") != std::string::npos;
-  if (has_units || source.find("#define SHUFFLES_") != std::string::npos) {
+  if (has_units || source.find("#define SHUFFLES_") != std::string::npos ||
+      source.find("#define DOTS_") != std::string::npos) {
     source = "#define EMULATED_LANES " + std::to_string(family().lanes) + "\n#define EMULATES_UNITS " +
              (has_units ? "1\n" : "0\n") + text_of("common.cl") + setting("EMULATED_FAULT") + "\n" +
              text_of(family().file) + without_assembly(source);

@@ -1,6 +1,7 @@
 // After the PTX manual. emulator.cc turns each asm statement into a macro of its mnemonic, with the operands in order.
 
 #define ptx_shfl_sync_bfly_b32(d, a, b, clamp, members) d = word_of_lane(a, EMULATED_LANE ^ (b))
+#define ptx_dp4a_s32_s32(d, a, b, c) d = add_four_products(c, a, b)
 
 #if EMULATES_UNITS
 #define ptx_ex2_approx_ftz_f32(d, a) d = exp2(a)
@@ -35,25 +36,32 @@ INSTRUCTION uint emulated_matrix(local const ushort* mine, int matrix, bool tran
 
 // mma.m16n8k16: A[i][k] is in register i / 8 + 2 (k / 8) of work-item 4 (i % 8) + k % 8 / 2, and B[k][j] in register k
 // / 8 of work-item 4j + k % 8 / 2. D[i][j] is element 2 (i / 8) + j % 2 of work-item 4 (i % 8) + j / 2.
-INSTRUCTION float4 emulated_mma(uint4 a, uint2 b, float4 d, bool bfloat) {
+INSTRUCTION float4 emulated_mma(uint4 a, uint2 b, float4 d, Kind kind) {
   _Pragma("unroll 1") for (int k = 0; k < 16; k += 2) {
     const uint2 rows = k < 8 ? a.lo : a.hi;
     _Pragma("unroll") for (int e = 0; e < 4; ++e) {
       const int i = EMULATED_LANE / 4 + e / 2 * 8, j = EMULATED_LANE % 4 * 2 + e % 2;
-      d[e] = add_two_products(d[e], word_of_lane(rows[e / 2], 4 * (i % 8) + k % 8 / 2),
-                              word_of_lane(k < 8 ? b.s0 : b.s1, 4 * j + k % 8 / 2), bfloat);
+      d[e] = add_word_products(d[e], word_of_lane(rows[e / 2], 4 * (i % 8) + k % 8 / 2),
+                               word_of_lane(k < 8 ? b.s0 : b.s1, 4 * j + k % 8 / 2), kind);
     }
   }
   return d;
 }
 
-#define EMULATED_MMA(bfloat, d0, d1, d2, d3, a0, a1, a2, a3, b0, b1, c0, c1, c2, c3)                            \
-  {                                                                                                             \
-    const float4 d_ = emulated_mma((uint4)(a0, a1, a2, a3), (uint2)(b0, b1), (float4)(c0, c1, c2, c3), bfloat); \
-    d0 = d_.s0, d1 = d_.s1, d2 = d_.s2, d3 = d_.s3;                                                             \
+#define EMULATED_MMA(kind, d0, d1, d2, d3, a0, a1, a2, a3, b0, b1, c0, c1, c2, c3)                            \
+  {                                                                                                           \
+    const float4 d_ = emulated_mma((uint4)(a0, a1, a2, a3), (uint2)(b0, b1), (float4)(c0, c1, c2, c3), kind); \
+    d0 = d_.s0, d1 = d_.s1, d2 = d_.s2, d3 = d_.s3;                                                           \
   }
-#define ptx_mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(...) EMULATED_MMA(false, __VA_ARGS__)
-#define ptx_mma_sync_aligned_m16n8k16_row_col_f32_bf16_bf16_f32(...) EMULATED_MMA(true, __VA_ARGS__)
+#define ptx_mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(...) EMULATED_MMA(TWO_FLOAT16, __VA_ARGS__)
+#define ptx_mma_sync_aligned_m16n8k16_row_col_f32_bf16_bf16_f32(...) EMULATED_MMA(TWO_BFLOAT16, __VA_ARGS__)
+// m16n8k32 has two levels in the place of each of those elements.
+#define ptx_mma_sync_aligned_m16n8k32_row_col_s32_s8_s8_s32(d0, d1, d2, d3, a0, a1, a2, a3, b0, b1, ...)            \
+  {                                                                                                                 \
+    const int4 d_ =                                                                                                 \
+        as_int4(emulated_mma((uint4)(a0, a1, a2, a3), (uint2)(b0, b1), as_float4((int4)(__VA_ARGS__)), FOUR_INT8)); \
+    d0 = d_.s0, d1 = d_.s1, d2 = d_.s2, d3 = d_.s3;                                                                 \
+  }
 
 // cp.async, at its worst: the destination is NaN from the start until a wait covers the copy's batch. The queues are
 // the program's, so the driver must run one work-group at a time.

@@ -11,8 +11,8 @@ PRODUCTS = """
     print([(x @ x).numpy().max().item() for _ in range(2)], paddle_opencl.stats()["program_builds"])
 """
 RIGHT = "[32.0, 32.0]"
-WRONG_EVERYWHERE = "#define add_two_products(...) (add_two_products(__VA_ARGS__) + 1)"
-WRONG_AFTER_THE_CHECK = "#define add_two_products(...) (add_two_products(__VA_ARGS__) + (get_local_size(0) > 64))"
+WRONG_EVERYWHERE = "#define add_word_products(...) (add_word_products(__VA_ARGS__) + 1)"
+WRONG_AFTER_THE_CHECK = "#define add_word_products(...) (add_word_products(__VA_ARGS__) + (get_local_size(0) > 64))"
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@
 
 #include "compute/autotune/choice.h"
 #include "compute/convolution/convolution.h"
+#include "compute/convolution/int8.h"
+#include "compute/convolution/packed.h"
 #include "compute/copy/cast.h"
 #include "compute/gemm/grouped.h"
 #include "compute/gemm/matmul.h"
@@ -95,6 +97,59 @@ class Products : public Property {
     });
     for (const Guarded& result : {y, dx, dfilter}) expect(result);
   }
+
+  HostTensor whole_numbers(const Dims& shape, int64_t low, int64_t high) {
+    HostTensor tensor{.shape = shape, .values = std::vector<float>(product(shape))};
+    for (float& each : tensor.values) each = static_cast<float>(draw(low, high));
+    return tensor;
+  }
+
+  Temporary on_device(const HostTensor& tensor, DType stored) {
+    return with_dtype(target, target.upload(DType::kFloat32, tensor.shape, tensor.values), stored);
+  }
+
+  // Of int8 levels or bfloat16 numbers, as predictors have them. `image` is [batch, channels, height, width].
+  void check_packed(const Window& window, const Dims& image, int64_t outputs, DType stored) {
+    SCOPED_TRACE(fmt::format("x {}, {} outputs", image, outputs));
+    const bool of_levels = stored == DType::kInt8;
+    const int64_t top = of_levels && flip() ? 127 : 31;
+    const int zero = of_levels && flip() ? static_cast<int>(draw(-128, 127)) : 0;
+    const HostTensor x = whole_numbers(image, of_levels ? -128 : -31, of_levels ? 127 : 31);
+    const HostTensor filter = whole_numbers({outputs, image[1], window[0].taps, window[1].taps}, -top - 1, top);
+    const Capabilities& device = target.capabilities();
+    int8::Packed packed = of_levels ? int8::pack_filter(device, filter)
+                                    : int8::Packed{pack_filter(device, FilterLayout::kPanels, filter), stored, 0};
+    if (!of_levels && device.cpu_style()) packed.words = in_pairs(packed.words);
+    dtype = DType::kFloat32;
+    Guarded y = filled(aligned(windowed(window, image, outputs), {0, 2, 3, 1}), 77, 77);
+    convolve_packed(target, window, on_device(permuted(x, {0, 2, 3, 1}), stored),
+                    of_levels ? FilterLayout::kInt8 : FilterLayout::kPanels, on_device(packed.words, packed.dtype),
+                    y.moved(1, 3), {}, zero);
+    each_index(y.shape, [&](Index in_y) {
+      y[in_y] = 0;
+      const float* weight = &filter.values[in_y[1] * product(filter.shape) / outputs];
+      each_index(with(filter.shape, 0, 1), [&](Index tap) {
+        const auto along = [&](int i) {
+          return window[i].origin + in_y[2 + i] * window[i].stride + tap[2 + i] * window[i].dilation;
+        };
+        const bool inside = along(0) >= 0 && along(0) < image[2] && along(1) >= 0 && along(1) < image[3];
+        const double level = inside
+                                 ? x.values[((in_y[0] * image[1] + tap[1]) * image[2] + along(0)) * image[3] + along(1)]
+                                 : static_cast<float>(zero);
+        y[in_y] += (level + packed.lift) * *weight++;
+      });
+    });
+    expect(y);
+  }
+
+  Window some_window() {
+    Window window;
+    while (window.size() < 2) {
+      const int64_t taps = draw(1, 4);
+      window.push_back({.taps = taps, .stride = length(3), .dilation = length(3), .origin = -draw(0, taps)});
+    }
+    return window;
+  }
 };
 
 TEST_P(Products, Matmul) {
@@ -125,6 +180,16 @@ TEST_P(Products, ConvolutionAndItsGradients) {
   }
   const Guarded x = input(image), weights = input(filter);
   check_convolution(form, x, weights, input(windowed(form.window, image, groups * out)));
+}
+
+TEST_P(Products, PackedLevels) {
+  const int64_t channels =
+      length(target.capabilities().cpu_style() ? 40 : 10) * (target.capabilities().cpu_style() ? 1 : 4);
+  check_packed(some_window(), {length(3), channels, draw(1, 12), draw(1, 12)}, length(80), DType::kInt8);
+}
+
+TEST_P(Products, PackedPairs) {
+  check_packed(some_window(), {length(3), 2 * length(20), draw(1, 12), draw(1, 12)}, length(80), DType::kBFloat16);
 }
 
 TEST_P(Products, GroupsOfRows) {
@@ -222,6 +287,14 @@ TEST_P(Candidates, Convolution) {
 TEST_P(Candidates, QuantizedWeights) {
   if (name.ends_with("deep")) GTEST_SKIP() << "weights that are scaled go through registers";
   check_quantized(aligned({few_rows ? rows : 40, 272}, {0, 1}), columns, 48, GetParam() % 2 == 0 ? 4 : 8);
+}
+
+TEST_P(Candidates, Levels) {
+  if (few_rows || name.starts_with("cpu")) GTEST_SKIP() << "only tiles take levels";
+  // Without padding, slabs may be copied ahead.
+  const WindowAxis along{.taps = 3, .stride = 2, .origin = -1};
+  check_packed({along, along}, {2, 32, 9, 14}, 40, DType::kInt8);
+  check_packed({WindowAxis{}, WindowAxis{}}, {1, 272, 8, 17}, 24, DType::kInt8);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Candidates, testing::Range(0, static_cast<int>(gemm::candidate_names().size())),

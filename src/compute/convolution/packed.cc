@@ -1,5 +1,6 @@
 #include "compute/convolution/packed.h"
 
+#include "compute/convolution/int8.h"
 #include "compute/convolution/padding.h"
 #include "compute/convolution/winograd.h"
 #include "compute/copy/copy.h"
@@ -26,12 +27,13 @@ void spread_in_blocks(const Target& target, const Window& window, const View& x,
       operand =
           owners.emplace_back(cloned(target, operand.view.flat().broadcast_to({window[1].taps, y.shape[3]}))).flat();
   }
-  const View rows = y.reshaped({lines, window[0].taps, x.shape[2], columns});
-  for (int64_t row = 0; row < window[0].taps; ++row) {
-    multiply_packed(target, x.reshaped({lines, x.shape[2], x.shape[3]}), panels.sliced(0, row, 1), rows.at(1, row),
-                    fuses ? repeated : Epilogue{});
-  }
-  if (!fuses) epilogue.apply(target, y, y);
+  with_epilogue(target, epilogue, y, fuses, [&](const View& to, const Epilogue& /*fused*/) {
+    const View rows = to.reshaped({lines, window[0].taps, x.shape[2], columns});
+    for (int64_t row = 0; row < window[0].taps; ++row) {
+      multiply_packed(target, x.reshaped({lines, x.shape[2], x.shape[3]}), panels.sliced(0, row, 1), rows.at(1, row),
+                      fuses ? repeated : Epilogue{});
+    }
+  });
 }
 
 void multiply_patches(const Target& target, const Window& window, const View& image, const View& panels, const View& y,
@@ -72,11 +74,12 @@ HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const Ho
 }
 
 void convolve_packed(const Target& target, const Window& window, const View& x, FilterLayout layout, const View& filter,
-                     const View& y, const Epilogue& epilogue) {
+                     const View& y, const Epilogue& epilogue, int zero) {
   if (y.empty()) return;
   if (x.empty()) {
-    zero(target, y);
-    epilogue.apply(target, y, y);
+    require(x.dtype != DType::kInt8, "an image of int8 levels must have pixels, but has the shape {}", x.shape);
+    with_epilogue(target, epilogue, y, false,
+                  [&](const View& to, const Epilogue& /*none*/) { compute::zero(target, to); });
     return;
   }
   if (layout == FilterLayout::kBlocks) {
@@ -88,6 +91,8 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
   with_epilogue(target, epilogue, y, !few_channels, [&](const View& to, const Epilogue& fused) {
     if (layout == FilterLayout::kWinograd) {
       convolve_winograd(target, window, x, filter, to, fused);
+    } else if (layout == FilterLayout::kInt8) {
+      int8::convolve(target, window, x, zero, filter, to, fused);
     } else if (layout == FilterLayout::kPanels) {
       multiply_patches(target, window, image, filter, to, fused);
     } else {
@@ -96,7 +101,7 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
       if (few_channels) {
         depthwise::convolve(target, window, image, filter.permuted({2, 3, 0, 1}), to.moved(3, 1));
       } else {
-        depthwise_nhwc(target, window, x, filter.at(3, 0), to, fused);
+        depthwise_nhwc(target, window, x, filter.at(3, 0), to, fused, zero);
       }
     }
   });

@@ -6,7 +6,7 @@
 namespace paddle_opencl::compute {
 
 // Two-dimensional convolution with a constant filter, which is laid out once for the kernel that reads it.
-enum class FilterLayout : uint8_t { kPlain, kPanels, kWinograd, kTaps, kBlocks };
+enum class FilterLayout : uint8_t { kPlain, kPanels, kWinograd, kTaps, kBlocks, kInt8 };
 
 // kPanels, kTaps, or kPlain for a form that gains nothing. `filter` is [out, in / groups, height, width].
 FilterLayout packed_layout(const Convolution& form, const Dims& filter);
@@ -15,8 +15,9 @@ FilterLayout packed_layout(const Convolution& form, const Dims& filter);
 FilterLayout transposed_layout(const Convolution& form);
 HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const HostTensor& filter);
 
-// x and y are dense [batch, height, width, channels].
+// x and y are dense [batch, height, width, channels]. With kTaps and kInt8, x may be int8 levels, and `zero` is then
+// that of the padding.
 void convolve_packed(const Target& target, const Window& window, const View& x, FilterLayout layout, const View& filter,
-                     const View& y, const Epilogue& epilogue = {});
+                     const View& y, const Epilogue& epilogue = {}, int zero = 0);
 
 }  // namespace paddle_opencl::compute

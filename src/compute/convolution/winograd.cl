@@ -77,8 +77,17 @@ INLINE void transform(const Value m[SIDE], Value* out, int step) {
 #if !INWARDS
 // The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. The large tile also spreads the
 // rounding error of a huge pixel, such as one that stands for "no data". Such results are summed again directly.
-#define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_side *all_weights, WinogradTerms terms
+#define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_tap *all_weights, WinogradTerms terms
 #define REPAIR_ARGUMENTS , all_x, all_weights, terms
+
+// PACKED weights are float32, as the points are.
+#if PACKED
+typedef Stored Stored_tap;
+#define load_tap load
+#else
+typedef Stored_side Stored_tap;
+#define load_tap load_side
+#endif
 
 // In the small tile, a pixel meets only the results of its own windows. A filter's gradient has all pixels in them.
 #define SPREADS_ROUNDING (BOX == 4)
@@ -112,15 +121,13 @@ INLINE void mark_cancelled(Value taps[BOX * BOX], Value size_of_points) {
 }
 
 // Of `lanes` channels. A GPU has one.
-INLINE T load_channels(global const Stored_side* p, long step, int lanes) {
-  return load_side(p, CPU_STYLE ? step : 0, lanes);
-}
+#define LOAD_CHANNELS(load, p, step, lanes) load(p, CPU_STYLE ? step : 0, lanes)
 
 // A PACKED filter has only its points. Along each axis the first tap follows from the point 0, the last from infinity,
 // and the middle one from the difference of +-NEAR.
-INLINE T tap_at(global const Stored_side* weights, const WinogradFactor* strides, Index i, Index j, int lanes) {
+INLINE T tap_at(global const Stored_tap* weights, const WinogradFactor* strides, Index i, Index j, int lanes) {
   const Index row = strides->row, column = strides->column;
-  if (!PACKED) return load_channels(weights + i * row + j * column, strides->channel, lanes);
+  if (!PACKED) return LOAD_CHANNELS(load_tap, weights + i * row + j * column, strides->channel, lanes);
 #define POINT_OF(tap) ((tap) == 2 ? SIDE - 1 : (tap))
 #define FACTOR_OF(tap) ((tap) == 0 ? NEAR * NEAR * FAR * FAR : (tap) == 1 ? NEAR * (NEAR * NEAR - FAR * FAR) : 1.0f)
   T sum = 0, size = 0;
@@ -128,7 +135,7 @@ INLINE T tap_at(global const Stored_side* weights, const WinogradFactor* strides
   for (int y = 0; y <= (i == 1); ++y) {
     ROLLED
     for (int x = 0; x <= (j == 1); ++x) {
-      const T point = load_channels(weights + (POINT_OF(i) + y) * row + (POINT_OF(j) + x) * column, 1, lanes);
+      const T point = LOAD_CHANNELS(load_tap, weights + (POINT_OF(i) + y) * row + (POINT_OF(j) + x) * column, 1, lanes);
       sum += x == y ? point : -point;
       size += fabs(point);
     }
@@ -138,7 +145,7 @@ INLINE T tap_at(global const Stored_side* weights, const WinogradFactor* strides
 
 // Adds results by the definition to `total`. The padding's zeros are multiplied too. Nothing can follow a NaN, so a
 // tensor that is full of them costs little.
-INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_side* weights, const WinogradTerms* t,
+INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_tap* weights, const WinogradTerms* t,
                       Index top, Index left, int lanes) {
   ROLLED
   for (Index k = 0; k < t->depth && any(total == total); ++k, x += t->x.depth, weights += t->weights.depth) {
@@ -150,7 +157,7 @@ INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_
         const Index row = top + (Index)t->top + i, column = left + (Index)t->left + j;
         const bool inside = row >= 0 && row < (Index)t->height && column >= 0 && column < (Index)t->width;
         global const Stored_side* pixel = x + row * (Index)t->x.row + column * (Index)t->x.column;
-        sum += (inside ? load_channels(pixel, OF_FILTER ? t->x.channel : 0, lanes) : C(0)) *
+        sum += (inside ? LOAD_CHANNELS(load_side, pixel, OF_FILTER ? t->x.channel : 0, lanes) : C(0)) *
                tap_at(weights, &t->weights, i, j, lanes);
       }
       total += sum;
@@ -166,7 +173,7 @@ typedef struct {
 
 // Sums a region again: `wholly`, or else what is not finite. The latter cannot be told after an epilogue.
 INLINE void repair(global Stored_out* pixels, const WinogradImages* images, const Region* region, bool wholly,
-                   const Epilogue* epilogue, global const Stored_side* x, global const Stored_side* weights,
+                   const Epilogue* epilogue, global const Stored_side* x, global const Stored_tap* weights,
                    const WinogradTerms* t) {
   const Index end = region->channel + region->channels, step = CPU_STYLE ? images->channel : 0;
   x += t->x.offset + region->image * t->x.image;

@@ -63,7 +63,7 @@ bool suits_winograd(const Capabilities& device, const Window& window, const Dims
 // The panels of a filter [out, in, 3, 3].
 HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter);
 
-// x and y are dense float32 [batch, height, width, channels].
+// x and y are dense [batch, height, width, channels]. The panels are float32, whatever those are.
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
                        const Epilogue& epilogue);
 

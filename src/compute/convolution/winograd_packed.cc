@@ -65,7 +65,7 @@ HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter)
 
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
                        const Epilogue& epilogue) {
-  require(winograd::fits(window) && panels.shape[0] == kPoints && x.dtype == DType::kFloat32,
+  require(winograd::fits(window) && panels.shape[0] == kPoints && panels.dtype == DType::kFloat32,
           "the packed weights {} do not fit", panels.shape);
   const Capabilities& device = target.capabilities();
   const View from = x.moved(3, 1);

@@ -54,12 +54,13 @@ int64_t cpu_groups(const Capabilities& device, int64_t cost) {
 
 std::string prelude(const KernelConfig& config) {
   return fmt::format(
-      "#define CPU_STYLE {:d}\n#define FLOATING {:d}\n#define IS_FLOAT32 {:d}\n#define S {}\n#define W {}\n#define "
+      "#define CPU_STYLE {:d}\n#define FLUSHES_BFLOAT16 {:d}\n#define FLOATING {:d}\n#define IS_FLOAT32 {:d}\n#define "
+      "S {}\n#define W {}\n#define "
       "GROUP {}\ntypedef {} "
       "Index;\n{}{}{}{}{}",
-      config.cpu_style(), is_float(config.math), config.math == DType::kFloat32, info(config.math).opencl, config.width,
-      config.group, config.index32 ? "int" : "long", source::quirks, source::fault_params, source::task_params,
-      source::prelude, source::convert);
+      config.cpu_style(), config.flushes_bfloat16, is_float(config.math), config.math == DType::kFloat32,
+      info(config.math).opencl, config.width, config.group, config.index32 ? "int" : "long", source::quirks,
+      source::fault_params, source::task_params, source::prelude, source::convert);
 }
 
 std::string prelude(const KernelConfig& config, DType input, DType output) {
@@ -67,9 +68,12 @@ std::string prelude(const KernelConfig& config, DType input, DType output) {
 }
 
 std::string accessors(const KernelConfig& config, std::string_view suffix, DType stored) {
-  return fmt::format("#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n", suffix, info(bits_type(stored)).opencl,
-                     converted(math_type(stored), config.math, decoded(stored, "bits")),
-                     encoded(config.math, stored, "value"));
+  // Floats become int8 here only as levels, which are within its range.
+  const bool are_levels = stored == DType::kInt8 && config.math == DType::kFloat32;
+  return fmt::format("#define BITS{0} {1}\nDEFINE_STORED({0}, {1}, {2}, {3})\n{4}", suffix,
+                     info(bits_type(stored)).opencl, converted(math_type(stored), config.math, decoded(stored, "bits")),
+                     are_levels ? "to_level(value)" : encoded(config.math, stored, "value"),
+                     are_levels && suffix == "_out" ? "#define STORES_LEVELS\n" : "");
 }
 
 void add_number(Arguments& arguments, DType math, double number) {

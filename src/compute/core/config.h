@@ -11,9 +11,11 @@ namespace paddle_opencl::compute {
 // What every program is specialised by, whatever its engine.
 struct KernelConfig {
   KernelStyle style = KernelStyle::kGpu;
-  DType math = DType::kFloat32;  // the lanes of T
-  int width = 4;                 // lanes per vector
-  int group = 1;                 // work-items per group
+  DType math = DType::kFloat32;   // the lanes of T
+  int width = 4;                  // lanes per vector
+  int group = 1;                  // work-items per group
+  bool narrow_result = false;     // its rounding hides whether an epilogue's products were rounded
+  bool flushes_bfloat16 = false;  // whether x86's instruction makes those, which gives 0 for subnormal ones
   bool index32 = false;
 
   bool cpu_style() const { return style == KernelStyle::kCpu; }

@@ -25,9 +25,18 @@ INLINE VEC(ushort) to_float16(VEC(float) x) {
 INLINE VEC(float) from_bfloat16(VEC(ushort) bits) { return AS(float, CONVERT(uint, bits) << 16); }
 
 INLINE VEC(ushort) to_bfloat16(VEC(float) x) {
+#if FLUSHES_BFLOAT16 && defined(__AVX512BW__)
+  VEC(ushort) narrow;
+  __asm__("vcvtneps2bf16 %1, %0" : "=v"(narrow) : "v"(x));
+  return narrow;
+#else
   const VEC(uint) bits = AS(uint, x);
   return CONVERT(ushort, (x != x ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
+#endif
 }
+
+// Of a number within the range of int8. Adding the carrier leaves its nearest whole number in the low bits.
+INLINE VEC(uchar) to_level(VEC(float) x) { return CONVERT(uchar, AS(uint, x + 0x1.8p23f)); }
 
 // Values beyond `largest`, infinity too, become `largest`, as on Paddle's other devices.
 INLINE VEC(uchar) to_float8(VEC(float) x, int fraction_bits, int bias, float largest) {

@@ -42,6 +42,8 @@
 #if CPU_STYLE && defined(__clang__) && !defined(__SPIR__) && (defined(__x86_64__) || defined(__aarch64__))
 #define PREFETCH_FAR(p) __builtin_prefetch((const void*)(size_t)(p), 0, 1)  // to an outer cache
 #define PREFETCH(p) __builtin_prefetch((const void*)(size_t)(p))
+#define CONTRACT PRAGMA(clang fp contract(fast))  // products into sums, across the statements of a block
+#define HIDE(p) __asm__("" : "+r"(p))             // from the optimiser, which would keep every multiple of a step
 #define STORE_PAST_CACHE(p, x) __builtin_nontemporal_store(x, p)
 #define CONVERT(type, x) __builtin_convertvector(x, VEC(type))
 #define DEFINE_UNALIGNED(type) typedef VEC(type) __attribute__((aligned(1), may_alias)) JOIN(unaligned_, type);
@@ -72,6 +74,8 @@
   INLINE void store_part_##type(global type* p, int count, VEC(type) x) { store_lanes_##type(p, 1, count, x); }
 #define PREFETCH_FAR(p)
 #define PREFETCH(p)
+#define CONTRACT
+#define HIDE(p)
 #define STORE_PAST_CACHE(p, x) (*(p) = (x))
 #define CONVERT(type, x) JOIN(convert_, VEC(type))(x)
 #define DEFINE_UNALIGNED(type)

@@ -9,5 +9,5 @@ typedef struct {
 } DepthwiseCpuParams;
 
 typedef struct {
-  long x, taps, y, channels, height, width, out_height, out_width, top, left, down, across;
+  long x, taps, y, channels, height, width, out_height, out_width, top, left, down, across, zero;
 } DepthwiseNhwcParams;

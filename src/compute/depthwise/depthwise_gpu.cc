@@ -7,7 +7,7 @@
 namespace paddle_opencl::compute {
 
 void depthwise_gpu(const Target& target, const Window& window, const View& x, const Output& filter, const View& y,
-                   const Epilogue& epilogue, Spread spread) {
+                   const Epilogue& epilogue, Spread spread, int zero) {
   Temporary repacked;
   Output weights;
   if (filter && has_channels_last(x) && filter->strides[0] != 1) {  // neighbours should read neighbouring weights too
@@ -19,6 +19,7 @@ void depthwise_gpu(const Target& target, const Window& window, const View& x, co
   Strips strips = plan_strips(target.capabilities(), window, spread, x, weights, y, columns_at_a_time(window[1], x));
   strips.variant.kernel = filter ? "depthwise" : "max_pool";
   strips.variant.text = &source::depthwise_gpu;
+  strips.params.zero = zero;
   strips.variant.maximum = !filter;
   strips.variant.members = filter ? filter->shape[1] : 1;
   strips.variant.epilogue = epilogue.variant(y.moved(1, 3));

@@ -15,7 +15,7 @@ INLINE void add_chunk(Value* sums, const Value* inputs, global const Stored* fil
   for (int t = 0; t < CHUNK; ++t) {
     const int tap = ty + t * TAP_STEP_Y;
     const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
-    const Value weight = MAXIMUM ? PADDING : load_value(ELEMENT(filter, column, (exists ? tap : ty) * step));
+    const Value weight = MAXIMUM ? NO_SUM : load_value(ELEMENT(filter, column, (exists ? tap : ty) * step));
     UNROLL
     for (int r = 0; r < ROWS; ++r) {
       const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
@@ -43,7 +43,7 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
 
   Value sums[ROWS];
   UNROLL
-  for (int r = 0; r < ROWS; ++r) sums[r] = PADDING;
+  for (int r = 0; r < ROWS; ++r) sums[r] = NO_SUM;
   ROLLED
   for (int member = 0; member < MEMBERS; ++member) {
     Index column = (start_x + (Index)first_x * DILATION_X) / SPREAD_X;
@@ -54,7 +54,8 @@ KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_o
       ROLLED
       for (int ty = first_y; ty < TAPS_Y; ty += CHUNK * TAP_STEP_Y, top += CHUNK * GAP_Y) {
         Value inputs[COLUMNS * SPAN];
-        load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
+        load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height,
+                    PADDING_OF(params));
         UNROLL
         for (int c = 0; c < COLUMNS; ++c) {
           if (COLUMNS > 1 && !within(tx + c, TAPS_X)) continue;

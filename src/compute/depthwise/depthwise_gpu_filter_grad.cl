@@ -31,8 +31,8 @@ KERNEL NAME(global const Stored* x, global const Stored* dy, global Stored_out* 
         const Offset in_x = COLUMN_AT(params.x, image, MEMBER_OF(first.channel, member), column);
         const Offset in_dy = COLUMN_AT(params.y, image, first.channel, out_x);
         Value inputs[SPAN], gradients[ROWS];
-        load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height);
-        load_column(gradients, ROWS, dy, true, in_dy, ROW_STEP(params.y), out_y, params.y.height);
+        load_column(inputs, SPAN, x, within(column, params.x.width), in_x, ROW_STEP(params.x), top, params.x.height, 0);
+        load_column(gradients, ROWS, dy, true, in_dy, ROW_STEP(params.y), out_y, params.y.height, 0);
         UNROLL
         for (int r = 0; r < ROWS; ++r) {
           const bool exists = out_y + r < (Index)params.y.height;  // a zero would turn an infinite input into NaN

@@ -4,6 +4,7 @@
 #include "compute/depthwise/depthwise_cpu_params.cl.h"
 #include "compute/depthwise/depthwise_gpu.h"
 #include "compute/depthwise/depthwise_nhwc.cl.h"
+#include "compute/units/dots.h"
 
 namespace paddle_opencl::compute {
 namespace {
@@ -13,18 +14,19 @@ constexpr int64_t kColumns = 8;
 }  // namespace
 
 bool has_channel_vectors(const Target& target, const View& x) {
-  return x.moved(1, 3).dense() && x.shape[1] >= config_for(target.capabilities(), math_type(x.dtype)).width;
+  return x.moved(1, 3).dense() && x.shape[1] >= config_for(target.capabilities(), sum_type(x.dtype)).width;
 }
 
 void depthwise_nhwc(const Target& target, const Window& window, const View& x, const Output& taps, const View& y,
-                    const Epilogue& epilogue) {
+                    const Epilogue& epilogue, int zero) {
   const Capabilities& device = target.capabilities();
   if (!device.cpu_style()) {
     depthwise_gpu(target, window, x.moved(3, 1), taps ? Output(taps->moved(2, 0).unsqueezed(1)) : taps, y.moved(3, 1),
-                  epilogue);
+                  epilogue, {1, 1}, zero);
     return;
   }
-  const KernelConfig config = config_for(device, math_type(x.dtype));
+  // A maximum must stay one of the inputs.
+  const KernelConfig config = taps ? config_for_layer(target, y.dtype) : config_for(device, sum_type(x.dtype));
   const int rows = device.vector_width == 16 ? 2 : 1;  // wide vectors come with twice the registers
   const View filter = taps.value_or(x);
   const DepthwiseNhwcParams params{.x = x.element_offset(),
@@ -38,7 +40,8 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                    .top = window[0].origin,
                                    .left = window[1].origin,
                                    .down = ceil_div(y.shape[1], rows),
-                                   .across = ceil_div(y.shape[2], kColumns)};
+                                   .across = ceil_div(y.shape[2], kColumns),
+                                   .zero = zero};
   Arguments arguments;
   arguments.read(x.range()).read(filter.range()).write(y.range()).add(params);
   epilogue.add_arguments(arguments, config.math);
@@ -49,6 +52,7 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                  .input = x.dtype,
                                  .output = y.dtype,
                                  .macros = {{"MAXIMUM", !taps},
+                                            {"OF_LEVELS", x.dtype == DType::kInt8},
                                             {"ROWS", rows},
                                             {"COLUMNS", kColumns},
                                             {"TAPS_Y", window[0].taps},

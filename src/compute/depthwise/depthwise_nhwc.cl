@@ -2,18 +2,19 @@
 // once, for all the outputs that it reaches.
 
 #define SPAN ((COLUMNS - 1) * STRIDE_X + (TAPS_X - 1) * DILATION_X + 1)
-#define PADDING (MAXIMUM ? C(-INFINITY) : C(0))
+#define NO_SUM (MAXIMUM ? C(-INFINITY) : C(0))
 #define EACH_OUTPUT(r, c)               \
   UNROLL                                \
   for (int r = 0; r < ROWS; ++r) UNROLL \
   for (int c = 0; c < COLUMNS; ++c)
 
 // Only the inputs from `first` up to `end` exist.
-INLINE void take_row(global const Stored* line, Index pitch, int first, int end, const T weights[TAPS_X],
+INLINE void take_row(global const Stored* line, Index pitch, int first, int end, T padding, const T weights[TAPS_X],
                      T sums[COLUMNS]) {
   UNROLL
-  for (int i = 0; i < SPAN; ++i) {
-    const T input = i >= first && i < end ? load(line + i * pitch, 1, W) : PADDING;
+  for (int i = 0; i < SPAN; ++i, line += pitch) {
+    HIDE(line);
+    const T input = i >= first && i < end ? load(line, 1, W) : padding;
     UNROLL
     for (int tap = 0; tap < TAPS_X; ++tap) {
       const int from_first = i - tap * DILATION_X, c = from_first / STRIDE_X;
@@ -25,6 +26,7 @@ INLINE void take_row(global const Stored* line, Index pitch, int first, int end,
 
 INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corner, Index top, int first, int end,
                         global const Stored* taps, T sums[ROWS][COLUMNS]) {
+  const T padding = OF_LEVELS ? (T)((S)p->zero) : NO_SUM;
   ROLLED
   for (int ty = 0; ty < TAPS_Y; ++ty) {
     T weights[TAPS_X];
@@ -34,8 +36,11 @@ INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corne
     UNROLL
     for (int r = 0; r < ROWS; ++r) {
       const Index down = r * STRIDE_Y + ty * DILATION_Y;
-      if (top + down < 0 || top + down >= p->height) continue;
-      take_row(corner + down * p->width * p->channels, p->channels, first, end, weights, sums[r]);
+      if (top + down >= 0 && top + down < p->height) {
+        take_row(corner + down * p->width * p->channels, p->channels, first, end, padding, weights, sums[r]);
+      } else if (OF_LEVELS) {
+        take_row(corner, 0, 0, 0, padding, weights, sums[r]);
+      }
     }
   }
 }
@@ -55,7 +60,7 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored* ta
     for (Index next = 0; next < channels; next += W) {
       const Index channel = min(next, channels - W);  // the last vector overlaps the one before
       T sums TABLE(ROWS, COLUMNS);
-      EACH_OUTPUT (r, c) sums[r][c] = PADDING;
+      EACH_OUTPUT (r, c) sums[r][c] = NO_SUM;
       global const Stored* const corner = x + p.x + ((image * p.height + top) * width + left) * channels + channel;
       // Tiles at the sides have a loop of their own, so that the others test no column.
       if (first == 0 && end == SPAN) {

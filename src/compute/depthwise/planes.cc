@@ -64,7 +64,7 @@ bool applies(const Capabilities& device, const Window& window, const View& x, co
   };
   return !device.cpu_style() && math_type(x.dtype) == DType::kFloat32 && filter.shape[1] == 1 && is_small(x) &&
          is_small(y) && std::ranges::all_of(window, is_plain) &&
-         device.local_memory > 2 * STAGED_PIXELS * sizeof(float) &&
+         device.local_memory > 2 * STAGED_PIXELS * size_of(DType::kFloat32) &&
          config_of(device, x, filter, y).group >= kMostTaps * kLongestSide;
 }
 

@@ -75,6 +75,7 @@ Source Strips::Variant::source() const {
       "#define ALONG_CHANNELS {:d}\n#define ALONG_BANDS {:d}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME "
       "{}\n",
       neighbours == Neighbours::kChannels, neighbours == Neighbours::kBands, vectors, maximum, kernel);
+  all += fmt::format("#define OF_LEVELS {:d}\n", input == DType::kInt8);
   all += fmt::format("#define MEMBERS {}\n#define COLUMNS {}\n#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n",
                      members, columns, rows, chunk, config.index32 ? "uint" : "ulong");
   for (const int i : {0, 1}) {
@@ -109,7 +110,7 @@ StripImage strip_image(const View& image) {
 Strips plan_strips(const Capabilities& device, const Window& window, Spread spread, const View& x, const Output& filter,
                    const View& y, int64_t columns) {
   const KernelConfig config =
-      config_for(device, math_type(x.dtype), largest_index(window, spread, x, filter.value_or(x), y));
+      config_for(device, sum_type(x.dtype), largest_index(window, spread, x, filter.value_or(x), y));
   Strips strips{.variant = {.config = config, .input = x.dtype, .output = y.dtype}};
   Strips::Variant& variant = strips.variant;
   if (has_channels_last(x)) {

@@ -9,7 +9,8 @@
 #define GAP_X (DILATION_X * TAP_STEP_X / SPREAD_X)
 #define SPAN ((ROWS - 1) * STRIDE_Y + (CHUNK - 1) * GAP_Y + 1)
 #define MEMBER_OF(channel, member) ((Offset)(channel) / MEMBERS * MEMBERS + (member))
-#define PADDING ((Value)(MAXIMUM ? -INFINITY : 0))
+#define NO_SUM ((Value)(MAXIMUM ? -INFINITY : 0))
+#define PADDING_OF(params) (OF_LEVELS ? (Value)((S)(int)params.zero) : NO_SUM)
 
 // A GPU adds an unsigned 32-bit count of bytes to a pointer for free. An index of elements costs it four instructions.
 #define IN_BYTES(p, offset) ((Offset)(offset) * (Offset)sizeof(*(p)))
@@ -59,9 +60,9 @@ INLINE bool within(Index index, Index size) { return (Offset)index < (Offset)siz
 // Loads `count` values from row `top` down, of each of the COLUMNS that start at `column`, unless those are padding.
 // For a row of padding it reads row 0 and drops it, so that no branch keeps the loads from being under way together.
 INLINE void load_column(Value* values, int count, global const Stored* image, bool exists, Offset column, Offset step,
-                        Index top, Index height) {
+                        Index top, Index height, Value padding) {
   UNROLL
-  for (int i = 0; i < COLUMNS * count; ++i) values[i] = PADDING;
+  for (int i = 0; i < COLUMNS * count; ++i) values[i] = padding;
   if (!exists) return;
   if (ALONG_BANDS && top >= 0 && top + count <= height) {  // compilers join these into wide loads
     global const Stored* first = image + (column + top);
@@ -75,11 +76,11 @@ INLINE void load_column(Value* values, int count, global const Stored* image, bo
     global const Stored* p = ELEMENT(image, column, inside ? (top + i) * step : 0);
 #if COLUMNS == 1
     const Value value = load_value(p);
-    values[i] = inside ? value : PADDING;
+    values[i] = inside ? value : padding;
 #else
     const T pair = load_columns(p);
-    values[i] = inside ? pair.s0 : PADDING;
-    values[count + i] = inside ? pair.s1 : PADDING;
+    values[i] = inside ? pair.s0 : padding;
+    values[count + i] = inside ? pair.s1 : padding;
 #endif
   }
 }

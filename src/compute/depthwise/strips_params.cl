@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
   StripImage x, y, filter;
-  long origin_y, origin_x, channels;
+  long origin_y, origin_x, channels, zero;
   StripCounts counts;
 } StripParams;
 

@@ -16,11 +16,7 @@ std::optional<Broadcast> broadcast_of(const Operand& operand, const View& result
   const View& view = operand.view;
   if (operand.kind == Operand::Kind::kScalar && view.dtype == DType::kFloat64) return Broadcast::kNumber;
   if (!operand.is_tensor() || !view.dense() || overlap(view, result)) return std::nullopt;
-  if (view.dtype != result.dtype) {
-    const bool is_bias = view.rank() > 0 && view.size() == view.shape.back() && view.size() == result.shape.back();
-    const bool is_wide = view.dtype == DType::kFloat32 && math_type(result.dtype) == DType::kFloat32;
-    return is_bias && is_wide ? std::optional(Broadcast::kFloat32Channel) : std::nullopt;
-  }
+  if (is_complex(view.dtype) || sum_type(view.dtype) != sum_type(result.dtype)) return std::nullopt;
   if (view.size() == 1) return Broadcast::kOne;
   // In this order, a bias keeps its program when the result is one row.
   if (view.size() == view.shape.back()) return Broadcast::kChannel;
@@ -28,12 +24,13 @@ std::optional<Broadcast> broadcast_of(const Operand& operand, const View& result
   return std::nullopt;
 }
 
-std::string load(Broadcast broadcast, int operand) {
+std::string load(Epilogue::Variant::Input input, int operand, DType math) {
+  const auto [broadcast, dtype] = input;
   if (broadcast == Broadcast::kNumber) return fmt::format("(T)(epilogue_->operand{})", operand);
-  if (broadcast == Broadcast::kFloat32Channel)
-    return fmt::format("AS(float, load_uint(epilogue_->operand{} + channel_, 1, count_))", operand);
   constexpr auto kPlaces = std::to_array({"", ", 0", " + channel_, 1", " + at_, 1"});
-  return fmt::format("load_out(epilogue_->operand{}{}, count_)", operand, kPlaces.at(static_cast<size_t>(broadcast)));
+  const std::string bits = fmt::format("load_{}(epilogue_->operand{}{}, count_)", info(bits_type(dtype)).opencl,
+                                       operand, kPlaces.at(static_cast<size_t>(broadcast)));
+  return converted(math_type(dtype), math, decoded(dtype, bits));
 }
 
 }  // namespace
@@ -55,7 +52,7 @@ void Epilogue::apply(const Target& target, const View& sums, const View& result)
 Epilogue::Variant Epilogue::variant(const View& result) const {
   Variant found{.formula = formula};
   for (const Operand& each : operands)
-    found.operands.push_back(broadcast_of(each, result).value_or(Broadcast::kNumber));
+    found.operands.push_back({broadcast_of(each, result).value_or(Broadcast::kNumber), each.view.dtype});
   return found;
 }
 
@@ -74,22 +71,25 @@ std::string Epilogue::Variant::source(const KernelConfig& config) const {
   std::string parameters;
   std::string arguments;
   std::string values = "0";
+  std::string prefetches;
   for (int i = 0; i < operands.size(); ++i) {
-    if (operands[i] == Broadcast::kNumber) {
+    if (operands[i].broadcast == Broadcast::kNumber) {
       fields += fmt::format("S operand{}; ", i);
       parameters += fmt::format(", S operand{}", i);
       arguments += fmt::format(", operand{}", i);
       values += fmt::format(", operand{}", i);
     } else {
-      const char* stored = operands[i] == Broadcast::kFloat32Channel ? "uint" : "Stored_out";
+      const std::string_view stored = info(bits_type(operands[i].dtype)).opencl;
       fields += fmt::format("global const {}* operand{}; ", stored, i);
       parameters += fmt::format(", global const {1}* operand{0}, long offset{0}", i, stored);
       arguments += fmt::format(", operand{0}, offset{0}", i);
       values += fmt::format(", operand{0} + offset{0}", i);
+      if (operands[i].broadcast == Broadcast::kElement)
+        prefetches += fmt::format("PREFETCH(epilogue->operand{} + at); ", i);
     }
   }
   const Emitter emitter(formula.empty() ? "sum => sum" : formula, config.math, [&](int parameter, auto /*keys*/) {
-    return Emitter::Loaded{.code = parameter == 0 ? "sum_" : load(operands[parameter - 1], parameter - 1),
+    return Emitter::Loaded{.code = parameter == 0 ? "sum_" : load(operands[parameter - 1], parameter - 1, config.math),
                            .dtype = config.math};
   });
   const Tree& tree = emitter.tree();
@@ -101,8 +101,11 @@ std::string Epilogue::Variant::source(const KernelConfig& config) const {
   return fmt::format(
       "{}typedef struct __attribute__((packed)) {{ {}}} Epilogue;\n#define EPILOGUE_PARAMETERS {}\n"
       "#define EPILOGUE_ARGUMENTS {}\n#define EPILOGUE {{{}}}\n"
-      "INLINE T finish(const Epilogue* epilogue_, T sum_, Index at_, Index channel_, int count_) {{ {}return {}; }}\n",
-      formula.empty() ? "" : emitter.libraries(), fields, parameters, arguments, values, emitter.body(tree.results),
+      "INLINE void prefetch_operands(const Epilogue* epilogue, Index at) {{ {}}}\n"
+      "INLINE T finish(const Epilogue* epilogue_, T sum_, Index at_, Index channel_, int count_) {{ {}{}return {}; "
+      "}}\n",
+      formula.empty() ? "" : emitter.libraries(), fields, parameters, arguments, values, prefetches,
+      config.narrow_result ? "CONTRACT " : "", emitter.body(tree.results),
       converted(emitter.lanes_of(result.type), config.math, emitter.expression(result)));
 }
 

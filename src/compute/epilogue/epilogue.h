@@ -20,9 +20,14 @@ struct Epilogue {
 
   // What a program needs to know of one that fuses.
   struct Variant {
-    enum class Broadcast : uint8_t { kNumber, kOne, kChannel, kElement, kFloat32Channel };
+    enum class Broadcast : uint8_t { kNumber, kOne, kChannel, kElement };
+    struct Input {
+      Broadcast broadcast = Broadcast::kNumber;
+      DType dtype = DType::kFloat64;
+      friend auto operator<=>(const Input&, const Input&) = default;
+    };
     Formula formula;
-    FixedVector<Broadcast, kMaxOperands> operands;
+    FixedVector<Input, kMaxOperands> operands;
 
     // For a program with Stored_out. A kernel ends its parameters with EPILOGUE_PARAMETERS, has `const Epilogue e =
     // EPILOGUE`, and calls finish(&e, sums, their offset in the result, the first one's channel, their count).
@@ -32,6 +37,9 @@ struct Epilogue {
   Variant variant(const View& result) const;
   void add_arguments(Arguments& arguments, DType math) const;
 };
+
+// What a kernel sums in, for a result of this dtype. Those of int8 are the levels of floats.
+constexpr DType sum_type(DType result) { return result == DType::kInt8 ? DType::kFloat32 : math_type(result); }
 
 struct ProgramWithEpilogue : Program {
   std::optional<Epilogue::Variant> epilogue;
@@ -47,9 +55,10 @@ void with_epilogue(const Target& target, const Epilogue& epilogue, const View& r
     produce(result, epilogue);
     return;
   }
-  const bool rounds = result.dtype != math_type(result.dtype);
-  const Temporary sums =
-      rounds && can_fuse ? target.temporary(math_type(result.dtype), result.shape) : Temporary{result, nullptr};
+  const bool rounds = result.dtype != sum_type(result.dtype);
+  const Temporary sums = rounds && (can_fuse || result.dtype == DType::kInt8)
+                             ? target.temporary(sum_type(result.dtype), result.shape)
+                             : Temporary{result, nullptr};
   produce(sums, Epilogue{});
   epilogue.apply(target, sums, result);
 }

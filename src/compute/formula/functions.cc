@@ -80,6 +80,7 @@ Functions of_maths() {
       {"clip",
        {kT, {kT, kT, kT}},
        "x, low, high => number((x >= low) & (x <= high)), number(x < low), number((x >= low) & (x > high))"},
+      {"nearest_level", {kT, {kT, kT, kT}, Lanes::kFloats}, "x, low, high => 0, 0, 0"},
       {"weighted", binary, "x, weight => weight, x"},
       {"epilogue", binary},  // composer.h
       {"chain_rule", binary, "inner, outer => outer, inner"},

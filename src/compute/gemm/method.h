@@ -27,9 +27,7 @@ struct Plan {
     return problem.batch.count * problem.phase_count() * ceil_div(problem.m.count, share_m) *
            ceil_div(problem.n.count, share_n) * splits(problem);
   }
-  DType output(const Problem& problem) const {
-    return writes_c(problem) ? problem.c.dtype : math_type(problem.c.dtype);
-  }
+  DType output(const Problem& problem) const { return writes_c(problem) ? problem.c.dtype : problem.math(); }
 };
 
 // The same work with k in ever more splits.

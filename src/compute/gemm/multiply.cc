@@ -68,7 +68,7 @@ void apply_to_sum(const Target& target, const Epilogue& epilogue, const View& pa
 
 // Adds the splits up, always in the same order, and does what the kernel could not.
 void finish(const Target& target, const Problem& problem, const View& partial) {
-  const auto& [scaling, quantized, padding, padded, epilogue, finished] = problem.extras;
+  const auto& [scaling, quantized, padding, padded, epilogue, finished, words] = problem.extras;
   const View& c = problem.c;
   const auto like_c = [&](View sums) {
     const int64_t splits = sums.shape[0];
@@ -105,6 +105,8 @@ int64_t layout_code(const Problem& problem, int operand) {
          (problem.padded(operand) ? 4 : 0);
 }
 
+DType factors_of(const Problem& problem) { return problem.extras.words != nullptr ? DType::kInt8 : problem.a.dtype; }
+
 Case case_of(const Problem& problem) {
   const Quantized* quantized = problem.extras.quantized;
   return {.kind = "gemm",
@@ -135,8 +137,8 @@ void add_parts(Arguments& arguments, const Problem& problem) {
 
 void add_scaling(Arguments& arguments, const Problem& problem, const Plan& plan) {
   const Scaling& scaling = problem.extras.scaling;
-  add_number(arguments, math_type(problem.c.dtype), scaling.alpha);
-  add_number(arguments, math_type(problem.c.dtype), plan.writes_c(problem) ? scaling.beta : 0);
+  add_number(arguments, problem.math(), scaling.alpha);
+  add_number(arguments, problem.math(), plan.writes_c(problem) ? scaling.beta : 0);
 }
 
 void multiply(const Target& target, const View& a, const View& b, const View& c, const Extras& extras) {
@@ -148,7 +150,8 @@ void multiply(const Target& target, const Problem& problem) {
   FixedVector<Option, kMostOptions> options;
   FixedVector<Plan, kMostOptions> plans;
   FixedVector<const Method*, kMostOptions> methods;
-  const bool has_units = usable_matrix_units(target, problem.a.dtype) != MatrixUnits::kNone;
+  const bool has_units = (problem.extras.words != nullptr || is_float(problem.a.dtype)) &&
+                         usable_matrix_units(target, factors_of(problem)) != MatrixUnits::kNone;
   for (const auto& [name, method, tile] : kCandidates) {
     if (method == &kMatrixUnits && !has_units) continue;
     for (const Plan& plan : method->plans(target.capabilities(), problem, tile)) {

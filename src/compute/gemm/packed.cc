@@ -2,6 +2,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/gemm/cpu/packed.cl.h"
+#include "compute/gemm/cpu/panel_tile.cl.h"
 #include "compute/gemm/cpu/problem.cl.h"
 #include "compute/gemm/cpu/ranges.h"
 #include "compute/gemm/multiply.h"
@@ -42,13 +43,15 @@ struct PackedVariant {
   int rows;
   bool narrow;  // whether the last panel has less than a vector
   Epilogue::Variant epilogue;
+  std::optional<DotForm> pairs;
   friend auto operator<=>(const PackedVariant&, const PackedVariant&) = default;
 
   Source source() const {
     return {.kernel_name = "multiply_packed",
-            .text = fmt::format("{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}",
-                                prelude(config, input, output), epilogue.source(config), source::gemm_params, vectors,
-                                rows, narrow, source::problem, source::packed)};
+            .text = fmt::format("{}{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}{}",
+                                prelude(config, input, output), pairs ? pairs->source() : "#define OF_BFLOAT16 0\n",
+                                epilogue.source(config), source::gemm_params, vectors, rows, narrow, source::problem,
+                                source::panel_tile, source::packed)};
   }
 };
 
@@ -94,8 +97,20 @@ HostTensor in_panels(const Capabilities& device, const HostTensor& transposed) {
   return packed;
 }
 
+bool takes_pairs(const Capabilities& device, int64_t runs, int64_t run) {
+  return device.has_bfloat16_dots() && runs <= MOST_PACKED_RUNS && run % 2 == 0;
+}
+
+HostTensor in_pairs(const HostTensor& panels) {
+  const Dims& shape = panels.shape;
+  HostTensor pairs = permuted({{product(shape) / (2 * shape[3]), 2, shape[3]}, panels.values}, {0, 1, 3, 2});
+  pairs.shape = {shape[0], shape[1], shape[2] / 2, shape[3], 2};
+  return pairs;
+}
+
 void multiply_unpacked(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue,
                        const gemm::Padding* padding) {
+  require(panels.rank() == 4, "the packed weights {} do not fit; were they saved on another device?", panels.shape);
   const int row_axes = c.rank() - 1;
   Temporary matrices{panels.swapped(1, 2), nullptr};
   if (!matrices.dense()) matrices = cloned(target, matrices);
@@ -114,8 +129,13 @@ void multiply_unpacked(const Target& target, const View& a, const View& panels, 
             .finished = &c});
 }
 
-void multiply_packed(const Target& target, const View& a, const View& panels, const View& c, const Epilogue& epilogue) {
+void multiply_packed(const Target& target, const View& left, const View& right, const View& c,
+                     const Epilogue& epilogue) {
   if (c.empty()) return;
+  require(left.dtype == right.dtype, "x is {}, but the weights are {}; was the model fed another dtype?",
+          info(left.dtype).name, info(right.dtype).name);
+  const bool of_pairs = right.rank() == 5;
+  const View a = of_pairs ? as_words(left) : left, panels = of_pairs ? as_words(right).at(4, 0) : right;
   const Capabilities& device = target.capabilities();
   const int row_axes = c.rank() - 1;
   const int batch_axes = panels.shape[0] > 1 || !c.dense() ? 1 : 0;
@@ -129,16 +149,15 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
                         .m = range_of(a, batch_axes, row_axes),
                         .n = {.count = columns},
                         .k = range_of(a, row_axes, a.rank())};
-  require(panels.dtype == a.dtype && panels.rank() == 4 && panels.shape[1] == ceil_div(columns, width) &&
-              panels.shape[2] == problem.k.count,
+  require(panels.rank() == 4 && panels.shape[1] == ceil_div(columns, width) && panels.shape[2] == problem.k.count,
           "{} does not fit the packed weights {}", a.shape, panels.shape);
   const int64_t run = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
 
-  const KernelConfig config = config_for(device, math_type(a.dtype));
+  const KernelConfig config = config_for_layer(target, c.dtype);
   const int64_t vectors = width / config.width;
   if (!device.cpu_style() || width % config.width != 0 || vectors > most_vectors(device) ||
       problem.k.count > MOST_PACKED_RUNS * run) {
-    multiply_unpacked(target, a, panels, c, epilogue);
+    multiply_unpacked(target, left, right, c, epilogue);
     return;
   }
   const PackedVariant variant{.config = config,
@@ -147,7 +166,8 @@ void multiply_packed(const Target& target, const View& a, const View& panels, co
                               .vectors = static_cast<int>(vectors),
                               .rows = tile_rows(device.vector_width, vectors),
                               .narrow = columns % width != 0 && columns % width < config.width,
-                              .epilogue = epilogue.variant(c)};
+                              .epilogue = epilogue.variant(c),
+                              .pairs = of_pairs ? std::optional(DotForm::of_bfloat16(target)) : std::nullopt};
   const int64_t rows = block_rows(device, problem, panels.shape[1], variant.rows);
   const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, rows) * panels.shape[1];
   const int64_t share =

@@ -13,6 +13,10 @@ struct Padding;
 
 // Of matrices [batch, columns, depth].
 HostTensor in_panels(const Capabilities& device, const HostTensor& transposed);
+// Whether bfloat16 panels are to be in_pairs(), if their depth is so many runs of so many elements.
+bool takes_pairs(const Capabilities& device, int64_t runs, int64_t run);
+// As [batch, panels, depth / 2, width, 2], for dot products.
+HostTensor in_pairs(const HostTensor& panels);
 
 // c [rows..., columns] = a [rows..., depth...] times the panels. A batch of panels goes with the first
 // axis of both. c is dense but for gaps along that axis.

@@ -90,7 +90,7 @@ int64_t Problem::phase_count() const {
 
 bool Problem::has_few_rows(int64_t most) const {
   return m.count <= most && k.rank == 1 && n.rank <= 1 && (k.stride[kB][0] == 1 || n.stride[kB][0] == 1) &&
-         extras.padding == nullptr;
+         extras.padding == nullptr && extras.words == nullptr;
 }
 
 Problem make_problem(const Capabilities& device, const View& a, const View& b, const View& c, const Extras& extras) {

@@ -4,6 +4,7 @@
 #include "compute/epilogue/epilogue.h"
 #include "compute/gemm/contract.h"
 #include "compute/gemm/gemm_params.cl.h"
+#include "compute/units/dots.h"
 
 namespace paddle_opencl::compute::gemm {
 
@@ -56,6 +57,12 @@ struct Ragged {
   View parts;  // dense int64 [batch, 2]: the start and the count
 };
 
+// In the GPU style, a and b may be uint32 words of int8 levels that lie along k. Their sums become floats.
+struct Words {
+  DotForm form;
+  uint32_t padding = 0;  // in place of zero
+};
+
 // All that a product may have besides its three views.
 struct Extras {
   Scaling scaling;
@@ -64,6 +71,7 @@ struct Extras {
   int padded = kB;
   const Epilogue* epilogue = nullptr;  // the columns are its channels
   const View* finished = nullptr;      // c, in the shape that the epilogue's operands broadcast against
+  const Words* words = nullptr;
 };
 
 inline constexpr int kMostFewRows = 4;
@@ -79,6 +87,7 @@ struct Problem {
   const View& input(int operand) const { return operand == kA ? a : b; }
   const Range& lines(int operand) const { return operand == kA ? m : n; }
   bool padded(int operand) const { return extras.padding != nullptr && extras.padded == operand; }
+  DType math() const { return extras.words != nullptr || is_float(a.dtype) ? sum_type(c.dtype) : math_type(c.dtype); }
   int64_t phase_count() const;
   int64_t multiply_adds() const { return batch.count * m.count * n.count * k.count * phase_count(); }
   // Whether it has so few rows that b is best read once, where it lies.

@@ -129,6 +129,11 @@ const auto& composed_once(const OpChain& chain) {
 
 int arity_of(std::string_view step) { return op_named(step).formula().tree().parameter_count; }
 
+std::optional<DType> OpChain::dtype() const {
+  if (steps.empty() || !steps.back().starts_with("as_")) return std::nullopt;
+  return dtype_named(std::string_view(steps.back()).substr(3));
+}
+
 bool OpChain::has_dropout() const { return std::ranges::count(steps, "dropout") > 0; }
 
 int OpChain::tensors_before_dropout() const {

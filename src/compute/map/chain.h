@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "compute/core/dtype.h"
 #include "compute/formula/formula.h"
 
 namespace paddle_opencl::compute {
@@ -30,6 +31,8 @@ struct OpChain {
   size_t tensors;
   size_t numbers;
 
+  // Of the result, if the last step names it.
+  std::optional<DType> dtype() const;
   bool has_dropout() const;
   // A bit for each tensor from which what enters the dropout is computed.
   int tensors_before_dropout() const;

@@ -51,8 +51,11 @@ INLINE Right right_of_sums(const uint pairs[4]) {
                  from_both_halves(pairs[3]));
 }
 
-INLINE float8 multiply_fragments(Left left, Right right, float8 sums) {
-#if BFLOAT16
+INLINE Fragment multiply_fragments(Left left, Right right, Fragment sums) {
+#if INT8
+  sums = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, as_int4(left.lo), true, as_int4(right.lo), sums, false);
+  return __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, as_int4(left.hi), true, as_int4(right.hi), sums, false);
+#elif BFLOAT16
   return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(left), as_short16(right), sums);
 #else
   return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(left), as_half16(right), sums);
@@ -73,8 +76,11 @@ INLINE Right load_right(local const ushort* corner, SLAB_PARAMETERS) { return lo
 INLINE Right right_of_words(const uint words[4]) { return (uint4)(words[0], words[1], words[2], words[3]); }
 INLINE Right right_of_sums(const uint pairs[4]) { return right_of_words(pairs); }
 
-INLINE float8 multiply_fragments(Left left, Right right, float8 sums) {
-#if BFLOAT16
+INLINE Fragment multiply_fragments(Left left, Right right, Fragment sums) {
+#if INT8
+  sums = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, as_int2(left.lo), true, as_int2(right.lo), sums, false);
+  return __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, as_int2(left.hi), true, as_int2(right.hi), sums, false);
+#elif BFLOAT16
   return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_short8(left), as_short8(right), sums);
 #else
   return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(left), as_half8(right), sums);

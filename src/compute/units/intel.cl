@@ -37,8 +37,10 @@ INLINE Right right_of_words(const uint words[8]) {
 
 INLINE Right right_of_sums(const uint pairs[8]) { return right_of_words(pairs); }
 
-INLINE float8 multiply_fragments(Left left, Right right, float8 sums) {
-#if BFLOAT16
+INLINE Fragment multiply_fragments(Left left, Right right, Fragment sums) {
+#if INT8
+  return intel_sub_group_i8_i8_matrix_mad_k32(left, right, sums);
+#elif BFLOAT16
   return intel_sub_group_bf16_bf16_matrix_mad_k16(left, right, sums);
 #else
   return intel_sub_group_f16_f16_matrix_mad_k16(left, right, sums);

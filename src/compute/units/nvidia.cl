@@ -46,6 +46,15 @@ INLINE Right load_right(local const ushort* corner, SLAB_PARAMETERS) {
 INLINE Right right_of_words(const uint words[4]) { return (uint4)(words[0], words[1], words[2], words[3]); }
 INLINE Right right_of_sums(const uint pairs[4]) { return right_of_words(pairs); }
 
+#if INT8
+INLINE int4 multiply_eight_rows(uint2 b, uint4 a, int4 sums) {
+  int w = sums.s0, x = sums.s1, y = sums.s2, z = sums.s3;
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};"
+               : "+r"(w), "+r"(x), "+r"(y), "+r"(z)
+               : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
+  return (int4)(w, x, y, z);
+}
+#else
 INLINE float4 multiply_eight_rows(uint2 b, uint4 a, float4 sums) {
   float w = sums.s0, x = sums.s1, y = sums.s2, z = sums.s3;
 #if BFLOAT16
@@ -59,9 +68,10 @@ INLINE float4 multiply_eight_rows(uint2 b, uint4 a, float4 sums) {
 #endif
   return (float4)(w, x, y, z);
 }
+#endif
 
-INLINE float8 multiply_fragments(Left left, Right right, float8 sums) {
-  return (float8)(multiply_eight_rows(left.lo, right, sums.lo), multiply_eight_rows(left.hi, right, sums.hi));
+INLINE Fragment multiply_fragments(Left left, Right right, Fragment sums) {
+  return (Fragment)(multiply_eight_rows(left.lo, right, sums.lo), multiply_eight_rows(left.hi, right, sums.hi));
 }
 
 INLINE uint rounded_pair(float2 x) {

@@ -48,20 +48,24 @@ MatrixUnits usable_matrix_units(const Target& target, DType dtype) {
   const Capabilities& device = target.capabilities();
   const MatrixUnits units = device.matrix_units;
   if (units == MatrixUnits::kNone || device.cpu_style() || device.tuning.matrix_units == 0 ||
-      (dtype != DType::kFloat16 && dtype != DType::kBFloat16)) {
+      (dtype != DType::kFloat16 && dtype != DType::kBFloat16 && dtype != DType::kInt8)) {
     return MatrixUnits::kNone;
   }
-  const auto checks = [&] { return std::vector{check_of(units, DType::kFloat16), check_of(units, DType::kBFloat16)}; };
-  return target.stream().device().feature_checks().works(Feature::kMatrixUnits, checks) ? units : MatrixUnits::kNone;
+  const auto checks = [&] {
+    return dtype == DType::kInt8 ? std::vector{check_of(units, dtype)}
+                                 : std::vector{check_of(units, DType::kFloat16), check_of(units, DType::kBFloat16)};
+  };
+  const Feature feature = dtype == DType::kInt8 ? Feature::kInt8Units : Feature::kMatrixUnits;
+  return target.stream().device().feature_checks().works(feature, checks) ? units : MatrixUnits::kNone;
 }
 
 std::string units_source(MatrixUnits units, DType dtype) {
   const auto& [text, shape] = family_of(units);
   return fmt::format(
-      "#define BFLOAT16 {:d}\n#define UNIT_LANES {}\n#define UNIT_ROWS {}\n#define UNIT_COLUMNS {}\n"
+      "#define BFLOAT16 {:d}\n#define INT8 {:d}\n#define UNIT_LANES {}\n#define UNIT_ROWS {}\n#define UNIT_COLUMNS {}\n"
       "#define RIGHT_WORDS {}\n#define PANEL {}\n#define UNITS_TRANSPOSE {:d}\n#define UNITS_COPY_AHEAD {:d}\n{}{}",
-      dtype == DType::kBFloat16, shape.lanes, shape.rows, shape.columns, shape.right_words, shape.panel,
-      shape.transposes, shape.copies_ahead, source::units, *text);
+      dtype == DType::kBFloat16, dtype == DType::kInt8, shape.lanes, shape.rows, shape.columns, shape.right_words,
+      shape.panel, shape.transposes, shape.copies_ahead, source::units, *text);
 }
 
 Fit fit_on_units(Kernel& kernel) {

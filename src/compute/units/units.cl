@@ -1,8 +1,9 @@
 // Matrix units: a sub-group multiplies fragments of 16-bit floats, and adds the products to float32 sums. A fragment
 // of sums has UNIT_ROWS x UNIT_COLUMNS, a float8 for each work-item. It takes a Left of as many lines as it has rows
-// and a Right of as many as it has columns, each of 16 terms.
+// and a Right of as many as it has columns, each of 16 terms. With INT8, two levels lie in the place of each term, and
+// the sums are integers.
 //
-// The host defines the sizes (see UnitShape) and BFLOAT16. A family's file follows this one, and supplies:
+// The host defines the sizes (see UnitShape), BFLOAT16 and INT8. A family's file follows this one, and supplies:
 //   UNIT_KERNEL                    in place of KERNEL
 //   UNIT_NUMBER                    the sub-group's, in its work-group
 //   load_left, load_right          a fragment from a slab, at a line and a term that are multiples of its sizes
@@ -17,6 +18,12 @@
 //   quick_exp                      good to far more digits than 16-bit floats have
 // and with UNITS_COPY_AHEAD: start_copy, end_copies and AWAIT_COPIES, which bring 16 bytes into local memory without
 // registers.
+
+#if INT8
+typedef int8 Fragment;
+#else
+typedef float8 Fragment;
+#endif
 
 #define UNIT_LANE ((int)get_local_id(0) & (UNIT_LANES - 1))
 
@@ -44,7 +51,12 @@ INLINE void stage_transposed(local ushort* to, uint4 even, uint4 odd) {
   words[2 * PANEL] = low.s2, words[5 * PANEL / 2] = high.s2, words[3 * PANEL] = low.s3, words[7 * PANEL / 2] = high.s3;
 }
 
-INLINE float2 pair_of(float8 sums, int pair) {
+INLINE float2 pair_of(Fragment fragment, int pair) {
+#if INT8
+  const float8 sums = convert_float8(fragment);
+#else
+  const float8 sums = fragment;
+#endif
   return pair == 0 ? sums.s01 : pair == 1 ? sums.s23 : pair == 2 ? sums.s45 : sums.s67;
 }
 

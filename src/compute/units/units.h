@@ -25,7 +25,8 @@ struct UnitShape {
 
 const UnitShape& shape_of(MatrixUnits units);
 
-// Those that may multiply this dtype: none in the CPU style, with matrix_units=0, or if they fail their check.
+// Those that may multiply this dtype, which is a 16-bit float or int8: none in the CPU style, with matrix_units=0, or
+// if they fail their check.
 MatrixUnits usable_matrix_units(const Target& target, DType dtype);
 
 // units.cl and the family's file, to follow the prelude.

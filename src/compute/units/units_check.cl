@@ -10,13 +10,18 @@ INLINE int element(int matrix, int line, int term) {
 }
 
 INLINE uint word(int matrix, int line, int term) {
+#if INT8
+  return as_uint((char4)(element(matrix, line, 2 * term), element(matrix, line, 2 * term + 1),
+                         element(matrix, line, 2 * term + 2), element(matrix, line, 2 * term + 3)));
+#else
   return rounded_pair((float2)(element(matrix, line, term), element(matrix, line, term + 1)));
+#endif
 }
 
 INLINE int product(int row, int column) {
   int sum = 0;
   ROLLED
-  for (int term = 0; term < SIDE; ++term) sum += element(0, row, term) * element(1, column, term);
+  for (int term = 0; term < SIDE << INT8; ++term) sum += element(0, row, term) * element(1, column, term);
   return sum;
 }
 
@@ -48,8 +53,8 @@ UNIT_KERNEL check_matrix_units(global int* right) {
   for (int top = 0; top < SIDE; top += UNIT_ROWS) {
     const Left along = load_left(slabs[0] + slab_place(SLAB(true), top, 0), SLAB(true));
     const Left across = load_left(slabs[2] + slab_place(SLAB(ACROSS_K), top, 0), SLAB(ACROSS_K));
-    const float8 once = multiply_fragments(along, load_right(slabs[1], SLAB(true)), 0);
-    float8 thrice = multiply_fragments(across, load_right(slabs[3], SLAB(ACROSS_K)), once);
+    const Fragment once = multiply_fragments(along, load_right(slabs[1], SLAB(true)), 0);
+    Fragment thrice = multiply_fragments(across, load_right(slabs[3], SLAB(ACROSS_K)), once);
     thrice = multiply_fragments(along, right_of_words(words), thrice);
     UNROLL
     for (int p = 0; p < 4; ++p) {
@@ -59,6 +64,7 @@ UNIT_KERNEL check_matrix_units(global int* right) {
     }
   }
 
+#if !INT8
   // The sums become the next product's terms, as in attention.
   const float8 chained = multiply_fragments(load_left(slabs[0], SLAB(true)), right_of_sums(pairs), 0);
   UNROLL
@@ -71,5 +77,6 @@ UNIT_KERNEL check_matrix_units(global int* right) {
     }
     agree &= all(pair_of(chained, p) == plain);
   }
+#endif
   right[get_local_id(0)] = agree && quick_exp(-INFINITY) == 0 && fabs(quick_exp(agree) - M_E_F) < 1e-4f;
 }

@@ -42,6 +42,10 @@ bool apply(Capabilities& capabilities, std::string_view name, std::string_view t
     if (number == 0) capabilities.sub_groups = {};
     return number == 0 || number == 1;
   }
+  if (name == "dots") {
+    if (number == 0) capabilities.dots = Dots::kNone;
+    return number == 0 || number == 1;
+  }
   return set_knob(capabilities.tuning, name, text);
 }
 
@@ -55,7 +59,7 @@ Capabilities with_overrides(Capabilities capabilities, std::string_view settings
             "{} has '{}', but takes shape=cpu|gpu, vector_width=4|8|16, work_group=N (from 64), local_memory=BYTES "
             "(from 32768), buffer=BYTES and memory=BYTES (from 1048576), launch_work=N (from 1024), builders=N, "
             "float64=0, index32=0, "
-            "sub_groups=0 and the lines of a tuning file",
+            "sub_groups=0, dots=0 and the lines of a tuning file",
             kOverrideVariable, entry);
   }
   return capabilities;

@@ -23,6 +23,10 @@ struct SubGroups {
 // Intel's have sub-groups of 8 or 16.
 enum class MatrixUnits : uint8_t { kNone, kIntel8, kIntel16, kRdna3, kRdna4, kNvidia };
 
+// Whose instructions multiply the small integers in two words, and add the products to a sum. x86's take two integers
+// of 16 bits, and with VNNI four bytes as the others do. Some also take two bfloat16 numbers.
+enum class Dots : uint8_t { kNone, kX86, kVnni, kVnniAndBFloat16, kKhronos, kArm, kRdna2, kRdna3, kNvidia };
+
 // All that an engine may base a choice on.
 struct Capabilities {
   KernelStyle style = KernelStyle::kGpu;
@@ -38,12 +42,17 @@ struct Capabilities {
   bool float64 = false;
   bool exact_division = false;  // whether float32 quotients and roots can be correctly rounded
   bool index32 = true;          // whether small tensors may use 32-bit index arithmetic
-  // The driver's word for these two is not enough: see feature_checks.h.
+  // The driver's word for these three is not enough: see feature_checks.h.
   SubGroups sub_groups;
   MatrixUnits matrix_units = MatrixUnits::kNone;
+  Dots dots = Dots::kNone;
   Tuning tuning;
 
   bool cpu_style() const { return style == KernelStyle::kCpu; }
+  bool has_bfloat16_dots() const { return has_vnni() && dots == Dots::kVnniAndBFloat16; }
+  bool has_vnni() const {
+    return cpu_style() && vector_width == 16 && (dots == Dots::kVnni || dots == Dots::kVnniAndBFloat16);
+  }
 };
 
 // Applies settings such as "shape=gpu, work_group=256, float64=0". Features can only go off, and limits only

@@ -70,6 +70,29 @@ MatrixUnits matrix_units_of(const cl::Device& device) {
   return least_intel_sub_group(device) == 8 ? MatrixUnits::kIntel8 : MatrixUnits::kIntel16;
 }
 
+// A CPU device is the host's processor, which its driver's compiler may take for an older one.
+Dots dots_of_host() {
+#ifdef __x86_64__
+  // Some of Intel's processors have vdpbf16ps too, but its gain is known only on AMD's.
+  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) return Dots::kVnniAndBFloat16;
+  return __builtin_cpu_supports("avx512vnni") ? Dots::kVnni : Dots::kX86;
+#else
+  return Dots::kNone;
+#endif
+}
+
+Dots dots_of(const cl::Device& device, const Quirks& quirks) {
+  if (quirks.takes_host_assembly) return dots_of_host();
+  const auto nvidia = [&](cl_device_info name) { return attribute(device, kNvidiaAttributes, name); };
+  if (10 * nvidia(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) + nvidia(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV) >= 61)
+    return Dots::kNvidia;
+  const auto amd = [&](cl_device_info name) { return attribute(device, kAmdAttributes, name); };
+  if (amd(CL_DEVICE_GFXIP_MAJOR_AMD) >= 11) return Dots::kRdna3;
+  if (amd(CL_DEVICE_GFXIP_MAJOR_AMD) == 10 && amd(CL_DEVICE_GFXIP_MINOR_AMD) >= 3) return Dots::kRdna2;
+  if (has_extension(device, "cl_arm_integer_dot_product_accumulate_int8")) return Dots::kArm;
+  return has_extension(device, "cl_khr_integer_dot_product") ? Dots::kKhronos : Dots::kNone;
+}
+
 // A core is what a work-group runs on. Intel's GPUs count the execution units within their cores instead.
 int64_t cores_of(const cl::Device& device, DeviceKind kind) {
   cl_uint units_per_core = 1;
@@ -112,7 +135,8 @@ DeviceInfo describe(const cl::Platform& platform, const cl::Device& device) {
       .float64 = has_extension(device, "cl_khr_fp64"),
       .exact_division = (rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
       .sub_groups = sub_groups_of(device, quirks),
-      .matrix_units = matrix_units_of(device)};
+      .matrix_units = matrix_units_of(device),
+      .dots = dots_of(device, quirks)};
   DeviceInfo info{
       .id = device(),
       .platform_id = platform(),

@@ -14,8 +14,11 @@ namespace paddle_opencl {
 namespace {
 
 // Each with the setting that turns it off.
-constexpr auto kFeatures = std::to_array<std::pair<std::string_view, std::string_view>>(
-    {{"sub-groups", "sub_groups"}, {"matrix units", "matrix_units"}});
+constexpr auto kFeatures =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"sub-groups", "sub_groups"},
+                                                                  {"matrix units", "matrix_units"},
+                                                                  {"int8 matrix units", "matrix_units"},
+                                                                  {"dot products", "dots"}});
 
 bool passes(Device& device, const Source& check) {
   Kernel& kernel = Kernel::of(device, check);

@@ -12,7 +12,7 @@
 namespace paddle_opencl {
 
 // A vendor's instructions, which are used only once they have given right answers on the device.
-enum class Feature : uint8_t { kSubGroups, kMatrixUnits };
+enum class Feature : uint8_t { kSubGroups, kMatrixUnits, kInt8Units, kDots };
 
 // A check is a kernel with one work-group of this size, and one argument: an int for each work-item, which sets it to 1
 // if all was right.
@@ -36,7 +36,7 @@ class FeatureChecks {
 
   Device& device_;
   std::mutex mutex_;
-  std::array<std::atomic<State>, 2> states_{};
+  std::array<std::atomic<State>, 4> states_{};
 };
 
 }  // namespace paddle_opencl

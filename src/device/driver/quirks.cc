@@ -58,6 +58,7 @@ Quirks quirks_of(cl_platform_id platform, cl_device_id device) {
   Quirks quirks{.wakes_slowly = driver == kPocl && is_cpu,
                 .lacks_locks = driver == kOclgrind,
                 .compiles_one_at_a_time = driver == kPocl,
+                .takes_host_assembly = driver == kPocl && is_cpu,
                 .fits_any_group = driver.starts_with(kIntelDriver) || driver == kRocm || driver == kNvidia,
                 // Each further context would take hundreds of megabytes of an NVIDIA GPU.
                 .compiler_may_crash = !is_tested && driver != kNvidia,

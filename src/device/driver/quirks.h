@@ -14,6 +14,7 @@ struct Quirks {
   bool wakes_slowly = false;            // waking its threads costs more than most kernels do
   bool lacks_locks = false;             // two threads must not call it at once
   bool compiles_one_at_a_time = false;  // in each process
+  bool takes_host_assembly = false;     // its kernels may have the instructions of this processor
   bool fits_any_group = false;          // its compiler gives a kernel as few registers as its work-group needs
   bool compiler_may_crash = true;       // so each program is first built in another process
   bool hides_shared_memory = false;  // it is an integrated GPU, but tells only of the memory that is set aside for it

@@ -6,6 +6,17 @@ INLINE T smaller(T a, T b) { return SMALLER(a, b); }
 // Unlike clamp, this keeps a NaN.
 INLINE T clip(T x, T low, T high) { return where(x < low, low, where(x > high, high, x)); }
 
+// clip(rint(x)) for small bounds in four instructions. NaN gives the lower one.
+INLINE T nearest_level(T x, T low, T high) {
+  const T above = where(x > low, x, low), inside = where(above < high, above, high);
+#ifdef STORES_LEVELS
+  return inside;  // which to_level() rounds
+#else
+  const T carrier = C(IS_FLOAT32 ? 0x1.8p23f : 0x1.8p52f);
+  return (inside + carrier) - carrier;
+#endif
+}
+
 // What has no weight adds nothing, even if it is infinite.
 INLINE T weighted(T x, T weight) { return where(weight == 0, 0, x * weight); }
 // A step of the chain rule, where a factor of zero outweighs an infinite one.

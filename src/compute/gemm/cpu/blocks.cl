@@ -126,6 +126,34 @@ OUTLINE void pack_quantized(const Quantized* weights, long column, long k, int d
 }
 #endif
 
+#if OF_BFLOAT16
+// These turn packed floats into words of two neighbours along k, in place. An odd last one gets a zero beside it.
+#define IN_WORDS(depth) (((depth) + 1) / 2)
+
+INLINE void pair_lines(local S* panel, int depth) {
+  local VEC(uint)* lines = (local VEC(uint)*)panel;
+  UNROLL
+  for (int v = 0; v < 2; ++v) {
+    if (depth % 2 != 0) lines[2 * depth + v] = 0;
+  }
+  ROLLED
+  for (int k = 0; k < IN_WORDS(depth); ++k) {
+    UNROLL
+    for (int v = 0; v < 2; ++v) lines[2 * k + v] = lines[4 * k + v] >> 16 | lines[4 * k + 2 + v];
+  }
+}
+
+INLINE void pair_row(local S* row, int depth) {
+  row[depth] = 0;
+  ROLLED
+  for (int k = 0; k < depth; k += W) {
+    MOVE_OUT(local, ushort, (local ushort*)row + k, CONVERT(ushort, MOVE_IN(local, uint, (local uint*)row + k) >> 16));
+  }
+}
+#else
+#define IN_WORDS(depth) (depth)
+#endif
+
 // Where a strip's results go.
 typedef struct {
   global Stored_out* c;
@@ -191,9 +219,15 @@ INLINE void multiply_strip(const int rows, local const S* a, local const S* b, i
       UNROLL
       for (int r = 0; r < STRIP_ROWS; ++r) {
         if (r >= rows) continue;
+#if OF_BFLOAT16
+        const Words factor = ((local const int*)a)[r * A_PITCH + k];
+        sums[2 * r] = dot_add(sums[2 * r], factor, AS(int, left));
+        sums[2 * r + 1] = dot_add(sums[2 * r + 1], factor, AS(int, right));
+#else
         const T factor = (T)(a[r * A_PITCH + k]);
         sums[2 * r] += factor * left;
         sums[2 * r + 1] += factor * right;
+#endif
       }
     }
     if (to->row_count == rows && to->whole[column / W] && to->whole[column / W + 1]) {
@@ -224,7 +258,7 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
   c += p.offset[OF_C] + offset_in(&p.batch, OF_C, share.batch) + share.split * p.split_stride;
   local S* const packed_a = (local S*)memory;
   local S* const packed_b = packed_a + (p.block_m + W) * A_PITCH;
-  const int panel_pitch = (p.block_k + W) * PANEL, columns = share.n_end - share.n;
+  const int panel_pitch = (IN_WORDS(p.block_k) + W) * PANEL, columns = share.n_end - share.n;
   const int unbroken = 1 << 20;
 
   long b_columns[MOST_BLOCK_COLUMNS + SPARE], c_columns[MOST_BLOCK_COLUMNS + SPARE], a_depths[TILE + SPARE],
@@ -257,7 +291,7 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
     // Stale numbers in spare lanes reach no result, but subnormal ones would be slow.
     local T* last_panel = (local T*)(packed_b + columns / PANEL * panel_pitch);
     ROLLED
-    for (int i = 0; i < 2 * depth && columns % PANEL != 0; ++i) last_panel[i] = 0;
+    for (int i = 0; i < 2 * depth && columns % PANEL != 0 && !OF_BFLOAT16; ++i) last_panel[i] = 0;
     if (p.along_k[OF_B]) {
       find_runs(b_depths, depth, unbroken, 0, PANEL, &b_runs);
       ROLLED
@@ -268,9 +302,22 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
 #else
         pack_across(b, b_end, &b_runs, b_columns + i, lanes, PANEL);
 #endif
+#if OF_BFLOAT16
+        if (i % PANEL != 0 || i + W >= columns) pair_lines(lanes - i % PANEL, depth);
+#endif
       }
     } else {
+#if OF_BFLOAT16
+      ROLLED
+      for (int i = 0; i < depth; i += W / 2) {
+        local S* lines = packed_b + i / 2 * PANEL;
+        pack_lines(b, b_end, &b_runs, b_depths + i, min(depth - i, W / 2), lines, PANEL);
+        ROLLED
+        for (int j = 0; j < columns; j += PANEL, lines += panel_pitch) pair_lines(lines, min(depth - i, W / 2));
+      }
+#else
       pack_lines(b, b_end, &b_runs, b_depths, depth, packed_b, PANEL);
+#endif
     }
 
     ROLLED
@@ -286,6 +333,10 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
         ROLLED
         for (int i = 0; i < depth; i += W) pack_across(a, a_end, &a_runs, a_depths + i, packed_a + i, A_PITCH);
       }
+#if OF_BFLOAT16
+      ROLLED
+      for (int r = 0; r < even_rows; ++r) pair_row(packed_a + r * A_PITCH, depth);
+#endif
       Lookahead next = {a, a_rows + rows, a_depths, next_rows, row_step, depth, depth_step, per_panel, 0};
       ROLLED
       for (int r = 0; r < rows; r += STRIP_ROWS) {
@@ -293,11 +344,11 @@ OUTLINE void run_item(long item, global const Stored* a, global const Stored* b,
                                 whole, alpha,      k > share.k ? 1 : beta};
         local const S* strip = packed_a + r * A_PITCH;
         if (to.row_count > 4) {
-          multiply_strip(6, strip, packed_b, depth, panel_pitch, &to, &next);
+          multiply_strip(6, strip, packed_b, IN_WORDS(depth), panel_pitch, &to, &next);
         } else if (to.row_count > 2) {
-          multiply_strip(4, strip, packed_b, depth, panel_pitch, &to, &next);
+          multiply_strip(4, strip, packed_b, IN_WORDS(depth), panel_pitch, &to, &next);
         } else {
-          multiply_strip(2, strip, packed_b, depth, panel_pitch, &to, &next);
+          multiply_strip(2, strip, packed_b, IN_WORDS(depth), panel_pitch, &to, &next);
         }
       }
     }

@@ -34,26 +34,41 @@ struct Variant {
   int quantized_bits = 0;
   DType scales = DType::kFloat32;
   bool ragged = false;
+  std::optional<DotForm> pairs;
   friend auto operator<=>(const Variant&, const Variant&) = default;
 
   Source source() const {
     return {.kernel_name = "gemm",
-            .text = fmt::format("{}{}#define TILE {}\n#define B_ALONG_K {:d}\n#define GEMV_ROWS {}\n"
+            .text = fmt::format("{}{}{}#define TILE {}\n#define B_ALONG_K {:d}\n#define GEMV_ROWS {}\n"
                                 "#define QUANTIZED {}\n#define IS_RAGGED {:d}\n{}{}{}{}",
-                                prelude(config, input, output), source::gemm_params, depth, b_along_k, gemv_rows,
-                                quantized_bits, ragged, accessors(config, "_scale", scales), source::problem,
-                                source::quantized, gemv_rows > 0 ? source::gemv : source::blocks)};
+                                prelude(config, input, output), pairs ? pairs->source() : "#define OF_BFLOAT16 0\n",
+                                source::gemm_params, depth, b_along_k, gemv_rows, quantized_bits, ragged,
+                                accessors(config, "_scale", scales), source::problem, source::quantized,
+                                gemv_rows > 0 ? source::gemv : source::blocks)};
   }
 };
 
 KernelConfig config_of(const Capabilities& device, const Problem& problem) {
-  return config_for(device, math_type(problem.c.dtype));
+  return config_for(device, problem.math());
 }
 
 bool a_along_k(const Problem& problem) { return problem.k.run(kA) >= problem.m.run(kA); }
 
 bool b_along_k(const Problem& problem) {
   return problem.extras.quantized != nullptr || problem.k.run(kB) > problem.n.run(kB);
+}
+
+// Whether blocks.cl packs two numbers of k into a word.
+bool in_pairs(const Capabilities& device, const Problem& problem) {
+  return device.has_bfloat16_dots() && device.local_memory >= kRoomyLocalMemory &&
+         problem.a.dtype == DType::kBFloat16 && problem.math() == DType::kFloat32 &&
+         problem.extras.quantized == nullptr && !problem.has_few_rows();
+}
+
+// A panel of pairs is first packed as floats, and so takes the room of the next one too.
+int64_t packed_b_bytes(const KernelConfig& config, const Plan& plan, bool pairs) {
+  const int64_t lines = (pairs ? ceil_div(plan.block_k, 2) : plan.block_k) + config.width;
+  return (plan.share_n + (pairs ? 2 * config.width : 0)) * lines * size_of(config.math);
 }
 
 int64_t packed_a_bytes(const KernelConfig& config, const Plan& plan) {
@@ -70,8 +85,10 @@ Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile
   const int64_t n = problem.n.count;
   const int64_t k = problem.k.count;
   const bool roomy = device.local_memory >= kRoomyLocalMemory;
+  const bool pairs = in_pairs(device, problem);
+  const int64_t terms = pairs ? 2 : 1;
   // Reading a across its rows, take enough of them to use whole cache lines.
-  Plan trial{.tile = {.k = roomy ? static_cast<int>(device.tuning.gemm_depth * 4 / element) : 64},
+  Plan trial{.tile = {.k = roomy ? static_cast<int>(device.tuning.gemm_depth * terms * 4 / element) : 64},
              .block_m = a_along_k(problem) ? STRIP_ROWS : STRIP_ROWS * (roomy ? 8 : 4)};
   const int64_t b_budget =
       std::min(device.local_memory - packed_a_bytes(config, trial), device.tuning.gemm_block_kib << 10);
@@ -83,15 +100,15 @@ Plans plan_blocks(const Capabilities& device, const Problem& problem, const Tile
   for (int64_t splits = 1; splits < 2 * cores; splits *= 2) {
     trial.share_k = share_of(k, splits, width);
     trial.block_k = std::min(share_of(trial.share_k, ceil_div(trial.share_k, trial.tile.k), width), trial.share_k);
-    const int64_t columns =
-        std::min(b_budget / ((trial.block_k + width) * element), int64_t{MOST_BLOCK_COLUMNS}) / (2 * width) * 2 * width;
+    const int64_t room = b_budget / ((ceil_div(trial.block_k, terms) + width) * element) - (pairs ? 2 * width : 0);
+    const int64_t columns = std::max<int64_t>(std::min(room, int64_t{MOST_BLOCK_COLUMNS}) / (2 * width), 1) * 2 * width;
     for (int64_t parts_m = 1; parts_m * splits < 2 * cores; parts_m *= 2) {
       const int64_t others = problem.batch.count * parts_m * splits;
       trial.share_m = share_of(m, parts_m, STRIP_ROWS);
       trial.share_n = share_of(n, round_up(ceil_div(n, columns), cores / std::gcd(cores, others)), 2 * width);
       const auto rows = static_cast<double>(std::min(trial.share_m, m));
       const auto across = static_cast<double>(trial.share_n);
-      const double each = (rows * across / static_cast<double>(width) + kPackCost * (rows + across)) *
+      const double each = (rows * across / static_cast<double>(width * terms) + kPackCost * (rows + across)) *
                           static_cast<double>(trial.share_k);
       const double joining =
           splits > 1 ? kSecondLaunchCost + static_cast<double>(problem.batch.count * m * n * splits) : 0;
@@ -132,6 +149,7 @@ Kernel& kernel(const Target& target, const Problem& problem, const Plan& plan) {
     variant.gemv_rows = static_cast<int>(plan.share_m);
     variant.b_along_k = problem.k.stride[kB][0] == 1;
   }
+  if (in_pairs(target.capabilities(), problem)) variant.pairs = DotForm::of_bfloat16(target);
   if (const Quantized* weights = problem.extras.quantized) {
     variant.quantized_bits = weights->bits;
     variant.scales = weights->scales.dtype;
@@ -170,7 +188,7 @@ void launch(const Target& target, const Problem& problem, const Plan& plan, cons
   if (!problem.has_few_rows()) {
     const KernelConfig config = config_of(target.capabilities(), problem);
     arguments.add_local_memory(packed_a_bytes(config, plan) +
-                               plan.share_n * (plan.block_k + config.width) * size_of(config.math));
+                               packed_b_bytes(config, plan, in_pairs(target.capabilities(), problem)));
   }
   target.submit(
       {.kernel = &kernel(target, problem, plan), .grid = {.groups = plan.groups(problem)}, .arguments = arguments});

@@ -2,36 +2,27 @@
 // nothing is copied and a tile's sums stay in registers from first to last. A task takes a block of rows through one
 // panel.
 
-#define WIDTH (VECTORS * W)
-#define EACH_SUM(r, v)                  \
-  UNROLL                                \
-  for (int r = 0; r < ROWS; ++r) UNROLL \
-  for (int v = 0; v < VECTORS; ++v)
+#if OF_BFLOAT16
+#define FACTOR Words
+#define LOAD_FACTOR(p, step) AS(int, load_uint(p, step, W))
+#define MULTIPLY_ADD dot_add
+#else
+#define FACTOR T
+#define LOAD_FACTOR(p, step) load(p, step, W)
+#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
+#endif
 
 OUTLINE long row_offset(const CpuRange* range, long index) { return offset_in(range, OF_A, index); }
 
 INLINE void add_step(T sums[ROWS][VECTORS], global const Stored* rows[ROWS], long k, global const Stored* weights) {
-  T right[VECTORS];
+  FACTOR right[VECTORS];
   UNROLL
-  for (int v = 0; v < VECTORS; ++v) right[v] = load(weights + v * W, 1, W);
+  for (int v = 0; v < VECTORS; ++v) right[v] = LOAD_FACTOR(weights + v * W, 1);
   UNROLL
   for (int r = 0; r < ROWS; ++r) {
-    const T left = load(rows[r] + k, 0, W);
+    const FACTOR left = LOAD_FACTOR(rows[r] + k, 0);
     UNROLL
-    for (int v = 0; v < VECTORS; ++v) sums[r][v] += left * right[v];
-  }
-}
-
-// The last vector of a row overlaps the one before, rather than being partly used.
-INLINE void store_row(const S* sums, global Stored_out* c, long at, long column, int count, const Epilogue* epilogue) {
-  if (NARROW && count < W) {
-    store_out(c + at, 1, count, finish(epilogue, MOVE_IN(private, S, sums), at, column, count));
-    return;
-  }
-  UNROLL
-  for (int v = 0; v < VECTORS; ++v) {
-    const int i = min(v * W, count - W);
-    store_out(c + at + i, 1, W, finish(epilogue, MOVE_IN(private, S, sums + i), at + i, column + i, W));
+    for (int v = 0; v < VECTORS; ++v) sums[r][v] = MULTIPLY_ADD(sums[r][v], left, right[v]);
   }
 }
 
@@ -68,7 +59,8 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
         at = row_offset(&ranges.m, m + r + 1);
         left_in_line = line;
       }
-      EACH_SUM (r, v) PREFETCH(c + (m + r) * columns + panel * WIDTH + v * W);
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) prefetch_row(c, (m + r) * columns + panel * WIDTH, &epilogue);
       if (coming >= b + 2 * depth * WIDTH) coming = b;
 
       T sums TABLE(ROWS, VECTORS);

@@ -48,6 +48,7 @@ void add_problem_as(Arguments& arguments, const Problem& problem, const Plan& pl
     p.top_bits = padding->top_bits;
     p.lift = padding->lift;
   }
+  if (problem.extras.words != nullptr) p.padding = problem.extras.words->padding;
   p.share_k = plan.share_k;
   p.split_stride = problem.c.size();
   arguments.add(p);
@@ -74,7 +75,7 @@ void add_phases_as(Arguments& arguments, const Problem& problem, const Plan& pla
 }  // namespace
 
 Preamble::Preamble(const Capabilities& device, const Problem& problem, const Plan& plan, int group)
-    : config(config_for(device, math_type(problem.c.dtype), largest_index(problem, plan.splits(problem)))),
+    : config(config_for(device, problem.math(), largest_index(problem, plan.splits(problem)))),
       input(problem.a.dtype),
       output(plan.output(problem)) {
   config.group = group;
@@ -83,18 +84,19 @@ Preamble::Preamble(const Capabilities& device, const Problem& problem, const Pla
     quantized_bits = extras.quantized->bits;
     scales = extras.quantized->scales.dtype;
   }
+  if (extras.words != nullptr) dots = extras.words->form;
   if (extras.epilogue != nullptr && plan.writes_c(problem)) epilogue = extras.epilogue->variant(*extras.finished);
 }
 
 std::string Preamble::source() const {
-  return fmt::format("{}{}{}#define INDEX {}\ntypedef JOIN(u, INDEX) Offset;\n#define QUANTIZED {}\n{}{}{}",
+  return fmt::format("{}{}{}{}#define INDEX {}\ntypedef JOIN(u, INDEX) Offset;\n#define QUANTIZED {}\n{}{}{}",
                      prelude(config, input, output), quantized_bits > 0 ? accessors(config, "_scale", scales) : "",
-                     epilogue.source(config), config.index32 ? "int" : "long", quantized_bits, source::gemm_params,
-                     source::indices, source::geometry);
+                     dots ? dots->source() : "", epilogue.source(config), config.index32 ? "int" : "long",
+                     quantized_bits, source::gemm_params, source::indices, source::geometry);
 }
 
 bool has_small_indices(const Capabilities& device, const Problem& problem, int64_t splits) {
-  return config_for(device, math_type(problem.c.dtype), largest_index(problem, splits)).index32;
+  return config_for(device, problem.math(), largest_index(problem, splits)).index32;
 }
 
 bool has_vectors(const Problem& problem, int operand, const Range& range, int64_t width) {

@@ -11,6 +11,7 @@ struct Preamble {
   DType output;
   int quantized_bits = 0;
   DType scales = DType::kFloat32;
+  std::optional<DotForm> dots;
   Epilogue::Variant epilogue;
 
   Preamble(const Capabilities& device, const Problem& problem, const Plan& plan, int group);

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
   Range batch, m, n, k;
-  Offset first_a, first_b, first_place, top_bits, lift;
+  Offset first_a, first_b, first_place, top_bits, lift, padding;
   Index share_k, split_stride;
 } Problem;
 

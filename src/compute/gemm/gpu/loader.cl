@@ -50,6 +50,9 @@ typedef struct {
   Offset line[FETCHES], place[FETCHES];
   OWN(Piece) next[FETCHES];        // still as they are stored: decoding them here would wait for the loads
   uint inside[(FETCHES + 3) / 4];  // a mask of a byte for each of them
+#if OF_WORDS
+  uint padding;
+#endif
 #if SCALED
   global const Stored_scale* scales;
   Stored_scale scale[FETCHES];
@@ -133,6 +136,9 @@ INLINE void OWN(stage)(const OWN(Loader) * loader, local char* slabs) {
 #else
     const int kept = PADDED ? (int)(loader->inside[f / 4] << (24 - f % 4 * 8)) >> 24 : -1;
     pieces[f] = to_staged((FetchedVector)(loader->next[f] & (FetchedLane)kept));
+#endif
+#if OF_WORDS
+    pieces[f] |= (StagedVector)(loader->padding & ~kept);
 #endif
   }
   stage_pieces((local Staged*)(slabs + loader->staged), LINES, ALONG_K, WIDTH, FETCHES, pieces);

@@ -1,6 +1,8 @@
-// The multiplier of 16-bit floats on matrix units. Each sub-group has a PART_M x PART_N of the tile. b is the Left of
-// units.cl and a the Right, so that a work-item's pairs of sums lie along a row of c.
+// The multiplier of 16-bit floats or of words of int8 levels on matrix units. Each sub-group has a PART_M x PART_N of
+// the tile. b is the Left of units.cl and a the Right, so that a work-item's pairs of sums lie along a row of c.
 
+// A slab counts in 16 bits.
+#define SLAB_K (TILE_K << OF_WORDS)
 #define PART (ITEM_M * ITEM_N * UNIT_LANES)
 #define PART_N (PART >= 4096 ? 64 : PART >= 512 ? 32 : 16)
 #define PART_M (PART / PART_N)
@@ -11,10 +13,10 @@
 
 // Vectors stay whole if the units can load them either way. All else is staged along k.
 #define LIES_ALONG_K(along_k, width) ((along_k) || (width) == 1 || !UNITS_TRANSPOSE)
-#define SHAPE_A TILE_M, TILE_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH)
-#define SHAPE_B TILE_N, TILE_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH)
-#define SLAB_A SLAB_SIZE(TILE_M, TILE_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH))
-#define SLAB_B SLAB_SIZE(TILE_N, TILE_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH))
+#define SHAPE_A TILE_M, SLAB_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH)
+#define SHAPE_B TILE_N, SLAB_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH)
+#define SLAB_A SLAB_SIZE(TILE_M, SLAB_K, LIES_ALONG_K(A_ALONG_K, A_WIDTH))
+#define SLAB_B SLAB_SIZE(TILE_N, SLAB_K, LIES_ALONG_K(B_ALONG_K, B_WIDTH))
 #define PRODUCT_KERNEL UNIT_KERNEL
 
 // Eight elements travel as whole words. Intel's compiler would wait for a load to take it apart.
@@ -34,7 +36,7 @@ INLINE uint4 scaled_weights(uint2 bytes, bool odd_column, S scale) {
 #endif
 
 INLINE uint position(int lines, bool along_k, int width, uint line, uint term) {
-  return slab_place(lines, TILE_K, LIES_ALONG_K(along_k, width), line, term);
+  return slab_place(lines, SLAB_K, LIES_ALONG_K(along_k, width), line, term << OF_WORDS);
 }
 
 // Of `width` elements each, from neighbouring lines if they lie along k, and else from neighbouring terms.
@@ -60,7 +62,7 @@ INLINE void stage_pieces(local ushort* to, int lines, bool along_k, int width, i
   }
 }
 
-typedef float8 Sums[FRAGMENTS_DOWN * FRAGMENTS_ACROSS];
+typedef Fragment Sums[FRAGMENTS_DOWN * FRAGMENTS_ACROSS];
 
 INLINE void clear_sums(Sums sums) {
   UNROLL
@@ -75,7 +77,7 @@ INLINE uint2 my_corners(void) {
 INLINE void multiply_slabs(Sums sums, local const char* slabs, uint2 corners) {
   local const ushort *a = (local const ushort*)(slabs + corners.x), *b = (local const ushort*)(slabs + corners.y);
   UNROLL
-  for (int k = 0; k < TILE_K; k += 16) {
+  for (int k = 0; k < SLAB_K; k += 16) {
     Right down[FRAGMENTS_DOWN];
     UNROLL
     for (int i = 0; i < FRAGMENTS_DOWN; ++i)

@@ -84,6 +84,7 @@ struct Pipeline {
   std::array<Loader, 2> loaders;
   bool copies_ahead = false;
   int stages = 2;
+  bool of_words = false;
   friend auto operator<=>(const Pipeline&, const Pipeline&) = default;
 
   int64_t slab_bytes(const Tile& tile, DType math) const {
@@ -91,7 +92,7 @@ struct Pipeline {
     const UnitShape& shape = shape_of(units);
     const auto bytes = [&](const Loader& loader, int lines) {
       const bool across = shape.transposes && !loader.along_k && loader.width > 1;
-      return across ? shape.slab_bytes(tile.k, lines) : shape.slab_bytes(lines, tile.k);
+      return across ? shape.slab_bytes(tile.k, lines) : shape.slab_bytes(lines, of_words ? 2 * tile.k : tile.k);
     };
     return bytes(loaders[kA], tile.m) + bytes(loaders[kB], tile.n);
   }
@@ -107,10 +108,14 @@ int64_t table_bytes(const Tile& tile, int64_t index_size) { return 3 * (tile.m +
 
 Pipeline pipeline_for(const Capabilities& device, const Problem& problem, const Tile& tile, MatrixUnits units,
                       bool small_indices) {
-  const int width = units == MatrixUnits::kNone ? 4 : kUnitsWidth;
-  Pipeline pipeline{.units = units, .loaders = {loader_for(problem, kA, width), loader_for(problem, kB, width)}};
+  const Words* words = problem.extras.words;
+  const int width = units == MatrixUnits::kNone || words != nullptr ? 4 : kUnitsWidth;
+  Pipeline pipeline{.units = units,
+                    .loaders = {loader_for(problem, kA, width), loader_for(problem, kB, width)},
+                    .of_words = words != nullptr};
   const auto is_whole = [](const Loader& loader) { return loader.width > 1 && !loader.halves; };
-  pipeline.copies_ahead = units != MatrixUnits::kNone && shape_of(units).copies_ahead &&
+  const bool pads_with_zeros = words == nullptr || words->padding == 0 || problem.extras.padding == nullptr;
+  pipeline.copies_ahead = units != MatrixUnits::kNone && pads_with_zeros && shape_of(units).copies_ahead &&
                           problem.extras.quantized == nullptr && std::ranges::all_of(pipeline.loaders, is_whole);
   if (pipeline.copies_ahead) {
     // The tables reach one chunk ahead.
@@ -139,12 +144,14 @@ struct Variant {
 
   std::string multiplier_source() const {
     if (pipeline.units == MatrixUnits::kNone) return std::string(source::fma);
-    return fmt::format("{}{}", units_source(pipeline.units, preamble.input), source::matrix_units);
+    return fmt::format("{}{}", units_source(pipeline.units, pipeline.of_words ? DType::kInt8 : preamble.input),
+                       source::matrix_units);
   }
 
   Source source() const {
     const auto& [a, b] = pipeline.loaders;
-    const std::string name = a.padded || b.padded ? "convolution" : "gemm";
+    const std::string name =
+        fmt::format("{}{}", a.padded || b.padded ? "convolution" : "gemm", preamble.dots ? "_int8" : "");
     const std::string macros =
         definitions(std::to_array<Macro>({{"TILE_M", tile.m},
                                           {"TILE_N", tile.n},
@@ -159,6 +166,7 @@ struct Variant {
                                           {"A_WIDTH", a.width},
                                           {"B_WIDTH", b.width},
                                           {"A_PADDED", a.padded},
+                                          {"OF_WORDS", pipeline.of_words},
                                           {"TABULATED", tabulated},
                                           {"PHASED", phased},
                                           {"IS_RAGGED", ragged},
@@ -193,9 +201,10 @@ GroupWork work_of(const Tile& tile, const Pipeline& pipeline) {
   const double multiplying = tile.group() * (sums / (on_units ? kUnitsSpeedup : 1) +
                                              kLocalReadCost * (tile.item_m + tile.item_n) / (saving * saving));
   const double waiting = on_units ? kUnitsWait / (pipeline.stages - 1) : 0;
+  const double halves = on_units && pipeline.of_words ? 2 : 1;
   return {.items = tile.group() * std::sqrt(sums / 16.0),
           .fixed = tile.group() * kStartCost + tile.m * tile.n * kStoreCost,
-          .per_term = (multiplying + tile.m * load_cost(kA) + tile.n * load_cost(kB)) * (1 + waiting)};
+          .per_term = (halves * multiplying + tile.m * load_cost(kA) + tile.n * load_cost(kB)) * (1 + waiting)};
 }
 
 template <bool kUnits>
@@ -204,17 +213,22 @@ MatrixUnits units_of(const Capabilities& device) {
 }
 
 template <bool kUnits>
-Plans plan_tiles(const Capabilities& device, const Problem& problem, const Tile& tile) {
+Plans plan_tiles(const Capabilities& device, const Problem& problem, const Tile& candidate) {
+  // On matrix units a word takes the place of two terms.
+  const bool on_int8_units = kUnits && problem.extras.words != nullptr;
+  Tile tile = candidate;
+  if (on_int8_units) tile.k /= 2;
+  if (on_int8_units && !(has_vectors(problem, kA, problem.k, 4) && has_vectors(problem, kB, problem.k, 4))) return {};
   if (device.cpu_style() || tile.group() > std::min(device.work_group, device.tuning.group)) return {};
   if (kUnits && problem.has_few_rows()) return {};
   const int64_t least = problem.k.count / std::max(kLongSum, 16 * std::min(problem.m.count, problem.n.count));
   const bool small_indices = has_small_indices(device, problem, least + 1);
   const Pipeline pipeline = pipeline_for(device, problem, tile, units_of<kUnits>(device), small_indices);
-  const int64_t local_bytes = pipeline.stages * pipeline.slab_bytes(tile, math_type(problem.c.dtype)) +
-                              table_bytes(tile, small_indices ? 4 : 8);
+  const int64_t local_bytes =
+      pipeline.stages * pipeline.slab_bytes(tile, problem.math()) + table_bytes(tile, small_indices ? 4 : 8);
   if (local_bytes > device.local_memory || !fits_registers(problem, tile, pipeline)) return {};
   // Slabs of one fragment serve only to have more stages.
-  if (kUnits && tile.k == 16 && pipeline.stages == 2) return {};
+  if (kUnits && candidate.k == 16 && pipeline.stages == 2) return {};
   return with_splits(device, problem, {.tile = tile, .share_m = tile.m, .share_n = tile.n}, work_of(tile, pipeline),
                      least, tile.k);
 }

@@ -74,6 +74,9 @@ PRODUCT_KERNEL NAME(PRODUCT_PARAMETERS PHASE_PARAMETERS RAGGED_PARAMETERS) {
   Loader_b from_b;
   start_a(&from_a, a + bases.a, &tables, p.k.axes[0].x, work.k - work.skipped);
   start_b(&from_b, b + bases.b, &tables, p.k.axes[0].y, work.k - work.skipped);
+#if OF_WORDS
+  from_a.padding = from_b.padding = p.padding;
+#endif
 #if QUANTIZED
   from_b.scales = SCALES;
 #endif

@@ -1,0 +1,156 @@
+#include "compute/convolution/int8.h"
+
+#include "compute/convolution/int8_cpu.cl.h"
+#include "compute/convolution/int8_params.cl.h"
+#include "compute/convolution/padding.h"
+#include "compute/gemm/cpu/panel_tile.cl.h"
+#include "compute/gemm/multiply.h"
+
+// A packed filter is [panels, words, width, terms], where a GPU's width is 1. Its terms run through the channels of
+// each tap in turn.
+
+namespace paddle_opencl::compute::int8 {
+namespace {
+
+constexpr int64_t kMostRows = 6;
+// A CPU's tile of such patches fits its block, and no sum overflows.
+constexpr int64_t kMostTerms = 20480;
+static_assert(kMostRows * (2 * kMostTerms + INT8_ROW_PADDING) <= INT8_BLOCK_BYTES);
+
+// Wide vectors come with twice the registers.
+int64_t panel_width(const Capabilities& device, int64_t columns) {
+  const int64_t needed = ceil_div(columns, device.vector_width);
+  const int64_t most = device.vector_width == 16 ? 4 : needed == 3 ? 3 : 2;
+  return ceil_div(needed, ceil_div(needed, most)) * device.vector_width;
+}
+
+// Of 16 registers, a row of the panel takes some, and a product two, or with bytes three.
+int64_t tile_rows(const Capabilities& device, int64_t width, int64_t terms) {
+  const int64_t vectors = width / device.vector_width;
+  return device.vector_width == 16 ? kMostRows : std::min((16 - vectors - (terms == 4 ? 3 : 2)) / vectors, kMostRows);
+}
+
+// A CPU takes two words at a time.
+int64_t words_for(const Capabilities& device, int64_t depth, int64_t terms) {
+  return round_up(ceil_div(depth, terms), device.cpu_style() ? 2 : 1);
+}
+
+struct CpuProgram : Program {
+  DotForm form;
+  Epilogue::Variant epilogue;
+
+  Source source() const { return Program::source(form.source() + epilogue.source(config)); }
+  friend auto operator<=>(const CpuProgram&, const CpuProgram&) = default;
+};
+
+void convolve_on_cpu(const Target& target, const Window& window, const View& x, int zero, const View& packed,
+                     const View& y, const Epilogue& epilogue) {
+  const Capabilities& device = target.capabilities();
+  const auto axis = [&](int i) {
+    const auto& [taps, stride, dilation, origin] = window[i];
+    return Int8Axis{x.shape[1 + i], y.shape[1 + i], taps, stride, dilation, origin};
+  };
+  const int64_t panels = packed.shape[0], words = packed.shape[1], width = packed.shape[2], terms = packed.shape[3];
+  const int64_t columns = y.shape[3], pixels = y.size() / columns;
+  const int64_t tile = tile_rows(device, width, terms);
+  // A block stays in the nearest cache if the weights are few, and else serves to read them less often.
+  const int64_t budget = std::clamp<int64_t>(packed.size() * size_of(packed.dtype) / 4, 16 << 10, INT8_BLOCK_BYTES);
+  const int64_t most_tiles = std::max<int64_t>(budget / (4 * words + INT8_ROW_PADDING) / tile, 1);
+  const int64_t cost = (pixels + 8) * panels * width * (words + 16) / 16;
+  const int64_t blocks = ceil_div(pixels, most_tiles * tile);
+  const int64_t parts = std::min(ceil_div(cpu_groups(device, cost), blocks), panels);
+  const Int8Params params{.x = x.element_offset(),
+                          .weights = packed.offset / 4,
+                          .y = y.element_offset(),
+                          .down = axis(0),
+                          .across = axis(1),
+                          .images = x.shape[0],
+                          .channels = x.shape[3],
+                          .columns = columns,
+                          .words = words,
+                          .zero = zero,
+                          .rows = round_up(ceil_div(pixels, blocks), tile),
+                          .panels = ceil_div(panels, parts),
+                          .advance = x.size() / pixels,
+                          .lead = (window[0].taps - 1 + window[0].origin) * x.strides[1]};
+  const KernelConfig config = config_for_layer(target, y.dtype);
+  const CpuProgram program{{.kernel = "convolution_int8",
+                            .texts = {&source::int8_params, &source::panel_tile, &source::int8_cpu},
+                            .config = config,
+                            .input = x.dtype,
+                            .output = y.dtype,
+                            .macros = {{"ROWS", tile},
+                                       {"VECTORS", width / config.width},
+                                       {"NARROW", columns % width != 0 && columns % width < config.width}}},
+                           DotForm::of(target, terms),
+                           epilogue.variant(y)};
+  Arguments arguments;
+  arguments.read(x.range()).read(packed.range()).write(y.range()).add(params);
+  epilogue.add_arguments(arguments, config.math);
+  run_tasks(target, program, arguments, ceil_div(pixels, params.rows) * ceil_div(panels, params.panels), cost);
+}
+
+void convolve_on_gpu(const Target& target, const Window& window, const View& x, int zero, const View& packed,
+                     const View& y, const Epilogue& epilogue) {
+  // All as [batch, height, width, tap down, tap across, words, out].
+  MaskedPatches patches(as_words(x).moved(3, 1), y.moved(3, 1), window);
+  patches.reshape([](const View& boxes) { return boxes.moved(1, 5).unsqueezed(6); });
+  const View weights =
+      as_words(packed).reshaped({y.shape[3], 1, 1, 1, window[0].taps, window[1].taps, x.shape[3] / 4}).moved(0, 6);
+  const gemm::Words words{.form = DotForm::of(target, 4), .padding = static_cast<uint8_t>(zero) * 0x01010101U};
+  gemm::multiply(target, patches.view, weights, y.unsqueezed(3).unsqueezed(3).unsqueezed(3),
+                 {.padding = patches.padded() ? &patches.padding : nullptr,
+                  .padded = gemm::kA,
+                  .epilogue = &epilogue,
+                  .finished = &y,
+                  .words = &words});
+}
+
+Dims packed_shape(const Capabilities& device, int64_t columns, int64_t depth, int64_t terms) {
+  const int64_t width = device.cpu_style() ? panel_width(device, columns) : 1;
+  return {ceil_div(columns, width), words_for(device, depth, terms), width, terms};
+}
+
+}  // namespace
+
+bool applies(const Capabilities& device, const Dims& filter) {
+  return filter[1] * filter[2] * filter[3] <= kMostTerms && (device.cpu_style() || filter[1] % 4 == 0);
+}
+
+Packed pack_filter(const Capabilities& device, const HostTensor& filter) {
+  const HostTensor rows = permuted(filter, {0, 2, 3, 1});
+  const int64_t columns = filter.shape[0], depth = std::ssize(rows.values) / columns;
+  int64_t terms = 4;
+  for (int64_t column = 0; column < columns; ++column)
+    terms = std::min<int64_t>(terms, dot_terms(device, std::span(rows.values).subspan(column * depth, depth)));
+  HostTensor packed{.shape = packed_shape(device, columns, depth, terms)};
+  packed.values.resize(product(packed.shape));
+  const int64_t words = packed.shape[1], width = packed.shape[2];
+  for (int64_t column = 0; column < columns; ++column) {
+    float* to = &packed.values[(column / width * words * width + column % width) * terms];
+    for (int64_t k = 0; k < depth; ++k) to[k / terms * width * terms + k % terms] = rows.values[column * depth + k];
+  }
+  return {.words = std::move(packed),
+          .dtype = terms == 2 ? DType::kInt16 : DType::kInt8,
+          .lift = lifts(device, terms) ? 128 : 0};
+}
+
+void convolve(const Target& target, const Window& window, const View& x, int zero, const View& packed, const View& y,
+              const Epilogue& epilogue) {
+  const Capabilities& device = target.capabilities();
+  const int64_t depth = window[0].taps * window[1].taps * x.shape[3];
+  require(packed.shape == packed_shape(device, y.shape[3], depth, 4 / size_of(packed.dtype)) && depth <= kMostTerms,
+          "x {} does not fit the packed weights {}; were they saved on another device?", x.shape, packed.shape);
+  (device.cpu_style() ? convolve_on_cpu : convolve_on_gpu)(target, window, x, zero, packed, y, epilogue);
+}
+
+void multiply(const Target& target, const View& x, const View& packed, const View& y, Epilogue epilogue) {
+  if (y.empty()) return;
+  const auto as_image = [](const View& view) { return view.with_rank(std::max(view.rank(), 1)).matrix().with_rank(4); };
+  for (Operand& operand : epilogue.operands) {
+    if (operand.is_tensor()) operand = as_image(operand.view);
+  }
+  convolve(target, {WindowAxis{}, WindowAxis{}}, as_image(x), 0, packed, as_image(y), epilogue);
+}
+
+}  // namespace paddle_opencl::compute::int8

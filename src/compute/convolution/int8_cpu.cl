@@ -1,0 +1,141 @@
+// The CPU's convolution of int8 levels. A task gathers the patches of a block of pixels as rows of words, and takes
+// them through some panels of the weights, a tile at a time.
+
+#if TERMS == 2
+#define TERM ushort
+#define TERMS_OF(levels) AS(ushort, CONVERT(short, AS(char, levels)))
+#else
+#define TERM uchar
+#define TERMS_OF(levels) ((levels) ^ (uchar)0x80)
+#endif
+
+// These two move whole vectors, so a run spills into the next one's place before that is written.
+INLINE void fill_run(TERM* to, uchar level, long count) {
+  ROLLED
+  for (long i = 0; i < count; i += W) MOVE_OUT(private, TERM, to + i, TERMS_OF((VEC(uchar))(level)));
+}
+
+INLINE void copy_vectors(TERM* to, global const uchar* from, long count) {
+  ROLLED
+  for (long i = 0; i < count; i += 4 * W) {
+#if TERMS == 2
+    UNROLL
+    for (int j = 0; j < 4 * W; j += W) MOVE_OUT(private, TERM, to + i + j, TERMS_OF(load_uchar(from + i + j, 1, W)));
+#else
+    MOVE_OUT(private, uint, (uint*)(to + i), MOVE_IN(global, uint, (global const uint*)(from + i)) ^ 0x80808080u);
+#endif
+  }
+}
+
+// A row of taps that has gaps, or meets the padding or the end of x. `line` is null above and below the image.
+OUTLINE void gather_taps(TERM* to, global const uchar* line, long left, const Int8Params* p, global const uchar* end) {
+  const long channels = p->channels;
+  ROLLED
+  for (long tap = 0; tap < p->across.taps; ++tap, to += channels, left += p->across.dilation) {
+    global const uchar* from = line + left * channels;
+    if (!line || (ulong)left >= p->across.size) {
+      fill_run(to, p->zero, channels);
+    } else if (from + channels + 4 * W <= end) {
+      copy_vectors(to, from, channels);
+    } else {
+      ROLLED
+      for (long i = 0; i < channels; ++i) to[i] = TERMS_OF((VEC(uchar))(from[i])).s0;
+    }
+  }
+}
+
+OUTLINE void gather(int* block, long pitch, global const uchar* x, const Int8Params* p, long first, long count) {
+  const long channels = p->channels, width = p->across.size, height = p->down.size, taps = p->across.taps;
+  const long stride = p->across.stride, run = taps * channels, outputs = p->across.outputs;
+  global const uchar* end = x + p->images * height * width * channels;
+  long column = first % outputs, row = first / outputs % p->down.outputs;
+  x += first / outputs / p->down.outputs * height * width * channels;
+  ROLLED
+  for (long pixels = 0; count > 0; count -= pixels, block += pixels * pitch, column = 0) {
+    pixels = min(count, outputs - column);
+    ROLLED
+    for (long ty = 0; ty < p->down.taps; ++ty) {
+      const long in_y = p->down.origin + row * p->down.stride + ty * p->down.dilation;
+      global const uchar* line = (ulong)in_y < height ? x + in_y * width * channels : 0;
+      // From how many columns a row of taps is one run.
+      const long spare = line + width * channels + 4 * W <= end ? 0 : 4 * W;
+      const ulong starts = line && p->across.dilation == 1 ? max(width - taps + 1 - spare, 0l) : 0;
+      TERM* to = (TERM*)block + ty * run;
+      long left = p->across.origin + column * stride;
+      ROLLED
+      for (long m = 0; m < pixels; ++m, left += stride, to += pitch * TERMS) {
+        if ((ulong)left < starts) {
+          copy_vectors(to, line + left * channels, run);
+        } else {
+          gather_taps(to, line, left, p, end);
+        }
+      }
+    }
+    if (++row < p->down.outputs) continue;
+    row = 0;
+    x += height * width * channels;
+  }
+}
+
+INLINE void add_step(Words sums[ROWS][VECTORS], const int* rows, long pitch, global const uint* weights) {
+  Words right[VECTORS];
+  UNROLL
+  for (int v = 0; v < VECTORS; ++v) right[v] = AS(int, load_uint(weights + v * W, 1, W));
+  UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    const Words left = rows[r * pitch];
+    UNROLL
+    for (int v = 0; v < VECTORS; ++v) sums[r][v] = dot_add(sums[r][v], left, right[v]);
+  }
+}
+
+OUTLINE void run_item(long item, global const uchar* x, global const uint* all_weights, global Stored_out* y,
+                      Int8Params p EPILOGUE_PARAMETERS, Tasks tasks) {
+  const Epilogue epilogue = EPILOGUE;
+  int block[INT8_BLOCK_BYTES / 4] __attribute__((aligned(64)));
+  const long words = p.words, pitch = words + INT8_ROW_PADDING / 4, columns = p.columns;
+  const long pixels = p.images * p.down.outputs * p.across.outputs;
+  const long panels = (columns + WIDTH - 1) / WIDTH, parts = (panels + p.panels - 1) / p.panels;
+  y += p.y;
+  EACH_TASK_OF (item, task, tasks) {
+    const long first = task / parts * p.rows, count = min(p.rows, pixels - first),
+               first_panel = task % parts * p.panels;
+    if (first_panel == 0 || task == item * tasks.share) gather(block, pitch, x + p.x, &p, first, count);
+    global const uchar* next_pixels = x + p.x + (first + count) * p.advance + p.lead;
+    const long lines_ahead = ROWS * p.advance / (64 * p.panels) + 1;
+    ROLLED
+    for (long panel = first_panel; panel < min(first_panel + p.panels, panels); ++panel) {
+      global const uint* weights = all_weights + p.weights + panel * words * WIDTH;
+      global const uint* coming = weights + words * WIDTH;  // the next panel arrives a little with every step
+      ROLLED
+      for (long m = 0; m < count; m += ROWS) {
+        if (coming >= weights + 2 * words * WIDTH) coming = weights;
+        ROLLED
+        for (int i = 0; i < lines_ahead; ++i, next_pixels += 64) PREFETCH_FAR(next_pixels);
+        UNROLL
+        for (int r = 0; r < ROWS; ++r) prefetch_row(y, (first + m + r) * columns + panel * WIDTH, &epilogue);
+        const int* rows = block + m * pitch;
+        Words sums TABLE(ROWS, VECTORS);
+        EACH_SUM (r, v) sums[r][v] = 0;
+        ROLLED
+        for (long k = 0; k < words; k += 2, coming += 16) {
+          PREFETCH_FAR(coming);
+          add_step(sums, rows + k, pitch, weights + k * WIDTH);
+          add_step(sums, rows + k + 1, pitch, weights + (k + 1) * WIDTH);
+        }
+        T spilled TABLE(ROWS, VECTORS);
+        EACH_SUM (r, v) spilled[r][v] = CONVERT(float, sums[r][v]);
+        ROLLED
+        for (int r = 0; r < min((long)ROWS, count - m); ++r) {
+          store_row((const S*)spilled[r], y, (first + m + r) * columns + panel * WIDTH, panel * WIDTH,
+                    min((long)WIDTH, columns - panel * WIDTH), &epilogue);
+        }
+      }
+    }
+  }
+}
+
+KERNEL convolution_int8(global const uchar* x, global const uint* weights, global Stored_out* y,
+                        Int8Params p EPILOGUE_PARAMETERS, Tasks tasks) {
+  run_item(item_id(), x, weights, y, p EPILOGUE_ARGUMENTS, tasks);
+}
