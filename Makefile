@@ -142,7 +142,7 @@ $(UNITS:%=units/%): develop
 	$(call in_halves,,scripts/on-driver $(@F) build/develop/native_tests --gtest_filter='*/units*:*/Products.*/3:*/Heads.*/3')
 	scripts/on-driver $(@F) $(PYTEST) --full -k float16 $(addprefix tests/ops/,attention/test_attention.py nn/test_conv.py \
 	  linalg/test_matmul.py quantization/test_quantize.py)
-	scripts/on-driver $(@F) $(PYTEST) --dist=worksteal tests/matrix_units
+	scripts/on-driver $(@F) $(PYTEST) --dist=worksteal tests/matrix_units tests/fusion/test_int8.py tests/fusion/test_precision.py
 
 test-programs: develop
 	$(IN_ANY_ORDER) $(PYTEST) --full tests/fusion/test_random_programs.py -k every_way

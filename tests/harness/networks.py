@@ -55,3 +55,14 @@ def unfused():
         yield
     finally:
         paddle_opencl.fusions.update(before)
+
+
+class Savable(nn.Layer):
+    """Runs `function(x, *layers)`, which `jit.save` can convert."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.parts = function, nn.LayerList(layers)
+
+    def forward(self, x):
+        return self.function(x, *self.parts)

@@ -17,15 +17,10 @@ def launches():
     return sum(paddle_opencl.stats()["launches"].values())
 
 
-@pytest.mark.parametrize(
-    ("device", "new_ir"), [("opencl", True), ("opencl:0", False), ("cpu", True)], ids=["new IR", "old IR", "cpu"]
-)
-def test_paddleocr_imported_after_us(device, new_ir, models, page, lines):
+def reader_of(models, **options):
     from paddleocr import PaddleOCR
 
-    reader = PaddleOCR(
-        device=device,
-        engine_config={"paddle_static": {"run_mode": "paddle", "enable_new_ir": new_ir}},
+    return PaddleOCR(
         text_detection_model_name="PP-OCRv4_mobile_det",
         text_detection_model_dir=str(models / "det"),
         text_recognition_model_name="PP-OCRv4_mobile_rec",
@@ -33,10 +28,26 @@ def test_paddleocr_imported_after_us(device, new_ir, models, page, lines):
         use_doc_orientation_classify=False,
         use_doc_unwarping=False,
         use_textline_orientation=False,
+        **options,
     )
-    before = launches()
+
+
+@pytest.mark.parametrize(
+    ("device", "new_ir"), [("opencl", True), ("opencl:0", False), ("cpu", True)], ids=["new IR", "old IR", "cpu"]
+)
+def test_paddleocr_imported_after_us(device, new_ir, models, page, lines):
+    engine = {"paddle_static": {"run_mode": "paddle", "enable_new_ir": new_ir}}
+    reader, before = reader_of(models, device=device, engine_config=engine), launches()
     assert reader.predict(np.array(page))[0]["rec_texts"] == lines
     assert (launches() > before) == (device != "cpu")
+
+
+@pytest.mark.parametrize("options", [{"device": "opencl"}, {"device": "gpu", "use_tensorrt": True}], ids=str)
+def test_paddleocr_in_half_precision(options, models, page, lines, monkeypatch):
+    asked, enable = [], paddle.inference.Config.enable_custom_passes
+    monkeypatch.setattr(paddle.inference.Config, "enable_custom_passes", lambda *a: asked.append(a[1]) or enable(*a))
+    assert reader_of(models, precision="fp16", **options).predict(np.array(page))[0]["rec_texts"] == lines
+    assert asked == [["opencl_float16_pass"]] * 2
 
 
 def test_a_clone_of_a_pdmodel_leaves_the_original_whole(models):

@@ -71,6 +71,7 @@ ADAPTERS = [
     *(Adapter(file, "paddle", "paddlepaddle", ">=3.2.2,<=3.3.1") for file in PADDLES_OWN),
     Adapter("paddleformers", "paddleformers.cli.cli", "paddleformers", "==1.2.*"),
     Adapter("ernie", "paddleformers.nn.moe.utils", "paddleformers", "==1.2.*"),
+    Adapter("paddleocr", "paddleocr._common_args", "paddleocr", "==3.7.*"),
     Adapter("paddlex", "paddlex", "paddlex", "==3.7.*"),
     Adapter("rapidocr", "rapidocr.inference_engine.paddle.device_config", "rapidocr", "==3.10.*"),
 ]

@@ -9,7 +9,9 @@ import paddle
 from paddle_opencl._adapters._patching import DEVICE, Function, place_at, wraps, wraps_everywhere
 
 RUNNERS = "paddlex.inference.models.runners.paddle_static"
-RUN_MODES = ("paddle", "paddle_fp32", "paddle_fp16")
+# Our passes take the place of TensorRT's. A quantised model needs no mode to run in int8.
+RUN_MODES = dict.fromkeys(["paddle", "paddle_fp32", "trt_fp32", "trt_int8"], "paddle")
+RUN_MODES |= dict.fromkeys(["paddle_fp16", "trt_fp16"], "paddle_fp16")
 
 
 def apply() -> None:
@@ -23,8 +25,8 @@ def apply() -> None:
             return original(runner)
         place_at(settings.get("device_id") or 0)  # raises if there is none
         if settings["run_mode"] not in RUN_MODES:
-            raise ValueError(f"run_mode must be one of {RUN_MODES} on {DEVICE}, but is {settings['run_mode']!r}")
-        with patch.dict(settings, device_type="gpu"):
+            raise ValueError(f"run_mode must be one of {list(RUN_MODES)} on {DEVICE}, but is {settings['run_mode']!r}")
+        with patch.dict(settings, device_type="gpu", run_mode=RUN_MODES[settings["run_mode"]]):
             return original(runner)
 
     @wraps_everywhere(import_module("paddlex.inference.utils.misc").is_bfloat16_available)

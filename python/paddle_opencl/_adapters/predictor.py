@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
 import paddle
-from paddle.inference import Config
+from paddle.inference import Config, PrecisionType
 
 from paddle_opencl._adapters._patching import DEVICE, Function, wraps
 from paddle_opencl._adapters.fused_layers import LAYERS, expand_all
@@ -24,6 +24,7 @@ from paddle_opencl._pdmodel.upgrade import fill_in, upgrade
 
 # How a file names such an op.
 FUSED_LAYER = re.compile("|".join(name.replace("pd_op.", r'"1\.') + '"' for name in LAYERS).encode())
+PRECISION_PASSES = {PrecisionType.Half: "opencl_float16_pass", PrecisionType.Bfloat16: "opencl_bfloat16_pass"}
 # The predictors that run an old model in the new IR, each with what makes another.
 translated: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
 
@@ -33,11 +34,15 @@ class Choices:
     """What a Config was told, and does not tell."""
 
     device: int | None = None
+    precision: Any = None
+    passes: tuple[str, ...] = ()
+    has_only_those: bool = False
     new_ir: bool = True
     new_executor: bool = True
     has_cache_folder: bool = False
     buffer: bytes = b""
     kept_wide: tuple[str, ...] = ()
+    narrow_io: bool = False
 
 
 def old_program(config: Any, choices: Choices) -> Program | None:
@@ -91,17 +96,29 @@ def with_layers_expanded(config: Any, choices: Choices) -> AbstractContextManage
         return holding(expanded.read(), config, choices, "__model__.json")
 
 
-def in_new_ir(given: Any) -> Any:
+def use_paddles_precision(config: Any, choices: Choices) -> None:
+    """Paddle then puts casts into a `.pdmodel`, before it translates that. A Config cannot take this back."""
+    if choices.precision in PRECISION_PASSES:
+        Config.enable_custom_device.__wrapped__(config, DEVICE, choices.device, choices.precision)
+
+
+def in_new_ir(given: Any, choices: Choices) -> Any:
     """A `.json` model runs there in any case, but unless it is told so Paddle fails after `enable_memory_optim`."""
     config = Config(given)
     config.enable_new_ir()
     config.enable_new_executor()
+    # Our pass works on fused ops, so it cannot spare some of Paddle's by name. Its inputs and outputs are float32.
+    if choices.precision in PRECISION_PASSES and set(choices.kept_wide) <= {"feed", "fetch"} and not choices.narrow_io:
+        config.enable_custom_passes([PRECISION_PASSES[choices.precision], *choices.passes], choices.has_only_those)
+    else:
+        use_paddles_precision(config, choices)
     return config
 
 
 def in_old_ir(given: Any, choices: Choices) -> Any:
     config = Config(given)
     config.enable_new_ir(False)
+    use_paddles_precision(config, choices)
     # Paddle leaves its scales in float32, and takes the result of int8 weights for a narrow one all the same.
     config.exp_disable_mixed_precision_ops({"dequantize_linear", *choices.kept_wide})
     return config
@@ -116,16 +133,30 @@ def apply() -> None:
             original(self, *args, **kwargs)
             told[self] = replace(told.get(self, Choices()), **read(*args, **kwargs))
 
-    def device(device_type: str, device_id: int = 0, precision: Any = None) -> dict[str, Any]:
-        return {"device": device_id if device_type == DEVICE else None}
+    @wraps(Config, "enable_custom_device")
+    def enable_custom_device(
+        original: Function, self: Any, device_type: str, device_id: int = 0, precision: Any = PrecisionType.Float32
+    ) -> None:
+        is_ours = device_type == DEVICE
+        original(
+            self,
+            device_type,
+            device_id,
+            PrecisionType.Float32 if is_ours and precision in PRECISION_PASSES else precision,
+        )
+        told[self] = replace(told.get(self, Choices()), device=device_id if is_ours else None, precision=precision)
 
     note(
         "__init__",
         lambda *args: vars(told[args[0]]) if args and isinstance(args[0], Config) and args[0] in told else {},
     )
-    note("enable_custom_device", device)
+    note(
+        "enable_custom_passes",
+        lambda passes=(), custom_pass_only=False: {"passes": tuple(passes), "has_only_those": custom_pass_only},
+    )
     note("enable_new_ir", lambda x=True: {"new_ir": x})
     note("enable_new_executor", lambda x=True: {"new_executor": x})
+    note("enable_low_precision_io", lambda x=True: {"narrow_io": x})
     note("set_optim_cache_dir", lambda folder: {"has_cache_folder": bool(folder)})
     note("exp_disable_mixed_precision_ops", lambda ops: {"kept_wide": tuple(ops)})
     note(
@@ -140,7 +171,7 @@ def apply() -> None:
             return original(config)
         program = old_program(config, choices)
         if program is None:
-            with with_layers_expanded(in_new_ir(config), choices) as ready:
+            with with_layers_expanded(in_new_ir(config, choices), choices) as ready:
                 return original(ready)
         wanted = choices.new_ir and choices.new_executor
         (upgrade if wanted else fill_in)(program)
@@ -149,7 +180,7 @@ def apply() -> None:
                 with suppress(
                     RuntimeError, SystemError, ValueError
                 ):  # the translator wants outputs that a file may lack
-                    predictor, spare = original(in_new_ir(ready)), Config(config)
+                    predictor, spare = original(in_new_ir(ready, choices)), Config(config)
                     translated[predictor] = lambda: create_predictor(original, spare)
                     return predictor
             return original(in_old_ir(ready, choices))
@@ -167,7 +198,7 @@ def apply() -> None:
         if choices.device is None:
             original(self, config, size)
         elif (program := old_program(config, choices)) is None:
-            with with_layers_expanded(in_new_ir(config), choices) as ready:
+            with with_layers_expanded(in_new_ir(config, choices), choices) as ready:
                 original(self, ready, size)
         else:
             upgrade(program)

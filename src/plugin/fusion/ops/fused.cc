@@ -2,7 +2,9 @@
 
 #include "plugin/fusion/ops/fused.h"
 
+#include "compute/convolution/int8.h"
 #include "compute/convolution/packed.h"
+#include "compute/copy/cast.h"
 #include "compute/gemm/matmul.h"
 #include "compute/map/chain.h"
 #include "compute/map/map.h"
@@ -11,70 +13,101 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-// One run of such an operator.
+// One run of such an operator. Its first `taken` tensors become one value, the chain's first.
 class Fused : public Placed {
  public:
-  Fused(const Context& ctx, Tensors tensors) : Placed(ctx, tensors), ctx_(ctx), dtype_(tensors.at(0).dtype()) {
-    for (const Tensor& tensor : tensors) {
-      require(tensor.dtype() == dtype_, "the model takes one dtype here, but got {} and {}; was it fed another?",
-              phi::DataTypeToString(dtype_), phi::DataTypeToString(tensor.dtype()));
+  Fused(const Context& ctx, Tensors tensors, int taken, Names steps, Ints arguments, Floats numbers)
+      : Placed(ctx, tensors), ctx_(ctx) {
+    require(views().size() >= taken, "a tensor is missing");
+    const compute::OpChain chain{steps, arguments, static_cast<size_t>(views().size() - taken + 1), numbers.size()};
+    epilogue_ = {.formula = chain.formula(), .operands = {views().begin() + taken, views().end()}};
+    for (const double number : numbers) epilogue_.operands.push_back(number);
+    dtype_ = chain.dtype().value_or(view(0).dtype);
+    for (int i = 0; i < views().size(); ++i) {
+      const DType dtype = view(i).dtype;
+      const bool fits = chain.dtype() ? compute::sum_type(dtype) == DType::kFloat32 : dtype == dtype_;
+      require(fits || (i == 1 && taken == 2 && is_integral(dtype)),
+              "the model takes one dtype here, but got {} and {}; was it fed another?", info(dtype_).name,
+              info(dtype).name);
     }
   }
 
-  // The first `taken` tensors have become one value, the formula's first.
-  compute::Epilogue epilogue(int taken, Names steps, Ints arguments, Floats numbers) const {
-    require(views().size() >= taken, "a tensor is missing");
-    compute::Epilogue result{
-        .formula = compute::OpChain{steps, arguments, static_cast<size_t>(views().size() - taken + 1), numbers.size()}
-                       .formula(),
-        .operands = {views().begin() + taken, views().end()}};
-    for (const double number : numbers) result.operands.push_back(number);
-    return result;
+  const compute::Epilogue& epilogue() const { return epilogue_; }
+  bool has_int8_weights() const { return is_integral(view(1).dtype); }
+
+  // The first tensor, in the dtype that the second has to meet.
+  Temporary x() const {
+    const DType wanted = has_int8_weights() ? DType::kInt8 : view(0).dtype;
+    if (view(0).dtype == wanted) return {view(0), nullptr};
+    const Temporary levels = ctx_.temporary(wanted, view(0).shape);
+    compute::cast(ctx_, view(0), levels);
+    return levels;
   }
 
   // `produce(to, epilogue)` writes sums of that shape. The operands may turn out to broadcast them further.
   template <class Produce>
-  Tensor finish(const Dims& shape, const compute::Epilogue& epilogue, Produce produce) const {
-    Dims whole = shape;
-    for (const Operand& operand : epilogue.operands) whole = compute::broadcast_shapes(whole, operand.view.shape);
+  Tensor finish(const Dims& shape, Produce produce) const {
+    const Dims whole = broadcast(shape);
     const auto out = std::make_shared<DenseTensor>();
-    const View to = ctx_.output(out.get(), dtype_, whole);
+    const View to = ctx_.output(out.get(), paddle_type(dtype_), whole);
     if (whole == shape) {
-      produce(to, epilogue);
+      produce(to, epilogue_);
     } else {
-      const Temporary sums = ctx_.temporary(to.dtype, shape);
+      const Temporary sums = ctx_.temporary(compute::sum_type(dtype_), shape);
       produce(sums, compute::Epilogue{});
-      epilogue.apply(ctx_, sums, to);
+      epilogue_.apply(ctx_, sums, to);
     }
     return Tensor(out);
   }
 
+  // The same for a `produce(to)` that takes no epilogue, and only the dtype of x.
+  template <class Produce>
+  Tensor finish_apart(const Dims& shape, Produce produce) const {
+    require(view(0).dtype == view(1).dtype, "x is {}, but the weights are {}; was the model fed another dtype?",
+            info(view(0).dtype).name, info(view(1).dtype).name);
+    return finish(shape, [&](const View& y, const compute::Epilogue& epilogue) {
+      const Temporary sums = y.dtype == view(0).dtype ? Temporary{y, nullptr} : ctx_.temporary(view(0).dtype, shape);
+      produce(sums);
+      epilogue.apply(ctx_, sums, y);
+    });
+  }
+
+  Dims broadcast(Dims shape) const {
+    for (const Operand& operand : epilogue_.operands) shape = compute::broadcast_shapes(shape, operand.view.shape);
+    return shape;
+  }
+
  private:
   const Context& ctx_;
-  DataType dtype_;
+  compute::Epilogue epilogue_;
+  DType dtype_;
 };
 
 template <Name Op, class Body>
 std::vector<Tensor> run_fused(Tensors tensors, const Body& body) {
   std::vector<Tensor> results;
-  run_custom_op<Op>(place_for(tensors), false,
-                    [&](const Context& ctx) { results.push_back(body(ctx, Fused(ctx, tensors))); });
+  run_custom_op<Op>(place_for(tensors), false, [&](const Context& ctx) { results.push_back(body(ctx)); });
   return results;
 }
 
 std::vector<Tensor> elementwise(Tensors tensors, Names steps, Ints arguments, Floats numbers) {
-  return run_fused<"opencl_elementwise">(tensors, [&](const Context& ctx, const Fused& fused) {
-    const compute::Epilogue chain = fused.epilogue(1, steps, arguments, numbers);
-    Dims shape = fused.view(0).shape;
-    for (const Operand& operand : chain.operands) shape = compute::broadcast_shapes(shape, operand.view.shape);
-    return fused.finish(shape, chain,
-                        [&](const View& to, const compute::Epilogue& all) { all.apply(ctx, fused.view(0), to); });
+  return run_fused<"opencl_elementwise">(tensors, [&](const Context& ctx) {
+    const Fused fused(ctx, tensors, 1, steps, arguments, numbers);
+    return fused.finish(fused.broadcast(fused.view(0).shape), [&](const View& to, const compute::Epilogue& chain) {
+      compute::Operands inputs = chain.operands;
+      inputs.insert(0, fused.view(0));
+      compute::map(ctx, chain.formula, inputs, {to}, compute::sum_type(to.dtype));
+    });
   });
 }
 
-std::vector<Tensor> convolution(Tensors tensors, Names steps, Ints arguments, Floats numbers, int layout, Longs filter,
-                                Ints strides, Ints paddings, Text algorithm, Ints dilations, int groups, Text format) {
-  return run_fused<"opencl_conv2d">(tensors, [&](const Context& ctx, const Fused& fused) {
+// `zero` is the level of the padding, if the weights are int8 levels.
+template <Name Op>
+std::vector<Tensor> convolve(Tensors tensors, Names steps, Ints arguments, Floats numbers, int layout, Longs filter,
+                             Ints strides, Ints paddings, Text algorithm, Ints dilations, int groups, Text format,
+                             int zero) {
+  return run_fused<Op>(tensors, [&](const Context& ctx) {
+    const Fused fused(ctx, tensors, 2, steps, arguments, numbers);
     const View x = channels_first(fused.view(0), format);
     const WindowAttributes attributes{.taps = {filter.at(2), filter.at(3)},
                                       .strides = to_dims(strides),
@@ -90,36 +123,42 @@ std::vector<Tensor> convolution(Tensors tensors, Names steps, Ints arguments, Fl
         in_format(transposed ? Dims{x.shape[0], filter[1], x.shape[2] * filter[2], x.shape[3] * filter[3]}
                              : convolved_shape(x.shape, filter[0], attributes),
                   format);
-    return fused.finish(
-        shape, fused.epilogue(2, steps, arguments, numbers), [&](const View& y, const compute::Epilogue& epilogue) {
-          if (packed != compute::FilterLayout::kPlain) {
-            compute::convolve_packed(ctx, form.window, fused.view(0), packed, fused.view(1), y, epilogue);
-            return;
-          }
-          compute::convolve(ctx, form, x, fused.view(1), channels_first(y, format));
-          epilogue.apply(ctx, y, y);
-        });
+    if (packed == compute::FilterLayout::kPlain) {
+      return fused.finish_apart(
+          shape, [&](const View& y) { compute::convolve(ctx, form, x, fused.view(1), channels_first(y, format)); });
+    }
+    return fused.finish(shape, [&](const View& y, const compute::Epilogue& epilogue) {
+      compute::convolve_packed(ctx, form.window, fused.x(), packed, fused.view(1), y, epilogue, zero);
+    });
   });
 }
 
-// The weights are a matrix, or with `columns` above zero its panels.
-std::vector<Tensor> matmul(Tensors tensors, Names steps, Ints arguments, Floats numbers, int64_t columns,
-                           bool transposed) {
-  return run_fused<"opencl_matmul">(tensors, [&](const Context& ctx, const Fused& fused) {
-    const View& x = fused.view(0);
+std::vector<Tensor> convolution(Tensors tensors, Names steps, Ints arguments, Floats numbers, int layout, Longs filter,
+                                Ints strides, Ints paddings, Text algorithm, Ints dilations, int groups, Text format) {
+  return convolve<"opencl_conv2d">(tensors, steps, arguments, numbers, layout, filter, strides, paddings, algorithm,
+                                   dilations, groups, format, 0);
+}
+
+// The weights are a matrix, or with `columns` above zero are packed.
+template <Name Op>
+std::vector<Tensor> multiply(Tensors tensors, Names steps, Ints arguments, Floats numbers, int64_t columns,
+                             bool transposed) {
+  return run_fused<Op>(tensors, [&](const Context& ctx) {
+    const Fused fused(ctx, tensors, 2, steps, arguments, numbers);
+    const Temporary x = fused.x();
     const View weights = fused.view(1).swapped(0, transposed && columns == 0 ? 1 : 0);
     Dims shape = x.shape;
     shape.back() = columns > 0 ? columns : weights.shape[1];
-    return fused.finish(
-        shape, fused.epilogue(2, steps, arguments, numbers), [&](const View& y, const compute::Epilogue& epilogue) {
-          compute::with_epilogue(ctx, epilogue, y, columns > 0, [&](const View& to, const compute::Epilogue& inner) {
-            if (columns > 0) {
-              compute::multiply_packed(ctx, x, weights, to, inner);
-            } else {
-              compute::matmul(ctx, x, weights, to);
-            }
-          });
-        });
+    if (columns == 0) return fused.finish_apart(shape, [&](const View& y) { compute::matmul(ctx, x, weights, y); });
+    return fused.finish(shape, [&](const View& y, const compute::Epilogue& epilogue) {
+      compute::with_epilogue(ctx, epilogue, y, true, [&](const View& to, const compute::Epilogue& inner) {
+        if (fused.has_int8_weights()) {
+          compute::int8::multiply(ctx, x, weights, to, inner);
+        } else {
+          compute::multiply_packed(ctx, x, weights, to, inner);
+        }
+      });
+    });
   });
 }
 
@@ -142,8 +181,11 @@ std::vector<DataType> first_dtype(const std::vector<DataType>& dtypes) { return 
       .SetInferDtypeFn(PD_INFER_DTYPE(paddle_opencl::plugin::first_dtype))
 
 BUILD_FUSED_OP(opencl_elementwise, elementwise, );
-BUILD_FUSED_OP(opencl_conv2d, convolution, "layout: int", "filter: std::vector<int64_t>", "strides: std::vector<int>",
-               "paddings: std::vector<int>", "padding_algorithm: std::string", "dilations: std::vector<int>",
-               "groups: int", "data_format: std::string");
-BUILD_FUSED_OP(opencl_matmul, matmul, "columns: int64_t", "transpose_y: bool");
+#define CONVOLUTION_ATTRIBUTES                                                                              \
+  "layout: int", "filter: std::vector<int64_t>", "strides: std::vector<int>", "paddings: std::vector<int>", \
+      "padding_algorithm: std::string", "dilations: std::vector<int>", "groups: int", "data_format: std::string"
+BUILD_FUSED_OP(opencl_conv2d, convolution, CONVOLUTION_ATTRIBUTES);
+BUILD_FUSED_OP(opencl_int8_conv2d, convolve<"opencl_int8_conv2d">, CONVOLUTION_ATTRIBUTES, "zero_point: int");
+BUILD_FUSED_OP(opencl_matmul, multiply<"opencl_matmul">, "columns: int64_t", "transpose_y: bool");
+BUILD_FUSED_OP(opencl_int8_matmul, multiply<"opencl_int8_matmul">, "columns: int64_t", "transpose_y: bool");
 // NOLINTEND

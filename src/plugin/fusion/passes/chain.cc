@@ -53,6 +53,13 @@ ChainAttributes Chain::attributes(const std::vector<Value>& tensors) const {
   return result;
 }
 
+Op Chain::fuse(Graph& graph) const {
+  const Value fused = graph.add_fused(last_, "opencl_elementwise", inputs_, attributes_of(attributes(inputs_)),
+                                      {last_->result(0).type()});
+  graph.replace(last_, fused);
+  return fused.defining_op();
+}
+
 bool Chain::contains(Op op) const { return std::ranges::count(steps_, op, &std::pair<Op, Elementwise>::first) > 0; }
 
 // A constant with one element, beside a tensor that gives the result its rank.
@@ -100,6 +107,30 @@ ChainAttributes chain_of(Op fused) {
     ops.arguments.push_back(each.dyn_cast<pir::Int32Attribute>().data());
   for (const pir::Attribute each : items("numbers")) ops.numbers.push_back(each.dyn_cast<pir::FloatAttribute>().data());
   return ops;
+}
+
+bool can_be_fused(const Graph& graph, Op op) {
+  return is_fused(op) || Chain(graph, op, Chain::kWidest, op->operands_source()).size() == 1;
+}
+
+Op as_fused(Graph& graph, Op op) {
+  return is_fused(op) ? op : Chain(graph, op, Chain::kWidest, op->operands_source()).fuse(graph);
+}
+
+void set_chain(Op fused, const ChainAttributes& ops) {
+  for (const auto& [name, value] : attributes_of(ops)) fused->set_attribute(name, value);
+}
+
+void store_as(Op fused, DType dtype) {
+  ChainAttributes ops = chain_of(fused);
+  if (!OpChain{ops.steps, ops.arguments, 0, 0}.dtype()) {
+    ops.arguments.push_back(ops.steps.empty() ? OpChain::argument(OpChain::kTensor, 0)
+                                              : OpChain::argument(OpChain::kStep, ops.steps.size() - 1));
+    ops.steps.emplace_back();
+  }
+  ops.steps.back() = fmt::format("as_{}", info(dtype).name);
+  set_chain(fused, ops);
+  retype(fused->result(0), dtype);
 }
 
 }  // namespace paddle_opencl::plugin

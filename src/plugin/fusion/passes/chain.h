@@ -40,6 +40,8 @@ class Chain {
   bool is_private(Value value) const;
   // `tensors` are the inputs, in any order.
   ChainAttributes attributes(const std::vector<Value>& tensors) const;
+  // Puts a predictor's operator in the place of the ops, and returns that.
+  Op fuse(Graph& graph) const;
 
  private:
   bool contains(Op op) const;
@@ -56,5 +58,15 @@ class Chain {
 
 pir::AttributeMap attributes_of(const ChainAttributes& ops);
 ChainAttributes chain_of(Op fused);
+
+// Whether it is one of a predictor's operators, all of which have a chain.
+inline bool is_fused(Op op) { return name_of(op).starts_with("opencl_") && op->HasAttribute("steps"); }
+// Whether it is one, or as_fused() can make one of it.
+bool can_be_fused(const Graph& graph, Op op);
+// The same op, or such an operator in the place of a single elementwise one.
+Op as_fused(Graph& graph, Op op);
+void set_chain(Op fused, const ChainAttributes& ops);
+// Has such an operator give this float, and take tensors of any dtype.
+void store_as(Op fused, DType dtype);
 
 }  // namespace paddle_opencl::plugin

@@ -74,9 +74,7 @@ class LayoutConverter {
     attributes["value"] = pir::DoubleAttribute::get(op->ir_context(), moved);
     graph_.set_operand(op, 1, graph_.add(op, axis->name(), {}, attributes, axis->result(0).type()));
     convert(op, list, static_cast<int>(list->num_operands()));
-    std::vector<pir::Type> types;
-    for (const Value value : list->operands_source()) types.push_back(value.type());
-    list->result(0).set_type(pir::VectorType::get(op->ir_context(), types));
+    retype_list(list);
   }
 
   void convert_with_format(Op op) {

@@ -33,8 +33,9 @@ std::optional<Elementwise> as_elementwise(const Graph& graph, Op op) {
   if (graph.is_for_training() && name_of(op) == "cast") return as_rounding(graph, op);
   const compute::ElementwiseOp* row = compute::find_elementwise(name_of(op));
   const bool drops = graph.is_for_training() && name_of(op) == "dropout";
-  if (row == nullptr || !(row->fuses || drops) || !is_float(op->result(0)) || !graph.is_stable(op->result(0)) ||
-      (graph.is_for_training() && stops_gradient(op)))
+  const bool rounds = !graph.is_for_training() && name_of(op) == "round" && number_of(op, "decimals") == 0;
+  if (row == nullptr || !(row->fuses || drops || rounds) || !is_float(op->result(0)) ||
+      !graph.is_stable(op->result(0)) || (graph.is_for_training() && stops_gradient(op)))
     return std::nullopt;
   if (drops) return as_dropout(graph, op);
   Elementwise found{.formula = name_of(op), .tensors = row->tensors()};

@@ -1,3 +1,5 @@
+#include "plugin/fusion/passes/fold.h"
+
 #include <cmath>
 
 #include "plugin/fusion/passes/elementwise.h"
@@ -107,6 +109,22 @@ bool take(const Graph& graph, Op op, Value x, const Channels& channels, Affine& 
   return true;
 }
 
+// The same for one reader after another. It returns the last result.
+Value take_all(const Graph& graph, Value end, const Channels& channels, Affine& affine) {
+  for (Op next = only_reader(end); next != nullptr && take(graph, next, end, channels, affine);
+       next = only_reader(end)) {
+    end = next->result(0);
+  }
+  return end;
+}
+
+// Before `place`.
+Value add_affine(Graph& graph, Op place, Value x, const Channels& channels, const Affine& affine) {
+  const Value factors = graph.add_constant(channels.tensor(affine.factors), x);
+  const Value scaled = graph.add(place, "pd_op.multiply", {x, factors}, {}, x.type());
+  return graph.add(place, "pd_op.add", {scaled, graph.add_constant(channels.tensor(affine.terms), x)}, {}, x.type());
+}
+
 bool fits(const HostTensor& tensor, Value like) {
   const float largest = dtype_of(like).isa<pir::Float16Type>() ? kLargestFloat16 : std::numeric_limits<float>::max();
   return std::ranges::all_of(tensor.values, [&](float value) { return std::abs(value) <= largest; });
@@ -115,8 +133,8 @@ bool fits(const HostTensor& tensor, Value like) {
 // Nothing if they overflow, or if a channel shrinks until its typical weight is subnormal and has lost digits.
 std::optional<HostTensor> scaled_weights(const Graph& graph, const Linear& linear, const std::vector<double>& factors) {
   HostTensor weights = graph.constant(linear.weights());
-  const bool outputs_first = linear.kind == Linear::Kind::kMatmul ? number_of(linear.op, "transpose_y") != 0
-                                                                  : linear.kind == Linear::Kind::kConvolution;
+  const bool outputs_first =
+      linear.kind == Linear::Kind::kMatmul ? linear.is_transposed() : linear.kind == Linear::Kind::kConvolution;
   const int64_t run = product(Dims(weights.shape.begin() + (outputs_first ? 1 : 2), weights.shape.end()));
   std::vector<double> squares(factors.size());
   for (int64_t line = 0; line * run < std::ssize(weights.values); ++line) {
@@ -143,11 +161,7 @@ void fold_into(Graph& graph, const Linear& linear) {
       .axis = linear.output_axis(), .rank = shape_of(sums).size(), .count = shape_of(sums)[linear.output_axis()]};
   if (channels.count <= 0) return;
   Affine affine(channels.count);
-  Value end = sums;
-  for (Op next = only_reader(end); next != nullptr && take(graph, next, end, channels, affine);
-       next = only_reader(end)) {
-    end = next->result(0);
-  }
+  const Value end = take_all(graph, sums, channels, affine);
   if (end == sums) return;
   const HostTensor bias = channels.tensor(affine.terms);
   if (!fits(bias, sums)) return;
@@ -170,13 +184,23 @@ void spell_out(Graph& graph, Op norm) {
   Affine affine(channels.count);
   take_norm(graph, norm, affine);
   if (!is_float32(x)) return;  // its statistics are wider than it is
-  const Value scaled =
-      graph.add(norm, "pd_op.multiply", {x, graph.add_constant(channels.tensor(affine.factors), x)}, {}, x.type());
-  graph.replace(
-      norm, graph.add(norm, "pd_op.add", {scaled, graph.add_constant(channels.tensor(affine.terms), x)}, {}, x.type()));
+  graph.replace(norm, add_affine(graph, norm, x, channels, affine));
 }
 
 }  // namespace
+
+void scale_channels(Graph& graph, Value sums, const std::vector<double>& factors, const std::vector<double>& terms) {
+  const int rank = shape_of(sums).size();
+  const Channels channels{.axis = rank - 1, .rank = rank, .count = std::ssize(factors)};
+  Affine affine(channels.count);
+  affine.factors = factors;
+  affine.terms = terms;
+  Value end = take_all(graph, sums, channels, affine);
+  const Value scaled = add_affine(graph, after(sums.defining_op()), sums, channels, affine);
+  Op first = scaled.defining_op()->operand_source(0).defining_op();
+  end.ReplaceUsesWithIf(scaled, [&](pir::OpOperand use) { return use.owner() != first; });
+  graph.remove_if_unread(end.defining_op());
+}
 
 void fold_constants(Graph& graph) {
   for (Op op : graph.ops()) {

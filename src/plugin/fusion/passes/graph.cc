@@ -4,15 +4,18 @@
 #include <ranges>
 
 #include "paddle/fluid/pir/dialect/operator/interface/infermeta.h"
+#include "paddle/fluid/pir/dialect/operator/ir/op_attribute.h"
 #include "paddle/phi/api/ext/op_meta_info.h"
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/pir/include/core/builtin_op.h"
+#include "plugin/core/context.h"
 
 namespace paddle_opencl::plugin {
 namespace {
 
 constexpr int64_t kLargestFill = 1 << 16;
+constexpr const char* kPrecision = "opencl_precision";
 
 pir::IrContext* context() { return pir::IrContext::Instance(); }
 
@@ -106,6 +109,28 @@ pir::Type with_shape(Value value, const Dims& shape) {
   return pir::DenseTensorType::get(context(), dtype_of(value), common::DDim(shape.begin(), shape.size()));
 }
 
+pir::Type tensor_type(DType dtype, const Dims& shape) {
+  pir::Type element = pir::Float32Type::get(context());
+  if (dtype == DType::kFloat16) element = pir::Float16Type::get(context());
+  if (dtype == DType::kBFloat16) element = pir::BFloat16Type::get(context());
+  if (dtype == DType::kInt16) element = pir::Int16Type::get(context());
+  if (dtype == DType::kInt8) element = pir::Int8Type::get(context());
+  return pir::DenseTensorType::get(context(), element, common::DDim(shape.begin(), shape.size()));
+}
+
+void retype(Value value, DType dtype) {
+  value.set_type(tensor_type(dtype, shape_of(value)));
+  for (auto use = value.use_begin(); use != value.use_end(); ++use) {
+    if (use->owner()->isa<pir::CombineOp>()) retype_list(use->owner());
+  }
+}
+
+void retype_list(Op combine) {
+  std::vector<pir::Type> types;
+  for (const Value value : combine->operands_source()) types.push_back(value.type());
+  combine->result(0).set_type(pir::VectorType::get(context(), types));
+}
+
 Graph::Graph(pir::Block& block, paddle::framework::Scope& parameters, const Capabilities& device)
     : Graph(block, device) {
   parameters_ = &parameters;
@@ -116,6 +141,18 @@ Graph::Graph(pir::Block& block, const Capabilities& device)
   outermost_.Walk([&](Op op) {
     if (op->isa<pir::ParameterOp>()) ++parameter_ops_[text_of(op, "parameter_name")];
   });
+}
+
+DType Graph::precision() const {
+  Op module = outermost_.GetParentOp();
+  const auto asked =
+      module->HasAttribute(kPrecision) ? static_cast<DType>(number_of(module, kPrecision)) : DType::kFloat32;
+  const bool gains = !device_->cpu_style() || (asked == DType::kBFloat16 && device_->has_bfloat16_dots());
+  return gains ? asked : DType::kFloat32;
+}
+
+void Graph::set_precision(DType dtype) {
+  outermost_.GetParentOp()->set_attribute(kPrecision, attribute(static_cast<int>(dtype)));
 }
 
 bool Graph::is_constant(Value value) const {
@@ -129,11 +166,13 @@ bool Graph::is_constant(Value value) const {
          (only_reshapes(source) && is_constant(source->operand_source(0)));
 }
 
+bool gives_only_one(Op op) {
+  return std::ranges::all_of(op->results() | std::views::drop(1), [](Value result) { return result.use_empty(); });
+}
+
 Op producer(Value value, std::string_view name) {
   Op op = is_float(value) ? value.defining_op() : nullptr;
-  if (name_of(op) != name || stops_gradient(op)) return nullptr;
-  const auto is_unread = [](Value result) { return result.use_empty(); };
-  return std::ranges::all_of(op->results() | std::views::drop(1), is_unread) ? op : nullptr;
+  return name_of(op) == name && !stops_gradient(op) && gives_only_one(op) ? op : nullptr;
 }
 
 Op only_reader(Value value) {
@@ -187,14 +226,20 @@ HostTensor Graph::constant(Value value) const {
 }
 
 Value Graph::add_constant(const HostTensor& tensor, Value like) {
+  return add_constant(tensor, plugin::dtype_of(paddle_dtype(like)));
+}
+
+Value Graph::add_constant(const HostTensor& tensor, DType dtype) {
   static std::atomic<int64_t> made;
-  const std::string name = fmt::format("opencl_constant_{}", made++);
+  std::string name;
+  // A model that another process has saved may have such names.
+  while (name.empty() || parameter_ops_.contains(name)) name = fmt::format("opencl_constant_{}", made++);
   paddle::Tensor values = paddle::experimental::empty(std::vector(tensor.shape.begin(), tensor.shape.end()));
   std::ranges::copy(tensor.values, values.data<float>());
-  if (!is_float32(like)) values = values.cast(paddle_dtype(like));
+  if (dtype != DType::kFloat32) values = values.cast(paddle_type(dtype));
   SetVariable(parameters_, *static_cast<phi::DenseTensor*>(values.impl().get()), name);
   pir::Builder builder(context(), &outermost_, outermost_.begin());
-  Op parameter = builder.Build<pir::ParameterOp>(name, with_shape(like, tensor.shape));
+  Op parameter = builder.Build<pir::ParameterOp>(name, tensor_type(dtype, tensor.shape));
   parameter->set_attribute("persistable", builder.array_attr({builder.bool_attr(true)}));
   return parameter->result(0);
 }
@@ -215,6 +260,16 @@ Value Graph::add(Op place, const std::string& name, const std::vector<Value>& in
   Op op = builder.Build(inputs, attributes, types, info);
   for (const Value result : op->results()) set_has_gradient(result, std::ranges::any_of(inputs, has_gradient));
   return op->result(0);
+}
+
+Value Graph::add_number(Op place, double number) {
+  namespace dialect = paddle::dialect;
+  return add(place, "pd_op.full", {},
+             {{"shape", dialect::IntArrayAttribute::get(context(), phi::IntArray({1}))},
+              {"value", pir::DoubleAttribute::get(context(), number)},
+              {"dtype", dialect::DataTypeAttribute::get(context(), phi::DataType::FLOAT32)},
+              {"place", dialect::PlaceAttribute::get(context(), phi::CPUPlace())}},
+             tensor_type(DType::kFloat32, {1}));
 }
 
 Value Graph::add_list(Op place, const std::vector<Value>& tensors) {

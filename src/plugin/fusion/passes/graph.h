@@ -16,6 +16,7 @@
 namespace paddle_opencl::plugin {
 
 using compute::Dims;
+using compute::DType;
 using compute::HostTensor;
 using Op = pir::Operation*;
 using pir::Value;
@@ -47,7 +48,14 @@ pir::Type dtype_of(Value value);
 phi::DataType paddle_dtype(Value value);  // of a float
 Dims shape_of(Value value);               // -1 where it is not known
 pir::Type with_shape(Value value, const Dims& shape);
+// These take float32, the 16-bit floats, int16 and int8.
+pir::Type tensor_type(DType dtype, const Dims& shape);
+// Changes the type of a value, and of each list that is made of it.
+void retype(Value value, DType dtype);
+void retype_list(Op combine);
 
+// Whether only its first result is read.
+bool gives_only_one(Op op);
 // The op that makes a float, if it has this name, passes gradients on, and has no other result that is read.
 Op producer(Value value, std::string_view name);
 
@@ -65,6 +73,9 @@ class Graph {
 
   bool is_for_training() const { return parameters_ == nullptr; }
   const Capabilities& device() const { return *device_; }
+  // That the user has asked of a predictor. A CPU keeps float32, as its conversions would cost more than they save.
+  DType precision() const;
+  void set_precision(DType dtype);
   std::vector<Op> ops() const;
   // Within loops and branches too.
   std::vector<Op> all_named(std::string_view name) const;
@@ -87,11 +98,14 @@ class Graph {
   HostTensor constant(Value value) const;
   // With the dtype of `like`.
   Value add_constant(const HostTensor& tensor, Value like);
+  Value add_constant(const HostTensor& tensor, DType dtype);
   // Before `place`. `name` has its dialect.
   Value add(Op place, const std::string& name, const std::vector<Value>& inputs, const pir::AttributeMap& attributes,
             pir::Type type);
   // The same, with the results that Paddle infers. They have a gradient if an input has one. It returns the first.
   Value add(Op place, const std::string& name, const std::vector<Value>& inputs, pir::AttributeMap attributes);
+  // An operand that stands for an attribute, and so lies on the host.
+  Value add_number(Op place, double number);
   Value add_list(Op place, const std::vector<Value>& tensors);
   // One of the operators in fusion/ops. It returns the first result.
   Value add_fused(Op place, const std::string& name, const std::vector<Value>& tensors,

@@ -1,7 +1,5 @@
 #include "plugin/fusion/passes/linear.h"
 
-#include "compute/convolution/packed.h"
-
 namespace paddle_opencl::plugin {
 
 std::optional<Linear> Linear::of(const Graph& graph, Op op) {
@@ -51,23 +49,39 @@ compute::Convolution Linear::form() const {
   return result;
 }
 
+pir::AttributeMap Linear::attributes(compute::FilterLayout layout) const {
+  pir::AttributeMap all;
+  for (const char* name : {"steps", "wiring", "numbers"}) all.emplace(name, list_attribute(Dims{}));
+  if (kind == Kind::kMatmul) {
+    const int64_t columns = layout == compute::FilterLayout::kPlain ? 0 : shape_of(weights())[is_transposed() ? 0 : 1];
+    all.insert({{"columns", attribute(columns)}, {"transpose_y", op->attribute("transpose_y")}});
+    return all;
+  }
+  all.insert({{"layout", attribute(static_cast<int>(layout))}, {"filter", list_attribute(shape_of(weights()))}});
+  for (const char* name : {"strides", "paddings", "padding_algorithm", "dilations", "groups", "data_format"}) {
+    all.emplace(name, op->attribute(name));
+  }
+  return all;
+}
+
 Value Linear::fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra,
                     pir::Type type) const {
   std::vector<Value> tensors{x(), weights()};
   tensors.insert(tensors.end(), operands.begin(), operands.end());
-  for (const char* name : {"steps", "wiring", "numbers"}) extra.emplace(name, list_attribute(Dims{}));
-  if (kind == Kind::kMatmul) {
-    extra.insert({{"columns", attribute(int64_t{0})}, {"transpose_y", op->attribute("transpose_y")}});
-    return graph.add_fused(place, "opencl_matmul", tensors, extra, {type});
-  }
   const auto layout = kind == Kind::kTransposed ? compute::FilterLayout::kBlocks : compute::FilterLayout::kPlain;
   if (kind == Kind::kTransposed)
     tensors[1] = graph.add_constant(pack_filter(graph.device(), layout, graph.constant(weights())), x());
-  extra.insert({{"layout", attribute(static_cast<int>(layout))}, {"filter", list_attribute(shape_of(weights()))}});
-  for (const char* name : {"strides", "paddings", "padding_algorithm", "dilations", "groups", "data_format"}) {
-    extra.emplace(name, op->attribute(name));
-  }
-  return graph.add_fused(place, "opencl_conv2d", tensors, extra, {type});
+  extra.merge(attributes(layout));
+  return graph.add_fused(place, kind == Kind::kMatmul ? "opencl_matmul" : "opencl_conv2d", tensors, extra, {type});
 }
+
+Value Linear::in_int8(Graph& graph, Value levels, int zero, Value packed, compute::FilterLayout layout) const {
+  pir::AttributeMap all = attributes(layout);
+  if (kind != Kind::kMatmul) all.emplace("zero_point", attribute(zero));
+  return graph.add_fused(op, kind == Kind::kMatmul ? "opencl_int8_matmul" : "opencl_int8_conv2d", {levels, packed}, all,
+                         {op->result(0).type()});
+}
+
+bool is_int8_layer(Op op) { return name_of(op).starts_with("opencl_int8_"); }
 
 }  // namespace paddle_opencl::plugin

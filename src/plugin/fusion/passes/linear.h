@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/convolution/convolution.h"
+#include "compute/convolution/packed.h"
 #include "plugin/fusion/passes/graph.h"
 
 namespace paddle_opencl::plugin {
@@ -16,7 +16,8 @@ struct Linear {
 
   Value x() const { return holder->operand_source(0); }
   Value weights() const { return holder->operand_source(1); }
-  int output_axis() const;  // of the result
+  bool is_transposed() const { return number_of(op, "transpose_y") != 0; }  // of a product's weights
+  int output_axis() const;                                                  // of the result
   // Whether it is a transposed convolution in which each input makes a block of outputs by itself.
   bool makes_blocks() const;
   // Without its padding, which may depend on the image.
@@ -25,6 +26,14 @@ struct Linear {
   // A transposed convolution must make blocks, and is packed here.
   Value fused(Graph& graph, Op place, const std::vector<Value>& operands, pir::AttributeMap extra,
               pir::Type type) const;
+  // The same with packed levels for x and the weights. `zero` is the level of the padding.
+  Value in_int8(Graph& graph, Value levels, int zero, Value packed, compute::FilterLayout layout) const;
+
+ private:
+  pir::AttributeMap attributes(compute::FilterLayout layout) const;
 };
+
+// One that in_int8() has made. It is no Linear, as its weights are packed for good.
+bool is_int8_layer(Op op);
 
 }  // namespace paddle_opencl::plugin

@@ -18,9 +18,7 @@ void give_weights(Graph& graph, const Linear& linear, const HostTensor& packed, 
   }
   Op list = op->operand_source(0).defining_op();
   graph.set_operand(list, 1, graph.add_constant(packed, op->result(0)));
-  std::vector<pir::Type> types;
-  for (const Value tensor : list->operands_source()) types.push_back(tensor.type());
-  list->result(0).set_type(pir::VectorType::get(op->ir_context(), types));
+  retype_list(list);
   op->set_attribute(note, value);
 }
 
@@ -40,11 +38,16 @@ void pack_filters(Graph& graph, Choose choose) {
 }  // namespace
 
 void pack_for_winograd(Graph& graph) {
+  // Its points need float32, and matrix units gain more.
+  if (graph.precision() != DType::kFloat32 && graph.device().matrix_units != MatrixUnits::kNone) return;
+  // Beside dot products, a CPU gains only while the points of the filter stay in its cache. Large filters have small
+  // images, too.
+  const int64_t most_pairs = graph.precision() != DType::kFloat32 && graph.device().cpu_style() ? 256 * 256 : INT64_MAX;
   pack_filters(graph, [&](const Linear& linear) {
     const compute::Convolution form = linear.form();
     const Dims y = shape_of(linear.op->result(0));
     const bool suits =
-        form.groups == 1 && is_float32(linear.weights()) &&
+        form.groups == 1 && is_float32(linear.weights()) && product(shape_of(linear.weights())) / 9 <= most_pairs &&
         compute::suits_winograd(graph.device(), form.window, shape_of(linear.weights()), {y[0], y[3], y[1], y[2]});
     return suits ? FilterLayout::kWinograd : FilterLayout::kPlain;
   });
@@ -58,7 +61,7 @@ void pack_weights(Graph& graph) {
     if (linear && linear->makes_blocks()) graph.replace(op, linear->fused(graph, op, {}, {}, op->result(0).type()));
     if (!linear || linear->kind != Linear::Kind::kMatmul) continue;
     const HostTensor rows =
-        permuted(graph.constant(linear->weights()), number_of(op, "transpose_y") != 0 ? Dims{0, 1, 2} : Dims{0, 2, 1});
+        permuted(graph.constant(linear->weights()), linear->is_transposed() ? Dims{0, 1, 2} : Dims{0, 2, 1});
     give_weights(graph, *linear, in_panels(graph.device(), rows), "columns", attribute(rows.shape[1]));
   }
 }

@@ -87,18 +87,28 @@ struct Rewrite {
 
 constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_dequantize_weights_pass", dequantize_weights},
+    {"opencl_spell_out_quantization_pass", spell_out_quantization},
     {"opencl_drop_identities_pass", drop_identities},
     {"opencl_lighten_loops_pass", lighten_loops},
     {"opencl_fold_constants_pass", fold_constants, true},
     {"opencl_channels_last_pass", put_channels_last, true},
+    {"opencl_int8_pass", multiply_in_int8, true},
     {"opencl_fuse_epilogue_pass", fuse_epilogues, true},
     {"opencl_fuse_elementwise_pass", fuse_elementwise, true},
     {"opencl_winograd_pass", pack_for_winograd, true},
     {"opencl_pack_weights_pass", pack_weights, true},
+    {"opencl_store_levels_pass", store_levels, true},
+    {"opencl_precision_pass", lower_precision, true},
     {"opencl_count_on_host_pass", count_on_host},
     {"opencl_place_inputs_pass", place_inputs},
     {"opencl_separate_outputs_pass", separate_outputs},
     {"opencl_replay_pass", allow_replay},
+});
+
+// Paddle tells no pass of a Config's precision, so the adapter puts one of these before the others.
+constexpr auto kPrecisions = std::to_array<Rewrite>({
+    {"opencl_float16_pass", [](Graph& graph) { graph.set_precision(DType::kFloat16); }},
+    {"opencl_bfloat16_pass", [](Graph& graph) { graph.set_precision(DType::kBFloat16); }},
 });
 
 constexpr auto kTrainingRewrites = std::to_array<Rewrite>({
@@ -155,6 +165,10 @@ class RewritePass final : public pir::Pass {
   Rewrite rewrite_;
 };
 
+void register_rewrite(const Rewrite& rewrite) {
+  pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
+}
+
 }  // namespace
 
 std::vector<std::string> register_passes() {
@@ -167,13 +181,13 @@ std::vector<std::string> register_passes() {
   correct_dequantize_kernel();
   std::vector<std::string> names;
   for (const Rewrite& rewrite : kRewrites) {
-    pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
+    register_rewrite(rewrite);
     // Paddle runs this after our passes in any case, and it can make two outputs one.
     if (rewrite.apply == separate_outputs) names.emplace_back(kSubexpressionPass);
     names.emplace_back(rewrite.name);
   }
-  for (const Rewrite& rewrite : kTrainingRewrites)
-    pir::PassRegistry::Instance().Insert(rewrite.name, [=] { return std::make_unique<RewritePass>(rewrite); });
+  std::ranges::for_each(kPrecisions, register_rewrite);
+  std::ranges::for_each(kTrainingRewrites, register_rewrite);
   return names;
 }
 

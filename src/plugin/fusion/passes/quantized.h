@@ -6,5 +6,7 @@ namespace paddle_opencl::plugin {
 
 // A predictor's quantised weights become floats once, which the later passes can fuse and pack.
 void dequantize_weights(Graph& graph);
+// An activation's quantiser with one scale becomes elementwise ops, which fuse.
+void spell_out_quantization(Graph& graph);
 
 }  // namespace paddle_opencl::plugin

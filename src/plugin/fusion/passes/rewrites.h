@@ -14,11 +14,17 @@ void lighten_loops(Graph& graph);
 void fold_constants(Graph& graph);
 // Convolutions and the ops between them take their images with the channels last.
 void put_channels_last(Graph& graph);
+// Convolutions and products of quantised activations and weights multiply their levels.
+void multiply_in_int8(Graph& graph);
 // A convolution or a product with constant weights takes the elementwise ops after it along.
 void fuse_epilogues(Graph& graph);
 void fuse_elementwise(Graph& graph);
 void pack_for_winograd(Graph& graph);
 void pack_weights(Graph& graph);
+// Levels pass between fused ops as int8.
+void store_levels(Graph& graph);
+// Activations and weights take the graph's precision.
+void lower_precision(Graph& graph);
 // The counters of loops, and other whole numbers that do not depend on data, are computed where they are read.
 void count_on_host(Graph& graph);
 
