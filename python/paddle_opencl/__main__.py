@@ -16,6 +16,7 @@ from paddle_opencl._cli.advice import advice
 from paddle_opencl._cli.bench import bench
 from paddle_opencl._cli.check import check
 from paddle_opencl._cli.drivers import driver_problems
+from paddle_opencl._cli.quantize import quantize
 from paddle_opencl._cli.run import run
 from paddle_opencl._cli.selftest import selftest
 from paddle_opencl._cli.tune import tune
@@ -112,6 +113,11 @@ if __name__ == "__main__":
     warming.add_argument("arguments", nargs=argparse.REMAINDER, help="as for tune")
     checking = commands.add_parser("check", help="list a model's ops that would run on the CPU")
     checking.add_argument("model", type=Path, help="a saved .json or .pdmodel file, its prefix, or its folder")
+    quantizing = commands.add_parser("quantize", help="write a copy of a saved model that computes in int8")
+    quantizing.add_argument("model", type=Path, help="as for check")
+    quantizing.add_argument("samples", type=Path, help="a folder of inputs to calibrate on, as .npy or .npz files")
+    quantizing.add_argument("--output", type=Path, help="a new folder; by default the model's, with _int8")
+    quantizing.add_argument("--error", type=float, default=0.05, help="the most relative error (default: 0.05)")
     running = commands.add_parser("run", help="run a program that was written for CUDA, on the OpenCL devices")
     running.add_argument("arguments", nargs=argparse.REMAINDER, help="what follows `python`: SCRIPT or -m MODULE, ...")
     options = parser.parse_args()
@@ -121,6 +127,9 @@ if __name__ == "__main__":
         sys.exit(0 if check(options.model.expanduser()) else 1)
     if options.command == "tune":
         tune(options.program and options.program.expanduser(), options.arguments)
+    elif options.command == "quantize":
+        output = options.output and options.output.expanduser()
+        quantize(options.model.expanduser(), options.samples.expanduser(), output, options.error)
     elif options.command == "warm":
         warm(options.program.expanduser(), options.arguments)
     else:
