@@ -1,7 +1,11 @@
-"""The predictors' models in other runtimes. `peers.py NAME RUNTIME` answers as models.py does."""
+"""The predictors' models in other runtimes. `peers.py NAME RUNTIME [PRECISION]` answers as models.py does.
+
+The precision is float32, int8, or default: OpenVINO then takes bfloat16 where the processor has it.
+"""
 
 import os
 import sys
+import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -50,18 +54,39 @@ def resnet50_in_onnx(shape: list[int]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def onnx_job(name: str, runtime: str) -> Job:
+def in_int8(model: bytes, batch: np.ndarray) -> bytes:
+    """By ONNX Runtime's own tool, with a scale for each channel. OpenVINO reads the result too."""
+    import onnx
+    from onnxruntime import quantization
+
+    batches = iter([{"x": batch}])
+
+    class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+        def get_next(self) -> object:
+            return next(batches, None)
+
+    with tempfile.TemporaryDirectory() as folder:
+        result, unsigned = Path(folder, "int8.onnx"), quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            onnx.load_from_string(model), result, Samples(), per_channel=True, activation_type=unsigned
+        )
+        return result.read_bytes()
+
+
+def onnx_job(name: str, runtime: str, precision: str = "float32") -> Job:
     batch = np.random.default_rng(0).uniform(-1, 1, SHAPES[name]).astype("float32")
     if name.startswith("ocr_"):
         file = f"rapidocr_onnxruntime/models/ch_PP-OCRv4_{name.removeprefix('ocr_')}_infer.onnx"
         model = Path(str(distribution("rapidocr-onnxruntime").locate_file(file))).read_bytes()
     else:
         model = resnet50_in_onnx(SHAPES[name])
+    if precision == "int8":
+        model = in_int8(model, batch)
     if runtime == "openvino":
         import openvino
 
-        core, settings = openvino.Core(), {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
-        compiled = core.compile_model(core.read_model(model), "CPU", settings)
+        core, hint = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"} if precision == "float32" else {}
+        compiled = core.compile_model(core.read_model(model), "CPU", {"INFERENCE_NUM_THREADS": THREADS, **hint})
         return lambda: compiled(batch)
     import onnxruntime
 

@@ -40,6 +40,14 @@ MODEL_TARGETS: dict[str, dict[str, float]] = {
     "llm_generate": {"cpu": 2},
     "tiny_ops": {"cpu": 0.4},
 }
+# For each predictor and precision of ours, the rivals with theirs, and the target against each.
+NARROW_TARGETS: dict[tuple[str, str], dict[tuple[str, str], float]] = {
+    **{(name, "bfloat16"): {("openvino", "default"): 1.1} for name in SHAPES},
+    **{(name, "int8"): {("openvino", "default"): 1.3} for name in ("ocr_det", "ocr_rec")},
+    ("resnet50_infer", "int8"): {("openvino", "int8"): 1, ("onnxruntime", "int8"): 1},
+}
+# Under auto_cast, beside our own float32.
+BFLOAT16_TRAINING_TARGETS = {"bert_train": 1.4, "resnet50_train": 1.4}
 # Of language.py, each with what its rival is.
 LANGUAGE_TARGETS = {
     "packed_documents": ("causal", 3),
@@ -152,7 +160,7 @@ def alternately(ours: Worker, rival: Worker) -> list[tuple[float, float]]:
 def report(label: str, pairs: list[tuple[float, float]], target: float | None, note: str = "") -> float:
     times = "".join(f"{median(each) * 1e3:8.1f} ms" for each in zip(*pairs))
     speed = median(theirs / ours for ours, theirs in pairs)
-    print(f"{label:36}{times}{verdict(speed, target):20}{note}".rstrip(), flush=True)
+    print(f"{label:44}{times}{verdict(speed, target):20}{note}".rstrip(), flush=True)
     return speed
 
 
@@ -176,6 +184,34 @@ def time_model(name: str, targets: dict[str, float]) -> list[Row]:
         rows.append((label, report(label, pairs, target, note if device == "cpu" else ""), target))
     ours.close()
     return rows
+
+
+def time_narrow(name: str, precision: str, targets: dict[tuple[str, str], float]) -> list[Row]:
+    """A quantised model's other layers run in bfloat16. The memory is over that of our float32."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(
+            [sys.executable, FOLDER / "exports.py", name, folder, precision], capture_output=True, check=True
+        )
+        wide = warmed("models.py", f"{folder}/float32", "opencl")
+        ours = warmed("models.py", f"{folder}/{'int8' if precision == 'int8' else 'float32'}", "opencl", "Bfloat16")
+        alternately(ours, wide)
+        wide.close()
+        rows = []
+        for (runtime, theirs), target in targets.items():
+            rival, label = Worker("peers.py", name, runtime, theirs), f"{name}_{precision} / {runtime} {theirs}"
+            speed = report(label, alternately(ours, rival), target, f"{ours.peak / wide.peak:6.2f}")
+            rows.append((label, speed, target))
+            rival.close()
+        ours.close()
+    return rows
+
+
+def time_bfloat16_training(name: str, target: float) -> Row:
+    ours, rival = (Worker("models.py", f"{name}_{dtype}", "opencl") for dtype in ("bfloat16", "float32"))
+    label, pairs = f"{name}_bfloat16 / float32", alternately(ours, rival)
+    ours.close()
+    rival.close()
+    return label, report(label, pairs, target), target
 
 
 def time_exported(folder: Path) -> None:
@@ -226,7 +262,7 @@ def time_beside_torch(only: str, device: str, python: str) -> list[Row]:
     if speeds.keys() >= torch_rows.CONVOLUTIONS.keys():
         mean = geometric_mean(speeds[name] for name in torch_rows.CONVOLUTIONS)
         label = "conv, geometric mean / torch"
-        print(f"{label:58}{verdict(mean, torch_rows.CONVOLUTIONS_TARGET)}")
+        print(f"{label:66}{verdict(mean, torch_rows.CONVOLUTIONS_TARGET)}")
         rows.append((label, mean, torch_rows.CONVOLUTIONS_TARGET))
     return rows
 
@@ -257,10 +293,14 @@ def main() -> None:
         return
     torch_device = find_torch_device()
     time_engines(options.engines, options.only, None if torch_device == "cpu" else torch_device)
-    print(f"\n{'Model / rival':36}{'ours':>11}{'rival':>11}{'speed':>6}{'':14}peak memory over the rival's")
+    print(f"\n{'Model / rival':44}{'ours':>11}{'rival':>11}{'speed':>6}{'':14}peak memory over the rival's")
     rows = []
     for name, targets in MODEL_TARGETS.items():
         rows += time_model(name, targets) if re.search(options.only, name) else []
+    for (name, precision), rivals in NARROW_TARGETS.items():
+        rows += time_narrow(name, precision, rivals) if re.search(options.only, f"{name}_{precision}") else []
+    for name, target in BFLOAT16_TRAINING_TARGETS.items():
+        rows += [time_bfloat16_training(name, target)] if re.search(options.only, f"{name}_bfloat16") else []
     for script, pairs in (("language.py", LANGUAGE_TARGETS), ("steps.py", STEP_TARGETS)):
         rows += [time_pair(script, name, *rest) for name, rest in pairs.items() if re.search(options.only, name)]
     rows += [time_first_run(name, *rest) for name, rest in FIRST_RUNS.items() if re.search(options.only, name)]

@@ -24,7 +24,7 @@ from paddle.vision import ops as vision
 from costs import networks
 from paddle_opencl import _native
 from vendors.stand_in import blocking_calls
-from vendors.workloads import predictor_of
+from vendors.workloads import in_int8, predictor_of
 
 # That of a single op returns the least bytes that it must move.
 Job = Callable[[], object]
@@ -189,6 +189,8 @@ STEPS: dict[str, Callable[[], Job]] = {
     "vit_amp": partial(classifier, networks.VisionTransformer, amp=True),
     "lstm": lambda: training(Recurrent(256, 512, 2, "bidirect"), tensor(32, 100, 256), paddle.optimizer.Adam, token=-1),
     "resnet50_predictor": lambda: predictor_of(models.resnet50(), 1, 3, 224, 224),
+    "resnet50_float16": lambda: predictor_of(models.resnet50(), 8, 3, 224, 224, precision="Half"),
+    "resnet50_int8": lambda: predictor_of(in_int8(models.resnet50()), 8, 3, 224, 224),
     "yolo_predictor": lambda: predictor_of(networks.Yolo(), 1, 3, 640, 640),
     "detector_predictor": lambda: predictor_of(networks.TextDetector(), 1, 3, 736, 960),
     "recogniser_predictor": lambda: predictor_of(networks.TextRecogniser(), 6, 3, 48, 320),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from vendors.loops import Block, Counts
 
-MATRIX_INSTRUCTION = r"dpas|v_wmma|(@\S+ +)?HMMA"
+MATRIX_INSTRUCTION = r"dpas|v_wmma|(@\S+ +)?[HI]MMA"
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ AMD = Syntax(
     instruction=r"[a-z]+_\w+",
     branch=r"(?:s_c?branch\w* |s_add_u32 .*\((?=\.LBB))([.\w]+)",
     leaves=r"s_branch|s_endpgm|s_setpc",
-    multiply_add=r"v_(pk_)?(fma|mac|mad)\w*_f(16|32|64)|v_dot2\w*_f32|v_wmma",
+    multiply_add=r"v_(pk_)?(fma|mac|mad)\w*_f(16|32|64)|v_dot2\w*_f32|v_dot4|v_wmma",
     scratch_access=r"scratch_",
     operations=amd_operations,
 )
@@ -85,7 +85,7 @@ NVIDIA = Syntax(
     instruction=r"(@\S+ +)?[A-Z].*;",
     branch=r".*\b(?:BRA|CALL\.REL\.NOINC)\b.*`\((\.L\w+)\)",  # sm_86 leaves some loops by a call
     leaves=r"BRA `|EXIT|RET",
-    multiply_add=r"(@\S+ +)?([FD]FMA|HMMA)",  # HFMA2 mostly serves to load constants
+    multiply_add=r"(@\S+ +)?([FD]FMA|[HI]MMA|IDP\.4A)",  # HFMA2 mostly serves to load constants
     scratch_access=r"(@\S+ +)?(LDL|STL)",
 )
 
@@ -109,7 +109,7 @@ def intel_blocks(text: str) -> dict[str, Block]:
         lines = re.findall(r"^(?:\(\S+\))? +([a-z].*)", code, re.MULTILINE)
         counts = Counts(
             len(lines),
-            sum(bool(re.match(r"ma[dc] \((8|16|32)\|\w+\) +\S+:[hd]?f |dpas", line)) for line in lines),
+            sum(bool(re.match(r"ma[dc] \((8|16|32)\|\w+\) +\S+:[hd]?f |dpas|dp4a", line)) for line in lines),
             sum(bool(re.match(r"(send|load|store).*(\bspill|\bfill|scratch)", line)) for line in lines),
             sum(bool(re.match(MATRIX_INSTRUCTION, line)) for line in lines),
         )

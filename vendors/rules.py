@@ -92,7 +92,7 @@ RULES = [
         ".*",
         lambda k: k.launch.group <= k.report.work_group and k.report.local_memory <= k.target.local_memory,
     ),
-    Rule("no spills in products", "gemm|convolution|few_rows", lambda k: not k.spills),
+    Rule("no spills in products", "(gemm|convolution)(_int8)?|few_rows", lambda k: not k.spills),
     Rule("no spills in depthwise and Winograd", "depthwise.*|winograd.*", lambda k: not k.spills),
     Rule(
         "no spills or scratch in FFTs, rows, scans, sorts and pooling",
@@ -111,6 +111,18 @@ RULES = [
         "gemm|convolution|attention_(forward|query_grad|key_grad)",
         lambda k: k.report.loop.matrix_instructions > 0,
         lambda k: k.suits_units,
+    ),
+    Rule(
+        "the matrix instruction in the main loop of int8 products",
+        "(gemm|convolution)_int8",
+        lambda k: k.report.loop.matrix_instructions > 0,
+        lambda k: k.defines(INT8=1),
+    ),
+    Rule(
+        "35% dot products in the other int8 products",
+        "(gemm|convolution)_int8",
+        lambda k: k.report.loop.share >= 0.35,
+        lambda k: not k.defines(INT8=1) and not k.on_rusticl and k.target.has_dots and k.target.compiler.shows_loops,
     ),
     multiply_adds("gemm", 70, light=False),
     multiply_adds("convolution", 60, light=False),

@@ -18,7 +18,8 @@ class Vendor:
 INTEL = Vendor(
     0x8086,
     "Intel(R) OpenCL Graphics",
-    "cl_intel_device_attribute_query cl_intel_required_subgroup_size cl_intel_subgroups cl_khr_fp16",
+    "cl_intel_device_attribute_query cl_intel_required_subgroup_size cl_intel_subgroups cl_khr_fp16 "
+    "cl_khr_integer_dot_product",
 )
 AMD = Vendor(0x1002, "AMD Accelerated Parallel Processing", "cl_amd_device_attribute_query cl_khr_fp16")
 AMD_ON_MESA = Vendor(0x1002, "rusticl", "cl_khr_fp16 cl_khr_subgroup_shuffle")
@@ -27,7 +28,7 @@ NVIDIA = Vendor(0x10DE, "NVIDIA CUDA", "cl_nv_device_attribute_query")
 
 EUS_PER_SUB_SLICE_INTEL = 0x4254
 COMPUTE_CAPABILITY_MAJOR_NV, COMPUTE_CAPABILITY_MINOR_NV, WARP_SIZE_NV = 0x4000, 0x4001, 0x4003
-WAVEFRONT_WIDTH_AMD, GFXIP_MAJOR_AMD = 0x4043, 0x404A
+WAVEFRONT_WIDTH_AMD, GFXIP_MAJOR_AMD, GFXIP_MINOR_AMD = 0x4043, 0x404A, 0x404B
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Target:
     integrated: bool = False
     sub_group: int = 32  # the least
     matrix_units: bool = False
+    has_dots: bool = True  # an instruction for the products of four bytes
     slow_addresses: bool = False  # its compiler gives loads 64-bit addresses, and it has no 64-bit addition
     attributes: dict[int, int] = field(default_factory=dict)  # of the vendor's extension, each a cl_uint
 
@@ -53,7 +55,8 @@ TARGETS = {
     "uhd-620": Target(
         "Intel(R) UHD Graphics 620", INTEL, Intel("intel-12", "kbl", units_per_core=8, threads=7),
         compute_units=24, work_group=256, local_memory=64 * KiB, memory=6 * GiB, buffer=3 * GiB,
-        float64=True, exact_division=True, integrated=True, sub_group=8, attributes={EUS_PER_SUB_SLICE_INTEL: 8},
+        float64=True, exact_division=True, integrated=True, sub_group=8, has_dots=False,
+        attributes={EUS_PER_SUB_SLICE_INTEL: 8},
     ),
     "iris-xe": Target(
         "Intel(R) Iris(R) Xe Graphics", INTEL, Intel("intel-unstable", "tgllp", units_per_core=16, threads=7),
@@ -79,7 +82,8 @@ TARGETS = {
     "rdna2": Target(
         "gfx1030", AMD, Rocm("rocm", "gfx1030"),
         compute_units=36, work_group=256, local_memory=64 * KiB, memory=16 * GiB, buffer=16 * GiB * 85 // 100,
-        float64=True, exact_division=True, attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 10},
+        float64=True, exact_division=True,
+        attributes={WAVEFRONT_WIDTH_AMD: 32, GFXIP_MAJOR_AMD: 10, GFXIP_MINOR_AMD: 3},
     ),
     "rdna3": Target(
         "gfx1100", AMD, Rocm("rocm", "gfx1100"),

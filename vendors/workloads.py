@@ -14,6 +14,7 @@ from paddle.incubate.nn import functional as fused
 from paddle.incubate.nn.functional import fp8
 from paddle.nn import functional, quant
 from paddle.vision import ops as vision
+from paddle.vision.models.resnet import BottleneckBlock
 
 from paddle_opencl import ops
 from vendors.stand_in import name_workload
@@ -38,10 +39,34 @@ def train(model: nn.Layer, *shape: int) -> None:
     model(variable(*shape)).sum().backward()
 
 
-def predictor_of(model: nn.Layer, *shape: int) -> Callable[[], object]:
+def predictor_of(model: nn.Layer, *shape: int, precision: str = "Float32") -> Callable[[], object]:
     with tempfile.TemporaryDirectory() as folder:
         paddle.jit.save(model.eval(), f"{folder}/model", [paddle.static.InputSpec(shape)])
-        return models.predictor_job(Path(folder) / "model.json", [paddle.uniform(shape).numpy()])
+        return models.predictor_job(Path(folder) / "model.json", [paddle.uniform(shape).numpy()], precision=precision)
+
+
+def in_int8(model: nn.Layer) -> nn.Layer:
+    """Its layers take levels. The stand-in's read-backs make the saved weights zeros, which are levels too."""
+    for layer in model.sublayers():
+        if isinstance(layer, (nn.Conv2D, nn.Linear)):
+            layer.register_forward_pre_hook(
+                lambda _, inputs: (inputs[0] * 16 - 100).round().clip(-128, 127).scale(1 / 16, 100, False)
+            )
+    return model
+
+
+def narrow_predictors() -> None:
+    def net() -> nn.Layer:
+        blocks = [
+            BottleneckBlock(256, 64),
+            separable(256, 512, 3, 2),
+            BottleneckBlock(512, 128),
+            separable(512, 48, 5, 1),
+        ]
+        return nn.Sequential(*blocks, nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(48, 1000))
+
+    predictor_of(in_int8(net()), 8, 256, 56, 56)()
+    predictor_of(net(), 8, 256, 56, 56, precision="Half")()
 
 
 def benchmark(name: str) -> None:
@@ -294,7 +319,16 @@ WORKLOADS: dict[str, Callable[[], None]] = {
     },
     **{
         each.__name__: each
-        for each in (text_detector, text_recogniser, small_net, fused_step, *ENGINES, *ATTENTION, *SCIENCE)
+        for each in (
+            text_detector,
+            text_recogniser,
+            narrow_predictors,
+            small_net,
+            fused_step,
+            *ENGINES,
+            *ATTENTION,
+            *SCIENCE,
+        )
     },
 }
 
