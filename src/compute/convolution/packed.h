@@ -8,6 +8,9 @@ namespace paddle_opencl::compute {
 // Two-dimensional convolution with a constant filter, which is laid out once for the kernel that reads it.
 enum class FilterLayout : uint8_t { kPlain, kPanels, kWinograd, kTaps, kBlocks, kInt8 };
 
+// So many channels fill a vector on any device.
+inline constexpr int64_t kWholeVector = 16;
+
 // kPanels, kTaps, or kPlain for a form that gains nothing. `filter` is [out, in / groups, height, width].
 FilterLayout packed_layout(const Convolution& form, const Dims& filter);
 // For a transposed convolution without padding: kBlocks if each input makes a block of outputs by itself, or else
@@ -15,7 +18,8 @@ FilterLayout packed_layout(const Convolution& form, const Dims& filter);
 FilterLayout transposed_layout(const Convolution& form);
 HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const HostTensor& filter);
 
-// x and y are dense [batch, height, width, channels]. With kTaps and kInt8, x may be int8 levels, and `zero` is then
+// x and y are dense [batch, height, width, channels]. kWinograd, and kTaps for a whole vector of channels, may stay
+// float32 for a narrower x. With kTaps and kInt8, x may be int8 levels, and `zero` is then
 // that of the padding.
 void convolve_packed(const Target& target, const Window& window, const View& x, FilterLayout layout, const View& filter,
                      const View& y, const Epilogue& epilogue = {}, int zero = 0);

@@ -9,13 +9,14 @@ INLINE int first_tap(Index start, int taps, int dilation, int spread) {
 }
 
 // Lets a strip meet the taps from row `ty` down, of the filter's column that starts at `column`.
-INLINE void add_chunk(Value* sums, const Value* inputs, global const Stored* filter, Offset column, Offset step,
+INLINE void add_chunk(Value* sums, const Value* inputs, global const Stored_tap* filter, Offset column, Offset step,
                       int ty) {
   UNROLL
   for (int t = 0; t < CHUNK; ++t) {
     const int tap = ty + t * TAP_STEP_Y;
     const bool exists = t == 0 || (SPREAD_Y == 1 && TAPS_Y % CHUNK == 0) || tap < TAPS_Y;
-    const Value weight = MAXIMUM ? NO_SUM : load_value(ELEMENT(filter, column, (exists ? tap : ty) * step));
+    const Value weight =
+        MAXIMUM ? NO_SUM : load_weight(ELEMENT(Stored_tap, filter, column, (exists ? tap : ty) * step));
     UNROLL
     for (int r = 0; r < ROWS; ++r) {
       const Value input = inputs[r * STRIDE_Y + t * GAP_Y];
@@ -25,7 +26,7 @@ INLINE void add_chunk(Value* sums, const Value* inputs, global const Stored* fil
   }
 }
 
-KERNEL NAME(global const Stored* x, global const Stored* filter, global Stored_out* y,
+KERNEL NAME(global const Stored* x, global const Stored_tap* filter, global Stored_out* y,
             StripParams params EPILOGUE_PARAMETERS) {
   Strip strip;
   FIND_STRIP(strip, item_id(), params.counts);

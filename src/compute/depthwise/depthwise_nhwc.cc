@@ -51,6 +51,7 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                  .config = config,
                                  .input = x.dtype,
                                  .output = y.dtype,
+                                 .side = filter.dtype,
                                  .macros = {{"MAXIMUM", !taps},
                                             {"OF_LEVELS", x.dtype == DType::kInt8},
                                             {"ROWS", rows},

@@ -25,14 +25,14 @@ INLINE void take_row(global const Stored* line, Index pitch, int first, int end,
 }
 
 INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corner, Index top, int first, int end,
-                        global const Stored* taps, T sums[ROWS][COLUMNS]) {
+                        global const Stored_side* taps, T sums[ROWS][COLUMNS]) {
   const T padding = OF_LEVELS ? (T)((S)p->zero) : NO_SUM;
   ROLLED
   for (int ty = 0; ty < TAPS_Y; ++ty) {
     T weights[TAPS_X];
     UNROLL
     for (int tx = 0; tx < TAPS_X; ++tx)
-      weights[tx] = MAXIMUM ? C(0) : load(taps + (ty * TAPS_X + tx) * p->channels, 1, W);
+      weights[tx] = MAXIMUM ? C(0) : load_side(taps + (ty * TAPS_X + tx) * p->channels, 1, W);
     UNROLL
     for (int r = 0; r < ROWS; ++r) {
       const Index down = r * STRIDE_Y + ty * DILATION_Y;
@@ -45,7 +45,7 @@ INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corne
   }
 }
 
-OUTLINE void run_item(long item, global const Stored* x, global const Stored* taps, global Stored_out* y,
+OUTLINE void run_item(long item, global const Stored* x, global const Stored_side* taps, global Stored_out* y,
                       DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
   const Epilogue epilogue = EPILOGUE;
   const Index channels = p.channels, width = p.width, out_width = p.out_width;
@@ -91,7 +91,7 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored* ta
   }
 }
 
-KERNEL depthwise_nhwc(global const Stored* x, global const Stored* taps, global Stored_out* y,
+KERNEL depthwise_nhwc(global const Stored* x, global const Stored_side* taps, global Stored_out* y,
                       DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
   run_item(item_id(), x, taps, y, p EPILOGUE_ARGUMENTS, tasks);
 }

@@ -69,7 +69,7 @@ StripCounts count_strips(const Strips::Variant& variant, const View& y) {
 }  // namespace
 
 Source Strips::Variant::source() const {
-  std::string all = prelude(config, input, output);
+  std::string all = prelude(config, input, output) + accessors(config, "_tap", taps);
   if (epilogue) all += epilogue->source(config);
   all += fmt::format(
       "#define ALONG_CHANNELS {:d}\n#define ALONG_BANDS {:d}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME "
@@ -111,7 +111,7 @@ Strips plan_strips(const Capabilities& device, const Window& window, Spread spre
                    const View& y, int64_t columns) {
   const KernelConfig config =
       config_for(device, sum_type(x.dtype), largest_index(window, spread, x, filter.value_or(x), y));
-  Strips strips{.variant = {.config = config, .input = x.dtype, .output = y.dtype}};
+  Strips strips{.variant = {.config = config, .input = x.dtype, .output = y.dtype, .taps = filter.value_or(x).dtype}};
   Strips::Variant& variant = strips.variant;
   if (has_channels_last(x)) {
     variant.neighbours = Neighbours::kChannels;

@@ -14,18 +14,20 @@
 
 // A GPU adds an unsigned 32-bit count of bytes to a pointer for free. An index of elements costs it four instructions.
 #define IN_BYTES(p, offset) ((Offset)(offset) * (Offset)sizeof(*(p)))
-#define ELEMENT(p, column, row) \
-  ((global const Stored*)((global const char*)(p) + (Offset)(IN_BYTES(p, column) + IN_BYTES(p, row))))
+#define ELEMENT(type, p, column, row) \
+  ((global const type*)((global const char*)(p) + (Offset)(IN_BYTES(p, column) + IN_BYTES(p, row))))
 
 #if VECTORS
 #define VALUE_LANES W
 typedef T Value;
 INLINE Value load_value(global const Stored* p) { return decode(*(global const VEC(BITS)*)p); }
+INLINE Value load_weight(global const Stored_tap* p) { return decode_tap(*(global const VEC(BITS_tap)*)p); }
 INLINE void store_value(global Stored_out* p, T value) { store_out(p, 1, W, value); }
 #else
 #define VALUE_LANES 1
 typedef S Value;
 INLINE Value load_value(global const Stored* p) { return load_one(p); }
+INLINE Value load_weight(global const Stored_tap* p) { return load_one_tap(p); }
 INLINE void store_value(global Stored_out* p, T value) { store_one_out(p, value.s0); }
 #endif
 
@@ -73,7 +75,7 @@ INLINE void load_column(Value* values, int count, global const Stored* image, bo
   UNROLL
   for (int i = 0; i < count; ++i) {
     const bool inside = within(top + i, height);
-    global const Stored* p = ELEMENT(image, column, inside ? (top + i) * step : 0);
+    global const Stored* p = ELEMENT(Stored, image, column, inside ? (top + i) * step : 0);
 #if COLUMNS == 1
     const Value value = load_value(p);
     values[i] = inside ? value : padding;

@@ -30,6 +30,7 @@ struct Strips {
     KernelConfig config;
     DType input;
     DType output;
+    DType taps;
     std::optional<Epilogue::Variant> epilogue;
     std::array<Axis, 2> axes;
     Neighbours neighbours = Neighbours::kColumns;

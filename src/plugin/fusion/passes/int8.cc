@@ -17,8 +17,6 @@ namespace {
 
 using compute::FilterLayout;
 
-constexpr int64_t kLeastDepthwiseChannels = 16;  // a whole vector on any device
-
 bool is_level(double number) { return number >= -128 && number <= 127 && number == std::rint(number); }
 
 Op made_by(Value value, std::string_view name) {
@@ -84,7 +82,7 @@ FilterLayout layout_for(const Graph& graph, const Linear& linear) {
   const bool is_convolution = linear.kind == Linear::Kind::kConvolution && linear.output_axis() == 3;
   if (!is_convolution && linear.kind != Linear::Kind::kMatmul) return FilterLayout::kPlain;
   const FilterLayout layout = is_convolution ? compute::packed_layout(linear.form(), filter) : FilterLayout::kPanels;
-  if (layout == FilterLayout::kTaps && filter[0] >= kLeastDepthwiseChannels) return layout;
+  if (layout == FilterLayout::kTaps && filter[0] >= compute::kWholeVector) return layout;
   // Without VNNI, a CPU gains less from integers than from Winograd's method.
   const Capabilities& device = graph.device();
   if (is_convolution && device.cpu_style() && !device.has_vnni() &&

@@ -181,10 +181,12 @@ class Narrowing {
     }
   }
 
-  // Whether a layer takes an x of any float.
+  // Whether a layer takes an x of any float. Depthwise weights are few, and rounding them does the most harm.
   static bool keeps_weights(Op layer) {
-    constexpr auto kWinograd = static_cast<int>(compute::FilterLayout::kWinograd);
-    return is_int8_layer(layer) || (layer->HasAttribute("layout") && number_of(layer, "layout") == kWinograd);
+    if (is_int8_layer(layer) || !layer->HasAttribute("layout")) return is_int8_layer(layer);
+    const auto layout = static_cast<compute::FilterLayout>(number_of(layer, "layout"));
+    return layout == compute::FilterLayout::kWinograd ||
+           (layout == compute::FilterLayout::kTaps && integers_of(layer, "filter")[0] >= compute::kWholeVector);
   }
 
   bool weights_fit(const Node& layer) {
