@@ -1,6 +1,6 @@
 // What both kernel styles share of Winograd's transforms. A tile of TILE x TILE outputs has SIDE x SIDE points, and
-// each point has a plane. The kernels take a square of BOX x BOX pixels INWARDS to the points, or the points out to
-// one.
+// each point has a plane. The kernels take a square of IN_BOX x IN_BOX pixels INWARDS to the points, or the points
+// OUTWARDS to one of BOX x BOX, or do both.
 //
 // The points along an axis are 0, +-NEAR, +-FAR and infinity, which round less than the usual 1 and 2. The small tile
 // has no FAR.
@@ -9,6 +9,7 @@
 #define NEAR (TILE == 2 ? 1.0f : WINOGRAD_NEAR)
 #define FAR WINOGRAD_FAR
 #define OF_FILTER (BOX == 3)
+#define IN_BOX (OUTWARDS ? SIDE : BOX)
 
 // A CPU transforms a vector of channels at a time. On a GPU that would take too many registers.
 #if CPU_STYLE
@@ -23,9 +24,9 @@ typedef S Value;
 #define AT_ZERO (OF_FILTER && TILE == 4 ? 1 / (NEAR * NEAR * FAR * FAR) : 1.0f)
 #define AT_PAIR(p, other) (!OF_FILTER ? 1.0f : TILE == 2 ? 0.5f : 1 / (2 * p * p * (p * p - other * other)))
 
-#if BOX == SIDE
+#if INWARDS && IN_BOX == SIDE
 // Lavin and Gray's B transposed.
-INLINE void transform(const Value d[BOX], Value* out, int step) {
+INLINE void to_points(const Value d[SIDE], Value* out, int step) {
 #if TILE == 2
   out[0] = d[0] - d[2];
   out[step] = d[2] + d[1];
@@ -45,7 +46,7 @@ INLINE void transform(const Value d[BOX], Value* out, int step) {
 
 #elif INWARDS
 // Lavin and Gray's G for a filter, and A for a gradient: the values of a polynomial at the points.
-INLINE void transform(const Value c[BOX], Value* out, int step) {
+INLINE void to_points(const Value c[BOX], Value* out, int step) {
   out[0] = AT_ZERO * c[0];
   UNROLL
   for (int pair = 0; pair < TILE / 2; ++pair) {
@@ -57,10 +58,11 @@ INLINE void transform(const Value c[BOX], Value* out, int step) {
   }
   out[(SIDE - 1) * step] = c[BOX - 1];
 }
+#endif
 
-#else
-// The transposes of those.
-INLINE void transform(const Value m[SIDE], Value* out, int step) {
+#if OUTWARDS
+// The transposes of G and A.
+INLINE void from_points(const Value m[SIDE], Value* out, int step) {
   UNROLL
   for (int i = 0; i < BOX; ++i) {
     Value sum = i == 0 ? AT_ZERO * m[0] : i == BOX - 1 ? m[SIDE - 1] : (Value)(-0.0f);
@@ -72,9 +74,7 @@ INLINE void transform(const Value m[SIDE], Value* out, int step) {
     out[i * step] = sum;
   }
 }
-#endif
 
-#if !INWARDS
 // The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. The large tile also spreads the
 // rounding error of a huge pixel, such as one that stands for "no data". Such results are summed again directly.
 #define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_tap *all_weights, WinogradTerms terms

@@ -36,28 +36,29 @@ INLINE void read_line(global const Stored* pixels, const WinogradImages* images,
   }
 }
 
-// Transforms the columns of a square whose rows have been.
-INLINE void store_points(const T halfway[SIDE * BOX], global Stored_out* points, long plane) {
+// Transforms the columns of a square whose rows have been. Points are float32, whatever the pixels are.
+INLINE void store_points(const T halfway[SIDE * IN_BOX], global uint* points, long plane) {
   UNROLL_IF_SMALL
   for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
-    transform(halfway + BOX * x, line, 1);
+    to_points(halfway + IN_BOX * x, line, 1);
     UNROLL
     for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
-      store_out(points + (SIDE * y + x) * plane, 1, W, line[y]);
+      store_uint(points + (SIDE * y + x) * plane, 1, W, AS(uint, line[y]));
     }
   }
 }
 
-INLINE void transform_in(const T* staged, int pitch, global Stored_out* points, long plane) {
-  T halfway[SIDE * BOX];
+INLINE void transform_in(const T* staged, int pitch, global uint* points, long plane) {
+  T halfway[SIDE * IN_BOX];
   UNROLL
-  for (int y = 0; y < BOX; ++y) transform(staged + y * pitch, halfway + y, BOX);
+  for (int y = 0; y < IN_BOX; ++y) to_points(staged + y * pitch, halfway + y, IN_BOX);
   store_points(halfway, points, plane);
 }
+#endif
 
-#else
+#if OUTWARDS
 // Transforms the columns, and leaves the rows. Returns the sum of the points' sizes.
 INLINE T load_points(global const Stored* points, long plane, T halfway[BOX * SIDE]) {
   T size = 0;
@@ -70,7 +71,7 @@ INLINE T load_points(global const Stored* points, long plane, T halfway[BOX * SI
       line[y] = load(points + (SIDE * y + x) * plane, 1, W);
       size += fabs(line[y]);
     }
-    transform(line, halfway + x, SIDE);
+    from_points(line, halfway + x, SIDE);
   }
   return size;
 }
@@ -79,7 +80,7 @@ INLINE T transform_out(global const Stored* points, long plane, T* staged, int p
   T halfway[BOX * SIDE];
   const T size = load_points(points, plane, halfway);
   UNROLL
-  for (int y = 0; y < BOX; ++y) transform(halfway + SIDE * y, staged + y * pitch, 1);
+  for (int y = 0; y < BOX; ++y) from_points(halfway + SIDE * y, staged + y * pitch, 1);
   return size;
 }
 

@@ -13,31 +13,79 @@ INLINE Corner corner_of(long tile, const WinogradTiles* tiles, const WinogradIma
 }
 
 #if INWARDS
+#if OUTWARDS
+typedef Stored_side Stored_pixel;
+#define load_pixel load_side
+#else
+typedef Stored Stored_pixel;
+#define load_pixel load
+#endif
+
+// Transforms the channels of a tile from `start` up to `end`.
+INLINE void tile_inwards(global const Stored_pixel* pixels, const WinogradImages* images, Corner at, long start,
+                         long end, global uint* points, long plane) {
+  ROLLED
+  for (long next = start; next < end; next += W) {
+    const long channel = min(next, images->channels - W);
+    T line[IN_BOX], halfway[SIDE * IN_BOX];
+    ROLLED
+    for (int y = 0; y < IN_BOX; ++y) {
+      const bool has_row = at.top + y >= 0 && at.top + y < images->height;
+      UNROLL
+      for (int x = 0; x < IN_BOX; ++x) {
+        global const Stored_pixel* pixel = pixels + at.pixel + y * images->row + x * images->column + channel;
+        if (x >= IN_BOX - TILE) PREFETCH_FAR(pixel + TILE * images->column);
+        line[x] = has_row && at.left + x >= 0 && at.left + x < images->width ? load_pixel(pixel, 1, W) : C(0);
+      }
+      to_points(line, halfway + y, IN_BOX);
+    }
+    // The last panel is filled up with the last channels.
+    store_points(halfway, points + (next < images->channels ? channel : next) - start, plane);
+  }
+}
+#endif
+
+#if OUTWARDS
+INLINE void tile_outwards(global const Stored* points, long plane, global Stored_out* pixels,
+                          const WinogradImages* images, Corner at, const Epilogue* epilogue,
+                          global const Stored_side* x, global const Stored_tap* weights, const WinogradTerms* terms) {
+  const int rows = min(images->height - at.top, (long)BOX), columns = min(images->width - at.left, (long)BOX);
+  T doubt = 0;  // which is not finite if any result is not
+  ROLLED
+  for (long next = 0; next < images->channels; next += W) {
+    const long channel = min(next, images->channels - W);
+    T line[BOX], halfway[BOX * SIDE];
+    load_points(points + channel, plane, halfway);
+    Sizes sizes;
+    start_sizes(&sizes);
+    ROLLED
+    for (int row = 0; row < rows; ++row) {
+      from_points(halfway + SIDE * row, line, 1);
+      UNROLL
+      for (int column = 0; column < BOX; ++column) {
+        const long pixel = at.pixel + row * images->row + column * images->column + channel;
+        PREFETCH_FAR(pixels + pixel + TILE * images->column);
+        if (column >= columns) continue;
+        store_out(pixels + pixel, 1, W, finish(epilogue, line[column], pixel, channel, W));
+        add_size(&sizes, line[column]);
+      }
+    }
+    doubt += SPREADS_ROUNDING ? excess_of(sizes.total, sizes.least) : 0 * sizes.total;
+  }
+  if (sum_of_lanes(doubt) <= 0) return;
+  const Region region = {at.image, 0, images->channels, at.top, at.left, rows, columns};
+  repair(pixels, images, &region, true, epilogue, x, weights, terms);
+}
+#endif
+
+#if !OUTWARDS
 OUTLINE void run_item(long item, global const Stored* pixels, global Stored_out* points, WinogradImages images,
                       WinogradPlanes planes, WinogradTiles tiles, Tasks tasks) {
   const long pieces = (images.channels + tiles.piece - 1) / tiles.piece;
   EACH_TASK_OF (item, task, tasks) {
     const long tile = task / pieces, piece = task - tile * pieces, start = piece * tiles.piece;
-    const Corner at = corner_of(tile, &tiles, &images);
-    global Stored_out* to = points + planes.offset + piece * planes.piece + tile * planes.tile;
-    ROLLED
-    for (long next = start; next < start + tiles.piece; next += W) {
-      const long channel = min(next, images.channels - W);
-      T line[BOX], halfway[SIDE * BOX];
-      ROLLED
-      for (int y = 0; y < BOX; ++y) {
-        const bool has_row = at.top + y >= 0 && at.top + y < images.height;
-        UNROLL
-        for (int x = 0; x < BOX; ++x) {
-          global const Stored* pixel = pixels + images.offset + at.pixel + y * images.row + x * images.column + channel;
-          if (x >= BOX - TILE) PREFETCH_FAR(pixel + TILE * images.column);
-          line[x] = has_row && at.left + x >= 0 && at.left + x < images.width ? load(pixel, 1, W) : C(0);
-        }
-        transform(line, halfway + y, BOX);
-      }
-      // The last panel is filled up with the last channels.
-      store_points(halfway, to + (next < images.channels ? channel : next) - start, planes.point);
-    }
+    tile_inwards(pixels + images.offset, &images, corner_of(tile, &tiles, &images), start, start + tiles.piece,
+                 points + planes.offset + piece * planes.piece + tile * planes.tile, planes.point);
   }
 }
 
@@ -46,39 +94,13 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
   run_item(item_id(), pixels, points, images, planes, tiles, tasks);
 }
 
-#else
+#elif !INWARDS
 OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored* points, WinogradImages images,
                       WinogradPlanes planes, WinogradTiles tiles REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
   const Epilogue epilogue = EPILOGUE;
-  pixels += images.offset;
   EACH_TASK_OF (item, tile, tasks) {
-    const Corner at = corner_of(tile, &tiles, &images);
-    const int rows = min(images.height - at.top, (long)BOX), columns = min(images.width - at.left, (long)BOX);
-    T doubt = 0;  // which is not finite if any result is not
-    ROLLED
-    for (long next = 0; next < images.channels; next += W) {
-      const long channel = min(next, images.channels - W);
-      T line[BOX], halfway[BOX * SIDE];
-      load_points(points + planes.offset + tile * planes.tile + channel, planes.point, halfway);
-      Sizes sizes;
-      start_sizes(&sizes);
-      ROLLED
-      for (int y = 0; y < rows; ++y) {
-        transform(halfway + SIDE * y, line, 1);
-        UNROLL
-        for (int x = 0; x < BOX; ++x) {
-          const long pixel = at.pixel + y * images.row + x * images.column + channel;
-          PREFETCH_FAR(pixels + pixel + TILE * images.column);
-          if (x >= columns) continue;
-          store_out(pixels + pixel, 1, W, finish(&epilogue, line[x], pixel, channel, W));
-          add_size(&sizes, line[x]);
-        }
-      }
-      doubt += SPREADS_ROUNDING ? excess_of(sizes.total, sizes.least) : 0 * sizes.total;
-    }
-    if (sum_of_lanes(doubt) <= 0) continue;
-    const Region region = {at.image, 0, images.channels, at.top, at.left, rows, columns};
-    repair(pixels, &images, &region, true, &epilogue, all_x, all_weights, &terms);
+    tile_outwards(points + planes.offset + tile * planes.tile, planes.point, pixels + images.offset, &images,
+                  corner_of(tile, &tiles, &images), &epilogue, all_x, all_weights, &terms);
   }
 }
 

@@ -53,11 +53,11 @@ KERNEL winograd_in(global const Stored* pixels, global Stored_out* points, Winog
       const S pixel = load_one(pixels + (inside ? at.pixel + y * (Index)images.row + x * (Index)images.column : 0));
       line[x] = inside ? pixel : 0;
     }
-    transform(line, halfway + y, BOX);
+    to_points(line, halfway + y, BOX);
   }
   UNROLL
   for (int x = 0; x < SIDE; ++x) {
-    transform(halfway + BOX * x, line, 1);
+    to_points(halfway + BOX * x, line, 1);
     UNROLL
     for (int y = 0; y < SIDE; ++y) {
       store_one_out(points + (at.point + (SIDE * y + x) * (Index)planes.point), line[y]);
@@ -77,12 +77,12 @@ INLINE S transform_out(global const Stored* points, Index first, Index plane, in
       line[y] = load_one(points + (first + (SIDE * y + x) * plane));
       size += fabs(line[y]);
     }
-    transform(line, halfway + x, SIDE);
+    from_points(line, halfway + x, SIDE);
   }
   start_sizes(sizes);
   UNROLL
   for (int y = 0; y < BOX; ++y) {
-    transform(halfway + SIDE * y, results + BOX * y, 1);
+    from_points(halfway + SIDE * y, results + BOX * y, 1);
     UNROLL
     for (int x = 0; x < BOX; ++x)
       if (y < rows && x < columns) add_size(sizes, results[BOX * y + x]);

@@ -1,3 +1,4 @@
+#include "compute/convolution/packed.h"
 #include "compute/convolution/winograd.h"
 #include "compute/convolution/winograd_params.cl.h"
 #include "compute/convolution/winograd_transform.h"
@@ -13,8 +14,7 @@ constexpr double kNear = WINOGRAD_NEAR;
 constexpr double kFar = WINOGRAD_FAR;
 constexpr int64_t kSide = winograd::side_of(Tile::kLarge) + 2;
 constexpr int64_t kPoints = kSide * kSide;
-
-constexpr int64_t kLeastChannels = 16;  // a whole vector on any device
+constexpr int64_t kCachedPanels = 1 << 20;  // in bytes
 
 // Each value of the filter's polynomial, over the product of that point's distances to the others.
 std::array<double, kSide> at_points(double a, double b, double c) {
@@ -32,7 +32,7 @@ std::array<double, kSide> at_points(double a, double b, double c) {
 }  // namespace
 
 bool suits_winograd(const Capabilities& device, const Window& window, const Dims& filter, Dims y) {
-  if (!winograd::fits(window) || std::min(filter[0], filter[1]) < kLeastChannels) return false;
+  if (!winograd::fits(window) || std::min(filter[0], filter[1]) < kWholeVector) return false;
   if (device.cpu_style() || device.tuning.winograd == 2) return true;
   // On a GPU, a small image gains less than two more launches and a filter of four times the size cost.
   const Dims usual{1, filter[0], 64, 64};
@@ -65,13 +65,19 @@ HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter)
 
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
                        const Epilogue& epilogue) {
-  require(winograd::fits(window) && panels.shape[0] == kPoints && panels.dtype == DType::kFloat32,
+  require(winograd::fits(window) && panels.shape[0] == kPoints && panels.shape[2] == x.shape[3] &&
+              panels.dtype == DType::kFloat32,
           "the packed weights {} do not fit", panels.shape);
   const Capabilities& device = target.capabilities();
   const View from = x.moved(3, 1);
   const View to = y.moved(3, 1);
   winograd::Tiling tiling = winograd::tiling_of(Tile::kLarge, to.shape);
   const int64_t total = y.shape[0] * tiling.down * tiling.across;
+  const winograd::Definition definition{.x = from.unsqueezed(1), .weights = panels, .window = window, .packed = true};
+  if (panel_tile_rows(device, panels.shape[3]) > 0 && panels.size() * 4 <= kCachedPanels) {
+    winograd::convolve_whole(target, to, definition, epilogue);
+    return;
+  }
   const int64_t outputs = panels.shape[1] * panels.shape[3];
   // Tiles go through in bands that stay in the cache, but each band reads all of the weights again.
   const int64_t budget = std::max(winograd::band_bytes(device), device.cpu_style() ? panels.size() * 4 : 0);
@@ -82,9 +88,7 @@ void convolve_winograd(const Target& target, const Window& window, const View& x
     const int64_t count = std::min(band, total - tiling.first);
     winograd::transform_input(target, tiling, window, from, inputs.sliced(1, 0, count));
     multiply_packed(target, inputs.sliced(1, 0, count), panels, products.sliced(1, 0, count));
-    winograd::transform_output(target, tiling, products.sliced(1, 0, count), to,
-                               {.x = from.unsqueezed(1), .weights = panels, .window = window, .packed = true},
-                               epilogue);
+    winograd::transform_output(target, tiling, products.sliced(1, 0, count), to, definition, epilogue);
   }
 }
 

@@ -11,6 +11,13 @@ typedef struct {
   long top, left, down, across, first, count, piece, adds, repairs;
 } WinogradTiles;
 
+// A `piece` of its tiles is the block of a task. A `plane` holds `columns` products for each, and then their inputs.
+typedef struct {
+  WinogradImages x, y;
+  WinogradTiles tiles;
+  long points, plane, columns;
+} WinogradWhole;
+
 typedef struct {
   long offset, image, channel, depth, row, column;
 } WinogradFactor;

@@ -5,14 +5,35 @@
 #include "compute/convolution/winograd_cpu_channels.cl.h"
 #include "compute/convolution/winograd_cpu_filter.cl.h"
 #include "compute/convolution/winograd_cpu_rows.cl.h"
+#include "compute/convolution/winograd_cpu_whole.cl.h"
 #include "compute/convolution/winograd_gpu.cl.h"
 #include "compute/convolution/winograd_params.cl.h"
 #include "compute/core/program.h"
+#include "compute/gemm/cpu/panel_step.cl.h"
+#include "compute/gemm/cpu/panel_tile.cl.h"
+#include "compute/gemm/packed.h"
 
 namespace paddle_opencl::compute::winograd {
 namespace {
 
 constexpr int64_t kCacheLine = 16;  // in floats
+constexpr int64_t kBlockBytes = 400 << 10;
+
+// An odd number of cache lines, so that the planes do not evict each other.
+int64_t spacing_of(int64_t plane) { return (ceil_div(plane, kCacheLine) | 1) * kCacheLine; }
+
+WinogradImages images_of(const View& images) {
+  return {images.element_offset(), images.highest() + 1, images.shape[0],   images.shape[1],   images.shape[2],
+          images.shape[3],         images.strides[0],    images.strides[1], images.strides[2], images.strides[3]};
+}
+
+WinogradPlanes planes_of(const View& panels) {
+  return {.offset = panels.element_offset(),
+          .point = panels.strides[0],
+          .tile = panels.strides[2],
+          .channel = panels.strides[3],
+          .piece = panels.strides[1]};
+}
 
 WinogradTerms terms_of(const Definition& definition) {
   const auto factor = [](const View& view) {
@@ -78,6 +99,7 @@ ProgramWithEpilogue program_for(const Capabilities& device, const Transform& tra
                                .input = transform.inwards ? images.dtype : planes.dtype,
                                .output = transform.inwards ? planes.dtype : images.dtype,
                                .macros = {{"INWARDS", transform.inwards},
+                                          {"OUTWARDS", !transform.inwards},
                                           {"TILE", side_of(transform.tiling.tile)},
                                           {"BOX", transform.box},
                                           {"PACKED", definition != nullptr && definition->packed}}}};
@@ -111,14 +133,7 @@ void launch(const Target& target, const Transform& transform, const View& images
   } else {
     arguments.write(images.range()).read(planes.range(spare));
   }
-  arguments.add(WinogradImages{images.element_offset(), images.highest() + 1, images.shape[0], images.shape[1],
-                               images.shape[2], images.shape[3], images.strides[0], images.strides[1],
-                               images.strides[2], images.strides[3]});
-  arguments.add(WinogradPlanes{.offset = panels.element_offset(),
-                               .point = panels.strides[0],
-                               .tile = panels.strides[2],
-                               .channel = panels.strides[3],
-                               .piece = panels.strides[1]});
+  arguments.add(images_of(images)).add(planes_of(panels));
   arguments.add(WinogradTiles{.top = transform.top,
                               .left = transform.left,
                               .down = transform.tiling.down,
@@ -143,8 +158,7 @@ Tiling tiling_of(Tile tile, const Dims& result) {
 }
 
 Temporary planes(const Target& target, Tile tile, const Dims& plane) {
-  // An odd number of cache lines, so that the planes do not evict each other.
-  const int64_t spacing = (ceil_div(product(plane), kCacheLine) | 1) * kCacheLine;
+  const int64_t spacing = spacing_of(product(plane));
   Temporary result = target.temporary(DType::kFloat32, {points_of(tile), spacing});
   result.shape = plane;
   result.strides = dense_strides(plane);
@@ -190,6 +204,57 @@ void transform_output(const Target& target, const Tiling& tiling, const View& pl
                       const Definition& definition, const Epilogue& epilogue) {
   launch(target, {.box = side_of(tiling.tile), .tiling = tiling, .definition = &definition, .epilogue = epilogue}, y,
          planes);
+}
+
+void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue) {
+  const Capabilities& device = target.capabilities();
+  const View x = definition.x.at(1, 0), panels = definition.weights;
+  const Tiling tiling = tiling_of(Tile::kLarge, y.shape);
+  const int64_t tiles = y.shape[0] * tiling.down * tiling.across, width = panels.shape[3];
+  const int64_t depth = x.shape[1], columns = panels.shape[1] * width, rows = panel_tile_rows(device, width);
+  const int64_t items = std::min(cpu_groups(device, tiles * panels.size() / 16), 2 * device.compute_units);
+  // Each block reads all of the weights, and stays in the cache beside them.
+  const int64_t most = std::max<int64_t>(kBlockBytes / (points_of(Tile::kLarge) * (depth + columns) * 4), 1);
+  const int64_t block = round_up(ceil_div(tiles, round_up(ceil_div(tiles, round_up(most, rows)), items)), rows);
+  const Tasks tasks{.count = ceil_div(tiles, block), .share = ceil_div(tiles, block * items)};
+  const int64_t plane = spacing_of(block * (depth + columns));
+  const Temporary points = target.temporary(DType::kFloat32, {items, points_of(Tile::kLarge), plane});
+  const KernelConfig config = config_for(device, DType::kFloat32);
+  const ProgramWithEpilogue program{
+      {.kernel = "winograd",
+       .texts = {&source::winograd_params, &source::winograd, &source::winograd_cpu, &source::winograd_cpu_channels,
+                 &source::panel_tile, &source::panel_step, &source::winograd_cpu_whole},
+       .config = config,
+       .input = DType::kFloat32,
+       .output = y.dtype,
+       .side = x.dtype,
+       .macros = {{"INWARDS", 1},
+                  {"OUTWARDS", 1},
+                  {"TILE", side_of(Tile::kLarge)},
+                  {"BOX", side_of(Tile::kLarge)},
+                  {"PACKED", 1},
+                  {"ROWS", rows},
+                  {"VECTORS", width / config.width},
+                  {"NARROW", 0},
+                  {"OF_BFLOAT16", 0}}},
+      epilogue.variant(y.moved(1, 3))};
+  Arguments arguments;
+  arguments.write(y.range()).write(points.range());
+  arguments.add(WinogradWhole{.x = images_of(x),
+                              .y = images_of(y),
+
+                              .tiles = {.top = definition.window[0].origin,
+                                        .left = definition.window[1].origin,
+                                        .down = tiling.down,
+                                        .across = tiling.across,
+                                        .count = tiles,
+                                        .piece = block},
+                              .points = points.element_offset(),
+                              .plane = plane,
+                              .columns = columns});
+  arguments.read(x.range()).read(panels.range()).add(terms_of(definition));
+  epilogue.add_arguments(arguments, DType::kFloat32);
+  target.launch(program, {.groups = ceil_div(tasks.count, tasks.share)}, arguments.add(tasks));
 }
 
 void transform_filter_grad(const Target& target, Tile tile, Band band, const View& planes, const View& dfilter,

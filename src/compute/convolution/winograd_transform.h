@@ -47,6 +47,10 @@ struct Definition {
 void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
                       const Definition& definition, const Epilogue& epilogue = {});
 
+// Both transforms and the products between them, in one launch of the CPU style. The weights are packed, and both
+// images are dense with their channels last.
+void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue);
+
 // A filter's gradient is a sum over bands of tiles.
 struct Band {
   bool is_first = true;

@@ -2,6 +2,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/gemm/cpu/packed.cl.h"
+#include "compute/gemm/cpu/panel_step.cl.h"
 #include "compute/gemm/cpu/panel_tile.cl.h"
 #include "compute/gemm/cpu/problem.cl.h"
 #include "compute/gemm/cpu/ranges.h"
@@ -17,24 +18,6 @@ constexpr int64_t kCachedWeights = 512 << 10;
 
 int64_t most_vectors(const Capabilities& device) { return device.vector_width == 16 ? 4 : 3; }
 
-// A tile's sums and one row of the panel fill the registers, of which wide vectors come with twice as many.
-int tile_rows(int64_t vector_width, int64_t vectors) {
-  if (vector_width == 16) return vectors == 4 ? 6 : 8;
-  return vectors == 1 ? 8 : static_cast<int>(12 / vectors);
-}
-
-int64_t panel_width(const Capabilities& device, int64_t columns) {
-  if (!device.cpu_style()) return columns;
-  const int64_t needed = ceil_div(columns, device.vector_width);
-  // Narrow panels waste less on padding, but load more for each product.
-  const auto cost = [&](int64_t vectors) { return round_up(needed, vectors) * (24 + 6 / vectors); };
-  int64_t best = 1;
-  for (int64_t vectors = 2; vectors <= most_vectors(device); ++vectors) {
-    if (cost(vectors) <= cost(best)) best = vectors;
-  }
-  return best * device.vector_width;
-}
-
 struct PackedVariant {
   KernelConfig config;
   DType input;
@@ -48,10 +31,10 @@ struct PackedVariant {
 
   Source source() const {
     return {.kernel_name = "multiply_packed",
-            .text = fmt::format("{}{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}{}",
+            .text = fmt::format("{}{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}{}{}",
                                 prelude(config, input, output), pairs ? pairs->source() : "#define OF_BFLOAT16 0\n",
                                 epilogue.source(config), source::gemm_params, vectors, rows, narrow, source::problem,
-                                source::panel_tile, source::packed)};
+                                source::panel_tile, source::panel_step, source::packed)};
   }
 };
 
@@ -75,6 +58,26 @@ int64_t block_rows(const Capabilities& device, const Problem& problem, int64_t p
 }
 
 }  // namespace
+
+int64_t panel_width(const Capabilities& device, int64_t columns) {
+  if (!device.cpu_style()) return columns;
+  const int64_t needed = ceil_div(columns, device.vector_width);
+  // Narrow panels waste less on padding, but load more for each product.
+  const auto cost = [&](int64_t vectors) { return round_up(needed, vectors) * (24 + 6 / vectors); };
+  int64_t best = 1;
+  for (int64_t vectors = 2; vectors <= most_vectors(device); ++vectors) {
+    if (cost(vectors) <= cost(best)) best = vectors;
+  }
+  return best * device.vector_width;
+}
+
+// A tile's sums and one row of the panel fill the registers, of which wide vectors come with twice as many.
+int panel_tile_rows(const Capabilities& device, int64_t width) {
+  const int64_t vectors = width / device.vector_width;
+  if (!device.cpu_style() || width % device.vector_width != 0 || vectors > most_vectors(device)) return 0;
+  if (device.vector_width == 16) return vectors == 4 ? 6 : 8;
+  return vectors == 1 ? 8 : static_cast<int>(12 / vectors);
+}
 
 HostTensor in_panels(const Capabilities& device, const HostTensor& transposed) {
   const int64_t columns = transposed.shape[1];
@@ -154,17 +157,16 @@ void multiply_packed(const Target& target, const View& left, const View& right, 
   const int64_t run = problem.k.stride[kA][0] == 1 ? problem.k.size[0] : 1;
 
   const KernelConfig config = config_for_layer(target, c.dtype);
-  const int64_t vectors = width / config.width;
-  if (!device.cpu_style() || width % config.width != 0 || vectors > most_vectors(device) ||
-      problem.k.count > MOST_PACKED_RUNS * run) {
+  const int tile = panel_tile_rows(device, width);
+  if (tile == 0 || problem.k.count > MOST_PACKED_RUNS * run) {
     multiply_unpacked(target, left, right, c, epilogue);
     return;
   }
   const PackedVariant variant{.config = config,
                               .input = a.dtype,
                               .output = c.dtype,
-                              .vectors = static_cast<int>(vectors),
-                              .rows = tile_rows(device.vector_width, vectors),
+                              .vectors = static_cast<int>(width / config.width),
+                              .rows = tile,
                               .narrow = columns % width != 0 && columns % width < config.width,
                               .epilogue = epilogue.variant(c),
                               .pairs = of_pairs ? std::optional(DotForm::of_bfloat16(target)) : std::nullopt};

@@ -13,6 +13,9 @@ struct Padding;
 
 // Of matrices [batch, columns, depth].
 HostTensor in_panels(const Capabilities& device, const HostTensor& transposed);
+int64_t panel_width(const Capabilities& device, int64_t columns);
+// The ROWS of panel_tile.cl for panels of this width, or 0 if they were packed for another kind of device.
+int panel_tile_rows(const Capabilities& device, int64_t width);
 // Whether bfloat16 panels are to be in_pairs(), if their depth is so many runs of so many elements.
 bool takes_pairs(const Capabilities& device, int64_t runs, int64_t run);
 // As [batch, panels, depth / 2, width, 2], for dot products.

@@ -113,10 +113,15 @@ def test_a_predictor_keeps_bad_pixels_in_their_windows():
         import runpy
         paddle.set_device("opencl")
         for activation in paddle.nn.functional.relu, paddle.nn.functional.sigmoid:
-            runpy.run_path({__file__!r})["predict_with_bad_pixels"](activation)
+            for channels in 20, 100:  # with few, a CPU takes one kernel for it all
+                runpy.run_path({__file__!r})["predict_with_bad_pixels"](activation, channels)
     """
     override = ",".join(filter(None, [os.environ.get("PADDLE_OPENCL_OVERRIDE"), "winograd=2"]))
     run_script(script, PADDLE_OPENCL_OVERRIDE=override, PYTHONPATH=Path(__file__).parents[2])
+
+
+def takes_winograd(trace):
+    return "opencl_conv2d/winograd" in trace or "opencl_conv2d/winograd_out" in trace
 
 
 @pytest.mark.parametrize(("channels", "side", "pays_on_a_gpu"), [(32, 8, False), (160, 64, True)])
@@ -125,21 +130,21 @@ def test_a_gpus_predictor_takes_it_only_for_large_layers(channels, side, pays_on
     predictor = predictor_for(layer, x)
     with tracing() as trace:
         (found,) = predictor.run([x])
-    assert ("opencl_conv2d/winograd_out" in trace) == (pays_on_a_gpu or has_cpu_style)
+    assert takes_winograd(trace) == (pays_on_a_gpu or has_cpu_style)
     assert_close(found, to_numpy(layer(x)), RECORDED_CALLS)
 
 
-def predict_with_bad_pixels(activation):
+def predict_with_bad_pixels(activation, channels):
     class Block(paddle.nn.Layer):
         def __init__(self):
             super().__init__()
-            self.conv = paddle.nn.Conv2D(20, 70, 3, padding=1, bias_attr=paddle.nn.initializer.Uniform())
+            self.conv = paddle.nn.Conv2D(channels, 70, 3, padding=1, bias_attr=paddle.nn.initializer.Uniform())
 
         def forward(self, x):
             return activation(self.conv(x))
 
     paddle.seed(0)  # as in the tests' own process
-    block, clean = Block(), np.random.default_rng(0).standard_normal((2, 20, 14, 17)).astype("float32")
+    block, clean = Block(), np.random.default_rng(0).standard_normal((2, channels, 14, 17)).astype("float32")
     w, bias = block.conv.weight.numpy(), block.conv.bias.numpy()
     w[:, 7, 1, 1] = 0
     block.conv.weight.set_value(w)
@@ -151,7 +156,7 @@ def predict_with_bad_pixels(activation):
             sums = by_definition(x.astype("float64"), w, np.zeros((2, 70, 14, 17)))[0] + bias[:, None, None]
         with tracing() as trace:
             (found,) = predictor.run([to_tensor(x)])
-        assert "opencl_conv2d/winograd_out" in trace
+        assert takes_winograd(trace)
         expected = activation(to_tensor(sums, "float32")).numpy()
         # Within a window, huge terms may cancel.
         near = sliding_window_view(np.pad(x != clean, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3)).any((1, 4, 5))

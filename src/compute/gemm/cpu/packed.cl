@@ -2,29 +2,7 @@
 // nothing is copied and a tile's sums stay in registers from first to last. A task takes a block of rows through one
 // panel.
 
-#if OF_BFLOAT16
-#define FACTOR Words
-#define LOAD_FACTOR(p, step) AS(int, load_uint(p, step, W))
-#define MULTIPLY_ADD dot_add
-#else
-#define FACTOR T
-#define LOAD_FACTOR(p, step) load(p, step, W)
-#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
-#endif
-
 OUTLINE long row_offset(const CpuRange* range, long index) { return offset_in(range, OF_A, index); }
-
-INLINE void add_step(T sums[ROWS][VECTORS], global const Stored* rows[ROWS], long k, global const Stored* weights) {
-  FACTOR right[VECTORS];
-  UNROLL
-  for (int v = 0; v < VECTORS; ++v) right[v] = LOAD_FACTOR(weights + v * W, 1);
-  UNROLL
-  for (int r = 0; r < ROWS; ++r) {
-    const FACTOR left = LOAD_FACTOR(rows[r] + k, 0);
-    UNROLL
-    for (int v = 0; v < VECTORS; ++v) sums[r][v] = MULTIPLY_ADD(sums[r][v], left, right[v]);
-  }
-}
 
 OUTLINE void run_item(long item, global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c,
                       PackedRanges ranges, GemmBases bases, long columns, long block_rows, long run,

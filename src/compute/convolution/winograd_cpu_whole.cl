@@ -1,0 +1,59 @@
+// The CPU's whole convolution by Winograd's method, with packed weights that fit a core's cache. A task takes a block
+// of tiles inwards, through the products and outwards. Each work-item has planes of its own, so that no
+// point passes from one core to another.
+
+// For one point, and whole tiles of rows.
+INLINE void multiply_points(global const Stored* inputs, long depth, global const Stored* weights,
+                            global uint* products, long columns, long count) {
+  ROLLED
+  for (long column = 0; column < columns; column += WIDTH, weights += depth * WIDTH) {
+    global const Stored* coming = weights + depth * WIDTH;
+    ROLLED
+    for (long m = 0; m < count; m += ROWS) {
+      global const Stored* rows[ROWS];
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) rows[r] = inputs + min(m + r, count - 1) * depth;
+      T sums TABLE(ROWS, VECTORS);
+      EACH_SUM (r, v) sums[r][v] = 0;
+      UNROLL_BY(2)
+      for (long k = 0; k < depth; ++k, coming += 16) {
+        PREFETCH_FAR(coming);
+        add_step(sums, rows, k, weights + k * WIDTH);
+      }
+      EACH_SUM (r, v) store_uint(products + (m + r) * columns + column + v * W, 1, W, AS(uint, sums[r][v]));
+    }
+  }
+}
+
+OUTLINE void run_item(long item, global Stored_out* y, global uint* points,
+                      WinogradWhole p REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+  const Epilogue epilogue = EPILOGUE;
+  const long block = p.tiles.piece, depth = p.x.channels, columns = p.columns;
+  WinogradTiles results = p.tiles;
+  results.top = results.left = 0;
+  global uint* products = points + p.points + item * SIDE * SIDE * p.plane;
+  global uint* inputs = products + block * columns;
+  EACH_TASK_OF (item, task, tasks) {
+    const long first = task * block, count = min(block, p.tiles.count - first);
+    ROLLED
+    for (long i = 0; i < count; ++i) {
+      tile_inwards(all_x + p.x.offset, &p.x, corner_of(first + i, &p.tiles, &p.x), 0, depth, inputs + i * depth,
+                   p.plane);
+    }
+    ROLLED
+    for (long point = 0; point < SIDE * SIDE; ++point) {
+      multiply_points(inputs + point * p.plane, depth, all_weights + terms.weights.offset + point * depth * columns,
+                      products + point * p.plane, columns, count);
+    }
+    ROLLED
+    for (long i = 0; i < count; ++i) {
+      tile_outwards(products + i * columns, p.plane, y + p.y.offset, &p.y, corner_of(first + i, &results, &p.y),
+                    &epilogue, all_x, all_weights, &terms);
+    }
+  }
+}
+
+KERNEL winograd(global Stored_out* y, global uint* points, WinogradWhole p REPAIR_PARAMETERS EPILOGUE_PARAMETERS,
+                Tasks tasks) {
+  run_item(item_id(), y, points, p REPAIR_ARGUMENTS EPILOGUE_ARGUMENTS, tasks);
+}
