@@ -5,6 +5,7 @@
 #include "compute/convolution/padding.h"
 #include "compute/gemm/cpu/panel_tile.cl.h"
 #include "compute/gemm/multiply.h"
+#include "compute/gemm/packed.h"
 
 // A packed filter is [panels, words, width, terms], where a GPU's width is 1. Its terms run through the channels of
 // each tap in turn.
@@ -12,22 +13,23 @@
 namespace paddle_opencl::compute::int8 {
 namespace {
 
-constexpr int64_t kMostRows = 6;
+constexpr int64_t kMostRows = 8;
 // A CPU's tile of such patches fits its block, and no sum overflows.
 constexpr int64_t kMostTerms = 20480;
 static_assert(kMostRows * (2 * kMostTerms + INT8_ROW_PADDING) <= INT8_BLOCK_BYTES);
 
-// Wide vectors come with twice the registers.
-int64_t panel_width(const Capabilities& device, int64_t columns) {
+// Wide vectors come with registers to spare, and take the tiles of floats.
+int64_t width_for(const Capabilities& device, int64_t columns) {
+  if (device.vector_width == 16) return panel_width(device, columns);
   const int64_t needed = ceil_div(columns, device.vector_width);
-  const int64_t most = device.vector_width == 16 ? 4 : needed == 3 ? 3 : 2;
-  return ceil_div(needed, ceil_div(needed, most)) * device.vector_width;
+  return (needed == 3 ? 3 : std::min<int64_t>(needed, 2)) * device.vector_width;
 }
 
 // Of 16 registers, a row of the panel takes some, and a product two, or with bytes three.
 int64_t tile_rows(const Capabilities& device, int64_t width, int64_t terms) {
+  if (device.vector_width == 16) return panel_tile_rows(device, width);
   const int64_t vectors = width / device.vector_width;
-  return device.vector_width == 16 ? kMostRows : std::min((16 - vectors - (terms == 4 ? 3 : 2)) / vectors, kMostRows);
+  return std::min<int64_t>((16 - vectors - (terms == 4 ? 3 : 2)) / vectors, 6);
 }
 
 // A CPU takes two words at a time.
@@ -107,7 +109,7 @@ void convolve_on_gpu(const Target& target, const Window& window, const View& x, 
 }
 
 Dims packed_shape(const Capabilities& device, int64_t columns, int64_t depth, int64_t terms) {
-  const int64_t width = device.cpu_style() ? panel_width(device, columns) : 1;
+  const int64_t width = device.cpu_style() ? width_for(device, columns) : 1;
   return {ceil_div(columns, width), words_for(device, depth, terms), width, terms};
 }
 

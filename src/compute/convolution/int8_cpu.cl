@@ -89,6 +89,31 @@ INLINE void add_step(Words sums[ROWS][VECTORS], const int* rows, long pitch, glo
   }
 }
 
+// It goes down the columns, so that the epilogue loads each channel's scales once. Rows beyond the `count` are stored
+// first, where the last one then goes.
+INLINE void store_tile(const T sums[ROWS][VECTORS], global Stored_out* y, long row, int count, long column,
+                       long columns, const Epilogue* epilogue) {
+  const int width = min((long)WIDTH, columns - column);
+  if (NARROW && width < W) {
+    ROLLED
+    for (int r = 0; r < count; ++r)
+      store_row((const S*)sums[r], y, (row + r) * columns + column, column, width, epilogue);
+    return;
+  }
+  ROLLED
+  for (int next = 0; next < width; next += W) {
+    const int i = min(next, width - W);
+    const long at = row * columns + column + i;
+    T results[ROWS];
+    UNROLL
+    for (int r = 0; r < ROWS; ++r)
+      results[r] =
+          finish(epilogue, MOVE_IN(private, S, (const S*)sums[r] + i), at + min(r, count - 1) * columns, column + i, W);
+    UNROLL
+    for (int r = ROWS - 1; r >= 0; --r) store_out(y + at + min(r, count - 1) * columns, 1, W, results[r]);
+  }
+}
+
 OUTLINE void run_item(long item, global const uchar* x, global const uint* all_weights, global Stored_out* y,
                       Int8Params p EPILOGUE_PARAMETERS, Tasks tasks) {
   const Epilogue epilogue = EPILOGUE;
@@ -125,11 +150,7 @@ OUTLINE void run_item(long item, global const uchar* x, global const uint* all_w
         }
         T spilled TABLE(ROWS, VECTORS);
         EACH_SUM (r, v) spilled[r][v] = CONVERT(float, sums[r][v]);
-        ROLLED
-        for (int r = 0; r < min((long)ROWS, count - m); ++r) {
-          store_row((const S*)spilled[r], y, (first + m + r) * columns + panel * WIDTH, panel * WIDTH,
-                    min((long)WIDTH, columns - panel * WIDTH), &epilogue);
-        }
+        store_tile(spilled, y, first + m, min((long)ROWS, count - m), panel * WIDTH, columns, &epilogue);
       }
     }
   }

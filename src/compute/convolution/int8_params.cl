@@ -1,5 +1,5 @@
 enum {
-  INT8_BLOCK_BYTES = 256 << 10,  // of the patches that a task gathers
+  INT8_BLOCK_BYTES = 324 << 10,  // of the patches that a task gathers
   INT8_ROW_PADDING = 192,        // bytes after each, into which its last run may spill
 };
 
