@@ -1,11 +1,12 @@
 """`exports.py NAME FOLDER PRECISION` saves a predictor's model and input in FOLDER/float32, and for int8 also in
 FOLDER/int8."""
 
+import re
 import shutil
-import string
 import subprocess
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import paddle
@@ -16,15 +17,16 @@ from serving import SHAPES
 
 SAMPLES = 16
 LINE_HEIGHT = 48
+WORDS = re.findall(r"[A-Za-z]+[,.]?|\d+", topics["types"])  # of Python's own help
 
 
 def page(rng: np.random.Generator, height: int, width: int) -> np.ndarray:
-    """Lines of random words, as the OCR models take them."""
+    """Lines of English, as the OCR models take them."""
     picture = Image.new("RGB", (width, height), tuple(rng.integers(200, 256, 3)))
     for top in range(0, height - LINE_HEIGHT + 1, LINE_HEIGHT + 8):
-        letters = rng.choice(list(string.ascii_letters + string.digits + " " * 12), rng.integers(8, 44))
+        words = WORDS[rng.integers(len(WORDS) - 8) :][: rng.integers(2, 8)]
         font = ImageFont.load_default(rng.uniform(24, 38))
-        ImageDraw.Draw(picture).text((8, top + 4), "".join(letters), tuple(rng.integers(0, 60, 3)), font)
+        ImageDraw.Draw(picture).text((8, top + 4), " ".join(words), tuple(rng.integers(0, 60, 3)), font)
     return np.asarray(np.asarray(picture).transpose(2, 0, 1) / 127.5 - 1, "float32")
 
 
