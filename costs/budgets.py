@@ -24,8 +24,8 @@ STEPS = {
     "lstm": Budget(1120, 2.6),
     # A discrete card's large results come back in blocks, with a wait for each.
     "resnet50_predictor": Budget(85, 0.07, waits=2),
-    "resnet50_float16": Budget(85, 0.07, waits=2),
-    "resnet50_int8": Budget(85, 0.07, waits=2),
+    "resnet50_float16": Budget(80, 0.17, waits=2),
+    "resnet50_int8": Budget(80, 0.68, waits=2),
     "yolo_predictor": Budget(180, 0.32, waits=4),
     "detector_predictor": Budget(90, 0.36, waits=3),
     "recogniser_predictor": Budget(76, 0.24, waits=17),
