@@ -7,6 +7,8 @@ import paddle.nn.functional as F
 import pytest
 from paddle import nn
 from paddle.nn.quant.format import LinearDequanter, LinearQuanter
+from paddle.quantization import QAT, QuantConfig
+from paddle.quantization.quanters import FakeQuanterWithAbsMaxObserver
 
 from harness import assert_close, measuring, old_models, replays
 from harness.networks import Savable
@@ -154,6 +156,18 @@ def test_what_is_not_int8_stays_in_floats(check, rounding, layer):
     assert "opencl_int8_conv2d" not in check(Savable(lambda x, layer: layer(rounding(x)), layer()), (1, 8, 3, 3))
 
 
+def test_an_encoder_that_is_saved_with_its_trained_quantisers(tmp_path):
+    quantizer = QAT(QuantConfig(activation=FakeQuanterWithAbsMaxObserver(), weight=FakeQuanterWithAbsMaxObserver()))
+    net, x = quantizer.quantize(nn.Sequential(nn.TransformerEncoderLayer(8, 2, 16, 0))), paddle.rand([2, 3, 8])
+    net(x)
+    expected = net.eval()(x).numpy()
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec([None, 3, 8], name="x")])
+    predictor = paddle.inference.create_predictor(config_for(tmp_path / "net.json"))
+    with measuring() as moved:
+        assert_close(predict(predictor, {"x": x.numpy()})[0], expected, 1e-5)
+    assert moved["launches"]["opencl_int8_matmul"] == 6
+
+
 def test_paddles_linear_quantisers(check):
     def function(x, layer, there, back, weights_there, weights_back):
         return F.conv2d(back(there(x)), weights_back(weights_there(layer.weight)), padding=1, stride=2)
@@ -169,9 +183,13 @@ def test_paddles_linear_quantisers(check):
     "weights", ["fake_quantize_dequantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max"]
 )
 def test_a_pdmodel_that_was_trained_quantised(tmp_path, weights):
+    """As PaddleSlim writes them, its quantisers store their scales."""
+
     def build(x):
-        levels = op("fake_quantize_dequantize_moving_average_abs_max", X=x, InScale=weight([127 / 64]), is_test=True)
-        return op("conv2d", Input=levels, Filter=op(weights, X=weight((6, 4, 1, 1))))
+        scale, scales = weight([127 / 64]), weight(np.ones(6 if "channel" in weights else 1))
+        levels = op("fake_quantize_dequantize_moving_average_abs_max", X=x, InScale=scale, OutScale=scale, is_test=True)
+        y = op("conv2d", Input=levels, Filter=op(weights, X=weight((6, 4, 1, 1)), OutScale=scales))
+        return op("moving_average_abs_max_scale", "Out", X=y, OutScale=weight([1]), is_test=True)
 
     file, inputs = old_models.save(build, tmp_path), old_models.examples(build)
     with measuring() as moved:

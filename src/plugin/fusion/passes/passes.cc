@@ -86,6 +86,7 @@ struct Rewrite {
 };
 
 constexpr auto kRewrites = std::to_array<Rewrite>({
+    {"opencl_freeze_scales_pass", freeze_scales},
     {"opencl_dequantize_weights_pass", dequantize_weights},
     {"opencl_spell_out_quantization_pass", spell_out_quantization},
     {"opencl_drop_identities_pass", drop_identities},

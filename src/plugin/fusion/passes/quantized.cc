@@ -171,7 +171,40 @@ void keep_on_device(Graph& graph) {
   }
 }
 
+// In inference, these leave their scale as it is.
+bool keeps_scale(Op op) {
+  const std::string name = name_of(op);
+  return (name == "moving_average_abs_max_scale" || name.starts_with("fake_quantize_dequantize_moving_average")) &&
+         number_of(op, "is_test") != 0;
+}
+
+bool is_read(const Graph& graph, pir::Attribute parameter) {
+  return std::ranges::any_of(graph.all_named("parameter"), [&](Op op) {
+    return op->attribute("parameter_name") == parameter && !op->result(0).use_empty();
+  });
+}
+
 }  // namespace
+
+void freeze_scales(Graph& graph) {
+  for (Op store : graph.ops()) {
+    const bool is_assignment = name_of(store) == "assign_out_";
+    if (!is_assignment && name_of(store) != "set_parameter") continue;
+    Op maker = store->operand_source(0).defining_op();
+    const bool is_quantizer = maker != nullptr && (keeps_scale(maker) || name_of(maker).starts_with("fake_"));
+    if (!is_quantizer || store->operand_source(0) == maker->result(0)) continue;
+    if (is_assignment && keeps_scale(maker)) graph.replace(store, store->operand_source(1));
+    if (!is_assignment && !is_read(graph, store->attribute("parameter_name"))) graph.remove_if_unread(store);
+  }
+  for (Op op : graph.ops()) {
+    if (!graph.has(op) || !keeps_scale(op) || !op->name().ends_with('_')) continue;
+    op->result(1).ReplaceAllUsesWith(op->operand_source(kScale));
+    if (!gives_only_one(op)) continue;
+    pir::AttributeMap attributes = op->attributes();
+    attributes.erase("persistable");
+    graph.replace(op, graph.add(op, op->name().substr(0, op->name().size() - 1), op->operands_source(), attributes));
+  }
+}
 
 void dequantize_weights(Graph& graph) {
   for (Op op : graph.ops()) {
