@@ -146,3 +146,31 @@ def test_a_model_without_layers_is_refused(home):
     save(nn.BatchNorm2D(4), home)
     with pytest.raises(SystemExit, match="no convolution or product"):
         quantize(home, home.parent / "samples", None, 0.05)
+
+
+def test_a_quantised_model_is_refused(home):
+    save(classifier_net(), home)
+    quantize(home, home.parent / "samples", home / "int8", 0.05)
+    with pytest.raises(SystemExit, match="is quantised already"):
+        quantize(home / "int8", home.parent / "samples", None, 0.05)
+
+
+def test_a_conv1d_before_an_rnn(home):
+    def function(x, conv, rnn, head):
+        return head(rnn(F.relu(conv(x.flatten(2))).transpose([0, 2, 1]))[0])
+
+    save(Savable(function, nn.Conv1D(4, 8, 3), nn.GRU(8, 8), nn.Linear(8, 4)), home)
+    quantize(home, home.parent / "samples", home / "int8", 0.05)
+    (found,), _, moved = outputs_of(home / "int8/net.json")
+    assert (moved["launches"]["opencl_int8_conv2d"], moved["launches"]["opencl_int8_matmul"]) == (1, 1)
+    assert relative_error(found, outputs_of(home / "net.json")[0][0]) < 0.05
+
+
+def test_few_vectors_leave_room_for_larger_ones(home):
+    """Each sample shows only one value of a channel."""
+    save(nn.Sequential(nn.Flatten(), nn.Linear(144, 64), nn.ReLU(), nn.Linear(64, 10)), home)
+    np.save(home.parent / "samples/images.npy", KNOWN[:16])
+    quantize(home, home.parent / "samples", home / "int8", 0.05)
+    (found,), _, moved = outputs_of(home / "int8/net.json")
+    assert moved["launches"]["opencl_int8_matmul"] == 2
+    assert relative_error(found, outputs_of(home / "net.json")[0][0]) < 0.05

@@ -11,7 +11,7 @@ from test_ocr import reader_of
 
 import paddle_opencl
 
-KNOWN = "Invoice 40213 was paid by Monday, after seven quiet days of work; every box holds JUST 96 kg of maize".split()
+KNOWN = "Invoice 40213 was paid by Monday, after seven quiet days of work; every box holds JUST 96 kg of maize"
 UNSEEN = ["Harbour", "Platform27", "Tickets", "Departures", "Gate58", "Luggage", "Waiting", "Exit340"]
 
 
@@ -26,7 +26,7 @@ def drawn(lines, size, letters):
 def quantized(models, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("quantized"), np.random.default_rng(0)
     for stage, size, count in ("det", (320, 256), 16), ("rec", (320, 48), 48):
-        lines = [[" ".join(rng.choice(KNOWN, 3)) for _ in range(4)] for _ in range(count)]
+        lines = [[" ".join(rng.choice(KNOWN.split(), 3)) for _ in range(4)] for _ in range(count)]
         pictures = np.array([drawn(each, size, rng.uniform(26, 42)) for each in lines], "float32")
         (samples := folder / f"{stage} samples").mkdir()
         np.save(samples / "all.npy", pictures.transpose(0, 3, 1, 2) / 127.5 - 1)

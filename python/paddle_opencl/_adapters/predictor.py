@@ -42,7 +42,6 @@ class Choices:
     has_cache_folder: bool = False
     buffer: bytes = b""
     kept_wide: tuple[str, ...] = ()
-    narrow_io: bool = False
 
 
 def old_program(config: Any, choices: Choices) -> Program | None:
@@ -108,7 +107,7 @@ def in_new_ir(given: Any, choices: Choices) -> Any:
     config.enable_new_ir()
     config.enable_new_executor()
     # Our pass works on fused ops, so it cannot spare some of Paddle's by name. Its inputs and outputs are float32.
-    if choices.precision in PRECISION_PASSES and set(choices.kept_wide) <= {"feed", "fetch"} and not choices.narrow_io:
+    if choices.precision in PRECISION_PASSES and set(choices.kept_wide) <= {"feed", "fetch"}:
         config.enable_custom_passes([PRECISION_PASSES[choices.precision], *choices.passes], choices.has_only_those)
     else:
         use_paddles_precision(config, choices)
@@ -156,7 +155,6 @@ def apply() -> None:
     )
     note("enable_new_ir", lambda x=True: {"new_ir": x})
     note("enable_new_executor", lambda x=True: {"new_executor": x})
-    note("enable_low_precision_io", lambda x=True: {"narrow_io": x})
     note("set_optim_cache_dir", lambda folder: {"has_cache_folder": bool(folder)})
     note("exp_disable_mixed_precision_ops", lambda ops: {"kept_wide": tuple(ops)})
     note(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 import time
@@ -13,13 +14,22 @@ import paddle
 
 from paddle_opencl._adapters._patching import device_count
 from paddle_opencl._cli.saved_model import SavedModel
+from paddle_opencl._pdmodel.program import Program
 from paddle_opencl._quantize.model import Model
 from paddle_opencl._quantize.samples import Sample, read_samples
 from paddle_opencl._quantize.search import Search, runner
 
 # They leave only Paddle's own ops.
 PLAIN_PASSES = ["opencl_drop_identities_pass", "opencl_fold_constants_pass"]
+# Paddle's own ops for it, and the names of the weights that this command writes.
+QUANTIZED = re.compile(r'quantize_linear|fake_(channel_wise_)?quantize|"quantized_\d+"')
 SETTINGS = ("*.yml", "*.yaml")  # that PaddleX and the suites read beside a model
+
+
+def is_quantized(model: SavedModel) -> bool:
+    if model.program.suffix == ".json":
+        return bool(QUANTIZED.search(model.program.read_text("utf-8")))
+    return any(QUANTIZED.search(op.kind) for op in Program(model.program.read_bytes()).ops())
 
 
 def simplified(model: SavedModel, folder: Path) -> Path:
@@ -63,19 +73,23 @@ def quantize(path: Path, folder: Path, output: Path | None, most_error: float) -
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         sys.exit(f"{output} is there already, and nothing is overwritten. Name a new folder with --output.")
     samples = read_samples(folder, original.inputs())
+    if is_quantized(original):
+        sys.exit(f"{original.program} is quantised already, and runs in int8 as it is.")
     result = SavedModel(output / f"{original.program.stem}.json")
     with TemporaryDirectory() as scratch, paddle.pir_utils.IrGuard():
-        file = simplified(original, Path(scratch))
-        if not (model := Model(file)).sites or not model.probes:
-            sys.exit(f"{original.program} has no convolution or product with float32 weights to quantise.")
-        layers = [len(site.layers) for site in model.sites]
         try:
+            file = simplified(original, Path(scratch))
+            if not (model := Model(file)).sites:
+                sys.exit(f"{original.program} has no convolution or product with float32 weights to quantise.")
+            if not model.probes:
+                sys.exit(f"{original.program} gives out no float32 result, by which to measure the error.")
+            layers = [len(site.layers) for site in model.sites]
             search = Search(file, samples, lambda trial: SavedModel(trial).predictor())
         except (OSError, RuntimeError, ValueError) as error:
             sys.exit(f"{original.program} cannot be calibrated: {error}")
         spared, error_found = search.choose(most_error)
         if len(spared) == len(layers):
-            sys.exit(f"No layer can be in int8 with an error of {most_error:.2%}. Allow more with --error.")
+            sys.exit(f"No layer can be in int8 within {most_error:.2%}. Give more samples, or raise --error.")
         try:
             output.mkdir(parents=True, exist_ok=True)
         except OSError as error:

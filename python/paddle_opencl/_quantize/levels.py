@@ -20,7 +20,7 @@ LEAST_SHARE = 1 / 64
 
 
 class Seen(NamedTuple):
-    """Of each channel of an activation."""
+    """Of each sample, and each channel of an activation."""
 
     low: Array
     high: Array
@@ -34,12 +34,24 @@ class Levels(NamedTuple):
     zero: int
 
 
+def headroom(seen: Seen) -> float:
+    """What each channel gets beyond its own range, as a share of the widest one.
+
+    Where channels are far below their peaks on most samples, as in a classifier's last layers, other inputs will raise
+    other channels. The power suits ResNet-50 on photographs unlike its samples.
+    """
+    ranges = np.maximum(seen.high, 0) - np.minimum(seen.low, 0)
+    usual = np.median(ranges, 0).sum() / max(ranges.max(0).sum(), np.finfo("float32").tiny)
+    return float(1 - usual) ** 3
+
+
 def levels_for(site: Site, seen: Seen) -> Levels:
     """A channel's step moves into the weights, so the two share the differences in size (Xiao et al., SmoothQuant)."""
-    low, high = np.minimum(seen.low, 0), np.maximum(seen.high, 0)
+    low, high = seen.low.min(0, initial=0), seen.high.max(0, initial=0)
     below = -low.sum() / max((high - low).sum(), np.finfo("float32").tiny)
     zero = int(np.clip(round(BOTTOM + 255 * below), BOTTOM + (below > 0), TOP - 1))
     needed = np.maximum(high / (TOP - zero), -low / max(zero - BOTTOM, 1))
+    needed += needed.max() * headroom(seen)
     needed = np.maximum(needed, needed.max() * LEAST_SHARE) if needed.any() else np.ones_like(needed)
     if not (dense := [layer for layer in site.layers if not layer.is_depthwise]):
         return Levels(needed.astype("float32"), zero)
@@ -75,13 +87,20 @@ def rounded(model: Model, site: Site, levels: Levels) -> Any:
     return paddle.clip(paddle.round(site.x * gains + number(model, levels.zero)), BOTTOM, TOP)
 
 
+def rounded_together(weights: Array) -> Array:
+    """Keeps the sum of each window's taps, since neighbouring pixels are alike (Guo et al., SQuant)."""
+    below = np.floor(weights)
+    raised = np.rint((weights - below).sum(2, keepdims=True))
+    return np.asarray(below + ((below - weights).argsort(2).argsort(2) < raised))
+
+
 def in_int8(model: Model, layer: Layer, levels: Levels, seen: Seen) -> tuple[Any, Any]:
     """The weights that multiply such levels, and a bias that undoes the mean error of their rounding."""
     exact = layer.weights * layer.by_input(levels.steps)
     steps = np.maximum(largest_of_each(exact), 0 if layer.is_depthwise else largest_pair(exact)) / TOP
     steps = np.maximum(steps, np.finfo("float32").tiny).astype("float32")
-    whole = np.rint(exact / steps)
-    bias = ((exact - whole * steps) * layer.by_input(seen.mean / levels.steps)).sum((1, 2))
+    whole = rounded_together(np.clip(exact / steps, -TOP, TOP))
+    bias = ((exact - whole * steps) * layer.by_input(seen.mean.mean(0) / levels.steps)).sum((1, 2))
     shape = [-1 if axis == layer.output_axis else 1 for axis in range(layer.stored.ndim)]
     stored = model.constant(layer.as_stored(whole).astype("int8"))
     return (

@@ -38,6 +38,7 @@ CHOOSING = {
     ]
 }
 LAYERS = {"pd_op.conv2d", "pd_op.depthwise_conv2d", "pd_op.matmul"}
+RESHAPING = {"pd_op.assign", "pd_op.unsqueeze"}  # as of a Conv1D's weights
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Model:
     def __init__(self, file: Path) -> None:
         self.program = paddle.static.Program()
         core.deserialize_pir_program(str(file), self.program)
-        names = sorted({op.attrs()["parameter_name"] for op in self.named("builtin.parameter")})
+        names = self.weight_names()
         tensors = [on_host(np.zeros(1)) for _ in names]  # Paddle reads into the place where they are
         if names:
             core.load_combine_func(str(file.with_suffix(".pdiparams")), names, tensors, False, core.CPUPlace())
@@ -140,13 +141,22 @@ class Model:
     def named(self, *names: str) -> list[Any]:
         return [op for op in self.program.global_block().ops if op.name() in names]
 
+    def weight_names(self) -> list[str]:
+        """In the order of their file. An RNN's state for dropout is a parameter that is not saved."""
+        return sorted(
+            {op.attrs()["parameter_name"] for op in self.named("builtin.parameter") if op.result(0).persistable}
+        )
+
     def layer_of(self, op: Any) -> Layer | None:
         if op.name() not in LAYERS or op.attrs().get("transpose_x") or len(op.operand_source(0).shape) < 2:
             return None
-        source = op.operand_source(1).get_defining_op()
-        if source.name() != "builtin.parameter" or not is_float32(source.result(0)):
+        weights = op.operand_source(1)
+        source = weights.get_defining_op()
+        while source.name() in RESHAPING:
+            source = source.operand_source(0).get_defining_op()
+        if source.name() != "builtin.parameter" or not is_float32(weights) or min(weights.shape, default=0) < 1:
             return None
-        layer = Layer(op, self.weights[source.attrs()["parameter_name"]])
+        layer = Layer(op, self.weights[source.attrs()["parameter_name"]].reshape(weights.shape))
         if layer.is_depthwise and layer.weights.shape[:2] != (op.attrs()["groups"], 1):
             return None
         return layer if layer.stored.ndim == (2 if layer.is_product else 4) else None
@@ -187,10 +197,10 @@ class Model:
         return names
 
     def save(self, file: Path) -> None:
-        for op in self.named("builtin.parameter"):
-            if op.result(0).use_empty():
+        for op in reversed(self.named("builtin.parameter", *RESHAPING)):
+            if all(each.use_empty() for each in op.results()):
                 op.erase()
-        names = sorted({op.attrs()["parameter_name"] for op in self.named("builtin.parameter")})
+        names = self.weight_names()
         tensors = [on_host(self.weights[name]) for name in names]
         core.serialize_pir_program(self.program, str(file))
         core.save_combine_func(tensors, names, str(file.with_suffix(".pdiparams")), True, False, False)

@@ -72,10 +72,7 @@ class Search:
         rows = [np.array(each) for each in zip(*map(run, tqdm(samples, "Calibrating", disable=None, unit="sample")))]
         if not all(np.isfinite(each).all() for each in rows):
             raise ValueError("the model computes NaN or infinity on some of the samples")
-        seen = [
-            Seen(low.min(0), high.max(0), mean.mean(0)) for low, high, mean in zip(rows[::4], rows[1::4], rows[2::4])
-        ]
-        return seen, np.array([each.mean() for each in rows[3::4]])
+        return list(map(Seen, rows[::4], rows[1::4], rows[2::4])), np.array([each.mean() for each in rows[3::4]])
 
     def quantized(self, spared: Collection[int]) -> Model:
         model = Model(self.file)
