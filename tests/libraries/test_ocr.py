@@ -42,11 +42,13 @@ def test_paddleocr_imported_after_us(device, new_ir, models, page, lines):
     assert (launches() > before) == (device != "cpu")
 
 
-@pytest.mark.parametrize("options", [{"device": "opencl"}, {"device": "gpu", "use_tensorrt": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"precision": "fp16"}, {"engine_config": {"paddle_static": {"run_mode": "trt_fp16"}}}], ids=str
+)
 def test_paddleocr_in_half_precision(options, models, page, lines, monkeypatch):
     asked, enable = [], paddle.inference.Config.enable_custom_passes
     monkeypatch.setattr(paddle.inference.Config, "enable_custom_passes", lambda *a: asked.append(a[1]) or enable(*a))
-    assert reader_of(models, precision="fp16", **options).predict(np.array(page))[0]["rec_texts"] == lines
+    assert reader_of(models, device="opencl", **options).predict(np.array(page))[0]["rec_texts"] == lines
     assert asked == [["opencl_float16_pass"]] * 2
 
 

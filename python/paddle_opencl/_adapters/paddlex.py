@@ -18,6 +18,12 @@ def apply() -> None:
     import_module("paddlex.utils.device").SUPPORTED_DEVICE_TYPE.append(DEVICE)
     import_module(f"{RUNNERS}.config.pp_option").PaddlePredictorOption.SUPPORT_DEVICE += (DEVICE,)
 
+    @wraps(f"{RUNNERS}.runner", "resolve_paddle_static_engine_config")
+    def resolve(original: Function, model_name: str, config: dict[str, Any]) -> Any:
+        if config.get("device_type") in (DEVICE, "gpu") and config.get("run_mode") in RUN_MODES:
+            config = config | {"run_mode": RUN_MODES[config["run_mode"]]}
+        return original(model_name, config)
+
     @wraps(import_module(f"{RUNNERS}.runner").PaddleStaticRunner, "_create")
     def create(original: Function, runner: Any) -> Any:
         settings = runner._config
@@ -26,7 +32,7 @@ def apply() -> None:
         place_at(settings.get("device_id") or 0)  # raises if there is none
         if settings["run_mode"] not in RUN_MODES:
             raise ValueError(f"run_mode must be one of {list(RUN_MODES)} on {DEVICE}, but is {settings['run_mode']!r}")
-        with patch.dict(settings, device_type="gpu", run_mode=RUN_MODES[settings["run_mode"]]):
+        with patch.dict(settings, device_type="gpu"):
             return original(runner)
 
     @wraps_everywhere(import_module("paddlex.inference.utils.misc").is_bfloat16_available)
