@@ -8,6 +8,9 @@ import pytest
 if folder := os.environ.get("OCLGRIND_LOG_FOLDER"):
     os.environ["OCLGRIND_LOG"] = f"{folder}/{os.getpid()}"
 
+# Stock Paddle says this on each import where ccache is missing, and tests read what their scripts print.
+os.environ["PYTHONWARNINGS"] = "ignore:No ccache found"
+
 pytest.register_assert_rewrite("harness")
 
 import paddle  # noqa: E402
