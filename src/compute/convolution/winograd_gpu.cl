@@ -143,6 +143,7 @@ KERNEL winograd_out(global Stored_out* pixels, global const Stored* points, Wino
 #endif
   }
   if (!tiles.repairs) return;
+  sizes.total = max(sizes.total, size_of_points);  // which round as much where one channel's results cancel
   if (isfinite(total) && !(SPREADS_ROUNDING && is_uneven(&sizes, points, &planes, &at, images.channels, rows, columns)))
     return;
   const Region region = {at.image, at.channel, 1, at.top, at.left, rows, columns};
