@@ -4,7 +4,7 @@ import paddle.nn.functional as F
 import pytest
 from paddle import _C_ops
 
-from harness import N, Op, assert_same, indices, run_static, suite, to_tensor, values
+from harness import N, Op, assert_same, indices, launching, run_static, suite, to_tensor, values
 
 BLOCK = values((N, 5, 7))
 EAGER = "only a method in place"
@@ -149,6 +149,14 @@ def test_padding_as_wide_as_it_may_be(mode, name, sides):
     y = F.pad(x, sides, mode, data_format="NCL")
     y.sum().backward()
     assert (y.flatten().tolist(), x.grad.flatten().tolist()) == (sources.tolist(), np.bincount(sources).tolist())
+
+
+@pytest.mark.quick
+def test_a_graph_flattens_bfloat16():
+    whole_numbers = np.arange(24, dtype="float32").reshape(2, 3, 4)
+    with launching("flatten"):
+        (found,) = run_static(lambda x: [x.astype("bfloat16").flatten(1).astype("float32")], whole_numbers)
+    assert found.tolist() == whole_numbers.reshape(2, 12).tolist()
 
 
 TestDiagonals = suite(
