@@ -3,6 +3,7 @@
 #include "compute/convolution/int8_cpu.cl.h"
 #include "compute/convolution/int8_params.cl.h"
 #include "compute/convolution/padding.h"
+#include "compute/core/claims.h"
 #include "compute/gemm/cpu/panel_tile.cl.h"
 #include "compute/gemm/multiply.h"
 #include "compute/gemm/packed.h"
@@ -60,7 +61,7 @@ void convolve_on_cpu(const Target& target, const Window& window, const View& x, 
   const int64_t most_tiles = std::max<int64_t>(budget / (4 * words + INT8_ROW_PADDING) / tile, 1);
   const int64_t cost = (pixels + 8) * panels * width * (words + 16) / 16;
   const int64_t blocks = ceil_div(pixels, most_tiles * tile);
-  const int64_t parts = std::min(ceil_div(cpu_groups(device, cost), blocks), panels);
+  const int64_t parts = std::min(ceil_div(8 * cpu_groups(device, cost), blocks), panels);
   const Int8Params params{.x = x.element_offset(),
                           .weights = packed.offset / 4,
                           .y = y.element_offset(),
@@ -76,20 +77,23 @@ void convolve_on_cpu(const Target& target, const Window& window, const View& x, 
                           .advance = x.size() / pixels,
                           .lead = (window[0].taps - 1 + window[0].origin) * x.strides[1]};
   const KernelConfig config = config_for_layer(target, y.dtype);
-  const CpuProgram program{{.kernel = "convolution_int8",
-                            .texts = {&source::int8_params, &source::panel_tile, &source::int8_cpu},
-                            .config = config,
-                            .input = x.dtype,
-                            .output = y.dtype,
-                            .macros = {{"ROWS", tile},
-                                       {"VECTORS", width / config.width},
-                                       {"NARROW", columns % width != 0 && columns % width < config.width}}},
-                           DotForm::of(target, terms),
-                           epilogue.variant(y)};
+  const CpuProgram program{
+      {.kernel = "convolution_int8",
+       .texts = {&source::claims_params, &source::claims, &source::int8_params, &source::panel_tile, &source::int8_cpu},
+       .config = config,
+       .input = x.dtype,
+       .output = y.dtype,
+       .macros = {{"ROWS", tile},
+                  {"VECTORS", width / config.width},
+                  {"NARROW", columns % width != 0 && columns % width < config.width}}},
+      DotForm::of(target, terms),
+      epilogue.variant(y)};
   Arguments arguments;
   arguments.read(x.range()).read(packed.range()).write(y.range()).add(params);
   epilogue.add_arguments(arguments, config.math);
-  run_tasks(target, program, arguments, ceil_div(pixels, params.rows) * ceil_div(panels, params.panels), cost);
+  const int64_t tasks = ceil_div(pixels, params.rows) * ceil_div(panels, params.panels);
+  const Grid grid = add_claims(arguments, tasks, claimants(device, tasks, cost));
+  target.launch(program, grid, arguments);
 }
 
 void convolve_on_gpu(const Target& target, const Window& window, const View& x, int zero, const View& packed,

@@ -115,17 +115,19 @@ INLINE void store_tile(const T sums[ROWS][VECTORS], global Stored_out* y, long r
 }
 
 OUTLINE void run_item(long item, global const uchar* x, global const uint* all_weights, global Stored_out* y,
-                      Int8Params p EPILOGUE_PARAMETERS, Tasks tasks) {
+                      Int8Params p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
   int block[INT8_BLOCK_BYTES / 4] __attribute__((aligned(64)));
   const long words = p.words, pitch = words + INT8_ROW_PADDING / 4, columns = p.columns;
   const long pixels = p.images * p.down.outputs * p.across.outputs;
   const long panels = (columns + WIDTH - 1) / WIDTH, parts = (panels + p.panels - 1) / p.panels;
   y += p.y;
-  EACH_TASK_OF (item, task, tasks) {
+  long gathered = -1;
+  EACH_CLAIMED_TASK (item, task) {
     const long first = task / parts * p.rows, count = min(p.rows, pixels - first),
                first_panel = task % parts * p.panels;
-    if (first_panel == 0 || task == item * tasks.share) gather(block, pitch, x + p.x, &p, first, count);
+    if (first != gathered) gather(block, pitch, x + p.x, &p, first, count);
+    gathered = first;
     global const uchar* next_pixels = x + p.x + (first + count) * p.advance + p.lead;
     const long lines_ahead = ROWS * p.advance / (64 * p.panels) + 1;
     ROLLED
@@ -157,6 +159,6 @@ OUTLINE void run_item(long item, global const uchar* x, global const uint* all_w
 }
 
 KERNEL convolution_int8(global const uchar* x, global const uint* weights, global Stored_out* y,
-                        Int8Params p EPILOGUE_PARAMETERS, Tasks tasks) {
-  run_item(item_id(), x, weights, y, p EPILOGUE_ARGUMENTS, tasks);
+                        Int8Params p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
+  run_item(item_id(), x, weights, y, p EPILOGUE_ARGUMENTS CLAIMS_ARGUMENTS);
 }

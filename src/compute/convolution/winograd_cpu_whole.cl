@@ -26,14 +26,14 @@ INLINE void multiply_points(global const Stored* inputs, long depth, global cons
 }
 
 OUTLINE void run_item(long item, global Stored_out* y, global uint* points,
-                      WinogradWhole p REPAIR_PARAMETERS EPILOGUE_PARAMETERS, Tasks tasks) {
+                      WinogradWhole p REPAIR_PARAMETERS EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
   const long block = p.tiles.piece, depth = p.x.channels, columns = p.columns;
   WinogradTiles results = p.tiles;
   results.top = results.left = 0;
   global uint* products = points + p.points + item * SIDE * SIDE * p.plane;
   global uint* inputs = products + block * columns;
-  EACH_TASK_OF (item, task, tasks) {
+  EACH_CLAIMED_TASK (item, task) {
     const long first = task * block, count = min(block, p.tiles.count - first);
     ROLLED
     for (long i = 0; i < count; ++i) {
@@ -53,7 +53,7 @@ OUTLINE void run_item(long item, global Stored_out* y, global uint* points,
   }
 }
 
-KERNEL winograd(global Stored_out* y, global uint* points, WinogradWhole p REPAIR_PARAMETERS EPILOGUE_PARAMETERS,
-                Tasks tasks) {
-  run_item(item_id(), y, points, p REPAIR_ARGUMENTS EPILOGUE_ARGUMENTS, tasks);
+KERNEL winograd(global Stored_out* y, global uint* points,
+                WinogradWhole p REPAIR_PARAMETERS EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
+  run_item(item_id(), y, points, p REPAIR_ARGUMENTS EPILOGUE_ARGUMENTS CLAIMS_ARGUMENTS);
 }

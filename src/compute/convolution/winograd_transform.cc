@@ -8,6 +8,7 @@
 #include "compute/convolution/winograd_cpu_whole.cl.h"
 #include "compute/convolution/winograd_gpu.cl.h"
 #include "compute/convolution/winograd_params.cl.h"
+#include "compute/core/claims.h"
 #include "compute/core/program.h"
 #include "compute/gemm/cpu/panel_step.cl.h"
 #include "compute/gemm/cpu/panel_tile.cl.h"
@@ -212,37 +213,35 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
   const Tiling tiling = tiling_of(Tile::kLarge, y.shape);
   const int64_t tiles = y.shape[0] * tiling.down * tiling.across, width = panels.shape[3];
   const int64_t depth = x.shape[1], columns = panels.shape[1] * width, rows = panel_tile_rows(device, width);
-  const int64_t items = std::min(cpu_groups(device, tiles * panels.size() / 16), 2 * device.compute_units);
+  const int64_t items = claimants(device, tiles, tiles * panels.size() / 16);
   // Each block reads all of the weights, and stays in the cache beside them.
   const int64_t most = std::max<int64_t>(kBlockBytes / (points_of(Tile::kLarge) * (depth + columns) * 4), 1);
   const int64_t block = round_up(ceil_div(tiles, round_up(ceil_div(tiles, round_up(most, rows)), items)), rows);
-  const Tasks tasks{.count = ceil_div(tiles, block), .share = ceil_div(tiles, block * items)};
   const int64_t plane = spacing_of(block * (depth + columns));
   const Temporary points = target.temporary(DType::kFloat32, {items, points_of(Tile::kLarge), plane});
   const KernelConfig config = config_for(device, DType::kFloat32);
-  const ProgramWithEpilogue program{
-      {.kernel = "winograd",
-       .texts = {&source::winograd_params, &source::winograd, &source::winograd_cpu, &source::winograd_cpu_channels,
-                 &source::panel_tile, &source::panel_step, &source::winograd_cpu_whole},
-       .config = config,
-       .input = DType::kFloat32,
-       .output = y.dtype,
-       .side = x.dtype,
-       .macros = {{"INWARDS", 1},
-                  {"OUTWARDS", 1},
-                  {"TILE", side_of(Tile::kLarge)},
-                  {"BOX", side_of(Tile::kLarge)},
-                  {"PACKED", 1},
-                  {"ROWS", rows},
-                  {"VECTORS", width / config.width},
-                  {"NARROW", 0},
-                  {"OF_BFLOAT16", 0}}},
-      epilogue.variant(y.moved(1, 3))};
+  const ProgramWithEpilogue program{{.kernel = "winograd",
+                                     .texts = {&source::claims_params, &source::claims, &source::winograd_params,
+                                               &source::winograd, &source::winograd_cpu, &source::winograd_cpu_channels,
+                                               &source::panel_tile, &source::panel_step, &source::winograd_cpu_whole},
+                                     .config = config,
+                                     .input = DType::kFloat32,
+                                     .output = y.dtype,
+                                     .side = x.dtype,
+                                     .macros = {{"INWARDS", 1},
+                                                {"OUTWARDS", 1},
+                                                {"TILE", side_of(Tile::kLarge)},
+                                                {"BOX", side_of(Tile::kLarge)},
+                                                {"PACKED", 1},
+                                                {"ROWS", rows},
+                                                {"VECTORS", width / config.width},
+                                                {"NARROW", 0},
+                                                {"OF_BFLOAT16", 0}}},
+                                    epilogue.variant(y.moved(1, 3))};
   Arguments arguments;
   arguments.write(y.range()).write(points.range());
   arguments.add(WinogradWhole{.x = images_of(x),
                               .y = images_of(y),
-
                               .tiles = {.top = definition.window[0].origin,
                                         .left = definition.window[1].origin,
                                         .down = tiling.down,
@@ -254,7 +253,8 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
                               .columns = columns});
   arguments.read(x.range()).read(panels.range()).add(terms_of(definition));
   epilogue.add_arguments(arguments, DType::kFloat32);
-  target.launch(program, {.groups = ceil_div(tasks.count, tasks.share)}, arguments.add(tasks));
+  const Grid grid = add_claims(arguments, ceil_div(tiles, block), items);
+  target.launch(program, grid, arguments);
 }
 
 void transform_filter_grad(const Target& target, Tile tile, Band band, const View& planes, const View& dfilter,

@@ -1,5 +1,6 @@
 #include "compute/depthwise/depthwise_nhwc.h"
 
+#include "compute/core/claims.h"
 #include "compute/core/program.h"
 #include "compute/depthwise/depthwise_cpu_params.cl.h"
 #include "compute/depthwise/depthwise_gpu.h"
@@ -25,6 +26,7 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                   epilogue, {1, 1}, zero);
     return;
   }
+  if (y.empty()) return;
   // A maximum must stay one of the inputs.
   const KernelConfig config = taps ? config_for_layer(target, y.dtype) : config_for(device, sum_type(x.dtype));
   const int rows = device.vector_width == 16 ? 2 : 1;  // wide vectors come with twice the registers
@@ -45,25 +47,28 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
   Arguments arguments;
   arguments.read(x.range()).read(filter.range()).write(y.range()).add(params);
   epilogue.add_arguments(arguments, config.math);
-  run_tasks(target,
-            ProgramWithEpilogue{{.kernel = "depthwise_nhwc",
-                                 .texts = {&source::depthwise_cpu_params, &source::depthwise_nhwc},
-                                 .config = config,
-                                 .input = x.dtype,
-                                 .output = y.dtype,
-                                 .side = filter.dtype,
-                                 .macros = {{"MAXIMUM", !taps},
-                                            {"OF_LEVELS", x.dtype == DType::kInt8},
-                                            {"ROWS", rows},
-                                            {"COLUMNS", kColumns},
-                                            {"TAPS_Y", window[0].taps},
-                                            {"TAPS_X", window[1].taps},
-                                            {"STRIDE_Y", window[0].stride},
-                                            {"STRIDE_X", window[1].stride},
-                                            {"DILATION_Y", window[0].dilation},
-                                            {"DILATION_X", window[1].dilation}}},
-                                epilogue.variant(y)},
-            arguments, y.shape[0] * params.down * params.across, y.size() * window[0].taps * window[1].taps / 4);
+  const int64_t tasks = y.shape[0] * params.down * params.across;
+  const Grid grid =
+      add_claims(arguments, tasks, claimants(device, tasks, y.size() * window[0].taps * window[1].taps / 4));
+  target.launch(ProgramWithEpilogue{{.kernel = "depthwise_nhwc",
+                                     .texts = {&source::claims_params, &source::claims, &source::depthwise_cpu_params,
+                                               &source::depthwise_nhwc},
+                                     .config = config,
+                                     .input = x.dtype,
+                                     .output = y.dtype,
+                                     .side = filter.dtype,
+                                     .macros = {{"MAXIMUM", !taps},
+                                                {"OF_LEVELS", x.dtype == DType::kInt8},
+                                                {"ROWS", rows},
+                                                {"COLUMNS", kColumns},
+                                                {"TAPS_Y", window[0].taps},
+                                                {"TAPS_X", window[1].taps},
+                                                {"STRIDE_Y", window[0].stride},
+                                                {"STRIDE_X", window[1].stride},
+                                                {"DILATION_Y", window[0].dilation},
+                                                {"DILATION_X", window[1].dilation}}},
+                                    epilogue.variant(y)},
+                grid, arguments);
 }
 
 }  // namespace paddle_opencl::compute

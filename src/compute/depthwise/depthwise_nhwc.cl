@@ -46,11 +46,11 @@ INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corne
 }
 
 OUTLINE void run_item(long item, global const Stored* x, global const Stored_side* taps, global Stored_out* y,
-                      DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
+                      DepthwiseNhwcParams p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
   const Index channels = p.channels, width = p.width, out_width = p.out_width;
   y += p.y;
-  EACH_TASK_OF (item, task, tasks) {
+  EACH_CLAIMED_TASK (item, task) {
     const Index band = task / p.across, image = band / p.down;
     const Index out_y = (band - image * p.down) * ROWS, out_x = (task - band * p.across) * COLUMNS;
     const Index top = p.top + out_y * STRIDE_Y, left = p.left + out_x * STRIDE_X;
@@ -92,6 +92,6 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored_sid
 }
 
 KERNEL depthwise_nhwc(global const Stored* x, global const Stored_side* taps, global Stored_out* y,
-                      DepthwiseNhwcParams p EPILOGUE_PARAMETERS, Tasks tasks) {
-  run_item(item_id(), x, taps, y, p EPILOGUE_ARGUMENTS, tasks);
+                      DepthwiseNhwcParams p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
+  run_item(item_id(), x, taps, y, p EPILOGUE_ARGUMENTS CLAIMS_ARGUMENTS);
 }

@@ -1,6 +1,7 @@
 #include "compute/gemm/packed.h"
 
 #include "compute/copy/copy.h"
+#include "compute/core/claims.h"
 #include "compute/gemm/cpu/packed.cl.h"
 #include "compute/gemm/cpu/panel_step.cl.h"
 #include "compute/gemm/cpu/panel_tile.cl.h"
@@ -30,11 +31,12 @@ struct PackedVariant {
   friend auto operator<=>(const PackedVariant&, const PackedVariant&) = default;
 
   Source source() const {
-    return {.kernel_name = "multiply_packed",
-            .text = fmt::format("{}{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}{}{}",
-                                prelude(config, input, output), pairs ? pairs->source() : "#define OF_BFLOAT16 0\n",
-                                epilogue.source(config), source::gemm_params, vectors, rows, narrow, source::problem,
-                                source::panel_tile, source::panel_step, source::packed)};
+    return {
+        .kernel_name = "multiply_packed",
+        .text = fmt::format("{}{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}{}{}{}{}",
+                            prelude(config, input, output), pairs ? pairs->source() : "#define OF_BFLOAT16 0\n",
+                            epilogue.source(config), source::gemm_params, vectors, rows, narrow, source::claims_params,
+                            source::claims, source::problem, source::panel_tile, source::panel_step, source::packed)};
   }
 };
 
@@ -172,15 +174,15 @@ void multiply_packed(const Target& target, const View& left, const View& right, 
                               .pairs = of_pairs ? std::optional(DotForm::of_bfloat16(target)) : std::nullopt};
   const int64_t rows = block_rows(device, problem, panels.shape[1], variant.rows);
   const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, rows) * panels.shape[1];
-  const int64_t share =
-      ceil_div(tasks, cpu_groups(device, (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16));
+  const int64_t cost = (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16;
   Arguments arguments;
   arguments.read(a.range()).read(panels.range()).write(c.range());
   arguments.add(PackedRanges{cpu_range(problem.batch), cpu_range(problem.m), cpu_range(problem.k)});
   arguments.add(GemmBases{a.element_offset(), panels.element_offset(), c.element_offset()});
-  arguments.add(columns).add(rows).add(run).add(Tasks{.count = tasks, .share = share});
+  arguments.add(columns).add(rows).add(run);
   epilogue.add_arguments(arguments, config.math);
-  target.launch(variant, {.groups = ceil_div(tasks, share)}, arguments);
+  const Grid grid = add_claims(arguments, tasks, claimants(device, tasks, cost));
+  target.launch(variant, grid, arguments);
 }
 
 }  // namespace paddle_opencl::compute

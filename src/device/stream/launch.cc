@@ -33,18 +33,19 @@ int Arguments::buffers() const {
   return static_cast<int>(std::ranges::count_if(entries(), is_buffer, &Entry::kind));
 }
 
-std::optional<cl_uint> Arguments::fault_record() const {
+std::optional<cl_uint> Arguments::position_of(Kind kind) const {
   const auto all = entries();
-  const auto found = std::ranges::find(all, Kind::kFaultRecord, &Entry::kind);
+  const auto found = std::ranges::find(all, kind, &Entry::kind);
   return found != all.end() ? std::optional<cl_uint>(found - all.begin()) : std::nullopt;
 }
 
-void Arguments::pass_to(cl_kernel kernel, cl_mem fault_record) const {
+void Arguments::pass_to(cl_kernel kernel, const Supplied& supplied) const {
   cl_uint index = 0;
   for (const Entry& entry : entries()) {
-    const void* passed = entry.kind == Kind::kFaultRecord ? static_cast<const void*>(&fault_record) : value(entry);
-    check(clSetKernelArg(kernel, index++, entry.size, entry.kind == Kind::kLocalMemory ? nullptr : passed),
-          "set a kernel argument");
+    const void* passed = entry.kind == Kind::kLocalMemory ? nullptr : value(entry);
+    if (entry.kind == Kind::kFaultRecord) passed = static_cast<const void*>(&supplied.fault_record);
+    if (entry.kind == Kind::kCounters) passed = static_cast<const void*>(&supplied.counters);
+    check(clSetKernelArg(kernel, index++, entry.size, passed), "set a kernel argument");
   }
 }
 

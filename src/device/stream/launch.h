@@ -30,6 +30,7 @@ struct PhiloxState {
 class Arguments {
  public:
   static constexpr size_t kLimit = 1024;
+  static constexpr size_t kCounterBytes = 32 << 10;
 
   enum class Kind : uint8_t {
     kValue,
@@ -37,6 +38,13 @@ class Arguments {
     kWritten,  // and perhaps read
     kLocalMemory,
     kFaultRecord,  // the stream supplies it, for the thread that issues the launch
+    kCounters,     // the stream's own kCounterBytes of zeros, which the kernel leaves as it found them
+  };
+
+  // The buffers that the stream supplies.
+  struct Supplied {
+    cl_mem fault_record = nullptr;
+    cl_mem counters = nullptr;
   };
 
   struct Entry {
@@ -58,6 +66,7 @@ class Arguments {
   Arguments& add_bytes(std::span<const std::byte> value) { return append(Kind::kValue, value, value.size()); }
   Arguments& add_local_memory(size_t bytes) { return append(Kind::kLocalMemory, {}, bytes); }
   Arguments& add_fault_record() { return append(Kind::kFaultRecord, {}, sizeof(cl_mem)); }
+  Arguments& add_counters() { return append(Kind::kCounters, {}, sizeof(cl_mem)); }
 
   // The last value has a PhiloxState at that byte, which came from a generator and so may be replaced.
   void mark_random_state(size_t byte) { random_state_ = entries().back().start + static_cast<int32_t>(byte); }
@@ -71,9 +80,10 @@ class Arguments {
   BufferRange range(const Entry& entry) const;
   int buffers() const;
   int64_t bytes_in_ranges() const { return bytes_in_ranges_; }
-  // The position of the argument that records index faults, if there is one.
-  std::optional<cl_uint> fault_record() const;
-  void pass_to(cl_kernel kernel, cl_mem fault_record) const;
+  // The positions of the supplied arguments, if the kernel has them.
+  std::optional<cl_uint> fault_record() const { return position_of(Kind::kFaultRecord); }
+  std::optional<cl_uint> counters() const { return position_of(Kind::kCounters); }
+  void pass_to(cl_kernel kernel, const Supplied& supplied) const;
 
  private:
   static constexpr size_t kMostEntries = 32;
@@ -83,6 +93,7 @@ class Arguments {
     return append(kind, std::as_bytes(std::span(&range, 1)), sizeof(cl_mem));
   }
   Arguments& append(Kind kind, std::span<const std::byte> stored, size_t size);
+  std::optional<cl_uint> position_of(Kind kind) const;
 
   alignas(8) std::array<std::byte, kLimit + kMostEntries * sizeof(BufferRange)> bytes_;
   std::array<Entry, kMostEntries> entries_;

@@ -70,9 +70,10 @@ void Recording::execute(const Launch& launch) {
   const Arguments& arguments = launch.arguments;
   Run run{.launch = {.kernel = twin_of(*launch.kernel),
                      .grid = launch.grid_with_bytes(),
-                     .fault_record = arguments.fault_record()},
+                     .fault_record = arguments.fault_record(),
+                     .counters = arguments.counters()},
           .random = arguments.random_state() ? std::make_unique<Arguments>(arguments) : nullptr};
-  arguments.pass_to(run.launch.kernel(), nullptr);
+  arguments.pass_to(run.launch.kernel(), {});
   steps_.emplace_back(std::move(run));
 }
 
@@ -114,7 +115,7 @@ void Recording::play(Stream& stream, const Redraw& redraw) {
       if (run->random) {
         Arguments fresh = *run->random;
         fresh.set_random_state(redraw(fresh.random_state().value_or(PhiloxState{})));
-        fresh.pass_to(run->launch.kernel(), nullptr);
+        fresh.pass_to(run->launch.kernel(), {});
       }
       const OperationScope scope(run->operation);
       stream.issue(run->launch);

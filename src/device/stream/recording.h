@@ -11,11 +11,11 @@
 
 namespace paddle_opencl {
 
-// A launch whose kernel has all its arguments but the fault record.
+// A launch whose kernel has all its arguments but those that the stream supplies.
 struct PreparedLaunch {
   cl::Kernel kernel;
   Grid grid;
-  std::optional<cl_uint> fault_record;  // its position
+  std::optional<cl_uint> fault_record, counters;  // their positions
 };
 
 // Launches, copies and fills that are kept to be issued many times. It keeps their buffers alive; that nothing else

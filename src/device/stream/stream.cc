@@ -50,8 +50,21 @@ struct Stream::State final : CommandSink {
   Backlog backlog{device, [this](const Command& held) { std::visit([this](const auto& each) { run(each); }, held); }};
   std::atomic<int64_t> submitted;
   cl::Buffer job_table;  // which only the batcher uses, under its lock
+  cl::Buffer zeroed_counters;
+  std::once_flag has_counters;
 
   explicit State(Device& owner) : device(owner) {}
+
+  cl_mem counter_buffer() {
+    std::call_once(has_counters, [&] {
+      std::vector<std::byte> zeros(Arguments::kCounterBytes);
+      cl_int status = CL_SUCCESS;
+      zeroed_counters =
+          cl::Buffer(device.context(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, zeros.size(), zeros.data(), &status);
+      queue.check(status, "allocate a buffer");
+    });
+    return zeroed_counters();
+  }
 
   void run(const Launch& launch) {
     require_launchable(launch);
@@ -64,11 +77,12 @@ struct Stream::State final : CommandSink {
 
   void execute(const Launch& launch) override {
     const bool checks_indices = launch.arguments.fault_record().has_value();
-    cl_mem record = checks_indices ? faults.record() : nullptr;
+    const Arguments::Supplied supplied{.fault_record = checks_indices ? faults.record() : nullptr,
+                                       .counters = launch.arguments.counters() ? counter_buffer() : nullptr};
     {
       cl_kernel handle = launch.kernel->handle();
       const std::scoped_lock lock(launch.kernel->arguments_mutex());
-      launch.arguments.pass_to(handle, record);
+      launch.arguments.pass_to(handle, supplied);
       pacer.enqueue(handle, launch.grid_with_bytes());
     }
     if (checks_indices) faults.expect();
@@ -177,11 +191,12 @@ void Stream::issue(const PreparedLaunch& launch) {
   interrupt_recording("a replay");
   state_->health.require_device();
   State& state = released();
-  if (launch.fault_record) {
-    cl_mem record = state.faults.record();
-    check(clSetKernelArg(launch.kernel(), *launch.fault_record, sizeof(cl_mem), static_cast<const void*>(&record)),
+  const auto supply = [&](cl_uint position, cl_mem buffer) {
+    check(clSetKernelArg(launch.kernel(), position, sizeof(cl_mem), static_cast<const void*>(&buffer)),
           "set a kernel argument");
-  }
+  };
+  if (launch.fault_record) supply(*launch.fault_record, state.faults.record());
+  if (launch.counters) supply(*launch.counters, state.counter_buffer());
   state.pacer.enqueue(launch.kernel(), launch.grid);
   if (launch.fault_record) state.faults.expect();
   state.pacer.pace();

@@ -5,8 +5,8 @@
 OUTLINE long row_offset(const CpuRange* range, long index) { return offset_in(range, OF_A, index); }
 
 OUTLINE void run_item(long item, global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c,
-                      PackedRanges ranges, GemmBases bases, long columns, long block_rows, long run,
-                      Tasks tasks EPILOGUE_PARAMETERS) {
+                      PackedRanges ranges, GemmBases bases, long columns, long block_rows,
+                      long run EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
   const long depth = ranges.k.count, runs = depth / run, line = max(ranges.m.size[0], 1l),
              step = ranges.m.stride[OF_A].along[0];
@@ -15,7 +15,7 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
   ROLLED
   for (int i = 0; i < runs; ++i) starts[i] = row_offset(&ranges.k, i * run);
 
-  EACH_TASK_OF (item, task, tasks) {
+  EACH_CLAIMED_TASK (item, task) {
     const long panel = task % panels, first = task / panels % blocks * block_rows, batch = task / panels / blocks;
     const long end = min(first + block_rows, ranges.m.count);
     global const Stored* a = all_a + bases.a + batch * ranges.batch.stride[OF_A].along[0];
@@ -73,7 +73,7 @@ OUTLINE void run_item(long item, global const Stored* all_a, global const Stored
 }
 
 KERNEL multiply_packed(global const Stored* all_a, global const Stored* all_b, global Stored_out* all_c,
-                       PackedRanges ranges, GemmBases bases, long columns, long block_rows, long run,
-                       Tasks tasks EPILOGUE_PARAMETERS) {
-  run_item(item_id(), all_a, all_b, all_c, ranges, bases, columns, block_rows, run, tasks EPILOGUE_ARGUMENTS);
+                       PackedRanges ranges, GemmBases bases, long columns, long block_rows,
+                       long run EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
+  run_item(item_id(), all_a, all_b, all_c, ranges, bases, columns, block_rows, run EPILOGUE_ARGUMENTS CLAIMS_ARGUMENTS);
 }
