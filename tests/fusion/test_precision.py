@@ -99,6 +99,38 @@ def test_odd_and_even_depths(run, channels):
     )
 
 
+def residual_net():
+    def function(x, stem, first, second):
+        x = F.relu(stem(x))
+        return F.relu(second(F.relu(first(x))) + x)
+
+    layers = nn.Conv2D(3, 80, 7, 2, 3), nn.Conv2D(80, 64, 3, padding=1), nn.Conv2D(64, 80, 3, padding=1)
+    return Savable(function, *layers)
+
+
+def test_wide_layers_and_a_large_first_window(run):
+    (error,), added = run(residual_net(), (2, 3, 21, 26), "Bfloat16")
+    assert added <= 0
+    assert error < TOLERANCES["Bfloat16"] / 3
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -3e35])
+@pytest.mark.parametrize(("channels", "taps"), [(3, 7), (64, 3)])
+def test_a_bad_pixel_stays_in_its_windows(tmp_path, channels, taps, value):
+    layer = nn.Conv2D(channels, 80, taps, padding=taps // 2)
+    layer.weight.set_value(layer.weight.abs() + 0.02)
+    x = np.random.default_rng(0).standard_normal((1, channels, 13, 14), "float32")
+    expected = layer(paddle.to_tensor(x)).numpy()
+    x[0, 1, 6, 7] = value
+    paddle.jit.save(layer, str(tmp_path / "net"), [paddle.static.InputSpec(x.shape, name="x")])
+    predictor = paddle.inference.create_predictor(config_for(tmp_path / "net.json", precision="Bfloat16"))
+    (found,) = predict(predictor, {"x": x})
+    reached = np.s_[0, :, 6 - taps // 2 : 7 + taps // 2, 7 - taps // 2 : 8 + taps // 2]
+    np.testing.assert_allclose(found[reached], layer.weight.numpy()[:, 1, ::-1, ::-1] * value, rtol=0.1)
+    found[reached] = expected[reached]
+    assert_close(found, expected, TOLERANCES["Bfloat16"])
+
+
 def test_what_follows_the_last_layer_keeps_float32(run):
     def function(x, first, second):
         boxes = (second(F.relu(first(x))) + 4096).reshape([-1, 4]).transpose([1, 0])

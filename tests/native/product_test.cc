@@ -105,26 +105,29 @@ class Products : public Property {
   }
 
   Temporary on_device(const HostTensor& tensor, DType stored) {
-    return with_dtype(target, target.upload(DType::kFloat32, tensor.shape, tensor.values), stored);
+    const Temporary floats = target.upload(DType::kFloat32, tensor.shape, tensor.values);
+    return stored == DType::kFloat32 ? floats : with_dtype(target, floats, stored);
   }
 
-  // Of int8 levels or bfloat16 numbers, as predictors have them. `image` is [batch, channels, height, width].
-  void check_packed(const Window& window, const Dims& image, int64_t outputs, DType stored) {
+  // With weights as predictors have them. `image` is [batch, channels, height, width], and is `given` in their dtype
+  // unless another is named. The numbers are so small that no sum or point rounds.
+  void check_packed(const Window& window, const Dims& image, int64_t outputs, DType stored,
+                    FilterLayout layout = FilterLayout::kPanels, std::optional<DType> given = {}) {
     SCOPED_TRACE(fmt::format("x {}, {} outputs", image, outputs));
     const bool of_levels = stored == DType::kInt8;
-    const int64_t top = of_levels && flip() ? 127 : 31;
+    const int64_t top = of_levels && flip() ? 127 : layout == FilterLayout::kSmallWinograd ? 15 : 31;
     const int zero = of_levels && flip() ? static_cast<int>(draw(-128, 127)) : 0;
     const HostTensor x = whole_numbers(image, of_levels ? -128 : -31, of_levels ? 127 : 31);
     const HostTensor filter = whole_numbers({outputs, image[1], window[0].taps, window[1].taps}, -top - 1, top);
     const Capabilities& device = target.capabilities();
-    int8::Packed packed = of_levels ? int8::pack_filter(device, filter)
-                                    : int8::Packed{pack_filter(device, FilterLayout::kPanels, filter), stored, 0};
-    if (!of_levels && device.cpu_style()) packed.words = in_pairs(packed.words);
+    int8::Packed packed =
+        of_levels ? int8::pack_filter(device, filter) : int8::Packed{pack_filter(device, layout, filter), stored, 0};
+    if (stored == DType::kBFloat16 && device.cpu_style()) packed.words = in_pairs(packed.words);
     dtype = DType::kFloat32;
     Guarded y = filled(aligned(windowed(window, image, outputs), {0, 2, 3, 1}), 77, 77);
-    convolve_packed(target, window, on_device(permuted(x, {0, 2, 3, 1}), stored),
-                    of_levels ? FilterLayout::kInt8 : FilterLayout::kPanels, on_device(packed.words, packed.dtype),
-                    y.moved(1, 3), {}, zero);
+    convolve_packed(target, window, on_device(permuted(x, {0, 2, 3, 1}), given.value_or(stored)),
+                    of_levels ? FilterLayout::kInt8 : layout, on_device(packed.words, packed.dtype), y.moved(1, 3), {},
+                    zero);
     each_index(y.shape, [&](Index in_y) {
       y[in_y] = 0;
       const float* weight = &filter.values[in_y[1] * product(filter.shape) / outputs];
@@ -189,7 +192,20 @@ TEST_P(Products, PackedLevels) {
 }
 
 TEST_P(Products, PackedPairs) {
-  check_packed(some_window(), {length(3), 2 * length(20), draw(1, 12), draw(1, 12)}, length(80), DType::kBFloat16);
+  const bool is_wide = target.capabilities().cpu_style() && flip();
+  check_packed(some_window(), {length(3), length(40), draw(1, 12), draw(1, 12)}, length(80), DType::kBFloat16,
+               FilterLayout::kPanels, is_wide ? DType::kFloat32 : DType::kBFloat16);
+}
+
+TEST_P(Products, PackedFloats) {
+  check_packed(some_window(), {length(3), length(40), draw(1, 12), draw(1, 12)}, length(80), DType::kFloat32);
+}
+
+TEST_P(Products, PackedPairsByWinograd) {
+  if (!target.capabilities().cpu_style()) GTEST_SKIP() << "only a CPU takes the small tile with packed weights";
+  const Window window{{.taps = 3, .origin = -draw(0, 2)}, {.taps = 3, .origin = -draw(0, 2)}};
+  check_packed(window, {length(3), 2 * draw(8, 50), draw(3, 20), draw(3, 20)}, 16 * length(12), DType::kBFloat16,
+               FilterLayout::kSmallWinograd, flip() ? DType::kFloat32 : DType::kBFloat16);
 }
 
 TEST_P(Products, GroupsOfRows) {

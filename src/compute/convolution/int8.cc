@@ -1,10 +1,7 @@
 #include "compute/convolution/int8.h"
 
-#include "compute/convolution/int8_cpu.cl.h"
-#include "compute/convolution/int8_params.cl.h"
+#include "compute/convolution/gathered.h"
 #include "compute/convolution/padding.h"
-#include "compute/core/claims.h"
-#include "compute/gemm/cpu/panel_tile.cl.h"
 #include "compute/gemm/multiply.h"
 #include "compute/gemm/packed.h"
 
@@ -14,10 +11,8 @@
 namespace paddle_opencl::compute::int8 {
 namespace {
 
-constexpr int64_t kMostRows = 8;
-// A CPU's tile of such patches fits its block, and no sum overflows.
-constexpr int64_t kMostTerms = 20480;
-static_assert(kMostRows * (2 * kMostTerms + INT8_ROW_PADDING) <= INT8_BLOCK_BYTES);
+// No sum of so many overflows.
+constexpr int64_t kMostTerms = 2 * kMostGatheredWords;
 
 // Wide vectors come with registers to spare, and take the tiles of floats.
 int64_t width_for(const Capabilities& device, int64_t columns) {
@@ -26,74 +21,9 @@ int64_t width_for(const Capabilities& device, int64_t columns) {
   return (needed == 3 ? 3 : std::min<int64_t>(needed, 2)) * device.vector_width;
 }
 
-// Of 16 registers, a row of the panel takes some, and a product two, or with bytes three.
-int64_t tile_rows(const Capabilities& device, int64_t width, int64_t terms) {
-  if (device.vector_width == 16) return panel_tile_rows(device, width);
-  const int64_t vectors = width / device.vector_width;
-  return std::min<int64_t>((16 - vectors - (terms == 4 ? 3 : 2)) / vectors, 6);
-}
-
 // A CPU takes two words at a time.
 int64_t words_for(const Capabilities& device, int64_t depth, int64_t terms) {
   return round_up(ceil_div(depth, terms), device.cpu_style() ? 2 : 1);
-}
-
-struct CpuProgram : Program {
-  DotForm form;
-  Epilogue::Variant epilogue;
-
-  Source source() const { return Program::source(form.source() + epilogue.source(config)); }
-  friend auto operator<=>(const CpuProgram&, const CpuProgram&) = default;
-};
-
-void convolve_on_cpu(const Target& target, const Window& window, const View& x, int zero, const View& packed,
-                     const View& y, const Epilogue& epilogue) {
-  const Capabilities& device = target.capabilities();
-  const auto axis = [&](int i) {
-    const auto& [taps, stride, dilation, origin] = window[i];
-    return Int8Axis{x.shape[1 + i], y.shape[1 + i], taps, stride, dilation, origin};
-  };
-  const int64_t panels = packed.shape[0], words = packed.shape[1], width = packed.shape[2], terms = packed.shape[3];
-  const int64_t columns = y.shape[3], pixels = y.size() / columns;
-  const int64_t tile = tile_rows(device, width, terms);
-  // A block stays in the nearest cache if the weights are few, and else serves to read them less often.
-  const int64_t budget = std::clamp<int64_t>(packed.size() * size_of(packed.dtype) / 4, 16 << 10, INT8_BLOCK_BYTES);
-  const int64_t most_tiles = std::max<int64_t>(budget / (4 * words + INT8_ROW_PADDING) / tile, 1);
-  const int64_t cost = (pixels + 8) * panels * width * (words + 16) / 16;
-  const int64_t blocks = ceil_div(pixels, most_tiles * tile);
-  const int64_t parts = std::min(ceil_div(8 * cpu_groups(device, cost), blocks), panels);
-  const Int8Params params{.x = x.element_offset(),
-                          .weights = packed.offset / 4,
-                          .y = y.element_offset(),
-                          .down = axis(0),
-                          .across = axis(1),
-                          .images = x.shape[0],
-                          .channels = x.shape[3],
-                          .columns = columns,
-                          .words = words,
-                          .zero = zero,
-                          .rows = round_up(ceil_div(pixels, blocks), tile),
-                          .panels = ceil_div(panels, parts),
-                          .advance = x.size() / pixels,
-                          .lead = (window[0].taps - 1 + window[0].origin) * x.strides[1]};
-  const KernelConfig config = config_for_layer(target, y.dtype);
-  const CpuProgram program{
-      {.kernel = "convolution_int8",
-       .texts = {&source::claims_params, &source::claims, &source::int8_params, &source::panel_tile, &source::int8_cpu},
-       .config = config,
-       .input = x.dtype,
-       .output = y.dtype,
-       .macros = {{"ROWS", tile},
-                  {"VECTORS", width / config.width},
-                  {"NARROW", columns % width != 0 && columns % width < config.width}}},
-      DotForm::of(target, terms),
-      epilogue.variant(y)};
-  Arguments arguments;
-  arguments.read(x.range()).read(packed.range()).write(y.range()).add(params);
-  epilogue.add_arguments(arguments, config.math);
-  const int64_t tasks = ceil_div(pixels, params.rows) * ceil_div(panels, params.panels);
-  const Grid grid = add_claims(arguments, tasks, claimants(device, tasks, cost));
-  target.launch(program, grid, arguments);
 }
 
 void convolve_on_gpu(const Target& target, const Window& window, const View& x, int zero, const View& packed,
@@ -147,7 +77,7 @@ void convolve(const Target& target, const Window& window, const View& x, int zer
   const int64_t depth = window[0].taps * window[1].taps * x.shape[3];
   require(packed.shape == packed_shape(device, y.shape[3], depth, 4 / size_of(packed.dtype)) && depth <= kMostTerms,
           "x {} does not fit the packed weights {}; were they saved on another device?", x.shape, packed.shape);
-  (device.cpu_style() ? convolve_on_cpu : convolve_on_gpu)(target, window, x, zero, packed, y, epilogue);
+  (device.cpu_style() ? convolve_gathered : convolve_on_gpu)(target, window, x, zero, packed, y, epilogue);
 }
 
 void multiply(const Target& target, const View& x, const View& packed, const View& y, Epilogue epilogue) {

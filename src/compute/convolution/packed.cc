@@ -1,5 +1,6 @@
 #include "compute/convolution/packed.h"
 
+#include "compute/convolution/gathered.h"
 #include "compute/convolution/int8.h"
 #include "compute/convolution/padding.h"
 #include "compute/convolution/winograd.h"
@@ -36,8 +37,26 @@ void spread_in_blocks(const Target& target, const Window& window, const View& x,
   });
 }
 
+// Whether the patches cannot be read as words where they lie, but convolve_gathered() can take them.
+bool is_gathered(const Capabilities& device, const Window& window, const View& image, const View& panels,
+                 const View& y) {
+  const bool of_pairs = panels.rank() == 5;
+  if (panel_tile_rows(device, panels.shape[3]) == 0 || panels.shape[2] > kMostGatheredWords) return false;
+  if (!of_pairs && (panels.dtype != DType::kFloat32 || image.dtype != DType::kFloat32)) return false;
+  if (of_pairs && (image.dtype == DType::kFloat32 || image.shape[1] % 2 != 0)) return true;
+  return MaskedPatches(image, y.moved(3, 1), window).padded();
+}
+
 void multiply_patches(const Target& target, const Window& window, const View& image, const View& panels, const View& y,
                       const Epilogue& epilogue) {
+  if (is_gathered(target.capabilities(), window, image, panels, y)) {
+    const View words = (panels.rank() == 5 ? panels : panels.unsqueezed(4)).at(0, 0);
+    require(words.shape[0] == ceil_div(y.shape[3], words.shape[2]) &&
+                words.shape[1] == ceil_div(window[0].taps * window[1].taps * image.shape[1], words.shape[3]),
+            "x {} does not fit the packed weights {}", image.moved(1, 3).shape, panels.shape);
+    convolve_gathered(target, window, image.moved(1, 3), 0, words, y, epilogue);
+    return;
+  }
   const auto channels_last = [](const View& boxes) { return boxes.moved(1, 5); };
   if (target.capabilities().cpu_style()) {
     multiply_packed(target, channels_last(patches(target, image, y.moved(3, 1), window)), panels, y, epilogue);
@@ -62,9 +81,15 @@ FilterLayout packed_layout(const Convolution& form, const Dims& filter) {
   return is_depthwise && depthwise::is_small(form.window) ? FilterLayout::kTaps : FilterLayout::kPlain;
 }
 
+bool gathers_pairs(const Capabilities& device, int64_t depth) {
+  constexpr int64_t kLeastDepth = 64;  // below which the products are too few to gain
+  return device.has_bfloat16_dots() && depth >= kLeastDepth && depth <= 2 * kMostGatheredWords;
+}
+
 HostTensor pack_filter(const Capabilities& device, FilterLayout layout, const HostTensor& filter) {
   const Dims& shape = filter.shape;
-  if (layout == FilterLayout::kWinograd) return winograd_panels(device, filter);
+  if (layout == FilterLayout::kWinograd) return winograd_panels(device, winograd::Tile::kLarge, filter);
+  if (layout == FilterLayout::kSmallWinograd) return winograd_panels(device, winograd::Tile::kSmall, filter);
   if (layout == FilterLayout::kTaps) return permuted(filter, {2, 3, 0, 1});
   const bool blocks = layout == FilterLayout::kBlocks;
   HostTensor rows = permuted(filter, blocks ? Dims{2, 3, 1, 0} : Dims{0, 2, 3, 1});
@@ -89,7 +114,7 @@ void convolve_packed(const Target& target, const Window& window, const View& x, 
   const View image = x.moved(3, 1);
   const bool few_channels = layout == FilterLayout::kTaps && !has_channel_vectors(target, image);
   with_epilogue(target, epilogue, y, !few_channels, [&](const View& to, const Epilogue& fused) {
-    if (layout == FilterLayout::kWinograd) {
+    if (layout == FilterLayout::kWinograd || layout == FilterLayout::kSmallWinograd) {
       convolve_winograd(target, window, x, filter, to, fused);
     } else if (layout == FilterLayout::kInt8) {
       int8::convolve(target, window, x, zero, filter, to, fused);

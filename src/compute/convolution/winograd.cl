@@ -80,13 +80,23 @@ INLINE void from_points(const Value m[SIDE], Value* out, int step) {
 #define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_tap *all_weights, WinogradTerms terms
 #define REPAIR_ARGUMENTS , all_x, all_weights, terms
 
-// PACKED weights are float32, as the points are.
+// PACKED weights are words: of float32, or of the bfloat16 pair for two steps k of the depth.
 #if PACKED
 typedef Stored Stored_tap;
 #define load_tap load
 #else
 typedef Stored_side Stored_tap;
 #define load_tap load_side
+#endif
+
+#if OF_BFLOAT16
+#define WORD_OF(k) ((k) / 2)
+#define TERM_OF(word, k) AS(float, (k) % 2 == 0 ? AS(uint, word) << 16 : AS(uint, word) & 0xffff0000u)
+#define POINT_ROUNDING 0x1p-8f
+#else
+#define WORD_OF(k) (k)
+#define TERM_OF(word, k) (word)
+#define POINT_ROUNDING 0x1p-23f
 #endif
 
 // In the small tile, a pixel meets only the results of its own windows. A filter's gradient has all pixels in them.
@@ -125,22 +135,25 @@ INLINE void mark_cancelled(Value taps[BOX * BOX], Value size_of_points) {
 
 // A PACKED filter has only its points. Along each axis the first tap follows from the point 0, the last from infinity,
 // and the middle one from the difference of +-NEAR.
-INLINE T tap_at(global const Stored_tap* weights, const WinogradFactor* strides, Index i, Index j, int lanes) {
+INLINE T tap_at(global const Stored_tap* weights, const WinogradFactor* strides, Index k, Index i, Index j, int lanes) {
+  weights += WORD_OF(k) * strides->depth;
   const Index row = strides->row, column = strides->column;
   if (!PACKED) return LOAD_CHANNELS(load_tap, weights + i * row + j * column, strides->channel, lanes);
 #define POINT_OF(tap) ((tap) == 2 ? SIDE - 1 : (tap))
-#define FACTOR_OF(tap) ((tap) == 0 ? NEAR * NEAR * FAR * FAR : (tap) == 1 ? NEAR * (NEAR * NEAR - FAR * FAR) : 1.0f)
+#define FACTOR_OF(tap) \
+  (TILE == 2 ? 1.0f : (tap) == 0 ? NEAR * NEAR * FAR * FAR : (tap) == 1 ? NEAR * (NEAR * NEAR - FAR * FAR) : 1.0f)
   T sum = 0, size = 0;
   ROLLED
   for (int y = 0; y <= (i == 1); ++y) {
     ROLLED
     for (int x = 0; x <= (j == 1); ++x) {
-      const T point = LOAD_CHANNELS(load_tap, weights + (POINT_OF(i) + y) * row + (POINT_OF(j) + x) * column, 1, lanes);
+      const T word = LOAD_CHANNELS(load_tap, weights + (POINT_OF(i) + y) * row + (POINT_OF(j) + x) * column, 1, lanes);
+      const T point = TERM_OF(word, k);
       sum += x == y ? point : -point;
       size += fabs(point);
     }
   }
-  return where(fabs(sum) < size * 0x1p-23f, 0, sum * (FACTOR_OF(i) * FACTOR_OF(j)));  // a tap of 0 must stay 0
+  return where(fabs(sum) < size * POINT_ROUNDING, 0, sum * (FACTOR_OF(i) * FACTOR_OF(j)));  // a tap of 0 must stay 0
 }
 
 // Adds results by the definition to `total`. The padding's zeros are multiplied too. Nothing can follow a NaN, so a
@@ -148,7 +161,7 @@ INLINE T tap_at(global const Stored_tap* weights, const WinogradFactor* strides,
 INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_tap* weights, const WinogradTerms* t,
                       Index top, Index left, int lanes) {
   ROLLED
-  for (Index k = 0; k < t->depth && any(total == total); ++k, x += t->x.depth, weights += t->weights.depth) {
+  for (Index k = 0; k < t->depth && any(total == total); ++k, x += t->x.depth) {
     ROLLED
     for (Index i = 0; i < t->rows; ++i) {
       T sum = 0;
@@ -158,7 +171,7 @@ INLINE T sum_directly(T total, global const Stored_side* x, global const Stored_
         const bool inside = row >= 0 && row < (Index)t->height && column >= 0 && column < (Index)t->width;
         global const Stored_side* pixel = x + row * (Index)t->x.row + column * (Index)t->x.column;
         sum += (inside ? LOAD_CHANNELS(load_side, pixel, OF_FILTER ? t->x.channel : 0, lanes) : C(0)) *
-               tap_at(weights, &t->weights, i, j, lanes);
+               tap_at(weights, &t->weights, k, i, j, lanes);
       }
       total += sum;
     }

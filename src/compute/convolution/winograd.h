@@ -55,15 +55,18 @@ int64_t band_bytes(const Capabilities& device);
 
 }  // namespace winograd
 
-// Predictors take the large tile.
+// Predictors take the large tile in float32, and on a CPU the small one in bfloat16 pairs.
 
 // `y` is the result's [batch, channels, height, width], with -1 for a size that is not yet known.
 bool suits_winograd(const Capabilities& device, const Window& window, const Dims& filter, Dims y);
 
-// The panels of a filter [out, in, 3, 3].
-HostTensor winograd_panels(const Capabilities& device, const HostTensor& filter);
+bool suits_small_winograd(const Capabilities& device, const Window& window, const Dims& filter);
 
-// x and y are dense [batch, height, width, channels]. The panels are float32, whatever those are.
+// The panels of a filter [out, in, 3, 3].
+HostTensor winograd_panels(const Capabilities& device, winograd::Tile tile, const HostTensor& filter);
+
+// x and y are dense [batch, height, width, channels]. The panels are float32 whatever those are, or the
+// small tile's in_pairs().
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
                        const Epilogue& epilogue);
 

@@ -36,8 +36,17 @@ INLINE void read_line(global const Stored* pixels, const WinogradImages* images,
   }
 }
 
-// Transforms the columns of a square whose rows have been. Points are float32, whatever the pixels are.
-INLINE void store_points(const T halfway[SIDE * IN_BOX], global uint* points, long plane) {
+// Points are float32 whatever the pixels are, unless the weights are in pairs.
+#if OF_BFLOAT16
+typedef ushort Point;
+#define store_point(p, x) store_ushort(p, 1, W, to_bfloat16(x))
+#else
+typedef uint Point;
+#define store_point(p, x) store_uint(p, 1, W, AS(uint, x))
+#endif
+
+// Transforms the columns of a square whose rows have been.
+INLINE void store_points(const T halfway[SIDE * IN_BOX], global Point* points, long plane) {
   UNROLL_IF_SMALL
   for (int x = 0; x < SIDE; ++x) {
     T line[SIDE];
@@ -45,12 +54,12 @@ INLINE void store_points(const T halfway[SIDE * IN_BOX], global uint* points, lo
     UNROLL
     for (int y = 0; y < SIDE; ++y) {
       PREFETCH(points + (SIDE * y + x) * plane + 2 * W);
-      store_uint(points + (SIDE * y + x) * plane, 1, W, AS(uint, line[y]));
+      store_point(points + (SIDE * y + x) * plane, line[y]);
     }
   }
 }
 
-INLINE void transform_in(const T* staged, int pitch, global uint* points, long plane) {
+INLINE void transform_in(const T* staged, int pitch, global Point* points, long plane) {
   T halfway[SIDE * IN_BOX];
   UNROLL
   for (int y = 0; y < IN_BOX; ++y) to_points(staged + y * pitch, halfway + y, IN_BOX);

@@ -23,12 +23,12 @@ typedef Stored Stored_pixel;
 
 // Transforms the channels of a tile from `start` up to `end`.
 INLINE void tile_inwards(global const Stored_pixel* pixels, const WinogradImages* images, Corner at, long start,
-                         long end, global uint* points, long plane) {
+                         long end, global Point* points, long plane) {
   ROLLED
   for (long next = start; next < end; next += W) {
     const long channel = min(next, images->channels - W);
     T line[IN_BOX], halfway[SIDE * IN_BOX];
-    ROLLED
+    UNROLL_IF_SMALL
     for (int y = 0; y < IN_BOX; ++y) {
       const bool has_row = at.top + y >= 0 && at.top + y < images->height;
       UNROLL
@@ -46,20 +46,22 @@ INLINE void tile_inwards(global const Stored_pixel* pixels, const WinogradImages
 #endif
 
 #if OUTWARDS
+// The points begin with the channel `start`.
 INLINE void tile_outwards(global const Stored* points, long plane, global Stored_out* pixels,
-                          const WinogradImages* images, Corner at, const Epilogue* epilogue,
+                          const WinogradImages* images, Corner at, long start, long end, const Epilogue* epilogue,
                           global const Stored_side* x, global const Stored_tap* weights, const WinogradTerms* terms) {
   const int rows = min(images->height - at.top, (long)BOX), columns = min(images->width - at.left, (long)BOX);
   T doubt = 0;  // which is not finite if any result is not
   ROLLED
-  for (long next = 0; next < images->channels; next += W) {
-    const long channel = min(next, images->channels - W);
+  for (long next = start; next < end; next += W) {
+    const long channel = min(next, end - W);
     T line[BOX], halfway[BOX * SIDE];
-    load_points(points + channel, plane, halfway);
+    load_points(points + channel - start, plane, halfway);
     Sizes sizes;
     start_sizes(&sizes);
-    ROLLED
-    for (int row = 0; row < rows; ++row) {
+    UNROLL_IF_SMALL
+    for (int row = 0; row < BOX; ++row) {
+      if (row >= rows) continue;
       from_points(halfway + SIDE * row, line, 1);
       UNROLL
       for (int column = 0; column < BOX; ++column) {
@@ -73,7 +75,7 @@ INLINE void tile_outwards(global const Stored* points, long plane, global Stored
     doubt += SPREADS_ROUNDING ? excess_of(sizes.total, sizes.least) : 0 * sizes.total;
   }
   if (sum_of_lanes(doubt) <= 0) return;
-  const Region region = {at.image, 0, images->channels, at.top, at.left, rows, columns};
+  const Region region = {at.image, start, end - start, at.top, at.left, rows, columns};
   repair(pixels, images, &region, true, epilogue, x, weights, terms);
 }
 #endif
@@ -100,7 +102,7 @@ OUTLINE void run_item(long item, global Stored_out* pixels, global const Stored*
   const Epilogue epilogue = EPILOGUE;
   EACH_TASK_OF (item, tile, tasks) {
     tile_outwards(points + planes.offset + tile * planes.tile, planes.point, pixels + images.offset, &images,
-                  corner_of(tile, &tiles, &images), &epilogue, all_x, all_weights, &terms);
+                  corner_of(tile, &tiles, &images), 0, images.channels, &epilogue, all_x, all_weights, &terms);
   }
 }
 

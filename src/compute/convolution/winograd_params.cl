@@ -11,11 +11,12 @@ typedef struct {
   long top, left, down, across, first, count, piece, adds, repairs;
 } WinogradTiles;
 
-// A `piece` of its tiles is the block of a task. A `plane` holds `columns` products for each, and then their inputs.
+// A task has a `piece` of the tiles and `columns` of the weights. A `plane` holds their products, and then their
+// inputs.
 typedef struct {
   WinogradImages x, y;
   WinogradTiles tiles;
-  long points, plane, columns;
+  long points, plane, columns, words;
 } WinogradWhole;
 
 typedef struct {

@@ -49,7 +49,8 @@ WinogradTerms terms_of(const Definition& definition) {
                       .height = x.shape[3],
                       .width = x.shape[4]};
   if (packed) {
-    terms.weights = factor(weights.at(1, 0).split(0, side_of(Tile::kLarge) + 2).permuted({3, 2, 0, 1}).unsqueezed(0));
+    const Tile tile = weights.shape[0] == points_of(Tile::kSmall) ? Tile::kSmall : Tile::kLarge;
+    terms.weights = factor(weights.at(1, 0).split(0, side_of(tile) + 2).permuted({3, 2, 0, 1}).unsqueezed(0));
     terms.rows = terms.columns = kTaps;
     terms.panel_width = weights.shape[3];
     terms.panel = weights.strides[1];
@@ -209,35 +210,41 @@ void transform_output(const Target& target, const Tiling& tiling, const View& pl
 
 void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue) {
   const Capabilities& device = target.capabilities();
-  const View x = definition.x.at(1, 0), panels = definition.weights;
-  const Tiling tiling = tiling_of(Tile::kLarge, y.shape);
-  const int64_t tiles = y.shape[0] * tiling.down * tiling.across, width = panels.shape[3];
-  const int64_t depth = x.shape[1], columns = panels.shape[1] * width, rows = panel_tile_rows(device, width);
-  const int64_t items = claimants(device, tiles, tiles * panels.size() / 16);
-  // Each block reads all of the weights, and stays in the cache beside them.
-  const int64_t most = std::max<int64_t>(kBlockBytes / (points_of(Tile::kLarge) * (depth + columns) * 4), 1);
-  const int64_t block = round_up(ceil_div(tiles, round_up(ceil_div(tiles, round_up(most, rows)), items)), rows);
-  const int64_t plane = spacing_of(block * (depth + columns));
-  const Temporary points = target.temporary(DType::kFloat32, {items, points_of(Tile::kLarge), plane});
-  const KernelConfig config = config_for(device, DType::kFloat32);
-  const ProgramWithEpilogue program{{.kernel = "winograd",
-                                     .texts = {&source::claims_params, &source::claims, &source::winograd_params,
-                                               &source::winograd, &source::winograd_cpu, &source::winograd_cpu_channels,
-                                               &source::panel_tile, &source::panel_step, &source::winograd_cpu_whole},
-                                     .config = config,
-                                     .input = DType::kFloat32,
-                                     .output = y.dtype,
-                                     .side = x.dtype,
-                                     .macros = {{"INWARDS", 1},
-                                                {"OUTWARDS", 1},
-                                                {"TILE", side_of(Tile::kLarge)},
-                                                {"BOX", side_of(Tile::kLarge)},
-                                                {"PACKED", 1},
-                                                {"ROWS", rows},
-                                                {"VECTORS", width / config.width},
-                                                {"NARROW", 0},
-                                                {"OF_BFLOAT16", 0}}},
-                                    epilogue.variant(y.moved(1, 3))};
+  const DotForm form = DotForm::for_weights(target, definition.weights.dtype);
+  const View x = definition.x.at(1, 0),
+             panels = form.terms == 2 ? as_words(definition.weights).at(4, 0) : definition.weights;
+  const Tile tile = panels.shape[0] == points_of(Tile::kSmall) ? Tile::kSmall : Tile::kLarge;
+  const Tiling tiling = tiling_of(tile, y.shape);
+  const int64_t tiles = y.shape[0] * tiling.down * tiling.across, words = panels.shape[2], width = panels.shape[3];
+  // Only the small tile's layers are sure to have a whole vector of channels in their last panel.
+  const int64_t parts = tile == Tile::kSmall ? panels.shape[1] : 1, columns = panels.shape[1] / parts * width;
+  const int64_t rows = panel_tile_rows(device, width),
+                items = claimants(device, tiles * parts, tiles * panels.size() / 16);
+  // Each block reads all of the weights, and stays in the cache as they pass.
+  const int64_t most = round_up(std::max<int64_t>(kBlockBytes / (points_of(tile) * (words + columns) * 4), 1), rows);
+  const int64_t block = round_up(ceil_div(tiles, round_up(ceil_div(tiles, most), ceil_div(items, parts))), rows);
+  const int64_t plane = spacing_of(block * (words + columns));
+  const Temporary points = target.temporary(DType::kFloat32, {items, points_of(tile), plane});
+  KernelConfig config = config_for(device, DType::kFloat32);
+  config.flushes_bfloat16 = form.bfloat16 && form.dots != Dots::kNone;
+  const LayerProgram program{{.kernel = "winograd",
+                              .texts = {&source::claims_params, &source::claims, &source::winograd_params,
+                                        &source::winograd, &source::winograd_cpu, &source::winograd_cpu_channels,
+                                        &source::panel_tile, &source::panel_step, &source::winograd_cpu_whole},
+                              .config = config,
+                              .input = DType::kFloat32,
+                              .output = y.dtype,
+                              .side = x.dtype,
+                              .macros = {{"INWARDS", 1},
+                                         {"OUTWARDS", 1},
+                                         {"TILE", side_of(tile)},
+                                         {"BOX", side_of(tile)},
+                                         {"PACKED", 1},
+                                         {"ROWS", rows},
+                                         {"VECTORS", width / config.width},
+                                         {"NARROW", 0}}},
+                             form,
+                             epilogue.variant(y.moved(1, 3))};
   Arguments arguments;
   arguments.write(y.range()).write(points.range());
   arguments.add(WinogradWhole{.x = images_of(x),
@@ -250,10 +257,12 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
                                         .piece = block},
                               .points = points.element_offset(),
                               .plane = plane,
-                              .columns = columns});
-  arguments.read(x.range()).read(panels.range()).add(terms_of(definition));
+                              .columns = columns,
+                              .words = words});
+  arguments.read(x.range()).read(panels.range());
+  arguments.add(terms_of({.x = definition.x, .weights = panels, .window = definition.window, .packed = true}));
   epilogue.add_arguments(arguments, DType::kFloat32);
-  const Grid grid = add_claims(arguments, ceil_div(tiles, block), items);
+  const Grid grid = add_claims(arguments, ceil_div(tiles, block) * parts, items);
   target.launch(program, grid, arguments);
 }
 

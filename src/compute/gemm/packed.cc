@@ -19,27 +19,6 @@ constexpr int64_t kCachedWeights = 512 << 10;
 
 int64_t most_vectors(const Capabilities& device) { return device.vector_width == 16 ? 4 : 3; }
 
-struct PackedVariant {
-  KernelConfig config;
-  DType input;
-  DType output;
-  int vectors;
-  int rows;
-  bool narrow;  // whether the last panel has less than a vector
-  Epilogue::Variant epilogue;
-  std::optional<DotForm> pairs;
-  friend auto operator<=>(const PackedVariant&, const PackedVariant&) = default;
-
-  Source source() const {
-    return {
-        .kernel_name = "multiply_packed",
-        .text = fmt::format("{}{}{}{}#define VECTORS {}\n#define ROWS {}\n#define NARROW {:d}\n{}{}{}{}{}{}",
-                            prelude(config, input, output), pairs ? pairs->source() : "#define OF_BFLOAT16 0\n",
-                            epilogue.source(config), source::gemm_params, vectors, rows, narrow, source::claims_params,
-                            source::claims, source::problem, source::panel_tile, source::panel_step, source::packed)};
-  }
-};
-
 // The axes of `a` from `first` up to `last`, in row-major order.
 Range range_of(const View& a, int first, int last) {
   const Dims order = dense_strides({a.shape.begin() + first, a.shape.begin() + last});
@@ -107,9 +86,14 @@ bool takes_pairs(const Capabilities& device, int64_t runs, int64_t run) {
 }
 
 HostTensor in_pairs(const HostTensor& panels) {
-  const Dims& shape = panels.shape;
-  HostTensor pairs = permuted({{product(shape) / (2 * shape[3]), 2, shape[3]}, panels.values}, {0, 1, 3, 2});
-  pairs.shape = {shape[0], shape[1], shape[2] / 2, shape[3], 2};
+  const int64_t depth = panels.shape[2], width = panels.shape[3], words = ceil_div(depth, 2);
+  HostTensor pairs{.shape = {panels.shape[0], panels.shape[1], words, width, 2}};
+  pairs.values.resize(product(pairs.shape));
+  for (int64_t row = 0; row < std::ssize(panels.values) / width; ++row) {
+    const int64_t k = row % depth;
+    float* to = &pairs.values[(row / depth * words + k / 2) * width * 2 + k % 2];
+    for (int64_t column = 0; column < width; ++column) to[2 * column] = panels.values[row * width + column];
+  }
   return pairs;
 }
 
@@ -164,15 +148,18 @@ void multiply_packed(const Target& target, const View& left, const View& right, 
     multiply_unpacked(target, left, right, c, epilogue);
     return;
   }
-  const PackedVariant variant{.config = config,
+  const LayerProgram program{{.kernel = "multiply_packed",
+                              .texts = {&source::claims_params, &source::claims, &source::gemm_params, &source::problem,
+                                        &source::panel_tile, &source::panel_step, &source::packed},
+                              .config = config,
                               .input = a.dtype,
                               .output = c.dtype,
-                              .vectors = static_cast<int>(width / config.width),
-                              .rows = tile,
-                              .narrow = columns % width != 0 && columns % width < config.width,
-                              .epilogue = epilogue.variant(c),
-                              .pairs = of_pairs ? std::optional(DotForm::of_bfloat16(target)) : std::nullopt};
-  const int64_t rows = block_rows(device, problem, panels.shape[1], variant.rows);
+                              .macros = {{"ROWS", tile},
+                                         {"VECTORS", width / config.width},
+                                         {"NARROW", columns % width != 0 && columns % width < config.width}}},
+                             of_pairs ? DotForm::of_bfloat16(target) : DotForm{.terms = 1},
+                             epilogue.variant(c)};
+  const int64_t rows = block_rows(device, problem, panels.shape[1], tile);
   const int64_t tasks = problem.batch.count * ceil_div(problem.m.count, rows) * panels.shape[1];
   const int64_t cost = (c.size() + panels.shape[1] * width * 8) * (problem.k.count + 16) / 16;
   Arguments arguments;
@@ -182,7 +169,7 @@ void multiply_packed(const Target& target, const View& left, const View& right, 
   arguments.add(columns).add(rows).add(run);
   epilogue.add_arguments(arguments, config.math);
   const Grid grid = add_claims(arguments, tasks, claimants(device, tasks, cost));
-  target.launch(variant, grid, arguments);
+  target.launch(program, grid, arguments);
 }
 
 }  // namespace paddle_opencl::compute

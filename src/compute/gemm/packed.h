@@ -2,6 +2,7 @@
 
 #include "compute/core/host_tensor.h"
 #include "compute/epilogue/epilogue.h"
+#include "compute/units/dots.h"
 
 namespace paddle_opencl::compute {
 namespace gemm {
@@ -18,8 +19,17 @@ int64_t panel_width(const Capabilities& device, int64_t columns);
 int panel_tile_rows(const Capabilities& device, int64_t width);
 // Whether bfloat16 panels are to be in_pairs(), if their depth is so many runs of so many elements.
 bool takes_pairs(const Capabilities& device, int64_t runs, int64_t run);
-// As [batch, panels, depth / 2, width, 2], for dot products.
+// As [batch, panels, depth / 2, width, 2], for dot products. An odd depth gets a row of zeros.
 HostTensor in_pairs(const HostTensor& panels);
+
+// The variant of a CPU's kernel that multiplies by panels.
+struct LayerProgram : Program {
+  DotForm form;
+  Epilogue::Variant epilogue;
+
+  Source source() const { return Program::source(form.source() + epilogue.source(config)); }
+  friend auto operator<=>(const LayerProgram&, const LayerProgram&) = default;
+};
 
 // c [rows..., columns] = a [rows..., depth...] times the panels. A batch of panels goes with the first
 // axis of both. c is dense but for gaps along that axis.

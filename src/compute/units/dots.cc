@@ -46,7 +46,13 @@ DotForm DotForm::of_bfloat16(const Target& target) {
   return checked(target, form);
 }
 
+DotForm DotForm::for_weights(const Target& target, DType dtype) {
+  if (!is_float(dtype)) return of(target, 4 / size_of(dtype));
+  return dtype == DType::kBFloat16 ? of_bfloat16(target) : DotForm{.terms = 1};
+}
+
 std::string DotForm::source() const {
+  if (terms == 1) return "#define TERMS 1\n#define OF_BFLOAT16 0\n";
   constexpr auto kNames = std::to_array({"NONE", "X86", "VNNI", "VNNI", "KHRONOS", "ARM", "RDNA2", "RDNA3", "NVIDIA"});
   return fmt::format("#define DOTS_{}\n#define TERMS {}\n#define LIFTED {:d}\n#define OF_BFLOAT16 {:d}\n{}",
                      kNames.at(static_cast<size_t>(dots)), terms, lifted, bfloat16, source::dots);

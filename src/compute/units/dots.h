@@ -15,6 +15,8 @@ struct DotForm {
   // The one with this many terms. It has no instructions if they fail their check.
   static DotForm of(const Target& target, int64_t terms);
   static DotForm of_bfloat16(const Target& target);
+  // For a CPU's packed weights, which have one term to a word if they are floats of 32 bits or more.
+  static DotForm for_weights(const Target& target, DType dtype);
   // dots.cl, to follow the prelude.
   std::string source() const;
   friend auto operator<=>(const DotForm&, const DotForm&) = default;

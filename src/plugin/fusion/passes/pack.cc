@@ -45,10 +45,12 @@ void pack_for_winograd(Graph& graph) {
   const int64_t most_pairs = graph.precision() != DType::kFloat32 && graph.device().cpu_style() ? 256 * 256 : INT64_MAX;
   pack_filters(graph, [&](const Linear& linear) {
     const compute::Convolution form = linear.form();
-    const Dims y = shape_of(linear.op->result(0));
-    const bool suits =
-        form.groups == 1 && is_float32(linear.weights()) && product(shape_of(linear.weights())) / 9 <= most_pairs &&
-        compute::suits_winograd(graph.device(), form.window, shape_of(linear.weights()), {y[0], y[3], y[1], y[2]});
+    const Dims y = shape_of(linear.op->result(0)), filter = shape_of(linear.weights());
+    if (form.groups != 1 || !is_float32(linear.weights())) return FilterLayout::kPlain;
+    if (graph.precision() == DType::kBFloat16 && compute::suits_small_winograd(graph.device(), form.window, filter))
+      return FilterLayout::kSmallWinograd;
+    const bool suits = product(filter) / 9 <= most_pairs &&
+                       compute::suits_winograd(graph.device(), form.window, filter, {y[0], y[3], y[1], y[2]});
     return suits ? FilterLayout::kWinograd : FilterLayout::kPlain;
   });
 }

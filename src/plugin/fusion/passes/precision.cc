@@ -14,6 +14,8 @@
 namespace paddle_opencl::plugin {
 namespace {
 
+using compute::FilterLayout;
+
 enum class Role : uint8_t {
   kUnknown,
   kLayer,    // its x has the dtype of its weights, and its other tensors any
@@ -35,6 +37,13 @@ int data_operands(const std::string& name) {
 
 bool is_wide_float(Value value) { return is_float(value) && is_float32(value); }
 bool takes_list_apart(Op op) { return op->isa<pir::SplitOp>() || op->isa<pir::SliceOp>(); }
+
+bool has_layout(Op layer, FilterLayout layout) {
+  return layer->HasAttribute("layout") && number_of(layer, "layout") == static_cast<int>(layout);
+}
+
+// Of a layer's panels.
+int64_t depth_of(Op layer) { return shape_of(layer->operand_source(0).defining_op()->operand_source(1))[2]; }
 
 // An op, seen through the lists that it takes and gives.
 struct Node {
@@ -183,10 +192,8 @@ class Narrowing {
 
   // Whether a layer takes an x of any float. Depthwise weights are few, and rounding them does the most harm.
   static bool keeps_weights(Op layer) {
-    if (is_int8_layer(layer) || !layer->HasAttribute("layout")) return is_int8_layer(layer);
-    const auto layout = static_cast<compute::FilterLayout>(number_of(layer, "layout"));
-    return layout == compute::FilterLayout::kWinograd ||
-           (layout == compute::FilterLayout::kTaps && integers_of(layer, "filter")[0] >= compute::kWholeVector);
+    return is_int8_layer(layer) || has_layout(layer, FilterLayout::kWinograd) ||
+           (has_layout(layer, FilterLayout::kTaps) && integers_of(layer, "filter")[0] >= compute::kWholeVector);
   }
 
   bool weights_fit(const Node& layer) {
@@ -201,16 +208,19 @@ class Narrowing {
 
   static bool has_panels(Op layer) {
     if (!layer->HasAttribute("layout")) return number_of(layer, "columns") > 0;
-    const auto layout = static_cast<compute::FilterLayout>(number_of(layer, "layout"));
-    return layout == compute::FilterLayout::kPanels || layout == compute::FilterLayout::kBlocks;
+    return has_layout(layer, FilterLayout::kPanels) || has_layout(layer, FilterLayout::kBlocks);
+  }
+
+  // Whether a layer makes pairs of an x of any float, as it gathers or transforms that.
+  bool makes_pairs(Op layer) const {
+    return has_layout(layer, FilterLayout::kSmallWinograd) ||
+           (has_layout(layer, FilterLayout::kPanels) && compute::gathers_pairs(graph_.device(), depth_of(layer)));
   }
 
   bool takes_pairs(Op layer) const {
-    if (!has_panels(layer)) return false;
-    const int64_t depth = shape_of(layer->operand_source(0).defining_op()->operand_source(1))[2];
-    const bool has_taps =
-        layer->HasAttribute("layout") && number_of(layer, "layout") == static_cast<int>(compute::FilterLayout::kPanels);
-    const int64_t channels = has_taps ? integers_of(layer, "filter")[1] : depth;
+    if (makes_pairs(layer) || !has_panels(layer)) return makes_pairs(layer);
+    const int64_t depth = depth_of(layer);
+    const int64_t channels = has_layout(layer, FilterLayout::kPanels) ? integers_of(layer, "filter")[1] : depth;
     return compute::takes_pairs(graph_.device(), depth / channels, channels);
   }
 
@@ -219,7 +229,7 @@ class Narrowing {
     if (keeps_weights(layer) || !weights_fit_.at(layer)) return;
     Op list = layer->operand_source(0).defining_op();
     const Value x = list->operand_source(0);
-    if (!narrow_.contains(x)) {
+    if (!narrow_.contains(x) && !makes_pairs(layer)) {
       if (shape_of(x).back() > 0 && shape_of(x).back() < kLeastChannels) return;
       Value& cast = casts_[x];
       if (!cast) {

@@ -1,53 +1,76 @@
-// The CPU's convolution of int8 levels. A task gathers the patches of a block of pixels as rows of words, and takes
-// them through some panels of the weights, a tile at a time.
+// The CPU's convolution with packed weights, for int8 levels and for windows that meet padding. A task gathers the
+// patches of a block of pixels as rows of words, and takes them through some panels of the weights, a tile at a time.
 
-#if TERMS == 2
+#if TERMS == 1
+typedef VEC(int) Words;
+#define TERM uint
+#define dot_add(sums, a, b) ((sums) + AS(float, a) * AS(float, b))
+#elif TERMS == 2
 #define TERM ushort
-#define TERMS_OF(levels) AS(ushort, CONVERT(short, AS(char, levels)))
 #else
 #define TERM uchar
-#define TERMS_OF(levels) ((levels) ^ (uchar)0x80)
 #endif
 
-// These two move whole vectors, so a run spills into the next one's place before that is written.
-INLINE void fill_run(TERM* to, uchar level, long count) {
-  ROLLED
-  for (long i = 0; i < count; i += W) MOVE_OUT(private, TERM, to + i, TERMS_OF((VEC(uchar))(level)));
+#if OF_LEVELS
+typedef Words Sums;
+#else
+typedef T Sums;
+#endif
+
+#define LIFT (OF_LEVELS ? 0x80808080u : 0)
+#define IN_WORDS (TERMS * W)  // the terms in a vector of words
+
+INLINE VEC(TERM) terms_of(VEC(BITS) bits) {
+#if !CONVERTS
+  return bits ^ (TERM)LIFT;
+#elif OF_LEVELS
+  return AS(ushort, CONVERT(short, AS(char, bits)));
+#else
+  return to_bfloat16(decode(bits));
+#endif
 }
 
-INLINE void copy_vectors(TERM* to, global const uchar* from, long count) {
+// These two move whole vectors, so a run spills into the next one's place before that is written.
+INLINE void fill_run(TERM* to, Stored padding, long count) {
   ROLLED
-  for (long i = 0; i < count; i += 4 * W) {
-#if TERMS == 2
+  for (long i = 0; i < count; i += W) MOVE_OUT(private, TERM, to + i, terms_of(padding));
+}
+
+INLINE void copy_vectors(TERM* to, global const Stored* from, long count) {
+  ROLLED
+  for (long i = 0; i < count; i += IN_WORDS) {
+#if CONVERTS
     UNROLL
-    for (int j = 0; j < 4 * W; j += W) MOVE_OUT(private, TERM, to + i + j, TERMS_OF(load_uchar(from + i + j, 1, W)));
+    for (int j = 0; j < IN_WORDS; j += W)
+      MOVE_OUT(private, TERM, to + i + j, terms_of(MOVE_IN(global, BITS, from + i + j)));
 #else
-    MOVE_OUT(private, uint, (uint*)(to + i), MOVE_IN(global, uint, (global const uint*)(from + i)) ^ 0x80808080u);
+    MOVE_OUT(private, uint, (uint*)(to + i), MOVE_IN(global, uint, (global const uint*)(from + i)) ^ LIFT);
 #endif
   }
 }
 
 // A row of taps that has gaps, or meets the padding or the end of x. `line` is null above and below the image.
-OUTLINE void gather_taps(TERM* to, global const uchar* line, long left, const Int8Params* p, global const uchar* end) {
+OUTLINE void gather_taps(TERM* to, global const Stored* line, long left, const GatheredParams* p,
+                         global const Stored* end) {
   const long channels = p->channels;
   ROLLED
   for (long tap = 0; tap < p->across.taps; ++tap, to += channels, left += p->across.dilation) {
-    global const uchar* from = line + left * channels;
+    global const Stored* from = line + left * channels;
     if (!line || (ulong)left >= p->across.size) {
       fill_run(to, p->zero, channels);
-    } else if (from + channels + 4 * W <= end) {
+    } else if (from + channels + IN_WORDS <= end) {
       copy_vectors(to, from, channels);
     } else {
       ROLLED
-      for (long i = 0; i < channels; ++i) to[i] = TERMS_OF((VEC(uchar))(from[i])).s0;
+      for (long i = 0; i < channels; ++i) to[i] = terms_of(from[i]).s0;
     }
   }
 }
 
-OUTLINE void gather(int* block, long pitch, global const uchar* x, const Int8Params* p, long first, long count) {
+OUTLINE void gather(int* block, long pitch, global const Stored* x, const GatheredParams* p, long first, long count) {
   const long channels = p->channels, width = p->across.size, height = p->down.size, taps = p->across.taps;
-  const long stride = p->across.stride, run = taps * channels, outputs = p->across.outputs;
-  global const uchar* end = x + p->images * height * width * channels;
+  const long stride = p->across.stride, run = taps * channels, depth = p->down.taps * run, outputs = p->across.outputs;
+  global const Stored* end = x + p->images * height * width * channels;
   long column = first % outputs, row = first / outputs % p->down.outputs;
   x += first / outputs / p->down.outputs * height * width * channels;
   ROLLED
@@ -56,9 +79,9 @@ OUTLINE void gather(int* block, long pitch, global const uchar* x, const Int8Par
     ROLLED
     for (long ty = 0; ty < p->down.taps; ++ty) {
       const long in_y = p->down.origin + row * p->down.stride + ty * p->down.dilation;
-      global const uchar* line = (ulong)in_y < height ? x + in_y * width * channels : 0;
+      global const Stored* line = (ulong)in_y < height ? x + in_y * width * channels : 0;
       // From how many columns a row of taps is one run.
-      const long spare = line + width * channels + 4 * W <= end ? 0 : 4 * W;
+      const long spare = line + width * channels + IN_WORDS <= end ? 0 : IN_WORDS;
       const ulong starts = line && p->across.dilation == 1 ? max(width - taps + 1 - spare, 0l) : 0;
       TERM* to = (TERM*)block + ty * run;
       long left = p->across.origin + column * stride;
@@ -71,13 +94,16 @@ OUTLINE void gather(int* block, long pitch, global const uchar* x, const Int8Par
         }
       }
     }
+    // Its weight is zero, but what has spilled there might not be finite.
+    ROLLED
+    for (long m = 0; OF_BFLOAT16 && depth % 2 != 0 && m < pixels; ++m) ((TERM*)(block + m * pitch))[depth] = 0;
     if (++row < p->down.outputs) continue;
     row = 0;
     x += height * width * channels;
   }
 }
 
-INLINE void add_step(Words sums[ROWS][VECTORS], const int* rows, long pitch, global const uint* weights) {
+INLINE void add_step(Sums sums[ROWS][VECTORS], const int* rows, long pitch, global const uint* weights) {
   Words right[VECTORS];
   UNROLL
   for (int v = 0; v < VECTORS; ++v) right[v] = AS(int, load_uint(weights + v * W, 1, W));
@@ -114,11 +140,11 @@ INLINE void store_tile(const T sums[ROWS][VECTORS], global Stored_out* y, long r
   }
 }
 
-OUTLINE void run_item(long item, global const uchar* x, global const uint* all_weights, global Stored_out* y,
-                      Int8Params p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
+OUTLINE void run_item(long item, global const Stored* x, global const uint* all_weights, global Stored_out* y,
+                      GatheredParams p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
-  int block[INT8_BLOCK_BYTES / 4] __attribute__((aligned(64)));
-  const long words = p.words, pitch = words + INT8_ROW_PADDING / 4, columns = p.columns;
+  int block[GATHERED_BLOCK_BYTES / 4] __attribute__((aligned(64)));
+  const long words = p.words, pitch = words + GATHERED_ROW_PADDING / 4, columns = p.columns;
   const long pixels = p.images * p.down.outputs * p.across.outputs;
   const long panels = (columns + WIDTH - 1) / WIDTH, parts = (panels + p.panels - 1) / p.panels;
   y += p.y;
@@ -128,8 +154,8 @@ OUTLINE void run_item(long item, global const uchar* x, global const uint* all_w
                first_panel = task % parts * p.panels;
     if (first != gathered) gather(block, pitch, x + p.x, &p, first, count);
     gathered = first;
-    global const uchar* next_pixels = x + p.x + (first + count) * p.advance + p.lead;
-    const long lines_ahead = ROWS * p.advance / (64 * p.panels) + 1;
+    global const Stored* next_pixels = x + p.x + (first + count) * p.advance + p.lead;
+    const long lines_ahead = ROWS * p.advance * sizeof(Stored) / (64 * p.panels) + 1;
     ROLLED
     for (long panel = first_panel; panel < min(first_panel + p.panels, panels); ++panel) {
       global const uint* weights = all_weights + p.weights + panel * words * WIDTH;
@@ -138,18 +164,19 @@ OUTLINE void run_item(long item, global const uchar* x, global const uint* all_w
       for (long m = 0; m < count; m += ROWS) {
         if (coming >= weights + 2 * words * WIDTH) coming = weights;
         ROLLED
-        for (int i = 0; i < lines_ahead; ++i, next_pixels += 64) PREFETCH_FAR(next_pixels);
+        for (int i = 0; i < lines_ahead; ++i, next_pixels += 64 / sizeof(Stored)) PREFETCH_FAR(next_pixels);
         UNROLL
         for (int r = 0; r < ROWS; ++r) prefetch_row(y, (first + m + r) * columns + panel * WIDTH, &epilogue);
         const int* rows = block + m * pitch;
-        Words sums TABLE(ROWS, VECTORS);
+        Sums sums TABLE(ROWS, VECTORS);
         EACH_SUM (r, v) sums[r][v] = 0;
         ROLLED
-        for (long k = 0; k < words; k += 2, coming += 16) {
+        for (long k = 0; k + 1 < words; k += 2, coming += 16) {
           PREFETCH_FAR(coming);
           add_step(sums, rows + k, pitch, weights + k * WIDTH);
           add_step(sums, rows + k + 1, pitch, weights + (k + 1) * WIDTH);
         }
+        if (!OF_LEVELS && words % 2 != 0) add_step(sums, rows + words - 1, pitch, weights + (words - 1) * WIDTH);
         T spilled TABLE(ROWS, VECTORS);
         EACH_SUM (r, v) spilled[r][v] = CONVERT(float, sums[r][v]);
         store_tile(spilled, y, first + m, min((long)ROWS, count - m), panel * WIDTH, columns, &epilogue);
@@ -158,7 +185,7 @@ OUTLINE void run_item(long item, global const uchar* x, global const uint* all_w
   }
 }
 
-KERNEL convolution_int8(global const uchar* x, global const uint* weights, global Stored_out* y,
-                        Int8Params p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
+KERNEL convolution_gathered(global const Stored* x, global const uint* weights, global Stored_out* y,
+                            GatheredParams p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   run_item(item_id(), x, weights, y, p EPILOGUE_ARGUMENTS CLAIMS_ARGUMENTS);
 }
