@@ -166,6 +166,21 @@ def test_a_conv1d_before_an_rnn(home):
     assert relative_error(found, outputs_of(home / "net.json")[0][0]) < 0.05
 
 
+def test_correlated_channels_far_from_zero_keep_their_digits(home):
+    """Each channel needs a zero of its own, and the weights' rounding errors can cancel."""
+
+    def function(x, spread, mix):
+        return mix(spread(x))
+
+    net = Savable(function, nn.Conv2D(4, 96, 1, bias_attr=nn.initializer.Uniform(-8, 8)), nn.Conv2D(96, 8, 1))
+    net.parts[1].bias.set_value(-(net.parts[1].weight[:, :, 0, 0] @ net.parts[0].bias))
+    save(net, home)
+    quantize(home, home.parent / "samples", home / "int8", 0.05)
+    (found,), _, moved = outputs_of(home / "int8/net.json")
+    assert moved["launches"]["opencl_int8_conv2d"] == 2
+    assert relative_error(found, outputs_of(home / "net.json")[0][0]) < 0.02
+
+
 def test_few_vectors_leave_room_for_larger_ones(home):
     """Each sample shows only one value of a channel."""
     save(nn.Sequential(nn.Flatten(), nn.Linear(144, 64), nn.ReLU(), nn.Linear(64, 10)), home)

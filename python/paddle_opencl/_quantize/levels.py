@@ -1,37 +1,44 @@
-"""Chooses the levels of a site's activation and weights, and writes them into its model."""
+"""Chooses the levels of a site's activation and of its layers' weights."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import paddle
 
-from paddle_opencl._quantize.model import Layer, Model, Site
+from paddle_opencl._quantize.calibration import Seen
+from paddle_opencl._quantize.model import Layer, Site
 from paddle_opencl._quantize.samples import Array
 
 BOTTOM, TOP = -128, 127
-# Readers that fuse, and can take the levels for the activation. It is then stored only in 8 bits.
-FUSING = {"pd_op.add", "pd_op.multiply"}
 # A channel that the samples hardly reach may be busy on other inputs.
 LEAST_SHARE = 1 / 64
-
-
-class Seen(NamedTuple):
-    """Of each sample, and each channel of an activation."""
-
-    low: Array
-    high: Array
-    mean: Array
+# For the same reason, this share of the mean variance is added to each channel's.
+DAMPING = 0.1
+# Further headroom for a channel with its own zero. With less, a recogniser that has seen no padding misreads lines.
+OWN_HEADROOM = 0.2
+TINY = np.finfo("float32").tiny
 
 
 class Levels(NamedTuple):
-    """x = (level - zero) * steps, with a step for each channel."""
+    """x = (level - zeros) * steps, with one of each for each channel."""
 
     steps: Array
-    zero: int
+    zeros: Array
+    padding: int  # the zero that all channels share, or else 0
+
+
+class Weights(NamedTuple):
+    """levels * steps multiplies an activation's levels less their padding, and the bias follows."""
+
+    levels: Array
+    steps: Array
+    bias: Array
+
+
+class Plan(NamedTuple):
+    levels: Levels
+    weights: list[Weights]  # for each layer
 
 
 def headroom(seen: Seen) -> float:
@@ -41,23 +48,32 @@ def headroom(seen: Seen) -> float:
     other channels. The power suits ResNet-50 on photographs unlike its samples.
     """
     ranges = np.maximum(seen.high, 0) - np.minimum(seen.low, 0)
-    usual = np.median(ranges, 0).sum() / max(ranges.max(0).sum(), np.finfo("float32").tiny)
-    return float(1 - usual) ** 3
+    usual = np.median(ranges, 0).sum() / max(ranges.max(0).sum(), TINY)
+    return float(1 - usual) ** 3 + (0 if seen.covariance is None else OWN_HEADROOM)
+
+
+def steps_for(site: Site, seen: Seen, needed: Array) -> Array:
+    """A channel's step moves into the weights, so the two share the differences in size (Xiao et al., SmoothQuant)."""
+    needed = needed + needed.max() * headroom(seen)
+    needed = np.maximum(needed, needed.max() * LEAST_SHARE) if needed.any() else np.ones_like(needed)
+    if not (dense := [layer for layer in site.layers if not layer.is_depthwise]):
+        return np.asarray(needed, "float32")
+    sizes = np.max([np.abs(relative(layer.weights)).max((0, 2)) for layer in dense], 0)
+    share = 0.5 if seen.covariance is None else 0.75  # the weights bear more where they are rounded in turn
+    balance = needed**share / np.maximum(sizes, LEAST_SHARE) ** (1 - share)
+    return np.asarray(balance * (needed / balance).max(), "float32")
 
 
 def levels_for(site: Site, seen: Seen) -> Levels:
-    """A channel's step moves into the weights, so the two share the differences in size (Xiao et al., SmoothQuant)."""
     low, high = seen.low.min(0, initial=0), seen.high.max(0, initial=0)
-    below = -low.sum() / max((high - low).sum(), np.finfo("float32").tiny)
+    below = -low.sum() / max((high - low).sum(), TINY)
+    if seen.covariance is not None:
+        steps = steps_for(site, seen, (high - low) / (TOP - BOTTOM))
+        unused = TOP - BOTTOM - (high - low) / steps
+        return Levels(steps, np.rint(BOTTOM - low / steps + unused * below).astype("float32"), 0)
     zero = int(np.clip(round(BOTTOM + 255 * below), BOTTOM + (below > 0), TOP - 1))
-    needed = np.maximum(high / (TOP - zero), -low / max(zero - BOTTOM, 1))
-    needed += needed.max() * headroom(seen)
-    needed = np.maximum(needed, needed.max() * LEAST_SHARE) if needed.any() else np.ones_like(needed)
-    if not (dense := [layer for layer in site.layers if not layer.is_depthwise]):
-        return Levels(needed.astype("float32"), zero)
-    sizes = np.max([np.abs(relative(layer.weights)).max((0, 2)) for layer in dense], 0)
-    balance = np.sqrt(needed / np.maximum(sizes, LEAST_SHARE))
-    return Levels((balance * (needed / balance).max()).astype("float32"), zero)
+    steps = steps_for(site, seen, np.maximum(high / (TOP - zero), -low / max(zero - BOTTOM, 1)))
+    return Levels(steps, np.full_like(steps, zero), zero)
 
 
 def largest_of_each(weights: Array) -> Array:
@@ -77,16 +93,6 @@ def relative(weights: Array) -> Array:
     return np.asarray(weights / largest_of_each(weights))
 
 
-def number(model: Model, value: float) -> Any:
-    """Unlike a `scale` op, a sum with this takes only one of a fused op's operands."""
-    return model.constant(np.array([value], "float32"))
-
-
-def rounded(model: Model, site: Site, levels: Levels) -> Any:
-    gains = model.constant(site.layers[0].by_channel(1 / levels.steps))
-    return paddle.clip(paddle.round(site.x * gains + number(model, levels.zero)), BOTTOM, TOP)
-
-
 def rounded_together(weights: Array) -> Array:
     """Keeps the sum of each window's taps, since neighbouring pixels are alike (Guo et al., SQuant)."""
     below = np.floor(weights)
@@ -94,62 +100,38 @@ def rounded_together(weights: Array) -> Array:
     return np.asarray(below + ((below - weights).argsort(2).argsort(2) < raised))
 
 
-def in_int8(model: Model, layer: Layer, levels: Levels, seen: Seen) -> tuple[Any, Any]:
-    """The weights that multiply such levels, and a bias that undoes the mean error of their rounding."""
+def rounded_in_turn(weights: Array, covariance: Array) -> Array:
+    """Has the inputs that are still to come make up for each one's error (Frantar et al., GPTQ). Of [out, in]."""
+    variances = covariance.diagonal()
+    order = np.argsort(-variances, kind="stable")
+    damped = covariance + np.eye(len(order)) * (DAMPING * variances.mean() + 1 / 12)  # levels' own rounding
+    factor = np.linalg.cholesky(damped[np.ix_(order[::-1], order[::-1])])[::-1, ::-1]
+    feedback = np.ascontiguousarray((factor / factor.diagonal()).T, "float32")
+    errors, whole = np.zeros(weights.T.shape, "float32"), np.zeros((len(order) + 1, len(weights)), "float32")
+    for turn, i in enumerate(order):
+        wanted, neighbour = np.rint(weights[:, i] + feedback[turn, :turn] @ errors[:turn]), whole[i ^ 1]
+        whole[i] = wanted.clip(-128 - neighbour, 128 - neighbour).clip(-TOP, TOP)  # see largest_pair
+        errors[turn] = weights[:, i] - whole[i]
+    return whole[:-1].T
+
+
+def weights_for(layer: Layer, levels: Levels, seen: Seen) -> Weights:
+    """The bias takes out the zeros, and undoes the mean error of the weights' rounding."""
     exact = layer.weights * layer.by_input(levels.steps)
     steps = np.maximum(largest_of_each(exact), 0 if layer.is_depthwise else largest_pair(exact)) / TOP
-    steps = np.maximum(steps, np.finfo("float32").tiny).astype("float32")
-    whole = rounded_together(np.clip(exact / steps, -TOP, TOP))
-    bias = ((exact - whole * steps) * layer.by_input(seen.mean.mean(0) / levels.steps)).sum((1, 2))
-    shape = [-1 if axis == layer.output_axis else 1 for axis in range(layer.stored.ndim)]
-    stored = model.constant(layer.as_stored(whole).astype("int8"))
-    return (
-        stored.astype("float32") * model.constant(steps.reshape(shape)),
-        model.constant(layer.by_channel(bias.astype("float32"))),
-    )
+    steps = np.maximum(steps, TINY).astype("float32")
+    scaled = np.clip(exact / steps, -TOP, TOP)
+    if seen.covariance is None:
+        whole = rounded_together(scaled)
+    else:
+        in_levels = seen.covariance.astype("float64") / levels.steps / levels.steps[:, None]
+        whole = rounded_in_turn(scaled[..., 0], in_levels)[..., None]
+    restored = whole * steps.astype("float64")
+    drift = (exact - restored) * layer.by_input(seen.mean.mean(0) / levels.steps)
+    bias = (drift - restored * layer.by_input(levels.zeros - levels.padding)).sum((1, 2))
+    return Weights(whole.astype("int8"), steps, bias.astype("float32"))
 
 
-def in_float16(model: Model, layer: Layer) -> Any:
-    """Weights that would lose more than its digits stay as they are."""
-    with np.errstate(over="ignore"):
-        narrow = layer.stored.astype("float16")
-    errors = np.abs(Layer(layer.op, narrow).weights - layer.weights) / largest_of_each(layer.weights)
-    return model.constant(narrow).astype("float32") if errors.max() < 2**-9 else layer.op.operand_source(1)
-
-
-def uses_of(site: Site) -> list[Any]:
-    """The operands through which ops other than its layers read the activation, if all of those fuse."""
-    ops = [op for op in site.x.all_used_ops() if not any(op == layer.op for layer in site.layers)]
-    if any(op.name() not in FUSING or op.get_parent_block() != site.layers[0].op.get_parent_block() for op in ops):
-        return []
-    return [operand for op in ops for operand in op.operands() if operand.source().is_same(site.x)]
-
-
-def quantize_site(model: Model, site: Site, seen: Seen, gate: Any = None) -> None:
-    """With a `gate` of 0 in place of 1, the model computes as after `spare_site`."""
-
-    def gated(quantized: Any, spared: Callable[[], Any]) -> Any:
-        return quantized if gate is None else quantized * gate + spared() * (1 - gate)
-
-    levels, others = levels_for(site, seen), uses_of(site)
-    with model.after(site.x.get_defining_op()):
-        nearest = rounded(model, site, levels)
-        for operand in others:  # each has ops of its own, which then fuse into it
-            steps = model.constant(site.layers[0].by_channel(levels.steps))
-            operand.set_source(gated((nearest - number(model, levels.zero)) * steps, lambda: site.x))
-        x = gated(paddle.scale(nearest, 1.0, -levels.zero), lambda: site.x)
-    for layer in site.layers:
-        with model.before(layer.op):
-            weights, bias = in_int8(model, layer, levels, seen)
-            layer.op.operand(1).set_source(gated(weights, partial(in_float16, model, layer)))
-            layer.op.operand(0).set_source(x)
-        with model.after(layer.op):
-            sums = layer.op.result(0)
-            corrected = sums + (bias if gate is None else bias * gate)
-            model.substitute(sums, corrected)
-
-
-def spare_site(model: Model, site: Site) -> None:
-    for layer in site.layers:
-        with model.before(layer.op):
-            layer.op.operand(1).set_source(in_float16(model, layer))
+def plan_for(site: Site, seen: Seen) -> Plan:
+    levels = levels_for(site, seen)
+    return Plan(levels, [weights_for(layer, levels, seen) for layer in site.layers])

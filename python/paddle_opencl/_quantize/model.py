@@ -57,6 +57,18 @@ class Layer:
         return not self.is_product and self.op.attrs()["groups"] > 1
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each result is one weighted sum of a pixel's channels, and never of padding."""
+        return self.is_product or (
+            self.stored.shape[2:] == (1, 1) and not self.is_depthwise and not any(self.op.attrs()["paddings"])
+        )
+
+    @property
+    def channels(self) -> int:
+        """Of x."""
+        return int(self.weights.shape[0 if self.is_depthwise else 1])
+
+    @property
     def output_axis(self) -> int:
         """Of the weights."""
         return int(self.is_product and not self.op.attrs()["transpose_y"])
@@ -89,6 +101,10 @@ class Site:
 
     x: Any
     layers: list[Layer] = field(default_factory=list)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return all(layer.is_pointwise for layer in self.layers)
 
 
 def tensors_in(value: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Calibrates a model, measures the harm of quantising each site, and finds the fewest to spare."""
+"""Measures the harm of quantising each site of a model, and finds those to spare."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ import numpy as np
 import paddle
 from tqdm import tqdm
 
-from paddle_opencl._quantize.levels import Seen, quantize_site, spare_site
+from paddle_opencl._quantize.calibration import Run, calibrate
+from paddle_opencl._quantize.levels import plan_for
 from paddle_opencl._quantize.model import Model
+from paddle_opencl._quantize.rewrite import quantize_site, spare_site
 from paddle_opencl._quantize.samples import Array, Sample
 
-Run = Callable[[Sample], list[Array]]
 GATES = "quantization_gates"
 SAMPLES_FOR_HARM = 4
+MOST_UNFAIR = 2  # a site that does more times its share of harm saves too little to be worth the risk
 
 
 def runner(predictor: Any, outputs: list[str] | None = None) -> Run:
@@ -46,10 +48,13 @@ class Search:
         self.file, self.open_model = file, open_model
         self.held_out = samples[3::4]
         known = [each for i, each in enumerate(samples) if i % 4 != 3]
-        self.seen, self.work = self.calibrate(known)
+        seen, self.work = calibrate(Model(file), known, self.running)
+        model = Model(file)
+        self.sizes = np.array([sum(layer.stored.size for layer in site.layers) for site in model.sites])
+        self.plans = list(map(plan_for, model.sites, seen))
         self.for_harm = known[:: max(len(known) // SAMPLES_FOR_HARM, 1)][:SAMPLES_FOR_HARM]
-        exact = self.probing(Model(file))
-        self.exact, self.exact_for_harm = ([exact(each) for each in part] for part in (self.held_out, self.for_harm))
+        exact = self.probing(model)
+        self.exact = [exact(each) for each in self.held_out]
 
     def running(self, model: Model, outputs: list[Any]) -> Run:
         names = model.give_out(outputs)
@@ -59,28 +64,13 @@ class Search:
     def probing(self, model: Model) -> Run:
         return self.running(model, model.probes)
 
-    def calibrate(self, samples: list[Sample]) -> tuple[list[Seen], Array]:
-        """Also gives each site's multiply-adds."""
-        model, outputs = Model(self.file), []
-        for site in model.sites:
-            rank = len(site.x.shape)
-            axes = [axis for axis in range(rank) if axis != site.layers[0].channel_axis % rank]
-            with model.after(site.layers[-1].op):
-                sizes = paddle.stack([layer.op.result(0).numel() * layer.weights[0].size for layer in site.layers])
-                outputs += [site.x.min(axes), site.x.max(axes), site.x.mean(axes), sizes.sum()]
-        run = self.running(model, outputs)
-        rows = [np.array(each) for each in zip(*map(run, tqdm(samples, "Calibrating", disable=None, unit="sample")))]
-        if not all(np.isfinite(each).all() for each in rows):
-            raise ValueError("the model computes NaN or infinity on some of the samples")
-        return list(map(Seen, rows[::4], rows[1::4], rows[2::4])), np.array([each.mean() for each in rows[3::4]])
-
     def quantized(self, spared: Collection[int]) -> Model:
         model = Model(self.file)
         for i, site in enumerate(model.sites):
             if i in spared:
                 spare_site(model, site)
             else:
-                quantize_site(model, site, self.seen[i])
+                quantize_site(model, site, self.plans[i])
         return model
 
     def gated(self) -> Callable[[Collection[int], list[Sample]], list[list[Array]]]:
@@ -89,8 +79,8 @@ class Search:
         with model.before(model.program.global_block().ops[0]):
             gates = paddle.static.data(GATES, [len(model.sites)])
             switches = [gates[i : i + 1] for i in range(len(model.sites))]
-        for site, seen, gate in zip(model.sites, self.seen, switches):
-            quantize_site(model, site, seen, gate)
+        for site, plan, gate in zip(model.sites, self.plans, switches):
+            quantize_site(model, site, plan, gate)
         run = self.probing(model)
 
         def trial(sites: Collection[int], samples: list[Sample]) -> list[list[Array]]:
@@ -101,25 +91,23 @@ class Search:
 
     def choose(self, most_error: float) -> tuple[list[int], float]:
         """The sites to spare, and the error then. That is above `most_error` only if all are spared."""
-        trial, sites = self.gated(), range(len(self.seen))
+        trial, sites = self.gated(), range(len(self.plans))
+        unharmed = trial([], self.for_harm)  # or the error of the float16 weights would count for every site
         harms = np.array(
             [
-                error_of(trial([site], self.for_harm), self.exact_for_harm)
+                error_of(trial([site], self.for_harm), unharmed)
                 for site in tqdm(sites, "Measuring each layer's harm", disable=None, unit="layer")
             ]
         )
-        # Squared errors add up, so these harm the most for the work that they would save.
-        order = np.argsort(-(harms**2) / np.maximum(self.work, 1), kind="stable").tolist()
-        low, high = 0, len(order)
-        with tqdm(desc="Choosing", total=high.bit_length(), disable=None, unit="trial") as bar:
-            while low < high:
-                middle = (low + high) // 2
-                holds = error_of(trial(order[middle:], self.held_out), self.exact) <= most_error
-                low, high = (low, middle) if holds else (middle + 1, high)
-                bar.update()
-        while True:  # the real kernels round some ties the other way
-            run = self.probing(self.quantized(order[:low]))
-            error = error_of([run(each) for each in self.held_out], self.exact)
-            if error <= most_error or low == len(order):
-                return order[:low], error
-            low += 1
+        # Squared errors add up, so with this on each site the whole would be just `most_error`.
+        fair = most_error * np.sqrt(np.maximum(self.work / self.work.sum(), self.sizes / self.sizes.sum()))
+        order = np.argsort(-harms / fair, kind="stable").tolist()
+        least = min(int((harms > MOST_UNFAIR * fair).sum()), len(order) - 1)
+        # One close decision can raise the error, so it does not fall steadily enough for a bisection.
+        for count in tqdm(range(least, len(order)), "Choosing", disable=None, unit="trial", leave=False):
+            if error_of(trial(order[count:], self.held_out), self.exact) > most_error:
+                continue
+            run = self.probing(self.quantized(order[:count]))  # the real kernels round some ties the other way
+            if (error := error_of([run(each) for each in self.held_out], self.exact)) <= most_error:
+                return order[:count], error
+        return order, np.inf
