@@ -8,6 +8,8 @@ namespace paddle_opencl {
 namespace {
 
 constexpr int kMostHeld = 64;
+// Launches that move more take long enough to be worth waking for.
+constexpr int64_t kMostHeldBytes = 4 << 20;
 
 // What comes into `later` from now on waits for what is in `earlier`. A failure shows at the next call.
 void follow(const cl::CommandQueue& earlier, const cl::CommandQueue& later) {
@@ -90,7 +92,8 @@ void Queue::enqueue(cl_kernel kernel, int64_t first_group, Grid grid) {
                                first ? &gate_() : nullptr, traced(kernel, first_group, grid).event()),
         "launch a kernel");
   end_command(queue);
-  if (!holds || ++held_ == kMostHeld) release_held();
+  held_bytes_ = (first ? 0 : held_bytes_) + grid.bytes;
+  if (!holds || ++held_ == kMostHeld || held_bytes_ > kMostHeldBytes) release_held();
 }
 
 cl::Event Queue::mark() {

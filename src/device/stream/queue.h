@@ -79,6 +79,7 @@ class Queue {
   std::optional<cl::CommandQueue> timed_;  // null if the driver has refused it
   cl::UserEvent gate_;
   int held_ = 0;
+  int64_t held_bytes_ = 0;
   int openings_ = 0;
 };
 
