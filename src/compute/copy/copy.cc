@@ -13,6 +13,20 @@ void copy(const Target& target, const View& from, const View& to) {
   if (!to.empty() && source != destination) move_bits(target, source, destination);
 }
 
+void copy_bytes(const Target& target, Location to, Location from, int64_t bytes) {
+  constexpr int64_t kWorthAllCores = 1 << 20;
+  const auto words = [&](Location at) {
+    return View{
+        .buffer = at.buffer, .offset = at.offset, .dtype = DType::kUInt32, .shape = {bytes / 4}, .strides = {1}};
+  };
+  if (target.capabilities().cpu_style() && bytes >= kWorthAllCores && (to.offset | from.offset | bytes) % 4 == 0 &&
+      to.device == from.device && !overlap(words(to), words(from))) {
+    copy(target, words(from), words(to));
+  } else {
+    target.stream().copy(to, from, bytes);
+  }
+}
+
 Temporary cloned(const Target& target, const View& from) {
   Temporary result = target.temporary(from.dtype, from.shape);
   copy(target, from, result);

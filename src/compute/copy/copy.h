@@ -10,6 +10,8 @@ namespace paddle_opencl::compute {
 
 // `from` broadcasts to the shape of `to`, and may overlap it.
 void copy(const Target& target, const View& from, const View& to);
+// As Stream::copy, but on all of a CPU's cores, where its driver would take one. It needs no scratch memory.
+void copy_bytes(const Target& target, Location to, Location from, int64_t bytes);
 // A dense copy.
 Temporary cloned(const Target& target, const View& from);
 

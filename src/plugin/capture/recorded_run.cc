@@ -10,16 +10,6 @@ constexpr int64_t kMostBytes = 256 << 20;
 
 int64_t bytes_of(In tensor) { return tensor.numel() * static_cast<int64_t>(phi::SizeOf(tensor.dtype())); }
 
-// PoCL's own copy takes only one core.
-void copy_bytes(const Context& ctx, Location to, Location from, int64_t bytes) {
-  if (!ctx.capabilities().cpu_style() || bytes < (1 << 20) || bytes % 4 != 0) return ctx.stream().copy(to, from, bytes);
-  const auto words = [&](Location at) {
-    return View{
-        .buffer = at.buffer, .offset = at.offset, .dtype = DType::kUInt32, .shape = {bytes / 4}, .strides = {1}};
-  };
-  compute::copy(ctx, words(from), words(to));
-}
-
 }  // namespace
 
 Holder Workspace::take(const phi::CustomContext& paddle, int64_t bytes) {
@@ -86,13 +76,13 @@ bool RecordedRun::record(const Tensors& inputs, const std::function<Tensors()>& 
 void RecordedRun::run(const Tensors& inputs, const Tensors& outputs) {
   const Context ctx(paddle_);
   for (size_t i = 0; i < inputs.size(); ++i)
-    copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
+    compute::copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
   replay(ctx.stream());
   for (size_t i = 0; i < outputs.size(); ++i) {
     DenseTensor fresh;  // the caller may still hold the last one
     fresh.set_meta(outputs_[i].meta);
     paddle_.Alloc(&fresh, fresh.dtype());
-    copy_bytes(ctx, locate(fresh.data()), outputs_[i].location, bytes_of(fresh));
+    compute::copy_bytes(ctx, locate(fresh.data()), outputs_[i].location, bytes_of(fresh));
     *outputs[i] = fresh;
   }
 }

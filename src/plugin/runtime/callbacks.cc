@@ -76,30 +76,13 @@ class BareTarget final : public compute::Target {
   }
 };
 
-// A CPU's driver copies on one core, and our kernel on all.
-void copy_within(Stream& stream, Location to, Location from, int64_t bytes) {
-  constexpr int64_t kWorthAllCores = 1 << 20;
-  const auto words = [&](Location at) {
-    return compute::View{.buffer = at.buffer,
-                         .offset = at.offset,
-                         .dtype = compute::DType::kUInt32,
-                         .shape = {bytes / 4},
-                         .strides = {1}};
-  };
-  if (stream.capabilities().cpu_style() && bytes >= kWorthAllCores && (to.offset | from.offset | bytes) % 4 == 0 &&
-      to.device == from.device && !overlap(words(to), words(from))) {
-    compute::copy(BareTarget(stream), words(from), words(to));
-  } else {
-    stream.copy(to, from, bytes);
-  }
-}
-
 C_Status copy(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
   const auto bytes = static_cast<int64_t>(size);
   return guarded([&] {
     if (bytes == 0) return;
     Stream& chosen = stream_of(device, stream);
-    copy_within(chosen, locate_copied(chosen, to, bytes), locate_copied(chosen, from, bytes), bytes);
+    compute::copy_bytes(BareTarget(chosen), locate_copied(chosen, to, bytes), locate_copied(chosen, from, bytes),
+                        bytes);
   });
 }
 
