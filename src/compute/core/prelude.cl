@@ -107,6 +107,10 @@ DEFINE_UNALIGNED(S)
 // Unlike fmax and fmin, these keep a NaN.
 #define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
 #define SMALLER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
+// The same, but the test for NaN does not wait for `a`, which is a running value. The sum keeps the compiler from
+// joining the two tests again.
+#define RUNNING_MAX(a, b) ((b) != (b) ? (b) + (b) : (b) > (a) ? (b) : (a))
+#define RUNNING_MIN(a, b) ((b) != (b) ? (b) + (b) : (b) < (a) ? (b) : (a))
 
 #define COMBINE_SUM(a, b) ((a) + (b))
 #define COMBINE_PRODUCT(a, b) ((a) * (b))

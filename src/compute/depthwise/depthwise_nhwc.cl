@@ -19,7 +19,7 @@ INLINE void take_row(global const Stored* line, Index pitch, int first, int end,
     for (int tap = 0; tap < TAPS_X; ++tap) {
       const int from_first = i - tap * DILATION_X, c = from_first / STRIDE_X;
       if (from_first < 0 || from_first % STRIDE_X != 0 || c >= COLUMNS) continue;
-      sums[c] = MAXIMUM ? LARGER(input, sums[c]) : sums[c] + input * weights[tap];
+      sums[c] = MAXIMUM ? RUNNING_MAX(sums[c], input) : sums[c] + input * weights[tap];
     }
   }
 }

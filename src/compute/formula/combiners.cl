@@ -21,10 +21,8 @@
 #define START_MIN(type, i) HIGHEST_##type
 #define MERGE_SUM(x, a, b) x = a + b;
 #define MERGE_PRODUCT(x, a, b) x = a * b;
-// As LARGER and SMALLER, but the test for NaN does not wait for `a`, which is the running value. The sum keeps
-// the compiler from joining the two tests again.
-#define MERGE_MAX(x, a, b) x = (b) != (b) ? (b) + (b) : (b) > (a) ? (b) : (a);
-#define MERGE_MIN(x, a, b) x = (b) != (b) ? (b) + (b) : (b) < (a) ? (b) : (a);
+#define MERGE_MAX(x, a, b) x = RUNNING_MAX(a, b);
+#define MERGE_MIN(x, a, b) x = RUNNING_MIN(a, b);
 
 // A NaN wins. Of equals the lower label does.
 #define START_ARGMAX(type, i) (i == 0 ? (type)LOWEST_##type : (type)HIGHEST_##type)
