@@ -29,13 +29,19 @@ namespace {
 // A predictor drops the op that would move an input to where its reader runs, so a reader that falls back to the CPU
 // takes a device address for a host one. Behind an op that takes a tensor from anywhere, Paddle knows the place. That
 // op shares an input that the model writes. It copies the others, as Paddle merges no subexpressions behind a share.
-// A transposition is such a copy already.
+// A transposition is such a copy already, and a fused op takes its tensors from anywhere.
+bool places_itself(Value input) {
+  Op reader = only_reader(input);
+  if (name_of(reader) != "combine") return name_of(reader) == "transpose";
+  return name_of(only_reader(reader->result(0))) == "opencl_elementwise";
+}
+
 void place_inputs(Graph& graph) {
   const std::vector<Op> ops = graph.ops();
   for (size_t i = 0; i + 1 < ops.size(); ++i) {
     if (name_of(ops[i]) != "data" && name_of(ops[i]) != "feed") continue;
     const Value input = ops[i]->result(0);
-    if (!input.type().isa<pir::DenseTensorType>() || name_of(only_reader(input)) == "transpose") continue;
+    if (!input.type().isa<pir::DenseTensorType>() || places_itself(input)) continue;
     const char* name = graph.aliases().is_written(input) ? "pd_op.share_data_" : "pd_op.assign";
     const Value placed = graph.add(ops[i + 1], name, {input}, {}, input.type());
     input.ReplaceUsesWithIf(placed, [&](pir::OpOperand use) { return use.owner() != placed.defining_op(); });
