@@ -73,6 +73,24 @@ def test_a_convolution_pads_with_the_level_of_zero(check, channels, options, zer
     assert check(net, (2, channels[0], 5, 7), spec=[None, channels[0], None, None])["opencl_int8_conv2d"] == 1
 
 
+@pytest.mark.large
+@pytest.mark.parametrize(("channels", "zero"), [((64, 80), -128), ((66, 70), 37)])
+def test_wide_3x3_layers_are_exact_too(check, channels, zero):
+    """A CPU with VNNI takes them by Winograd's method, in integers."""
+    net = Savable(lambda x, layer: layer(levels(x, zero)), conv(*channels, 3, padding=1))
+    check(net, (2, channels[0], 9, 6), without=["winograd"], tolerance=0)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("channels", [224, 232])
+def test_the_largest_sums_of_a_3x3_layer(check, channels):
+    """They lie either side of the 26 bits that Winograd's integers have."""
+    layer = nn.Conv2D(channels, 64, 3, bias_attr=False)
+    layer.weight.set_value(paddle.full_like(layer.weight, -1))
+    net = Savable(lambda x, layer: layer(levels(-5 - x.abs())), layer)
+    check(net, (1, channels, 6, 7), without=["winograd"], tolerance=0)
+
+
 @pytest.mark.parametrize("top", [63, 127])
 def test_extreme_levels_do_not_saturate(check, top):
     layer = conv(16, 16)

@@ -120,8 +120,9 @@ class Products : public Property {
     const HostTensor x = whole_numbers(image, of_levels ? -128 : -31, of_levels ? 127 : 31);
     const HostTensor filter = whole_numbers({outputs, image[1], window[0].taps, window[1].taps}, -top - 1, top);
     const Capabilities& device = target.capabilities();
+    const auto pack_levels = layout == FilterLayout::kWinograd ? int8::pack_for_winograd : int8::pack_filter;
     int8::Packed packed =
-        of_levels ? int8::pack_filter(device, filter) : int8::Packed{pack_filter(device, layout, filter), stored, 0};
+        of_levels ? pack_levels(device, filter) : int8::Packed{pack_filter(device, layout, filter), stored, 0};
     if (stored == DType::kBFloat16 && device.cpu_style()) packed.words = in_pairs(packed.words);
     dtype = DType::kFloat32;
     Guarded y = filled(aligned(windowed(window, image, outputs), {0, 2, 3, 1}), 77, 77);
@@ -202,10 +203,12 @@ TEST_P(Products, PackedFloats) {
 }
 
 TEST_P(Products, PackedPairsByWinograd) {
-  if (!target.capabilities().cpu_style()) GTEST_SKIP() << "only a CPU takes the small tile with packed weights";
+  if (!target.capabilities().cpu_style()) GTEST_SKIP() << "only a CPU has points in pairs";
   const Window window{{.taps = 3, .origin = -draw(0, 2)}, {.taps = 3, .origin = -draw(0, 2)}};
-  check_packed(window, {length(3), 2 * draw(8, 50), draw(3, 20), draw(3, 20)}, 16 * length(12), DType::kBFloat16,
+  check_packed(window, {length(3), 2 * draw(8, 50), draw(3, 20), draw(3, 20)}, draw(16, 150), DType::kBFloat16,
                FilterLayout::kSmallWinograd, flip() ? DType::kFloat32 : DType::kBFloat16);
+  check_packed(window, {length(3), 2 * draw(8, 50), draw(3, 20), draw(3, 20)}, 16 * length(8) + (flip() ? 5 : 0),
+               DType::kInt8, FilterLayout::kWinograd);
 }
 
 TEST_P(Products, GroupsOfRows) {

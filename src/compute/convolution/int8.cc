@@ -1,7 +1,10 @@
 #include "compute/convolution/int8.h"
 
+#include <numeric>
+
 #include "compute/convolution/gathered.h"
 #include "compute/convolution/padding.h"
+#include "compute/convolution/winograd.h"
 #include "compute/gemm/multiply.h"
 #include "compute/gemm/packed.h"
 
@@ -47,6 +50,11 @@ Dims packed_shape(const Capabilities& device, int64_t columns, int64_t depth, in
   return {ceil_div(columns, width), words_for(device, depth, terms), width, terms};
 }
 
+// 24 times Lavin and Gray's G, but only 6 times its last row, so that the points of both axes fit 16 bits.
+std::array<double, 6> whole_points(double a, double b, double c) {
+  return {6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
+}
+
 }  // namespace
 
 bool applies(const Capabilities& device, const Dims& filter) {
@@ -71,8 +79,30 @@ Packed pack_filter(const Capabilities& device, const HostTensor& filter) {
           .lift = lifts(device, terms) ? 128 : 0};
 }
 
+bool suits_winograd(const Capabilities& device, const Window& window, const HostTensor& filter) {
+  // The points take eight times the memory, and beyond this they do not stay in a core's cache.
+  constexpr int64_t kMostPairs = 128 * 128;
+  constexpr double kLargestSum = 1 << 25;  // see SUM_OF in winograd.cl
+  const Dims& shape = filter.shape;
+  if (!device.has_vnni() || !winograd::fits_pairs(window, shape) || shape[0] * shape[1] > kMostPairs) return false;
+  const int64_t depth = std::ssize(filter.values) / shape[0];
+  for (auto first = filter.values.begin(); first != filter.values.end(); first += depth) {
+    const double size =
+        std::transform_reduce(first, first + depth, 0.0, std::plus(), [](float each) { return std::abs(each); });
+    if (128 * size >= kLargestSum) return false;
+  }
+  return true;
+}
+
+Packed pack_for_winograd(const Capabilities& device, const HostTensor& filter) {
+  return {.words = in_pairs(winograd::panels_of(device, winograd::Tile::kLarge, whole_points, filter)),
+          .dtype = DType::kInt16,
+          .lift = 0};
+}
+
 void convolve(const Target& target, const Window& window, const View& x, int zero, const View& packed, const View& y,
               const Epilogue& epilogue) {
+  if (packed.rank() == 5) return convolve_winograd(target, window, x, packed, y, epilogue, zero);
   const Capabilities& device = target.capabilities();
   const int64_t depth = window[0].taps * window[1].taps * x.shape[3];
   require(packed.shape == packed_shape(device, y.shape[3], depth, 4 / size_of(packed.dtype)) && depth <= kMostTerms,

@@ -18,6 +18,10 @@ struct Packed {
 };
 Packed pack_filter(const Capabilities& device, const HostTensor& filter);
 
+// On a CPU, Winograd's large tile gives the same sums from a quarter of the products, which are of 16 bits.
+bool suits_winograd(const Capabilities& device, const Window& window, const HostTensor& filter);
+Packed pack_for_winograd(const Capabilities& device, const HostTensor& filter);
+
 // x and y are dense [batch, height, width, channels], and not empty. `zero` is the level of the padding.
 void convolve(const Target& target, const Window& window, const View& x, int zero, const View& packed, const View& y,
               const Epilogue& epilogue);

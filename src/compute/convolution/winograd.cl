@@ -3,11 +3,16 @@
 // OUTWARDS to one of BOX x BOX, or do both.
 //
 // The points along an axis are 0, +-NEAR, +-FAR and infinity, which round less than the usual 1 and 2. The small tile
-// has no FAR.
+// has no FAR. With tiles OF_LEVELS nothing rounds: the points are 1 and 2, and the products are integers.
 
 #define SIDE (TILE + 2)
+#if OF_LEVELS
+#define NEAR 1.0f
+#define FAR 2.0f
+#else
 #define NEAR (TILE == 2 ? 1.0f : WINOGRAD_NEAR)
 #define FAR WINOGRAD_FAR
+#endif
 #define OF_FILTER (BOX == 3)
 #define IN_BOX (OUTWARDS ? SIDE : BOX)
 
@@ -60,7 +65,25 @@ INLINE void to_points(const Value c[BOX], Value* out, int step) {
 }
 #endif
 
-#if OUTWARDS
+#if OUTWARDS && OF_LEVELS
+// 24 times the transpose of A, modulo 2^32, for the points of whole_points() in int8.cc.
+INLINE void from_points(const T bits[SIDE], T* out, int step) {
+  VEC(uint) m[SIDE];
+  UNROLL
+  for (int i = 0; i < SIDE; ++i) m[i] = AS(uint, bits[i]);
+  const VEC(uint) even_near = m[1] + m[2], odd_near = m[1] - m[2], even_far = m[3] + m[4], odd_far = m[3] - m[4];
+  out[0] = AS(float, m[0] + even_near + even_far);
+  out[step] = AS(float, odd_near + 2 * odd_far);
+  out[2 * step] = AS(float, even_near + 4 * even_far);
+  out[3 * step] = AS(float, odd_near + 8 * odd_far + 4 * m[5]);
+}
+
+// Both axes leave a factor of 9 * 64. The product with the inverse of 9 is exact, so a sum may have 26 bits.
+#define SUM_OF(bits) CONVERT(float, AS(int, AS(uint, bits) * 0x38e38e39u) >> 6)
+
+#elif OUTWARDS
+#define SUM_OF(result) (result)
+
 // The transposes of G and A.
 INLINE void from_points(const Value m[SIDE], Value* out, int step) {
   UNROLL
@@ -74,7 +97,9 @@ INLINE void from_points(const Value m[SIDE], Value* out, int step) {
     out[i * step] = sum;
   }
 }
+#endif
 
+#if OUTWARDS
 // The transforms spread a NaN or infinity over a tile, and turn infinity into NaN. The large tile also spreads the
 // rounding error of a huge pixel, such as one that stands for "no data". Such results are summed again directly.
 #define REPAIR_PARAMETERS , global const Stored_side *all_x, global const Stored_tap *all_weights, WinogradTerms terms

@@ -50,6 +50,11 @@ void convolve_filter_grad(const Target& target, const Plan& plan, const Convolut
 
 // Whether it has 3x3 taps that move and lie one pixel apart.
 bool fits(const Window& window);
+// Whether a filter [out, in, 3, 3] has channels enough to gain from packed pairs, and such as a CPU's kernel takes.
+bool fits_pairs(const Window& window, const Dims& filter);
+// The panels of a filter's points, which follow along each axis from three taps.
+using Points = std::array<double, 6> (*)(double, double, double);
+HostTensor panels_of(const Capabilities& device, Tile tile, Points at_points, const HostTensor& filter);
 // The scratch memory that the planes of one band should take.
 int64_t band_bytes(const Capabilities& device);
 
@@ -65,9 +70,9 @@ bool suits_small_winograd(const Capabilities& device, const Window& window, cons
 // The panels of a filter [out, in, 3, 3].
 HostTensor winograd_panels(const Capabilities& device, winograd::Tile tile, const HostTensor& filter);
 
-// x and y are dense [batch, height, width, channels]. The panels are float32 whatever those are, or the
-// small tile's in_pairs().
+// x and y are dense [batch, height, width, channels]. The panels are float32 whatever those are, or
+// else in_pairs(). With int8 levels for x, `zero` is that of the padding.
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
-                       const Epilogue& epilogue);
+                       const Epilogue& epilogue, int zero = 0);
 
 }  // namespace paddle_opencl::compute

@@ -40,6 +40,9 @@ INLINE void read_line(global const Stored* pixels, const WinogradImages* images,
 #if OF_BFLOAT16
 typedef ushort Point;
 #define store_point(p, x) store_ushort(p, 1, W, to_bfloat16(x))
+#elif OF_LEVELS
+typedef ushort Point;
+#define store_point(p, x) store_ushort(p, 1, W, CONVERT(ushort, CONVERT(int, x)))
 #else
 typedef uint Point;
 #define store_point(p, x) store_uint(p, 1, W, AS(uint, x))

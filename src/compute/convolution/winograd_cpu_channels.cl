@@ -23,7 +23,7 @@ typedef Stored Stored_pixel;
 
 // Transforms the channels of a tile from `start` up to `end`.
 INLINE void tile_inwards(global const Stored_pixel* pixels, const WinogradImages* images, Corner at, long start,
-                         long end, global Point* points, long plane) {
+                         long end, global Point* points, long plane, S padding) {
   ROLLED
   for (long next = start; next < end; next += W) {
     const long channel = min(next, images->channels - W);
@@ -35,7 +35,7 @@ INLINE void tile_inwards(global const Stored_pixel* pixels, const WinogradImages
       for (int x = 0; x < IN_BOX; ++x) {
         global const Stored_pixel* pixel = pixels + at.pixel + y * images->row + x * images->column + channel;
         if (x >= IN_BOX - TILE) PREFETCH_FAR(pixel + TILE * images->column);
-        line[x] = has_row && at.left + x >= 0 && at.left + x < images->width ? load_pixel(pixel, 1, W) : C(0);
+        line[x] = has_row && at.left + x >= 0 && at.left + x < images->width ? load_pixel(pixel, 1, W) : (T)(padding);
       }
       to_points(line, halfway + y, IN_BOX);
     }
@@ -68,15 +68,17 @@ INLINE void tile_outwards(global const Stored* points, long plane, global Stored
         const long pixel = at.pixel + row * images->row + column * images->column + channel;
         PREFETCH_FAR(pixels + pixel + TILE * images->column);
         if (column >= columns) continue;
-        store_out(pixels + pixel, 1, W, finish(epilogue, line[column], pixel, channel, W));
+        store_out(pixels + pixel, 1, W, finish(epilogue, SUM_OF(line[column]), pixel, channel, W));
         add_size(&sizes, line[column]);
       }
     }
     doubt += SPREADS_ROUNDING ? excess_of(sizes.total, sizes.least) : 0 * sizes.total;
   }
+#if !OF_LEVELS
   if (sum_of_lanes(doubt) <= 0) return;
   const Region region = {at.image, start, end - start, at.top, at.left, rows, columns};
   repair(pixels, images, &region, true, epilogue, x, weights, terms);
+#endif
 }
 #endif
 
@@ -87,7 +89,7 @@ OUTLINE void run_item(long item, global const Stored* pixels, global Stored_out*
   EACH_TASK_OF (item, task, tasks) {
     const long tile = task / pieces, piece = task - tile * pieces, start = piece * tiles.piece;
     tile_inwards(pixels + images.offset, &images, corner_of(tile, &tiles, &images), start, start + tiles.piece,
-                 points + planes.offset + piece * planes.piece + tile * planes.tile, planes.point);
+                 points + planes.offset + piece * planes.piece + tile * planes.tile, planes.point, 0);
   }
 }
 

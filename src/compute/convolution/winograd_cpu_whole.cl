@@ -40,7 +40,7 @@ OUTLINE void run_item(long item, global Stored_out* y, global uint* points,
     ROLLED
     for (long i = 0; first != transformed && i < count; ++i) {
       tile_inwards(all_x + p.x.offset, &p.x, corner_of(first + i, &p.tiles, &p.x), 0, p.x.channels,
-                   (global Point*)(inputs + i * words), p.plane * per_word);
+                   (global Point*)(inputs + i * words), p.plane * per_word, OF_LEVELS ? p.zero : 0);
     }
     transformed = first;
     global const Stored* weights = all_weights + terms.weights.offset + start * words;

@@ -17,8 +17,7 @@ constexpr int64_t kPoints = kSide * kSide;
 constexpr int64_t kCachedPanels = 1 << 20;  // in bytes
 
 // Each value of the filter's polynomial, over the product of that point's distances to the others.
-std::array<double, kSide> at_points(Tile tile, double a, double b, double c) {
-  if (tile == Tile::kSmall) return {a, (a + b + c) / 2, (a - b + c) / 2, c};
+std::array<double, kSide> large_points(double a, double b, double c) {
   const auto pair = [&](double point, double other) {
     return (a + point * b + point * point * c) * (1 / (2 * point * point * (point * point - other * other)));
   };
@@ -28,6 +27,10 @@ std::array<double, kSide> at_points(Tile tile, double a, double b, double c) {
           pair(kFar, kNear),
           pair(-kFar, kNear),
           c};
+}
+
+std::array<double, kSide> small_points(double a, double b, double c) {
+  return {a, (a + b + c) / 2, (a - b + c) / 2, c};
 }
 
 }  // namespace
@@ -42,13 +45,20 @@ bool suits_winograd(const Capabilities& device, const Window& window, const Dims
 }
 
 bool suits_small_winograd(const Capabilities& device, const Window& window, const Dims& filter) {
-  // With fewer channels the transforms outweigh the products, and with more the images are too small for the weights.
-  constexpr int64_t kLeastChannels = 64, kMostPairs = 512 * 512;
-  return device.has_bfloat16_dots() && winograd::fits(window) && std::min(filter[0], filter[1]) >= kLeastChannels &&
-         filter[0] * filter[1] <= kMostPairs && filter[0] % kWholeVector == 0 && filter[1] % 2 == 0;
+  constexpr int64_t kMostPairs = 512 * 512;  // larger layers have too small images for their weights
+  return device.has_bfloat16_dots() && winograd::fits_pairs(window, filter) && filter[0] * filter[1] <= kMostPairs;
+}
+
+bool winograd::fits_pairs(const Window& window, const Dims& filter) {
+  constexpr int64_t kLeastChannels = 64;
+  return fits(window) && std::min(filter[0], filter[1]) >= kLeastChannels && filter[1] % 2 == 0;
 }
 
 HostTensor winograd_panels(const Capabilities& device, Tile tile, const HostTensor& filter) {
+  return winograd::panels_of(device, tile, tile == Tile::kSmall ? small_points : large_points, filter);
+}
+
+HostTensor winograd::panels_of(const Capabilities& device, Tile tile, Points at_points, const HostTensor& filter) {
   const int64_t side = winograd::side_of(tile) + 2;
   const int64_t pairs = filter.shape[0] * filter.shape[1];
   HostTensor transformed{.shape = {side * side, filter.shape[0], filter.shape[1]},
@@ -59,10 +69,9 @@ HostTensor winograd_panels(const Capabilities& device, Tile tile, const HostTens
     const int64_t count = std::min(kAtOnce, pairs - first);
     for (int64_t i = 0; i < count; ++i) {
       const float* g = &filter.values[(first + i) * 9];
-      const std::array rows{at_points(tile, g[0], g[1], g[2]), at_points(tile, g[3], g[4], g[5]),
-                            at_points(tile, g[6], g[7], g[8])};
+      const std::array rows{at_points(g[0], g[1], g[2]), at_points(g[3], g[4], g[5]), at_points(g[6], g[7], g[8])};
       for (int64_t x = 0; x < side; ++x) {
-        const auto column = at_points(tile, rows[0][x], rows[1][x], rows[2][x]);
+        const auto column = at_points(rows[0][x], rows[1][x], rows[2][x]);
         for (int64_t y = 0; y < side; ++y) points[y * side + x][i] = static_cast<float>(column[y]);
       }
     }
@@ -74,21 +83,20 @@ HostTensor winograd_panels(const Capabilities& device, Tile tile, const HostTens
 }
 
 void convolve_winograd(const Target& target, const Window& window, const View& x, const View& panels, const View& y,
-                       const Epilogue& epilogue) {
+                       const Epilogue& epilogue, int zero) {
   const Capabilities& device = target.capabilities();
-  const bool is_small = panels.shape[0] == winograd::points_of(Tile::kSmall), of_pairs = is_small && panels.rank() == 5;
-  const bool has_tiles = panel_tile_rows(device, panels.shape[3]) > 0;
-  require(winograd::fits(window) && (is_small ? has_tiles : panels.shape[0] == kPoints) &&
-              panels.shape[2] * (of_pairs ? 2 : 1) == x.shape[3] &&
-              panels.dtype == (of_pairs ? DType::kBFloat16 : DType::kFloat32),
+  const bool of_pairs = panels.rank() == 5, has_tiles = panel_tile_rows(device, panels.shape[3]) > 0;
+  const bool only_whole = of_pairs || panels.shape[0] == winograd::points_of(Tile::kSmall);
+  require(winograd::fits(window) && (only_whole ? has_tiles : panels.shape[0] == kPoints) &&
+              panels.shape[2] * (of_pairs ? 2 : 1) == x.shape[3] && size_of(panels.dtype) == (of_pairs ? 2 : 4),
           "the packed weights {} do not fit; were they saved on another device?", panels.shape);
   const View from = x.moved(3, 1);
   const View to = y.moved(3, 1);
   winograd::Tiling tiling = winograd::tiling_of(Tile::kLarge, to.shape);
   const int64_t total = y.shape[0] * tiling.down * tiling.across;
   const winograd::Definition definition{.x = from.unsqueezed(1), .weights = panels, .window = window, .packed = true};
-  if (is_small || (has_tiles && panels.size() * 4 <= kCachedPanels)) {
-    winograd::convolve_whole(target, to, definition, epilogue);
+  if (only_whole || (has_tiles && panels.size() * 4 <= kCachedPanels)) {
+    winograd::convolve_whole(target, to, definition, epilogue, zero);
     return;
   }
   const int64_t outputs = panels.shape[1] * panels.shape[3];

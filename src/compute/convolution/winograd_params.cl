@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
   WinogradImages x, y;
   WinogradTiles tiles;
-  long points, plane, columns, words;
+  long points, plane, columns, words, zero;
 } WinogradWhole;
 
 typedef struct {

@@ -208,7 +208,8 @@ void transform_output(const Target& target, const Tiling& tiling, const View& pl
          planes);
 }
 
-void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue) {
+void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue,
+                    int zero) {
   const Capabilities& device = target.capabilities();
   const DotForm form = DotForm::for_weights(target, definition.weights.dtype);
   const View x = definition.x.at(1, 0),
@@ -216,8 +217,9 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
   const Tile tile = panels.shape[0] == points_of(Tile::kSmall) ? Tile::kSmall : Tile::kLarge;
   const Tiling tiling = tiling_of(tile, y.shape);
   const int64_t tiles = y.shape[0] * tiling.down * tiling.across, words = panels.shape[2], width = panels.shape[3];
-  // Only the small tile's layers are sure to have a whole vector of channels in their last panel.
-  const int64_t parts = tile == Tile::kSmall ? panels.shape[1] : 1, columns = panels.shape[1] / parts * width;
+  // A panel can be a task of its own if its last vector of channels does not reach into the one before.
+  const int64_t parts = y.shape[1] % device.vector_width == 0 ? panels.shape[1] : 1,
+                columns = panels.shape[1] / parts * width;
   const int64_t rows = panel_tile_rows(device, width),
                 items = claimants(device, tiles * parts, tiles * panels.size() / 16);
   // Each block reads all of the weights, and stays in the cache as they pass.
@@ -225,8 +227,8 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
   const int64_t block = round_up(ceil_div(tiles, round_up(ceil_div(tiles, most), ceil_div(items, parts))), rows);
   const int64_t plane = spacing_of(block * (words + columns));
   const Temporary points = target.temporary(DType::kFloat32, {items, points_of(tile), plane});
-  KernelConfig config = config_for(device, DType::kFloat32);
-  config.flushes_bfloat16 = form.bfloat16 && form.dots != Dots::kNone;
+  KernelConfig config = config_for_layer(target, y.dtype);
+  config.flushes_bfloat16 = config.flushes_bfloat16 || (form.bfloat16 && form.dots != Dots::kNone);
   const LayerProgram program{{.kernel = "winograd",
                               .texts = {&source::claims_params, &source::claims, &source::winograd_params,
                                         &source::winograd, &source::winograd_cpu, &source::winograd_cpu_channels,
@@ -240,6 +242,7 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
                                          {"TILE", side_of(tile)},
                                          {"BOX", side_of(tile)},
                                          {"PACKED", 1},
+                                         {"OF_LEVELS", x.dtype == DType::kInt8},
                                          {"ROWS", rows},
                                          {"VECTORS", width / config.width},
                                          {"NARROW", 0}}},
@@ -258,7 +261,8 @@ void convolve_whole(const Target& target, const View& y, const Definition& defin
                               .points = points.element_offset(),
                               .plane = plane,
                               .columns = columns,
-                              .words = words});
+                              .words = words,
+                              .zero = zero});
   arguments.read(x.range()).read(panels.range());
   arguments.add(terms_of({.x = definition.x, .weights = panels, .window = definition.window, .packed = true}));
   epilogue.add_arguments(arguments, DType::kFloat32);

@@ -48,8 +48,9 @@ void transform_output(const Target& target, const Tiling& tiling, const View& pl
                       const Definition& definition, const Epilogue& epilogue = {});
 
 // Both transforms and the products between them, in one launch of the CPU style. The weights are packed, and both
-// images are dense with their channels last.
-void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue);
+// images are dense with their channels last. If x has int8 levels, `zero` is that of the padding.
+void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue,
+                    int zero = 0);
 
 // A filter's gradient is a sum over bands of tiles.
 struct Band {

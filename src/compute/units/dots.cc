@@ -25,7 +25,7 @@ DotForm checked(const Target& target, DotForm form) {
                          .text = fmt::format("{}{}{}", prelude(config), each.source(), source::dots_check)});
     };
     add(claimed(device, 4, false));
-    if (device.cpu_style() && !device.has_vnni()) add(claimed(device, 2, false));
+    if (device.cpu_style()) add(claimed(device, 2, false));
     if (device.has_bfloat16_dots()) add(claimed(device, 2, true));
     return sources;
   };

@@ -51,12 +51,16 @@ INLINE T dot_add(T sums, Words a, Words b) {
 }
 #elif OF_BFLOAT16
 #define dot_add plain_dot_add
-#elif HAS_VNNI && LIFTED
+#elif HAS_VNNI
 INLINE Words dot_add(Words sums, Words a, Words b) {
+#if LIFTED
   __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#else
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#endif
   return sums;
 }
-#elif (defined(DOTS_X86) || (defined(DOTS_VNNI) && (W < 16 || !LIFTED))) && W <= X86_WORDS
+#elif (defined(DOTS_X86) || (defined(DOTS_VNNI) && W < 16)) && W <= X86_WORDS
 #define BITS_OF_4 128
 #define BITS_OF_8 256
 #define BITS_OF_16 512

@@ -93,6 +93,14 @@ FilterLayout layout_for(const Graph& graph, const Linear& linear) {
   return suits ? FilterLayout::kInt8 : FilterLayout::kPlain;
 }
 
+compute::int8::Packed packed_for(const Capabilities& device, const Linear& linear, FilterLayout layout,
+                                 const HostTensor& filter) {
+  if (layout != FilterLayout::kInt8) return {pack_filter(device, layout, filter), DType::kInt8, 0};
+  if (linear.kind == Linear::Kind::kConvolution && compute::int8::suits_winograd(device, linear.form().window, filter))
+    return compute::int8::pack_for_winograd(device, filter);
+  return compute::int8::pack_filter(device, filter);
+}
+
 class Int8Converter {
  public:
   explicit Int8Converter(Graph& graph) : graph_(graph) {}
@@ -114,10 +122,7 @@ class Int8Converter {
       factors.push_back(*step * x->step);
       terms.push_back(-std::accumulate(weights.begin(), weights.end(), 0.0) * factors.back());
     }
-    const compute::int8::Packed packed =
-        layout == FilterLayout::kInt8
-            ? compute::int8::pack_filter(graph_.device(), filter)
-            : compute::int8::Packed{pack_filter(graph_.device(), layout, filter), DType::kInt8, 0};
+    const compute::int8::Packed packed = packed_for(graph_.device(), linear, layout, filter);
     // The kernel sums levels, so the share of the zero point is taken out afterwards.
     for (double& term : terms) term *= x->zero + packed.lift;
     const Value sums = linear.in_int8(graph_, levels_of(*x), static_cast<int>(x->zero),
