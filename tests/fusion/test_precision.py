@@ -175,6 +175,22 @@ def test_ops_that_are_to_be_spared_keep_the_model_in_float32(run):
     assert run(encoder_net(), (2, 9, 4), "Half", spare)[0] == [0]
 
 
+def test_a_saved_optimised_model_serves_only_its_own_precision(tmp_path):
+    net, x = residual_net().eval(), np.random.default_rng(0).standard_normal((1, 3, 9, 9), "float32")
+    paddle.jit.save(net, str(tmp_path / "net"), [paddle.static.InputSpec(x.shape, name="x")])
+
+    def result(precision, switch=None):
+        config = config_for(tmp_path / "net.json", precision=precision)
+        if switch:
+            getattr(config, switch)(True)
+        return predict(paddle.inference.create_predictor(config), {"x": x})[0].tolist()
+
+    narrow = result("Bfloat16", "enable_save_optim_model")
+    assert (tmp_path / "_optimized_bfloat16/_optimized.json").exists()
+    assert result("Float32", "use_optimized_model") == result("Float32")
+    assert result("Bfloat16", "use_optimized_model") == narrow
+
+
 def test_int8_layers_beside_16_bit_ones(run):
     def function(x, first, second, third):
         levels = (F.relu(first(x)) * 32).round().clip(-128, 127)

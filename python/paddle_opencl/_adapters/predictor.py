@@ -39,7 +39,9 @@ class Choices:
     has_only_those: bool = False
     new_ir: bool = True
     new_executor: bool = True
-    has_cache_folder: bool = False
+    cache_folder: str = ""
+    saves: bool = False
+    loads_saved: bool = False
     buffer: bytes = b""
     kept_wide: tuple[str, ...] = ()
 
@@ -56,6 +58,27 @@ def old_program(config: Any, choices: Choices) -> Program | None:
     return None
 
 
+def home_of(config: Any) -> Path:
+    return Path(config.model_dir() or Path(config.prog_file()).parent).absolute()
+
+
+def with_own_cache(given: Any, choices: Choices) -> Any:
+    """Paddle would load an optimised model that was saved in any precision, so each narrow one gets a folder."""
+    has_place = choices.cache_folder or not given.model_from_memory()
+    if (
+        choices.device is None
+        or choices.precision not in PRECISION_PASSES
+        or not has_place
+        or not (choices.saves or choices.loads_saved)
+    ):
+        return given
+    folder = Path(choices.cache_folder or home_of(given), f"_optimized_{choices.precision.name.lower()}")
+    folder.mkdir(parents=True, exist_ok=True)
+    config = Config(given)
+    config.set_optim_cache_dir(str(folder))
+    return config
+
+
 @contextmanager
 def holding(serialized: bytes, given: Any, choices: Choices, name: str = "__model__") -> Iterator[Any]:
     """A copy of the Config, with this program in place of its own."""
@@ -64,8 +87,8 @@ def holding(serialized: bytes, given: Any, choices: Choices, name: str = "__mode
         config.set_prog_file(serialized)
         yield config
         return
-    home = Path(config.model_dir() or Path(config.prog_file()).parent).absolute()
-    if not choices.has_cache_folder:
+    home = home_of(config)
+    if not choices.cache_folder:
         config.set_optim_cache_dir(str(home))
     with TemporaryDirectory() as folder:
         file = Path(folder, name)
@@ -155,16 +178,22 @@ def apply() -> None:
     )
     note("enable_new_ir", lambda x=True: {"new_ir": x})
     note("enable_new_executor", lambda x=True: {"new_executor": x})
-    note("set_optim_cache_dir", lambda folder: {"has_cache_folder": bool(folder)})
+    note("set_optim_cache_dir", lambda folder: {"cache_folder": folder})
+    note("enable_save_optim_model", lambda save_optimized_model=False: {"saves": save_optimized_model})
+    note("use_optimized_model", lambda x=True: {"loads_saved": x})
     note("exp_disable_mixed_precision_ops", lambda ops: {"kept_wide": tuple(ops)})
     note(
         "set_model_buffer", lambda text, size, *_: {"buffer": (text.encode() if isinstance(text, str) else text)[:size]}
     )
 
+    def settled(given: Any) -> tuple[Any, Choices]:
+        config = granted(given)
+        config = with_own_cache(config, told.get(config, Choices()))
+        return config, told.get(config, Choices())
+
     @wraps(paddle.inference, "create_predictor")
     def create_predictor(original: Function, config: Any) -> Any:
-        config = granted(config)
-        choices = told.get(config, Choices())
+        config, choices = settled(config)
         if choices.device is None:
             return original(config)
         program = old_program(config, choices)
@@ -191,8 +220,7 @@ def apply() -> None:
     @wraps(paddle.inference.PredictorPool, "__init__")
     def pool(original: Function, self: Any, config: Any, size: int) -> None:
         """Its predictors are Paddle's own clones."""
-        config = granted(config)
-        choices = told.get(config, Choices())
+        config, choices = settled(config)
         if choices.device is None:
             original(self, config, size)
         elif (program := old_program(config, choices)) is None:
