@@ -17,6 +17,15 @@ def test_stats_count_launches_and_bytes():
     assert moved["read_backs"] == 1
 
 
+@pytest.mark.large
+@pytest.mark.parametrize(("start", "end"), [(0, 0), (4, 8), (1, 0), (0, 3)])
+def test_a_large_read_back_has_every_byte(start, end):
+    """PoCL has a kernel do it, if the bytes make whole words."""
+    data = np.random.default_rng(0).integers(0, 256, 5 << 20, "uint8")
+    x = paddle.to_tensor(data)[start : len(data) - end]
+    assert np.array_equal(x.numpy(), data[start : len(data) - end])
+
+
 def test_a_new_size_builds_no_program():
     def run(batch, height, width):
         x = F.conv2d(paddle.ones([batch, 8, height, width]), paddle.ones([16, 8, 3, 3]), paddle.ones([16]), padding=1)

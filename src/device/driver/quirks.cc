@@ -56,6 +56,7 @@ Quirks quirks_of(cl_platform_id platform, cl_device_id device) {
   const bool is_cpu = (queried.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_CPU) != 0;
   const bool is_tested = driver == kPocl || driver == kOclgrind || (driver == kIntelDriver && is_cpu);
   Quirks quirks{.wakes_slowly = driver == kPocl && is_cpu,
+                .reads_on_one_core = driver == kPocl && is_cpu,
                 .lacks_locks = driver == kOclgrind,
                 .compiles_one_at_a_time = driver == kPocl,
                 .takes_host_assembly = driver == kPocl && is_cpu,

@@ -12,6 +12,7 @@ namespace paddle_opencl {
 // The faults and habits of particular drivers. Only quirks.cc knows a driver by its name; other code asks for a quirk.
 struct Quirks {
   bool wakes_slowly = false;            // waking its threads costs more than most kernels do
+  bool reads_on_one_core = false;       // and makes no copy of the host memory that a buffer is given
   bool lacks_locks = false;             // two threads must not call it at once
   bool compiles_one_at_a_time = false;  // in each process
   bool takes_host_assembly = false;     // its kernels may have the instructions of this processor

@@ -58,13 +58,6 @@ C_Status upload(C_Device device, C_Stream stream, void* to, const void* from, si
   });
 }
 
-C_Status download(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
-  const auto bytes = static_cast<int64_t>(size);
-  return guarded([&] {
-    if (bytes > 0) stream_of(device, stream).download(to, locate(from, bytes), bytes);
-  });
-}
-
 // For engines that need no scratch memory.
 class BareTarget final : public compute::Target {
  public:
@@ -75,6 +68,28 @@ class BareTarget final : public compute::Target {
     fail(ErrorKind::kUnsupported, "there is no pool");
   }
 };
+
+// A CPU's driver reads on one core. So a kernel fills a buffer that is the caller's memory, and the read only waits.
+void download_on_all_cores(Stream& stream, void* to, Location from, int64_t bytes) {
+  cl_int status = CL_SUCCESS;
+  const cl::Buffer callers(stream.device().context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes, to, &status);
+  stream.device().health().check_call(status, "allocate a buffer");
+  const Location filled{.buffer = callers(), .device = from.device};
+  compute::copy_bytes(BareTarget(stream), filled, from, bytes);
+  stream.download(to, filled, bytes);
+}
+
+C_Status download(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
+  const auto bytes = static_cast<int64_t>(size);
+  return guarded([&] {
+    constexpr int64_t kWorthAllCores = 4 << 20;
+    if (bytes == 0) return;
+    Stream& chosen = stream_of(device, stream);
+    if (bytes >= kWorthAllCores && chosen.device().info().quirks.reads_on_one_core && !Capture::active(chosen.device()))
+      return download_on_all_cores(chosen, to, locate(from, bytes), bytes);
+    chosen.download(to, locate(from, bytes), bytes);
+  });
+}
 
 C_Status copy(C_Device device, C_Stream stream, void* to, const void* from, size_t size) {
   const auto bytes = static_cast<int64_t>(size);
