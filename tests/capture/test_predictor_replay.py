@@ -71,6 +71,40 @@ def test_tensors_of_the_caller_stay_the_callers(predictor_for):
         assert_close(to_numpy(net(x)[0]), right)
 
 
+def test_a_result_that_is_kept_late_stays_as_it_is(predictor_for):
+    """Until then, the results lay in the predictor's own storage."""
+    net = Net()
+    predictor, x = predictor_for(net), paddle.randn([2, 3, 5, 7])
+    assert count_replays(net, predictor, [5, 5, 9, 9, 5]) == 3
+    part = predictor.run([x])[0][1:]
+    assert count_replays(net, predictor, [9, 5, 9, 5]) == 4
+    assert_close(to_numpy(part), to_numpy(net(x)[0][1:]))
+
+
+def test_a_result_outlives_its_predictor(predictor_for):
+    net = Net()
+    predictor, x = predictor_for(net), paddle.randn([2, 3, 5, 7])
+    count_replays(net, predictor, [5, 5])
+    result = predictor.run([x])[0]
+    del predictor
+    count_replays(net, predictor_for(net), [5, 5, 5])
+    assert_close(to_numpy(result), to_numpy(net(x)[0]))
+
+
+def test_a_dropped_result_waits_for_its_reader_on_another_stream(predictor_for):
+    net, side = Net(), paddle.device.Stream()
+    predictor, inputs, found = predictor_for(net), [paddle.randn([2, 3, 5, 7]) for _ in range(5)], []
+    for x in inputs:
+        result = predictor.run([x])[0]
+        paddle.device.synchronize()
+        with paddle.device.stream_guard(side):
+            found.append(result + 0)
+        del result
+    paddle.device.synchronize()
+    for x, result in zip(inputs, found):
+        assert_close(to_numpy(result), to_numpy(net(x)[0]))
+
+
 def test_ops_are_counted_as_before(predictor_for):
     predictor, counts = predictor_for(Net()), []
     for _ in range(3):

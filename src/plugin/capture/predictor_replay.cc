@@ -126,6 +126,7 @@ class Predictor final : public PredictorRunner {
       interpret();
       return;
     }
+    if (!workspace_.take_back(stream_of(context_at(place)))) stop_lending();
     Case& known = case_of(inputs);
     if (++known.runs == 2) {
       const auto replay = std::make_shared<RecordedRun>(context_at(place), workspace_);
@@ -139,8 +140,17 @@ class Predictor final : public PredictorRunner {
       interpret();
     }
     if (!known.replay) return;
-    known.replay->run(inputs, find(outputs_));
+    known.replay->run(inputs, find(outputs_), lends_);
     ++replays;
+  }
+
+  // This caller keeps results, so the runs are recorded again in other storage, and give copies from now on.
+  void stop_lending() {
+    for (Case& each : cases_) {
+      if (std::exchange(each.replay, nullptr)) each.runs = 1;
+    }
+    workspace_ = {};
+    lends_ = false;
   }
 
   Tensors find(const std::vector<std::string>& names) const {
@@ -166,6 +176,7 @@ class Predictor final : public PredictorRunner {
   std::vector<std::string> inputs_, outputs_, written_;
 
   bool is_replayable_ = false;
+  bool lends_ = true;
   std::vector<Result> results_;
   Workspace workspace_;
   std::list<Case> cases_;  // the latest first

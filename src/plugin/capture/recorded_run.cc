@@ -1,6 +1,7 @@
 #include "plugin/capture/recorded_run.h"
 
 #include "compute/copy/copy.h"
+#include "plugin/core/side_streams.h"
 
 namespace paddle_opencl::plugin {
 namespace {
@@ -25,8 +26,24 @@ Holder Workspace::take(const phi::CustomContext& paddle, int64_t bytes) {
   return blocks_.emplace(bytes, block.Holder())->second;
 }
 
+Holder Workspace::lend(const Holder& block) {
+  const Holder loan(block.get(), [kept = block](phi::Allocation* /*same*/) mutable { kept.reset(); });
+  loans_.emplace_back(loan, block.get());
+  return loan;
+}
+
+bool Workspace::take_back(const Stream& stream) {
+  return std::ranges::all_of(std::exchange(loans_, {}), [&](const auto& each) {
+    const auto& [loan, block] = each;
+    return loan.expired() && !is_pinned(*block) &&
+           other_streams_are_done_with(block->ptr(), static_cast<int64_t>(block->size()), &stream);
+  });
+}
+
 RecordedRun::Place::Place(In tensor)
-    : location(locate(tensor.data())), meta(tensor.dtype(), tensor.dims(), tensor.layout()) {}
+    : location(locate(tensor.data())),
+      holder(tensor.Holder()),
+      meta(tensor.dtype(), tensor.dims(), tensor.layout(), tensor.offset()) {}
 
 RecordedRun::RecordedRun(const phi::CustomContext& paddle, Workspace& workspace)
     : Capture(stream_of(paddle).device()), paddle_(paddle), workspace_(workspace) {}
@@ -73,16 +90,22 @@ bool RecordedRun::record(const Tensors& inputs, const std::function<Tensors()>& 
   return true;
 }
 
-void RecordedRun::run(const Tensors& inputs, const Tensors& outputs) {
+void RecordedRun::run(const Tensors& inputs, const Tensors& outputs, bool lends) {
   const Context ctx(paddle_);
   for (size_t i = 0; i < inputs.size(); ++i)
     compute::copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
   replay(ctx.stream());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    DenseTensor fresh;  // the caller may still hold the last one
-    fresh.set_meta(outputs_[i].meta);
+    const auto& [location, holder, meta] = outputs_[i];
+    if (const Holder block = holder.lock(); lends && workspace_.has(block)) {
+      *outputs[i] = DenseTensor(workspace_.lend(block), meta);
+      continue;
+    }
+    DenseTensor fresh;
+    const phi::DenseTensorMeta compact(meta.dtype, meta.dims, meta.layout);
+    fresh.set_meta(compact);
     paddle_.Alloc(&fresh, fresh.dtype());
-    compute::copy_bytes(ctx, locate(fresh.data()), outputs_[i].location, bytes_of(fresh));
+    compute::copy_bytes(ctx, locate(fresh.data()), location, bytes_of(fresh));
     *outputs[i] = fresh;
   }
 }

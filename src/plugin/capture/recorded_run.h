@@ -12,13 +12,19 @@ class Workspace {
   Holder take(const phi::CustomContext& paddle, int64_t bytes);
   bool has(const Holder& holder) const { return holders_.contains(holder.get()); }
 
+  // The same block, for the caller.
+  Holder lend(const Holder& block);
+  // Fails if a block that was lent is still held, or in use by a graph or on another stream.
+  bool take_back(const Stream& stream);
+
  private:
+  std::vector<std::pair<std::weak_ptr<phi::Allocation>, phi::Allocation*>> loans_;
   std::multimap<int64_t, Holder> blocks_;  // by size
   std::set<const phi::Allocation*> holders_;
   int64_t bytes_ = 0;
 };
 
-// One run of a predictor, from copies of its inputs to copies of its outputs.
+// One run of a predictor, from copies of its inputs to its outputs.
 class RecordedRun final : public Capture {
  public:
   using Tensors = std::vector<DenseTensor*>;
@@ -29,13 +35,15 @@ class RecordedRun final : public Capture {
   static bool is_plain(In tensor);
   // Returns whether it can be replayed. If not, the run has taken place.
   bool record(const Tensors& inputs, const std::function<Tensors()>& run);
-  void run(const Tensors& inputs, const Tensors& outputs);
+  // If it `lends` the outputs, they lie in the workspace, which the next run overwrites. Otherwise they are copies.
+  void run(const Tensors& inputs, const Tensors& outputs, bool lends);
 
  private:
   struct Place {
     explicit Place(In tensor);
 
     Location location;
+    std::weak_ptr<phi::Allocation> holder;
     phi::DenseTensorMeta meta;
   };
 

@@ -40,13 +40,6 @@ Pins& pins() {
   return *all;
 }
 
-bool is_pinned(const phi::Allocation& block) {
-  if (pins().count == 0) return false;
-  const auto* start = static_cast<const char*>(block.ptr());
-  const std::scoped_lock lock(pins().mutex);
-  return pins().addresses.lower_bound(start) != pins().addresses.lower_bound(start + block.size());
-}
-
 bool can_be_freed(phi::Allocation* block) {
   return !is_pinned(*block) &&
          other_streams_are_done_with(block->ptr(), static_cast<int64_t>(block->size()), GetOwningStream(block)) &&
@@ -54,6 +47,13 @@ bool can_be_freed(phi::Allocation* block) {
 }
 
 }  // namespace
+
+bool is_pinned(const phi::Allocation& block) {
+  if (pins().count == 0) return false;
+  const auto* start = static_cast<const char*>(block.ptr());
+  const std::scoped_lock lock(pins().mutex);
+  return pins().addresses.lower_bound(start) != pins().addresses.lower_bound(start + block.size());
+}
 
 Pin::Pin(const void* address) : address_(static_cast<const char*>(address)) {
   const std::scoped_lock lock(pins().mutex);

@@ -1,5 +1,9 @@
 #pragma once
 
+namespace phi {
+class Allocation;
+}
+
 namespace paddle_opencl::plugin {
 
 // While it lives, the block that holds an address does not go back to Paddle's pool, even if its tensor is freed. It is
@@ -18,5 +22,6 @@ class Pin {
 // From now on Paddle's pool takes no block back that is pinned, or that another stream still uses.
 void guard_freed_blocks();
 bool can_pin();
+bool is_pinned(const phi::Allocation& block);
 
 }  // namespace paddle_opencl::plugin
