@@ -86,7 +86,7 @@ void convolve_winograd(const Target& target, const Window& window, const View& x
                        const Epilogue& epilogue, int zero) {
   const Capabilities& device = target.capabilities();
   const bool of_pairs = panels.rank() == 5, has_tiles = panel_tile_rows(device, panels.shape[3]) > 0;
-  const bool only_whole = of_pairs || panels.shape[0] == winograd::points_of(Tile::kSmall);
+  const bool only_whole = of_pairs || winograd::tile_of(panels) == Tile::kSmall;
   require(winograd::fits(window) && (only_whole ? has_tiles : panels.shape[0] == kPoints) &&
               panels.shape[2] * (of_pairs ? 2 : 1) == x.shape[3] && size_of(panels.dtype) == (of_pairs ? 2 : 4),
           "the packed weights {} do not fit; were they saved on another device?", panels.shape);

@@ -49,7 +49,7 @@ WinogradTerms terms_of(const Definition& definition) {
                       .height = x.shape[3],
                       .width = x.shape[4]};
   if (packed) {
-    const Tile tile = weights.shape[0] == points_of(Tile::kSmall) ? Tile::kSmall : Tile::kLarge;
+    const Tile tile = tile_of(weights);
     terms.weights = factor(weights.at(1, 0).split(0, side_of(tile) + 2).permuted({3, 2, 0, 1}).unsqueezed(0));
     terms.rows = terms.columns = kTaps;
     terms.panel_width = weights.shape[3];
@@ -208,13 +208,15 @@ void transform_output(const Target& target, const Tiling& tiling, const View& pl
          planes);
 }
 
+Tile tile_of(const View& panels) { return panels.shape[0] == points_of(Tile::kSmall) ? Tile::kSmall : Tile::kLarge; }
+
 void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue,
                     int zero) {
   const Capabilities& device = target.capabilities();
   const DotForm form = DotForm::for_weights(target, definition.weights.dtype);
   const View x = definition.x.at(1, 0),
              panels = form.terms == 2 ? as_words(definition.weights).at(4, 0) : definition.weights;
-  const Tile tile = panels.shape[0] == points_of(Tile::kSmall) ? Tile::kSmall : Tile::kLarge;
+  const Tile tile = tile_of(panels);
   const Tiling tiling = tiling_of(tile, y.shape);
   const int64_t tiles = y.shape[0] * tiling.down * tiling.across, words = panels.shape[2], width = panels.shape[3];
   // A panel can be a task of its own if its last vector of channels does not reach into the one before.

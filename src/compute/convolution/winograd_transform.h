@@ -47,6 +47,9 @@ struct Definition {
 void transform_output(const Target& target, const Tiling& tiling, const View& planes, const View& y,
                       const Definition& definition, const Epilogue& epilogue = {});
 
+// That for which these weights were packed.
+Tile tile_of(const View& panels);
+
 // Both transforms and the products between them, in one launch of the CPU style. The weights are packed, and both
 // images are dense with their channels last. If x has int8 levels, `zero` is that of the padding.
 void convolve_whole(const Target& target, const View& y, const Definition& definition, const Epilogue& epilogue,

@@ -218,7 +218,8 @@ class Narrowing {
   }
 
   bool takes_pairs(Op layer) const {
-    if (makes_pairs(layer) || !has_panels(layer)) return makes_pairs(layer);
+    if (makes_pairs(layer)) return true;
+    if (!has_panels(layer)) return false;
     const int64_t depth = depth_of(layer);
     const int64_t channels = has_layout(layer, FilterLayout::kPanels) ? integers_of(layer, "filter")[1] : depth;
     return compute::takes_pairs(graph_.device(), depth / channels, channels);
