@@ -7,41 +7,67 @@
   UNROLL                                \
   for (int r = 0; r < ROWS; ++r) UNROLL \
   for (int c = 0; c < COLUMNS; ++c)
+#define EACH_TAP(r, tap)                \
+  UNROLL                                \
+  for (int r = 0; r < ROWS; ++r) UNROLL \
+  for (int tap = 0; tap < TAPS_X; ++tap)
 
-// Only the inputs from `first` up to `end` exist.
-INLINE void take_row(global const Stored* line, Index pitch, int first, int end, T padding, const T weights[TAPS_X],
-                     T sums[COLUMNS]) {
+// Of one vector of channels.
+typedef struct {
+  global const Stored* corner;
+  global const Stored_side* taps;
+  Index top;
+} Tile;
+
+// Only the inputs from `first` up to `end` exist. They reach `rows` rows of outputs.
+INLINE void take_row(global const Stored* line, Index pitch, int first, int end, T padding, int rows,
+                     const T weights[][TAPS_X], T sums[][COLUMNS]) {
   UNROLL
   for (int i = 0; i < SPAN; ++i, line += pitch) {
     HIDE(line);
     const T input = i >= first && i < end ? load(line, 1, W) : padding;
-    UNROLL
-    for (int tap = 0; tap < TAPS_X; ++tap) {
+    EACH_TAP (r, tap) {
       const int from_first = i - tap * DILATION_X, c = from_first / STRIDE_X;
-      if (from_first < 0 || from_first % STRIDE_X != 0 || c >= COLUMNS) continue;
-      sums[c] = MAXIMUM ? RUNNING_MAX(sums[c], input) : sums[c] + input * weights[tap];
+      if (r >= rows || from_first < 0 || from_first % STRIDE_X != 0 || c >= COLUMNS) continue;
+      sums[r][c] = MAXIMUM ? RUNNING_MAX(sums[r][c], input) : sums[r][c] + input * weights[r][tap];
     }
   }
 }
 
-INLINE void take_window(const DepthwiseNhwcParams* p, global const Stored* corner, Index top, int first, int end,
-                        global const Stored_side* taps, T sums[ROWS][COLUMNS]) {
+// The inputs that a row of outputs meets at its taps `first_tap` up to `end_tap`, for it and `rows` - 1 below it.
+INLINE void take_rows(const DepthwiseNhwcParams* p, const Tile* tile, int first, int end, int row, int rows,
+                      int first_tap, int end_tap, T sums[ROWS][COLUMNS]) {
   const T padding = OF_LEVELS ? (T)((S)p->zero) : NO_SUM;
   ROLLED
-  for (int ty = 0; ty < TAPS_Y; ++ty) {
-    T weights[TAPS_X];
-    UNROLL
-    for (int tx = 0; tx < TAPS_X; ++tx)
-      weights[tx] = MAXIMUM ? C(0) : load_side(taps + (ty * TAPS_X + tx) * p->channels, 1, W);
-    UNROLL
-    for (int r = 0; r < ROWS; ++r) {
-      const Index down = r * STRIDE_Y + ty * DILATION_Y;
-      if (top + down >= 0 && top + down < p->height) {
-        take_row(corner + down * p->width * p->channels, p->channels, first, end, padding, weights, sums[r]);
-      } else if (OF_LEVELS) {
-        take_row(corner, 0, 0, 0, padding, weights, sums[r]);
-      }
+  for (int ty = first_tap; ty < end_tap; ++ty) {
+    T weights TABLE(ROWS, TAPS_X);
+    EACH_TAP (r, tx) {
+      const int tap = (ty - r * STRIDE_Y) * TAPS_X + tx;
+      weights[r][tx] = MAXIMUM || r >= rows ? C(0) : load_side(tile->taps + tap * p->channels, 1, W);
     }
+    const Index down = row * STRIDE_Y + ty * DILATION_Y;
+    if (tile->top + down >= 0 && tile->top + down < p->height) {
+      take_row(tile->corner + down * p->width * p->channels, p->channels, first, end, padding, rows, weights,
+               sums + row);
+    } else if (OF_LEVELS) {
+      take_row(tile->corner, 0, 0, 0, padding, rows, weights, sums + row);
+    }
+  }
+}
+
+// Tiles at the sides have loops of their own, so that the others test no column. In those, two rows of outputs also
+// share the inputs that both meet.
+INLINE void take_window(const DepthwiseNhwcParams* p, const Tile* tile, int first, int end, T sums[ROWS][COLUMNS]) {
+  if (first > 0 || end < SPAN) {
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) take_rows(p, tile, first, end, r, 1, 0, TAPS_Y, sums);
+  } else if (ROWS == 2 && DILATION_Y == 1 && STRIDE_Y < TAPS_Y) {
+    take_rows(p, tile, 0, SPAN, 0, 1, 0, STRIDE_Y, sums);
+    take_rows(p, tile, 0, SPAN, 0, ROWS, STRIDE_Y, TAPS_Y, sums);
+    take_rows(p, tile, 0, SPAN, ROWS - 1, 1, TAPS_Y - STRIDE_Y, TAPS_Y, sums);
+  } else {
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) take_rows(p, tile, 0, SPAN, r, 1, 0, TAPS_Y, sums);
   }
 }
 
@@ -62,12 +88,8 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored_sid
       T sums TABLE(ROWS, COLUMNS);
       EACH_OUTPUT (r, c) sums[r][c] = NO_SUM;
       global const Stored* const corner = x + p.x + ((image * p.height + top) * width + left) * channels + channel;
-      // Tiles at the sides have a loop of their own, so that the others test no column.
-      if (first == 0 && end == SPAN) {
-        take_window(&p, corner, top, 0, SPAN, taps + p.taps + channel, sums);
-      } else {
-        take_window(&p, corner, top, first, end, taps + p.taps + channel, sums);
-      }
+      const Tile tile = {corner, taps + p.taps + channel, top};
+      take_window(&p, &tile, first, end, sums);
       // The rows that the tile above did not read, for the next tile.
       UNROLL
       for (int r = 0; r < ROWS * STRIDE_Y; ++r) {
