@@ -18,7 +18,8 @@ typedef T Sums;
 #endif
 
 #define LIFT (OF_LEVELS ? 0x80808080u : 0)
-#define IN_WORDS (TERMS * W)  // the terms in a vector of words
+#define ROWS_AHEAD (3 * ROWS)  // as a tile of few words ends before a fetch from memory does
+#define IN_WORDS (TERMS * W)   // the terms in a vector of words
 
 INLINE VEC(TERM) terms_of(VEC(BITS) bits) {
 #if !CONVERTS
@@ -30,10 +31,14 @@ INLINE VEC(TERM) terms_of(VEC(BITS) bits) {
 #endif
 }
 
-// These two move whole vectors, so a run spills into the next one's place before that is written.
+// These move whole vectors, so a run spills into the next one's place before that is written.
 INLINE void fill_run(TERM* to, Stored padding, long count) {
   ROLLED
   for (long i = 0; i < count; i += W) MOVE_OUT(private, TERM, to + i, terms_of(padding));
+}
+
+INLINE void copy_terms(TERM* to, global const Stored* from) {
+  MOVE_OUT(private, TERM, to, terms_of(MOVE_IN(global, BITS, from)));
 }
 
 INLINE void copy_vectors(TERM* to, global const Stored* from, long count) {
@@ -41,12 +46,25 @@ INLINE void copy_vectors(TERM* to, global const Stored* from, long count) {
   for (long i = 0; i < count; i += IN_WORDS) {
 #if CONVERTS
     UNROLL
-    for (int j = 0; j < IN_WORDS; j += W)
-      MOVE_OUT(private, TERM, to + i + j, terms_of(MOVE_IN(global, BITS, from + i + j)));
+    for (int j = 0; j < IN_WORDS; j += W) copy_terms(to + i + j, from + i + j);
 #else
     MOVE_OUT(private, uint, (uint*)(to + i), MOVE_IN(global, uint, (global const uint*)(from + i)) ^ LIFT);
 #endif
   }
+}
+
+// Short runs, as of an image's colours, have a loop that moves no more than they need.
+INLINE void copy_runs(TERM* to, long pitch, global const Stored* from, long step, long run, long count) {
+  if (TERMS > 1 && run <= 2 * W) {
+    UNROLL_BY(2)
+    for (long i = 0; i < count; ++i, to += pitch, from += step) {
+      copy_terms(to, from);
+      if (run > W) copy_terms(to + W, from + W);
+    }
+    return;
+  }
+  ROLLED
+  for (long i = 0; i < count; ++i, to += pitch, from += step) copy_vectors(to, from, run);
 }
 
 // A row of taps that has gaps, or meets the padding or the end of x. `line` is null above and below the image.
@@ -86,10 +104,12 @@ OUTLINE void gather(int* block, long pitch, global const Stored* x, const Gather
       TERM* to = (TERM*)block + ty * run;
       long left = p->across.origin + column * stride;
       ROLLED
-      for (long m = 0; m < pixels; ++m, left += stride, to += pitch * TERMS) {
+      for (long m = 0, taken; m < pixels; m += taken, left += taken * stride, to += taken * pitch * TERMS) {
         if ((ulong)left < starts) {
-          copy_vectors(to, line + left * channels, run);
+          taken = min(pixels - m, ((long)starts - left - 1) / stride + 1);
+          copy_runs(to, pitch * TERMS, line + left * channels, stride * channels, run, taken);
         } else {
+          taken = 1;
           gather_taps(to, line, left, p, end);
         }
       }
@@ -166,7 +186,8 @@ OUTLINE void run_item(long item, global const Stored* x, global const uint* all_
         ROLLED
         for (int i = 0; i < lines_ahead; ++i, next_pixels += 64 / sizeof(Stored)) PREFETCH_FAR(next_pixels);
         UNROLL
-        for (int r = 0; r < ROWS; ++r) prefetch_row(y, (first + m + r) * columns + panel * WIDTH, &epilogue);
+        for (int r = 0; r < ROWS; ++r)
+          prefetch_row(y, (first + m + ROWS_AHEAD + r) * columns + panel * WIDTH, &epilogue);
         const int* rows = block + m * pitch;
         Sums sums TABLE(ROWS, VECTORS);
         EACH_SUM (r, v) sums[r][v] = 0;
