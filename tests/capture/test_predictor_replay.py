@@ -71,6 +71,21 @@ def test_tensors_of_the_caller_stay_the_callers(predictor_for):
         assert_close(to_numpy(net(x)[0]), right)
 
 
+def test_uploads_and_the_callers_tensors_take_turns(predictor_for):
+    """A replay reads an upload where it lies, so that storage must never be the caller's."""
+    net = Net()
+    predictor, inputs = predictor_for(net), [paddle.randn([2, 3, side, 7]) for side in (9, 9, 5, 5, 9)]
+    originals = [to_numpy(x) for x in inputs]
+    assert count_replays(net, predictor, [5, 5, 5]) == 2
+    for x in inputs:
+        predictor.get_input_handle("x").share_external_data(x)
+        predictor.run()
+        assert_close(predictor.get_output_handle(predictor.get_output_names()[1]).copy_to_cpu(), to_numpy(net(x)[1]))
+    predictor.run([paddle.randn([2, 3, 9, 7])])
+    assert count_replays(net, predictor, [5, 9, 12, 12, 5, 9]) == 5
+    assert all(np.array_equal(to_numpy(x), original) for x, original in zip(inputs, originals))
+
+
 def test_a_result_that_is_kept_late_stays_as_it_is(predictor_for):
     """Until then, the results lay in the predictor's own storage."""
     net = Net()

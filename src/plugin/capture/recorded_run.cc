@@ -11,6 +11,14 @@ constexpr int64_t kMostBytes = 256 << 20;
 
 int64_t bytes_of(In tensor) { return tensor.numel() * static_cast<int64_t>(phi::SizeOf(tensor.dtype())); }
 
+// Whether an input's handle alone has its storage, as after copy_from_cpu(). A plain Allocation is the caller's
+// pointer.
+bool owns_storage(In input) {
+  const phi::Allocation& block = *input.Holder();
+  return input.Holder().use_count() == 1 && input.offset() == 0 && typeid(block) != typeid(phi::Allocation) &&
+         !is_pinned(block);
+}
+
 }  // namespace
 
 Holder Workspace::take(const phi::CustomContext& paddle, int64_t bytes) {
@@ -55,17 +63,19 @@ bool RecordedRun::is_plain(In tensor) {
 
 bool RecordedRun::record(const Tensors& inputs, const std::function<Tensors()>& run) {
   const Context ctx(paddle_);
-  for (DenseTensor* input : inputs) {  // the originals may be the caller's
-    const Holder block = workspace_.take(paddle_, bytes_of(*input));
+  for (DenseTensor* input : inputs) {
+    const Holder block = owns_storage(*input) ? input->Holder() : workspace_.take(paddle_, bytes_of(*input));
     if (block == nullptr) {
       restore(inputs);
       run();
       return false;
     }
     originals_.push_back(*input);
-    input->clear();
-    input->ResetHolder(block);
-    ctx.assign(input, originals_.back());
+    if (block != input->Holder()) {
+      input->clear();
+      input->ResetHolder(block);
+      ctx.assign(input, originals_.back());
+    }
     note_use(block);
     inputs_.emplace_back(*input);
   }
@@ -92,8 +102,10 @@ bool RecordedRun::record(const Tensors& inputs, const std::function<Tensors()>& 
 
 void RecordedRun::run(const Tensors& inputs, const Tensors& outputs, bool lends) {
   const Context ctx(paddle_);
-  for (size_t i = 0; i < inputs.size(); ++i)
-    compute::copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]->Holder() != inputs_[i].holder.lock() || inputs[i]->offset() != 0)
+      compute::copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
+  }
   replay(ctx.stream());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [location, holder, meta] = outputs_[i];

@@ -24,7 +24,7 @@ class Workspace {
   int64_t bytes_ = 0;
 };
 
-// One run of a predictor, from copies of its inputs to its outputs.
+// One run of a predictor, from its inputs to its outputs. It reads copies of inputs that may be the caller's.
 class RecordedRun final : public Capture {
  public:
   using Tensors = std::vector<DenseTensor*>;
