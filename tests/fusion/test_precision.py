@@ -199,3 +199,19 @@ def test_int8_layers_beside_16_bit_ones(run):
     net = Savable(function, *(nn.Linear(16, 16) for _ in range(3)))
     net.parts[1].weight.set_value((net.parts[1].weight * 256).round() / 256)
     assert run(net, (40, 16), "Half")[0][0] < 1e-2
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("without", [None, "opencl_fuse_epilogue_pass"])
+def test_the_sums_of_int8_layers_that_meet_are_not_stored_in_16_bits(run, precision, without):
+    """They pass float16's range, and in bfloat16 the share of the zero point would drown them."""
+
+    def function(x, left, right, last):
+        levels = (x * 32).round().clip(-128, 127) * (1 / 32)
+        return last(F.relu(left(levels) + right(levels)))
+
+    net = Savable(function, nn.Linear(64, 16), nn.Linear(64, 16), nn.Linear(16, 4))
+    for layer in net.parts[:2]:
+        layer.weight.set_value(paddle.randint(90, 128, [64, 16]).astype("float32") / 1024)
+    adjust = lambda config: without and config.delete_pass(without)  # noqa: E731
+    assert run(net, (40, 64), precision, adjust)[0][0] < TOLERANCES[precision] / 3

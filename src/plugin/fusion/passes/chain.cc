@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "plugin/fusion/passes/linear.h"
+
 namespace paddle_opencl::plugin {
 namespace {
 
@@ -107,6 +109,11 @@ ChainAttributes chain_of(Op fused) {
     ops.arguments.push_back(each.dyn_cast<pir::Int32Attribute>().data());
   for (const pir::Attribute each : items("numbers")) ops.numbers.push_back(each.dyn_cast<pir::FloatAttribute>().data());
   return ops;
+}
+
+bool gives_bare_sums(Op op) {
+  if (!is_int8_layer(op)) return false;
+  return std::ranges::all_of(chain_of(op).steps, [](const std::string& step) { return step == "as_float32"; });
 }
 
 bool can_be_fused(const Graph& graph, Op op) {

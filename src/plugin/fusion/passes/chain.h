@@ -61,7 +61,9 @@ ChainAttributes chain_of(Op fused);
 
 // Whether it is one of a predictor's operators, all of which have a chain.
 inline bool is_fused(Op op) { return name_of(op).starts_with("opencl_") && op->HasAttribute("steps"); }
-// Whether it is one, or as_fused() can make one of it.
+// Whether it is an int8 layer that has no epilogue, and so has not scaled its sums.
+bool gives_bare_sums(Op op);
+// Whether it is fused, or as_fused() can make one of it.
 bool can_be_fused(const Graph& graph, Op op);
 // The same op, or such an operator in the place of a single elementwise one.
 Op as_fused(Graph& graph, Op op);

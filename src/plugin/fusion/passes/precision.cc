@@ -131,8 +131,9 @@ class Narrowing {
     return largest <= 65504 && (largest == 0 || largest >= 0x1p-10F);
   }
 
-  // Whether a chain's result may be far larger than an activation, as a square or a mask is.
+  // Whether a chain's result may be far larger than an activation, as a square, a mask or a bare sum of levels is.
   bool needs_range(const Node& node) const {
+    if (gives_bare_sums(node.op)) return true;
     constexpr float kLarge = 1000;
     static const std::set<std::string> kGrowing{"divide",     "elementwise_pow", "exp",   "pow",
                                                 "reciprocal", "rsqrt",           "square"};
