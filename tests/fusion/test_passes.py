@@ -316,6 +316,24 @@ def test_a_cast_there_and_back_still_rounds(predict, through):
     predict(Net(lambda parts, x, y: (x * 9).astype(through).astype("float32") + y), tolerance=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("height", "function", "transposes"),
+    [
+        (3, lambda x: x.flatten(2).transpose([0, 2, 1]), 0),
+        (1, lambda x: x.squeeze(2).transpose([0, 2, 1]), 0),
+        (3, lambda x: x.transpose([0, 2, 3, 1]), 0),
+        (3, lambda x: F.adaptive_avg_pool2d(x, 1).flatten(1), 0),
+        (3, lambda x: x.flatten(1), 1),
+        (3, lambda x: x.flatten(1, 2).transpose([0, 2, 1]), 2),
+        (3, lambda x: x.flatten(2).transpose([2, 0, 1]), 2),
+        (3, lambda x: x.squeeze(2).transpose([0, 3, 2, 1]), None),
+    ],
+)
+def test_an_image_becomes_tokens_without_transposes(predict, height, function, transposes):
+    launches = predict(Net(lambda parts, x, y: function(parts[0](x)), conv(taps=1)), (2, 16, height, 5))
+    assert transposes is None or launches["transpose"] == 1 + transposes  # the input takes one
+
+
 def test_integer_arithmetic_is_not_merged(predict):
     predict(Net(lambda parts, x, y: paddle.scale(paddle.scale((x * 9).astype("int32"), 0.5), 4, 1) * 3))
 

@@ -60,6 +60,12 @@ Dims integers_of(Op op, const std::string& attribute) {
   return values;
 }
 
+Dims order_of(Op transposition) {
+  Dims order = integers_of(transposition, "perm");
+  for (int64_t& axis : order) axis = compute::normalize_axis(axis, order.size());
+  return order;
+}
+
 bool is_foreign(Op op) { return name_of(op).starts_with("custom_op.") || name_of(op).starts_with("py_func"); }
 
 bool changes_in_place(Op op) {

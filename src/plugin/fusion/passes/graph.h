@@ -26,6 +26,8 @@ std::string name_of(Op op);
 double number_of(Op op, const std::string& attribute);  // a bool too
 std::string text_of(Op op, const std::string& attribute);
 Dims integers_of(Op op, const std::string& attribute);
+// A transposition's axes, counted from the front.
+Dims order_of(Op transposition);
 
 // The attribute of a constant that has to stay on the host.
 inline constexpr const char* kOnHost = "opencl_on_host";

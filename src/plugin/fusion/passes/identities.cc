@@ -23,24 +23,8 @@ void drop_dropout(Graph& graph, Op op) {
                     op->result(0).type()));
 }
 
-// Two in a row become one, or none.
-void join_transposes(Graph& graph, Op op) {
-  Op first = op->operand_source(0).defining_op();
-  if (name_of(first) != "transpose" || !graph.is_stable(first->operand_source(0))) return;
-  const Dims before = integers_of(first, "perm");
-  std::vector<int> order;
-  for (const int64_t axis : integers_of(op, "perm")) {
-    order.push_back(compute::normalize_axis(before[compute::normalize_axis(axis, before.size())], before.size()));
-  }
-  if (std::ranges::is_sorted(order)) {
-    graph.replace(op, first->operand_source(0));
-  } else if (only_reader(first->result(0)) == op) {
-    op->set_attribute("perm", list_attribute(order));
-    graph.set_operand(op, 0, first->operand_source(0));
-  }
-}
-
 bool changes_nothing(const Graph& graph, Op op) {
+  if (name_of(op) == "assign") return !graph.aliases().is_shared(op->result(0));  // a loop's variables keep theirs
   if (name_of(op) == "cast") return dtype_of(op->operand_source(0)) == dtype_of(op->result(0));
   const auto step = name_of(op) == "scale" ? as_elementwise(graph, op) : std::nullopt;
   return step && step->numbers == std::vector{1.0, 0.0};
@@ -61,8 +45,6 @@ void drop_identities(Graph& graph) {
       graph.replace(op, op->operand_source(0));
     } else if (name_of(op) == "dropout") {
       drop_dropout(graph, op);
-    } else if (name_of(op) == "transpose") {
-      join_transposes(graph, op);
     }
   }
 }

@@ -99,6 +99,7 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_lighten_loops_pass", lighten_loops},
     {"opencl_fold_constants_pass", fold_constants, true},
     {"opencl_channels_last_pass", put_channels_last, true},
+    {"opencl_cancel_transposes_pass", cancel_transposes},
     {"opencl_int8_pass", multiply_in_int8, true},
     {"opencl_fuse_epilogue_pass", fuse_epilogues, true},
     {"opencl_fuse_elementwise_pass", fuse_elementwise, true},

@@ -6,7 +6,7 @@ namespace paddle_opencl::plugin {
 
 // The predictor's passes, in their order. Each works without the others.
 
-// Ops that change nothing go: dropout, scaling by one, casts to the same dtype, and transposes that undo each other.
+// Ops that change nothing go: dropout, copies, scaling by one, and casts to the same dtype.
 void drop_identities(Graph& graph);
 // A product that is the same in each round moves before its loop, and the device decides a `break`.
 void lighten_loops(Graph& graph);
@@ -14,6 +14,8 @@ void lighten_loops(Graph& graph);
 void fold_constants(Graph& graph);
 // Convolutions and the ops between them take their images with the channels last.
 void put_channels_last(Graph& graph);
+// Transposes that undo each other go, also across a flatten or a squeeze.
+void cancel_transposes(Graph& graph);
 // Convolutions and products of quantised activations and weights multiply their levels.
 void multiply_in_int8(Graph& graph);
 // A convolution or a product with constant weights takes the elementwise ops after it along.
