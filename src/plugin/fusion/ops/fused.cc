@@ -1,4 +1,5 @@
-// The operators that the predictor's passes put into a graph. Each takes one list of tensors, and a ChainAttributes.
+// The operators that the predictor's passes put into a graph. Each takes one list of tensors, and most a
+// ChainAttributes.
 
 #include "plugin/fusion/ops/fused.h"
 
@@ -8,6 +9,7 @@
 #include "compute/gemm/matmul.h"
 #include "compute/map/chain.h"
 #include "compute/map/map.h"
+#include "plugin/kernels/attention/attention_call.h"
 #include "plugin/kernels/nn/images.h"
 
 namespace paddle_opencl::plugin {
@@ -162,6 +164,28 @@ std::vector<Tensor> multiply(Tensors tensors, Names steps, Ints arguments, Float
   });
 }
 
+// The tensors hold q, k and v, and a mask may follow. `axes` has each one's in the order [batch, heads, tokens, size],
+// and then perhaps a fifth, along which it has one of the `entries`. The result is [batch, tokens, heads, size].
+std::vector<Tensor> attention(Tensors tensors, Longs axes, Longs entries, float scale) {
+  return run_fused<"opencl_attention">(tensors, [&](const Context& ctx) {
+    const Placed placed(ctx, tensors);
+    std::array<View, 3> heads;
+    for (int i = 0, first = 0; i < 3; first += placed.view(i++).rank()) {
+      const int rank = placed.view(i).rank();
+      require(first + rank <= std::ssize(axes), "attention got a tensor of shape {}", placed.view(i).shape);
+      const View ordered = placed.view(i).permuted({axes.begin() + first, axes.begin() + first + rank});
+      heads.at(i) = rank == 5 ? ordered.at(4, entries.at(i)) : ordered;
+    }
+    Attention form{.q = heads[0], .k = heads[1], .v = heads[2], .scale = scale};
+    if (tensors.size() > heads.size()) form.mask = placed.view(3);
+    broadcast(form);
+    DenseTensor log_sums;
+    const auto out = std::make_shared<DenseTensor>();
+    forward(Layout{ctx}, form, form.q.swapped(1, 2).shape, {out.get(), &log_sums});
+    return Tensor(out);
+  });
+}
+
 // The passes state the real types, and the operators return tensors of their own.
 std::vector<std::vector<int64_t>> any_shape(const std::vector<std::vector<int64_t>>& /*shapes*/) { return {{1}}; }
 std::vector<DataType> first_dtype(const std::vector<DataType>& dtypes) { return {dtypes.at(0)}; }
@@ -170,16 +194,19 @@ std::vector<DataType> first_dtype(const std::vector<DataType>& dtypes) { return 
 }  // namespace paddle_opencl::plugin
 
 // NOLINTBEGIN: Paddle's macros
-#define BUILD_FUSED_OP(name, function, ...)                                                                            \
-  PD_BUILD_OP(name)                                                                                                    \
-      .Inputs({paddle::Vec("tensors")})                                                                                \
-      .Outputs({"out"})                                                                                                \
-      .Attrs(                                                                                                          \
-          {"steps: std::vector<std::string>", "wiring: std::vector<int>", "numbers: std::vector<float>", __VA_ARGS__}) \
-      .SetKernelFn(PD_KERNEL(paddle_opencl::plugin::function))                                                         \
-      .SetInferShapeFn(PD_INFER_SHAPE(paddle_opencl::plugin::any_shape))                                               \
+#define BUILD_OP(name, function, ...)                                    \
+  PD_BUILD_OP(name)                                                      \
+      .Inputs({paddle::Vec("tensors")})                                  \
+      .Outputs({"out"})                                                  \
+      .Attrs({__VA_ARGS__})                                              \
+      .SetKernelFn(PD_KERNEL(paddle_opencl::plugin::function))           \
+      .SetInferShapeFn(PD_INFER_SHAPE(paddle_opencl::plugin::any_shape)) \
       .SetInferDtypeFn(PD_INFER_DTYPE(paddle_opencl::plugin::first_dtype))
+#define BUILD_FUSED_OP(name, function, ...)                                               \
+  BUILD_OP(name, function, "steps: std::vector<std::string>", "wiring: std::vector<int>", \
+           "numbers: std::vector<float>", __VA_ARGS__)
 
+BUILD_OP(opencl_attention, attention, "axes: std::vector<int64_t>", "entries: std::vector<int64_t>", "scale: float");
 BUILD_FUSED_OP(opencl_elementwise, elementwise, );
 #define CONVOLUTION_ATTRIBUTES                                                                              \
   "layout: int", "filter: std::vector<int64_t>", "strides: std::vector<int>", "paddings: std::vector<int>", \

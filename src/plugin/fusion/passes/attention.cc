@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "paddle/fluid/pir/dialect/operator/ir/op_attribute.h"
+#include "plugin/fusion/passes/rewrites.h"
 #include "plugin/fusion/passes/training.h"
 
 namespace paddle_opencl::plugin {
@@ -20,6 +21,13 @@ struct AttentionMatch {
   Scaled q;  // with the factor of the scores too
   Value k, v, mask;
   double dropout = 0;
+  bool k_is_transposed = false;  // as [batch, heads, size, tokens]
+
+  Dims key_shape() const {
+    Dims shape = shape_of(k);
+    if (k_is_transposed) std::swap(shape[2], shape[3]);
+    return shape;
+  }
 };
 
 // The number that a `full` op holds, in all its digits.
@@ -56,9 +64,7 @@ Scaled unscaled_query(const Graph& graph, Value query) {
   return fits && is_float(wide.value) ? wide : Scaled{query};
 }
 
-bool is_product(Op op, bool transposes_y) {
-  return op != nullptr && number_of(op, "transpose_x") == 0 && (number_of(op, "transpose_y") != 0) == transposes_y;
-}
+bool is_product(Op op) { return op != nullptr && number_of(op, "transpose_x") == 0; }
 
 // The probability, unless flash_attn would drop otherwise than this op.
 std::optional<double> dropout_of(const Graph& graph, Op op) {
@@ -70,7 +76,7 @@ std::optional<double> dropout_of(const Graph& graph, Op op) {
 }
 
 std::optional<AttentionMatch> match_attention(const Graph& graph, Op last) {
-  if (!is_product(producer(last->result(0), "matmul"), false)) return std::nullopt;
+  if (!is_product(producer(last->result(0), "matmul")) || number_of(last, "transpose_y") != 0) return std::nullopt;
   AttentionMatch found{.v = last->operand_source(1)};
   Value weights = uncast(graph, last->operand_source(0));
   if (Op dropout = graph.absorbable(weights, "dropout")) {
@@ -88,17 +94,18 @@ std::optional<AttentionMatch> match_attention(const Graph& graph, Op last) {
   }
   const Scaled scores = unscaled(graph, logits);
   Op first = graph.absorbable(scores.value, "matmul");
-  if (!is_product(first, true) || dtype_of(scores.value) != dtype_of(first->operand_source(1))) return std::nullopt;
+  if (!is_product(first) || dtype_of(scores.value) != dtype_of(first->operand_source(1))) return std::nullopt;
   found.k = first->operand_source(1);
+  found.k_is_transposed = number_of(first, "transpose_y") == 0;
   found.q = unscaled_query(graph, first->operand_source(0));
   found.q.factor *= scores.factor;
   return found;
 }
 
-// The kernel has no gradient for a mask. One that widens the scores would change the result's declared shape.
+// One that widens the scores would change the result's declared shape.
 bool suits_mask(Value mask, const Dims& scores) {
   const Dims sizes = shape_of(mask);
-  if (has_gradient(mask) || sizes.size() != 4) return false;
+  if (sizes.size() != 4) return false;
   for (int axis = 0; axis < 4; ++axis) {
     const int64_t given = sizes[axis], needed = scores[axis];
     if (given != 1 && given != needed && (needed == 1 || (given != kOpen && needed != kOpen))) return false;
@@ -111,7 +118,7 @@ bool suits_kernel(const Graph& graph, const AttentionMatch& match) {
   for (const Value operand : {match.q.value, match.k, match.v, match.mask}) {
     if (operand && (!is_float(operand) || !graph.is_stable(operand) || shape_of(operand).size() != 4)) return false;
   }
-  const Dims q = shape_of(match.q.value), k = shape_of(match.k);
+  const Dims q = shape_of(match.q.value), k = match.key_shape();
   const bool sizes_fit = q[0] == k[0] && q[1] == k[1] && q[1] != kOpen && k == shape_of(match.v) && q[3] == k[3] &&
                          q[3] > 0 && q[3] <= kLargestFusedHead;
   const bool mask_fits =
@@ -127,6 +134,18 @@ struct AttentionBuilder {
   Op place;
 
   static bool swaps_heads(Op op) { return op != nullptr && std::ranges::equal(integers_of(op, "perm"), kSwapHeads); }
+
+  // Lets a kernel's result stand for the last product. Most layers swap the heads back next, and then it serves as it
+  // is.
+  void replace_product(Value fused) const {
+    Op replaced = graph.is_stable(place->result(0)) ? only_reader(place->result(0)) : nullptr;
+    if (name_of(replaced) != "transpose" || !swaps_heads(producer(replaced->result(0), "transpose"))) {
+      replaced = place;
+      fused = swap_heads(fused);
+    }
+    set_has_gradient(fused, has_gradient(replaced->result(0)));
+    graph.replace(replaced, fused);
+  }
 
   Value swap_heads(Value value) const {
     Op earlier = producer(value, "transpose");
@@ -172,24 +191,84 @@ struct AttentionBuilder {
   }
 };
 
+// Where [batch, heads, tokens, size] lies in a tensor. That may have a fifth axis, on which q, k and v are stacked.
+struct HeadsWithin {
+  Value tensor;
+  Dims axes{0, 1, 2, 3};  // the fifth comes last
+  int64_t entry = 0;      // along the fifth
+
+  bool has_features_last() const { return axes[3] == axes.size() - 1; }
+};
+
+// The same within the operand of the transposition or the subscript that makes the tensor.
+std::optional<HeadsWithin> one_op_earlier(const Graph& graph, HeadsWithin heads) {
+  Op op = heads.tensor.defining_op();
+  const bool transposes = name_of(op) == "transpose";
+  if ((!transposes && name_of(op) != "slice") || !graph.is_stable(op->operand_source(0))) return std::nullopt;
+  heads.tensor = op->operand_source(0);
+  if (transposes) {
+    for (int64_t& axis : heads.axes) axis = order_of(op)[axis];
+    return heads;
+  }
+  const Dims sliced = integers_of(op, "axes");
+  Op starts = op->operand_source(1).defining_op();
+  if (heads.axes.size() != 4 || sliced.size() != 1 || integers_of(op, "decrease_axis") != sliced ||
+      name_of(starts) != "full_int_array")
+    return std::nullopt;
+  const int stacked = compute::normalize_axis(sliced[0], 5);
+  heads.entry = integers_of(starts, "value")[0];
+  if (heads.entry < 0 || heads.entry >= shape_of(heads.tensor)[stacked]) return std::nullopt;
+  for (int64_t& axis : heads.axes) axis += axis >= stacked ? 1 : 0;
+  heads.axes.push_back(stacked);
+  return heads;
+}
+
+// As far back as the features stay neighbours.
+HeadsWithin earliest(const Graph& graph, HeadsWithin heads) {
+  for (std::optional earlier = heads; earlier; earlier = one_op_earlier(graph, *earlier)) {
+    if (earlier->has_features_last()) heads = *earlier;
+  }
+  return heads;
+}
+
 }  // namespace
 
 void fuse_attention(Graph& graph) {
   for (Op last : graph.ops()) {
     if (!graph.has(last) || name_of(last) != "matmul") continue;
     const auto match = match_attention(graph, last);
-    if (!match || !suits_kernel(graph, *match)) continue;
+    // The kernel has no gradient for a mask.
+    if (!match || match->k_is_transposed || has_gradient(match->mask) || !suits_kernel(graph, *match)) continue;
     const AttentionBuilder builder{.graph = graph, .place = last};
-    Value fused = builder.flash_attention(*match);
-    // Most layers swap the heads back next, and then the kernel's result serves as it is.
-    Op replaced = graph.is_stable(last->result(0)) ? only_reader(last->result(0)) : nullptr;
-    if (name_of(replaced) != "transpose" ||
-        !AttentionBuilder::swaps_heads(producer(replaced->result(0), "transpose"))) {
-      replaced = last;
-      fused = builder.swap_heads(fused);
+    builder.replace_product(builder.flash_attention(*match));
+  }
+}
+
+void fuse_attention_for_inference(Graph& graph) {
+  for (Op last : graph.ops()) {
+    if (!graph.has(last) || name_of(last) != "matmul") continue;
+    const auto match = match_attention(graph, last);
+    if (!match || match->dropout > 0 || !suits_kernel(graph, *match) || dtype_of(match->q.value) != dtype_of(match->k))
+      continue;
+    const std::array operands{earliest(graph, {match->q.value}),
+                              earliest(graph, {match->k, match->k_is_transposed ? Dims{0, 1, 3, 2} : Dims{0, 1, 2, 3}}),
+                              earliest(graph, {match->v})};
+    if (!operands[1].has_features_last()) continue;
+    std::vector<Value> tensors;
+    std::vector<int64_t> axes, entries;
+    for (const HeadsWithin& each : operands) {
+      tensors.push_back(each.tensor);
+      axes.insert(axes.end(), each.axes.begin(), each.axes.end());
+      entries.push_back(each.entry);
     }
-    set_has_gradient(fused, has_gradient(replaced->result(0)));
-    graph.replace(replaced, fused);
+    if (match->mask) tensors.push_back(match->mask);
+    const pir::AttributeMap attributes{{"axes", list_attribute(axes)},
+                                       {"entries", list_attribute(entries)},
+                                       {"scale", attribute(static_cast<float>(match->q.factor))}};
+    Dims shape = shape_of(last->result(0));
+    std::swap(shape[1], shape[2]);
+    AttentionBuilder{.graph = graph, .place = last}.replace_product(
+        graph.add_fused(last, "opencl_attention", tensors, attributes, {with_shape(last->result(0), shape)}));
   }
 }
 

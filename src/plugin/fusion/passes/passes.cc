@@ -97,6 +97,7 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
     {"opencl_spell_out_quantization_pass", spell_out_quantization},
     {"opencl_drop_identities_pass", drop_identities},
     {"opencl_lighten_loops_pass", lighten_loops},
+    {"opencl_fuse_attention_pass", fuse_attention_for_inference, true},
     {"opencl_fold_constants_pass", fold_constants, true},
     {"opencl_channels_last_pass", put_channels_last, true},
     {"opencl_cancel_transposes_pass", cancel_transposes},

@@ -30,7 +30,7 @@ int data_operands(const std::string& name) {
       "group_norm",     "instance_norm",   "layer_norm",      "max",     "mean",          "nearest_interp", "pad",
       "pad3d",          "pixel_shuffle",   "pool2d",          "reshape", "roll",          "slice",          "softmax",
       "split",          "split_with_num",  "squeeze",         "stack",   "strided_slice", "tile",           "transpose",
-      "unsqueeze"};
+      "unsqueeze",      "opencl_attention"};
   static const std::set<std::string> kTwo{"bmm", "conv2d", "conv2d_transpose", "depthwise_conv2d", "matmul"};
   return kOne.contains(name) ? 1 : kTwo.contains(name) ? 2 : 0;
 }
@@ -96,6 +96,10 @@ class Narrowing {
           (inner == op && i < count ? node.data : node.others).push_back(each);
       }
     });
+    if (name_of(op) == "opencl_attention" && node.data.size() == 4) {  // its mask may have any dtype
+      node.others.push_back(node.data.back());
+      node.data.pop_back();
+    }
     if (count == 0) return node;
     node.results = members_of(op->result(0));
     const auto suits = [&](Value each) {
@@ -250,7 +254,8 @@ class Narrowing {
     for (int i = 0; i < data_operands(name_of(node.op)); ++i) {
       Op list = node.op->operand_source(i).defining_op();
       if (name_of(list) != "combine") narrow_constant(node.op, i);
-      for (int j = 0; name_of(list) == "combine" && std::cmp_less(j, list->num_operands()); ++j)
+      for (int j = 0; name_of(list) == "combine" && j < std::min<int64_t>(list->num_operands(), std::ssize(node.data));
+           ++j)
         narrow_constant(list, j);
     }
     std::vector<pir::Type> types;

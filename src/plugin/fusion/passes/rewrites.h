@@ -10,6 +10,8 @@ namespace paddle_opencl::plugin {
 void drop_identities(Graph& graph);
 // A product that is the same in each round moves before its loop, and the device decides a `break`.
 void lighten_loops(Graph& graph);
+// softmax(q k' * scale + mask) v becomes one op, which reads its operands from before they were transposed and sliced.
+void fuse_attention_for_inference(Graph& graph);
 // Batch norm and constant factors move into the weights before them, and constant terms become one bias.
 void fold_constants(Graph& graph);
 // Convolutions and the ops between them take their images with the channels last.

@@ -38,6 +38,12 @@ View saved_log_sums(const Context& ctx, In saved, const View& q) {
   return sums.sliced(2, 0, q.shape[2]);
 }
 
+void stretch(View& view, int axis, int64_t size) {
+  if (view.shape[axis] != 1) return;
+  view.shape[axis] = size;
+  view.strides[axis] = 0;
+}
+
 }  // namespace
 
 Layout Layout::of_packed(const Context& ctx, In query_ends) {
@@ -107,6 +113,19 @@ void pack(const Context& ctx, Attention& form, const Packing& queries, const Pac
                DType::kInt64);
   form.spans = compute::make_spans(
       ctx, form, {table.at(0, 0), table.at(0, 1), table.at(0, 2), table.at(0, 3), shift.value_or(table.at(0, 4))});
+}
+
+void broadcast(Attention& form) {
+  const Dims masked = form.mask ? form.mask->with_rank(4).shape : Dims::filled(4, 1);
+  for (const int64_t batch : {form.q.shape[0], form.k.shape[0], form.v.shape[0], masked[0]}) {
+    for (View* each : {&form.q, &form.k, &form.v}) {
+      if (batch != 1) stretch(*each, 0, batch);
+    }
+  }
+  stretch(form.q, 2, masked[2]);
+  stretch(form.k, 2, masked[3]);
+  form.most_queries = form.q.shape[2];
+  form.most_keys = form.k.shape[2];
 }
 
 void align_to_start(const Context& ctx, Attention& form) {

@@ -40,6 +40,9 @@ struct Packing {
 void pack(const Context& ctx, Attention& form, const Packing& queries, const Packing& keys,
           const std::optional<Operand>& shift = {});
 
+// Stretches a batch or a length of 1, as products and a softmax would.
+void broadcast(Attention& form);
+
 // Lets the first query of a causal form see only the first key.
 void align_to_start(const Context& ctx, Attention& form);
 

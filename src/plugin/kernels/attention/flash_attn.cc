@@ -9,26 +9,11 @@
 namespace paddle_opencl::plugin {
 namespace {
 
-void stretch(View& view, int axis, int64_t size) {
-  if (view.shape[axis] != 1) return;
-  view.shape[axis] = size;
-  view.strides[axis] = 0;
-}
-
-// The adapters also send graphs here whose sizes were open, so it takes what products and a softmax would: a batch or a
-// length of 1 broadcasts. A mask without axes puts the causal diagonal at the first key, for want of an attribute.
+// The adapters also send graphs here whose sizes were open, so it broadcasts. A mask without axes puts
+// the causal diagonal at the first key, for want of an attribute.
 Attention flash_form(const Layout& layout, In q, In k, In v, bool causal, float dropout, Maybe mask) {
   Attention form = layout.form(q, k, v, causal, dropout, mask);
-  const Dims masked = form.mask ? form.mask->with_rank(4).shape : Dims::filled(4, 1);
-  for (const int64_t batch : {form.q.shape[0], form.k.shape[0], form.v.shape[0], masked[0]}) {
-    for (View* each : {&form.q, &form.k, &form.v}) {
-      if (batch != 1) stretch(*each, 0, batch);
-    }
-  }
-  stretch(form.q, 2, masked[2]);
-  stretch(form.k, 2, masked[3]);
-  form.most_queries = form.q.shape[2];
-  form.most_keys = form.k.shape[2];
+  broadcast(form);
   if (causal && form.mask && form.mask->rank() == 0) {
     form.mask.reset();
     align_to_start(layout.ctx, form);
