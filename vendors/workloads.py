@@ -58,6 +58,7 @@ def in_int8(model: nn.Layer) -> nn.Layer:
 def narrow_predictors() -> None:
     def net() -> nn.Layer:
         blocks = [
+            *(nn.Conv2D(256, 256, 1), nn.MaxPool2D(3, 1, 1), nn.Conv2D(256, 256, 1)),
             BottleneckBlock(256, 64),
             separable(256, 512, 3, 2),
             BottleneckBlock(512, 128),
@@ -67,6 +68,8 @@ def narrow_predictors() -> None:
 
     predictor_of(in_int8(net()), 8, 256, 56, 56)()
     predictor_of(net(), 8, 256, 56, 56, precision="Half")()
+    for precision in "Float32", "Half":
+        predictor_of(nn.TransformerEncoderLayer(120, 8, 240), 6, 88, 120, precision=precision)()
 
 
 def benchmark(name: str) -> None:

@@ -149,6 +149,38 @@ def test_other_layers_give_and_take_levels(check, maker):
     assert check(net, (1, 16, 4, 6))["opencl_int8_conv2d"] >= 2
 
 
+@pytest.mark.parametrize(
+    ("gain", "zero"), [(1, -128), (1, -127), (-1, -128), (-1, 127)], ids=["lowest", "higher", "negative", "top"]
+)
+def test_a_relu_holds_wherever_the_level_of_zero_lies(check, gain, zero):
+    def function(x, left, right, last):
+        x = levels(x, 3)
+        return last(levels(F.relu(left(x) - 0.25 + (right(x) * 2 + x * 0.5)) * gain, zero))
+
+    launches = check(Savable(function, conv(8, 8), conv(8, 8), conv(8, 8)), (2, 8, 3, 5), tolerance=0)
+    assert launches["opencl_int8_conv2d"] == 3
+    assert launches["opencl_elementwise"] <= 2  # for the input
+
+
+@pytest.mark.parametrize(
+    ("channels", "pool", "gain", "takes_levels"),
+    [
+        (20, {"kernel_size": 3, "stride": 2, "padding": 1}, 1, True),
+        (16, {"kernel_size": (2, 3), "stride": 1, "padding": "SAME"}, 1, True),
+        (16, {"kernel_size": 2}, -1, False),
+        (16, {"kernel_size": 2, "ceil_mode": True}, 1, False),
+        (8, {"kernel_size": 2}, 1, False),
+    ],
+    ids=str,
+)
+def test_a_max_pool_between_layers(check, channels, pool, gain, takes_levels):
+    def function(x, first, pool, last):
+        return last(levels(pool(first(levels(x))) * gain, 9))
+
+    launches = check(Savable(function, conv(4, channels), nn.MaxPool2D(**pool), conv(channels, 8)), (2, 4, 7, 21))
+    assert ("opencl_max_pool" in launches) == takes_levels
+
+
 def test_levels_that_are_an_output_stay_floats(check):
     def function(x, first, second):
         rounded = (first(levels(x)) * 32).round().clip(-128, 127)

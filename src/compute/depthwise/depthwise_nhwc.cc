@@ -58,7 +58,7 @@ void depthwise_nhwc(const Target& target, const Window& window, const View& x, c
                                      .output = y.dtype,
                                      .side = filter.dtype,
                                      .macros = {{"MAXIMUM", !taps},
-                                                {"OF_LEVELS", x.dtype == DType::kInt8},
+                                                {"OF_LEVELS", taps && x.dtype == DType::kInt8},
                                                 {"ROWS", rows},
                                                 {"COLUMNS", kColumns},
                                                 {"TAPS_Y", window[0].taps},

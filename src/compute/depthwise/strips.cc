@@ -75,7 +75,7 @@ Source Strips::Variant::source() const {
       "#define ALONG_CHANNELS {:d}\n#define ALONG_BANDS {:d}\n#define VECTORS {:d}\n#define MAXIMUM {:d}\n#define NAME "
       "{}\n",
       neighbours == Neighbours::kChannels, neighbours == Neighbours::kBands, vectors, maximum, kernel);
-  all += fmt::format("#define OF_LEVELS {:d}\n", input == DType::kInt8);
+  all += fmt::format("#define OF_LEVELS {:d}\n", input == DType::kInt8 && !maximum);
   all += fmt::format("#define MEMBERS {}\n#define COLUMNS {}\n#define ROWS {}\n#define CHUNK {}\ntypedef {} Offset;\n",
                      members, columns, rows, chunk, config.index32 ? "uint" : "ulong");
   for (const int i : {0, 1}) {

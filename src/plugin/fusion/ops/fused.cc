@@ -6,6 +6,7 @@
 #include "compute/convolution/int8.h"
 #include "compute/convolution/packed.h"
 #include "compute/copy/cast.h"
+#include "compute/depthwise/depthwise.h"
 #include "compute/gemm/matmul.h"
 #include "compute/map/chain.h"
 #include "compute/map/map.h"
@@ -164,6 +165,24 @@ std::vector<Tensor> multiply(Tensors tensors, Names steps, Ints arguments, Float
   });
 }
 
+// Of levels, with the channels last.
+std::vector<Tensor> pool_levels(Tensors tensors, Longs taps, Longs strides, Longs paddings, Text algorithm) {
+  return run_fused<"opencl_max_pool">(tensors, [&](const Context& ctx) {
+    const Placed placed(ctx, tensors);
+    const View x = channels_first(placed.view(0), "NHWC");
+    const WindowAttributes attributes{.taps = to_dims(taps),
+                                      .strides = to_dims(strides),
+                                      .dilations = {1, 1},
+                                      .paddings = to_dims(paddings),
+                                      .padding_algorithm = algorithm};
+    const auto out = std::make_shared<DenseTensor>();
+    const View y = ctx.output(out.get(), paddle_type(x.dtype),
+                              in_format(convolved_shape(x.shape, x.shape[1], attributes), "NHWC"));
+    if (!y.empty()) compute::depthwise::max_pool(ctx, make_window(x.shape, attributes), x, channels_first(y, "NHWC"));
+    return Tensor(out);
+  });
+}
+
 // The tensors hold q, k and v, and a mask may follow. `axes` has each one's in the order [batch, heads, tokens, size],
 // and then perhaps a fifth, along which it has one of the `entries`. The result is [batch, tokens, heads, size].
 std::vector<Tensor> attention(Tensors tensors, Longs axes, Longs entries, float scale) {
@@ -207,6 +226,8 @@ std::vector<DataType> first_dtype(const std::vector<DataType>& dtypes) { return 
            "numbers: std::vector<float>", __VA_ARGS__)
 
 BUILD_OP(opencl_attention, attention, "axes: std::vector<int64_t>", "entries: std::vector<int64_t>", "scale: float");
+BUILD_OP(opencl_max_pool, pool_levels, "taps: std::vector<int64_t>", "strides: std::vector<int64_t>",
+         "paddings: std::vector<int64_t>", "padding_algorithm: std::string");
 BUILD_FUSED_OP(opencl_elementwise, elementwise, );
 #define CONVOLUTION_ATTRIBUTES                                                                              \
   "layout: int", "filter: std::vector<int64_t>", "strides: std::vector<int>", "paddings: std::vector<int>", \

@@ -8,8 +8,8 @@
 
 #include "compute/convolution/winograd.h"
 #include "plugin/fusion/passes/chain.h"
-#include "plugin/fusion/passes/fold.h"
 #include "plugin/fusion/passes/linear.h"
+#include "plugin/fusion/passes/requantize.h"
 #include "plugin/fusion/passes/rewrites.h"
 
 namespace paddle_opencl::plugin {
@@ -164,7 +164,8 @@ void store_as_int8(Op op) {
   retype(op->result(0), DType::kInt8);
 }
 
-// Adds the transposed copies of some levels, and the ops that compute with them. It fails if one needs floats.
+// Adds the transposed and pooled copies of some levels, and the ops that compute with them. It fails if one needs
+// floats.
 bool find_readers(const Graph& graph, Value levels, std::vector<Value>& copies, std::vector<Op>& readers) {
   if (!graph.is_stable(levels)) return false;
   for (auto use = levels.use_begin(); use != levels.use_end(); ++use) {
@@ -172,7 +173,7 @@ bool find_readers(const Graph& graph, Value levels, std::vector<Value>& copies, 
     const bool is_listed = name_of(op) == "combine";
     if (is_listed) op = only_reader(op->result(0));
     if (op == nullptr || op->num_results() == 0 || !graph.is_made_here(op->result(0))) return false;
-    if (name_of(op) == "transpose") {
+    if (name_of(op) == "transpose" || name_of(op) == "opencl_max_pool") {
       copies.push_back(op->result(0));
       if (!find_readers(graph, op->result(0), copies, readers)) return false;
       continue;
@@ -190,6 +191,9 @@ void multiply_in_int8(Graph& graph) {
   Int8Converter converter(graph);
   for (Op op : graph.ops()) {
     if (const auto linear = graph.has(op) ? Linear::of(graph, op) : std::nullopt) converter.convert(*linear);
+  }
+  for (Op op : graph.ops()) {
+    if (graph.has(op) && name_of(op) == "clip" && holds_levels(graph, op->result(0))) fold_into_levels(graph, op);
   }
 }
 
