@@ -28,7 +28,7 @@ STEPS = {
     "resnet50_int8": Budget(80, 0.68, waits=2),
     "yolo_predictor": Budget(180, 0.32, waits=4),
     "detector_predictor": Budget(90, 0.36, waits=3),
-    "recogniser_predictor": Budget(76, 0.24, waits=17),
+    "recogniser_predictor": Budget(58, 0.21, waits=17),
     "token_float16": Budget(170, 0.085, waits=1),
     "token_int4_replayed": Budget(170, 0.085, waits=1),
     "token_fused_norms": Budget(170, 0.085, waits=1),
@@ -63,7 +63,7 @@ STEPS = {
 # These steps are short of their budgets, and may not get worse.
 SHORT_STEPS: dict[str, dict[str, dict[str, Any]]] = {
     "resnet50_amp_static": {"iris-xe": {"gigabytes": 10.7}},
-    "resnet50_predictor": {"arc-b": {"launches": 89}},
+    "resnet50_predictor": {"arc-b": {"launches": 88}},
     **{
         name: {target: {"launches": launches} for target in ("arc-b", "iris-xe")}
         for name, launches in [("token_float16", 209), ("token_int4_replayed", 209), ("token_fused_norms", 177)]
