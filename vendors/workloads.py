@@ -68,8 +68,8 @@ def narrow_predictors() -> None:
 
     predictor_of(in_int8(net()), 8, 256, 56, 56)()
     predictor_of(net(), 8, 256, 56, 56, precision="Half")()
-    for precision in "Float32", "Half":
-        predictor_of(nn.TransformerEncoderLayer(120, 8, 240), 6, 88, 120, precision=precision)()
+    for precision, width in ("Float32", 120), ("Half", 512):
+        predictor_of(nn.TransformerEncoderLayer(width, 8, 2 * width), 6, 88, width, precision=precision)()
 
 
 def benchmark(name: str) -> None:
