@@ -28,6 +28,7 @@ class _Reply(ctypes.Structure):
     _fields_ = (("text", ctypes.c_char_p), ("failed", ctypes.c_bool))
 
 
+@cache
 def library_path() -> str:
     """The library that has the functions of paddle_opencl.h."""
     return str(distribution("paddle-opencl").locate_file("paddle_opencl/libpaddle_opencl.so"))

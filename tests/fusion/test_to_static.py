@@ -457,3 +457,9 @@ def test_random_residual_networks(seed):
     net = Net(function, *(nn.BatchNorm2D(5) for _ in plan))
     # A norm's gradients are sums of terms near 1 that mostly cancel, so they round as those terms do.
     fused_in(net, [3, 5, 2, 4], [3, 5, 2, 4], frozen=draw.choice([[], [], [1]]), exact=True, floor=1)
+
+
+def test_a_process_may_first_read_back_under_the_default_to_static(tmp_path):
+    (tmp_path / "branching.py").write_text("def double(x):\n    return x * 2 if x.sum().numpy() > 0 else x\n")
+    script = "from branching import double\nassert paddle.jit.to_static(double)(paddle.ones([2])).tolist() == [2, 2]"
+    run_script(script, PYTHONPATH=tmp_path)

@@ -73,6 +73,7 @@ def set_value(original: Function, tensor: Any, value: Any) -> Any:
 
 
 def apply() -> None:
+    _native.library_path()  # now, as the default to_static would trace the search and fail
     wraps(paddle.Tensor, "numpy")(numpy)
     wraps(paddle.Tensor, "apply_")(write_through)
     wraps(paddle.Tensor, "copy_")(copy)
