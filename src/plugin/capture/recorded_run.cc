@@ -102,10 +102,8 @@ bool RecordedRun::record(const Tensors& inputs, const std::function<Tensors()>& 
 
 void RecordedRun::run(const Tensors& inputs, const Tensors& outputs, bool lends) {
   const Context ctx(paddle_);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]->Holder() != inputs_[i].holder.lock() || inputs[i]->offset() != 0)
-      compute::copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
-  }
+  for (size_t i = 0; i < inputs.size(); ++i)
+    compute::copy_bytes(ctx, inputs_[i].location, locate(inputs[i]->data()), bytes_of(*inputs[i]));
   replay(ctx.stream());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [location, holder, meta] = outputs_[i];

@@ -59,7 +59,7 @@ class Chain {
 pir::AttributeMap attributes_of(const ChainAttributes& ops);
 ChainAttributes chain_of(Op fused);
 
-// Whether it is one of a predictor's operators, all of which have a chain.
+// Whether it is one of a predictor's operators that have a chain of steps.
 inline bool is_fused(Op op) { return name_of(op).starts_with("opencl_") && op->HasAttribute("steps"); }
 // Whether it is an int8 layer that has no epilogue, and so has not scaled its sums.
 bool gives_bare_sums(Op op);
