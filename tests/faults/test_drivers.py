@@ -26,7 +26,7 @@ def crashing_on(source, folder):
 
 
 @pytest.mark.parametrize(
-    ("source", "work", "op"), [("KERNEL map", "x + x", r"\[add\]"), ("KERNEL ", "x @ x", r"\[matmul\]")]
+    ("source", "work", "op"), [("KERNEL, map", "x + x", r"\[add\]"), ("KERNEL ", "x @ x", r"\[matmul\]")]
 )
 def test_a_compiler_that_aborts_raises_and_work_goes_on(tmp_path, source, work, op):
     script = f"""

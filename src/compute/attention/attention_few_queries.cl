@@ -65,7 +65,7 @@ INLINE void weigh(T* parts, S* top, S* total, T sums[MY_VECTORS], SHARED T* exch
   EACH_OWN_VECTOR (f) sums[f] *= decay;
 }
 
-KERNEL attention_few_queries(ATTENTION_PARAMETERS) {
+ATTENTION_KERNEL(KERNEL, attention_few_queries) {
   SHARED T queries[TILE * ROW_VECTORS], exchange[TILE * CLUSTERS * ROW_VECTORS];
   SHARED S tops[TILE * CLUSTERS], totals[TILE * CLUSTERS];
   FIND_WORK;

@@ -1,7 +1,7 @@
 // A group computes the output and the STAT_LOG_SUM of a tile of queries, while the keys and values stream past. Each
 // query keeps its highest score so far, and its sums shrink when that rises.
 
-TILES_KERNEL attention_forward(ATTENTION_PARAMETERS) {
+ATTENTION_KERNEL(TILES_KERNEL, attention_forward) {
   FIND_WORK;
   OPEN_TILES;
   Lanes lanes;

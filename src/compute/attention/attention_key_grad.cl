@@ -11,7 +11,7 @@
 #define STAT(which) (T)(LANE_OF(S, even, which))
 #endif
 
-TILES_KERNEL attention_key_grad(ATTENTION_PARAMETERS) {
+ATTENTION_KERNEL(TILES_KERNEL, attention_key_grad) {
   FIND_WORK;
   OPEN_TILES;
   Lanes lanes;

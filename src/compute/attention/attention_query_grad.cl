@@ -1,7 +1,7 @@
 // A group computes the gradient of a tile of queries, while the keys and values stream past. It leaves each query's
 // STAT_CORRECTION for the gradient of the keys.
 
-TILES_KERNEL attention_query_grad(ATTENTION_PARAMETERS) {
+ATTENTION_KERNEL(TILES_KERNEL, attention_query_grad) {
   FIND_WORK;
   OPEN_TILES;
   Lanes lanes;

@@ -1,6 +1,6 @@
 // A group computes the rows of the matrix of weights for a tile of queries, whose STAT_LOG_SUM is known.
 
-TILES_KERNEL attention_weights(ATTENTION_PARAMETERS) {
+ATTENTION_KERNEL(TILES_KERNEL, attention_weights) {
   FIND_WORK;
   OPEN_TILES;
   Lanes lanes;

@@ -15,6 +15,7 @@
 #include "compute/attention/tiles_fma.cl.h"
 #include "compute/attention/tiles_units.cl.h"
 #include "compute/attention/work.cl.h"
+#include "compute/core/outline.cl.h"
 #include "compute/core/program.h"
 #include "compute/core/sub_group.h"
 #include "compute/formula/library/maths.cl.h"
@@ -52,7 +53,7 @@ Variant variant_of(const Target& target, const Pass& pass, const Plan& plan, Sid
   const bool on_units = plan.method == Method::kUnits;
   const bool fixes_sizes = on_units || (plan.method == Method::kFewQueries && plan.config.cpu_style());
   Program program{.kernel = "attention_few_queries",
-                  .texts = {&source::attention_params, &source::rows, &source::work},
+                  .texts = {&source::attention_params, &source::rows, &source::outline, &source::work},
                   .config = plan.config,
                   .input = form.q.dtype,
                   .output = plan.splits > 1 ? plan.config.math : pass.first_result.dtype,

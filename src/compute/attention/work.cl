@@ -11,6 +11,10 @@
       global Stored_out *second_result, global const long *spans, global const ulong *random_state,               \
       global const uchar *survey, global const int *intervals, global const int *bounds, global const int *pages, \
       AttentionParams p, S scale, S dropout, S boost
+#define ATTENTION_ARGUMENTS                                                                                           \
+  q, k, v, dout, masks, stats, first_result, second_result, spans, random_state, survey, intervals, bounds, pages, p, \
+      scale, dropout, boost
+#define ATTENTION_KERNEL(kind, name) OUTLINED(kind, name, ATTENTION_PARAMETERS, ATTENTION_ARGUMENTS)
 
 #define HAS(sides, side) ((sides) >> (side) & 1)
 #if OWNS_KEYS
@@ -91,16 +95,16 @@ INLINE void find_side(Work* work, int side, global const Stored* of_queries, con
       QUANTIZED ? (global const Stored*)((global const uchar*)of_keys + keys->start) : of_keys + keys->start;
 }
 
-INLINE void find_tile(Work* work, const AttentionParams* p, global const long* spans, global const uchar* survey,
-                      global const int* intervals, global const int* bounds) {
-  const Index task = (Index)group_id() / SLICES, tiles = p->tiles, splits = p->splits;
+INLINE void find_tile(Work* work, Index group, const AttentionParams* p, global const long* spans,
+                      global const uchar* survey, global const int* intervals, global const int* bounds) {
+  const Index task = group / SLICES, tiles = p->tiles, splits = p->splits;
   // The longest causal tiles start first.
   const Index tile = OWNS_KEYS ? task % tiles : tiles - 1 - task % tiles;
   Span* span = &work->span;
   find_span(span, p, spans, task / tiles / splits);
   work->split = task / tiles % splits;
   work->first = tile * TILE;
-  work->feature = SLICES == 1 ? 0 : (Index)group_id() % SLICES * SLICE;
+  work->feature = SLICES == 1 ? 0 : group % SLICES * SLICE;
   work->survey = survey + (start_of(&p->survey.strides, span, 1, 0) +
                            tile * (OWNS_KEYS ? p->survey.strides.last : p->survey.strides.position));
   work->intervals = intervals + start_of(&p->intervals, span, INTERVALS_BY_HEAD ? span->group : 1, 0);
@@ -121,7 +125,7 @@ INLINE void find_tile(Work* work, const AttentionParams* p, global const long* s
 // Opens a kernel. Short spans leave tiles empty, which a CPU would still transpose.
 #define FIND_WORK                                                                                          \
   Work work;                                                                                               \
-  find_tile(&work, &p, spans, survey, intervals, bounds);                                                  \
+  find_tile(&work, launch_group(), &p, spans, survey, intervals, bounds);                                  \
   pages += p.pages.offset + work.span.batch * p.pages.batch;                                               \
   find_side(&work, KEY_SIDE, q, &p.q, k, &p.k, KEY_SIZE > 0 ? KEY_SIZE : p.key_size, pages);               \
   find_side(&work, VALUE_SIDE, dout, &p.dout, v, &p.v, VALUE_SIZE > 0 ? VALUE_SIZE : p.value_size, pages); \

@@ -1,9 +1,13 @@
 // A kernel of `geometry_`, `params_` and buffers, which runs alone or as the jobs of a batch (device/stream/batcher.h).
-// It has PARAMETERS, and starts with OPEN_JOB. After that group_id() counts within its job.
+// It is a JOB_KERNEL, and starts with OPEN_JOB. After that group_id() counts within its job.
+
+#define JOB_KERNEL(kind, name) OUTLINED(kind, name, PARAMETERS, ARGUMENTS)
+#undef group_id
 
 #if JOBS == 1
 #define PARAMETERS BUFFERS Geometry geometry_, SCRATCH Params params_
 #define OPEN_JOB
+#define group_id() launch_group()
 #else
 typedef struct {
   Geometry geometry;
@@ -19,12 +23,11 @@ typedef struct {
   if (launch_group_ >= first_groups_.of[j]) {                                \
     job_ = jobs_ + j, group_ = launch_group_ - first_groups_.of[j], buffers; \
   }
-#define FIND_JOB                                                    \
-  const int launch_group_ = get_group_id(0) + get_global_offset(0); \
-  int group_ = launch_group_;                                       \
-  global const Job* job_ = jobs_;                                   \
+#define FIND_JOB                            \
+  const int launch_group_ = launch_group(); \
+  int group_ = launch_group_;               \
+  global const Job* job_ = jobs_;           \
   CHOOSE_BUFFERS
-#undef group_id
 #define group_id() group_
 
 #if CPU_STYLE

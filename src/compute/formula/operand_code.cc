@@ -1,5 +1,6 @@
 #include "compute/formula/operand_code.h"
 
+#include "compute/core/outline.cl.h"
 #include "compute/formula/job.cl.h"
 #include "compute/formula/operands.cl.h"
 #include "device/stream/batcher.h"
@@ -88,11 +89,14 @@ std::string OperandCode::preamble(int axes, int lane_axis, bool batched) const {
 }
 
 std::string OperandCode::job(bool batched, bool with_scratch) const {
-  if (!batched) {
-    return fmt::format("#define JOBS 1\n#define SCRATCH {}\n{}", with_scratch ? "global ulong* scratch_," : "",
-                       source::job);
-  }
   std::vector<Buffer> buffers = buffers_of(signature_);
+  std::string arguments;
+  if (!batched) {
+    for (const Buffer& each : buffers) arguments += each.name + ", ";
+    return fmt::format("#define JOBS 1\n#define SCRATCH {}\n#define ARGUMENTS {}geometry_, {}params_\n{}{}",
+                       with_scratch ? "global ulong* scratch_," : "", arguments, with_scratch ? "scratch_, " : "",
+                       source::outline, source::job);
+  }
   if (with_scratch) buffers.push_back({"ulong", "scratch_"});
   const int jobs = batch_capacity(static_cast<int>(buffers.size()));
   std::string parameters;
@@ -102,12 +106,15 @@ std::string OperandCode::job(bool batched, bool with_scratch) const {
     std::vector<std::string> assignments;
     for (const auto& [type, name] : buffers) {
       parameters += fmt::format(", global {}* {}_{}", type, name, job);
+      arguments += fmt::format(", {}_{}", name, job);
       assignments.push_back(fmt::format("{0} = {0}_{1}", name, job));
     }
     if (job > 0) choice += fmt::format("TAKE_JOB({}, ({})) ", job, fmt::join(assignments, ", "));
   }
-  return fmt::format("#define JOBS {}\n#define ALL_BUFFERS {}\n#define CHOOSE_BUFFERS {}\n{}", jobs, parameters, choice,
-                     source::job);
+  return fmt::format(
+      "#define JOBS {}\n#define ALL_BUFFERS {}\n#define ARGUMENTS jobs_, first_groups_{}\n#define CHOOSE_BUFFERS "
+      "{}\n{}{}",
+      jobs, parameters, arguments, choice, source::outline, source::job);
 }
 
 std::string OperandCode::holding() const {

@@ -14,7 +14,7 @@
   UNROLL                    \
   for (int i = 0; i < 4; ++i) PREFETCH_FAR((global const char*)LATER(k) + *LATER(key) + 64 * i);
 
-KERNEL map(PARAMETERS) {
+JOB_KERNEL(KERNEL, map) {
   OPEN_JOB
   const long per_line_ = params_.per_line, vectors_ = params_.vectors, share_ = params_.share,
              past_cache_ = params_.past_cache;

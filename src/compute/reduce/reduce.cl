@@ -135,7 +135,7 @@
   }                                                                                          \
   PUBLISH(pass, all_)
 
-COMBINING_KERNEL reduce(PARAMETERS) {
+JOB_KERNEL(COMBINING_KERNEL, reduce) {
   OPEN_JOB
 #if CPU_STYLE
   const int items_per_task_ = 1, item_in_task_ = 0;
