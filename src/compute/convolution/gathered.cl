@@ -160,6 +160,20 @@ INLINE void store_tile(const T sums[ROWS][VECTORS], global Stored_out* y, long r
   }
 }
 
+// The same from registers. A tile of levels is so soon summed that the tests and the spill would take a tenth longer.
+INLINE void store_whole_tile(Sums sums[ROWS][VECTORS], global Stored_out* y, long at, long column, long columns,
+                             const Epilogue* epilogue) {
+  UNROLL
+  for (int v = 0; v < VECTORS; ++v, at += W, column += W) {
+    T results[ROWS];
+    UNROLL
+    for (int r = 0; r < ROWS; ++r)
+      results[r] = finish(epilogue, CONVERT(float, sums[r][v]), at + r * columns, column, W);
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) store_out(y + at + r * columns, 1, W, results[r]);
+  }
+}
+
 OUTLINE void run_item(long item, global const Stored* x, global const uint* all_weights, global Stored_out* y,
                       GatheredParams p EPILOGUE_PARAMETERS CLAIMS_PARAMETERS) {
   const Epilogue epilogue = EPILOGUE;
@@ -185,9 +199,13 @@ OUTLINE void run_item(long item, global const Stored* x, global const uint* all_
         if (coming >= weights + 2 * words * WIDTH) coming = weights;
         ROLLED
         for (int i = 0; i < lines_ahead; ++i, next_pixels += 64 / sizeof(Stored)) PREFETCH_FAR(next_pixels);
+        const long at = (first + m) * columns + panel * WIDTH;
+        long ahead = at + ROWS_AHEAD * columns;
         UNROLL
-        for (int r = 0; r < ROWS; ++r)
-          prefetch_row(y, (first + m + ROWS_AHEAD + r) * columns + panel * WIDTH, &epilogue);
+        for (int r = 0; r < ROWS; ++r, ahead += columns) {
+          HIDE(ahead);
+          prefetch_row(y, ahead, &epilogue);
+        }
         const int* rows = block + m * pitch;
         Sums sums TABLE(ROWS, VECTORS);
         EACH_SUM (r, v) sums[r][v] = 0;
@@ -198,6 +216,10 @@ OUTLINE void run_item(long item, global const Stored* x, global const uint* all_
           add_step(sums, rows + k + 1, pitch, weights + (k + 1) * WIDTH);
         }
         if (!OF_LEVELS && words % 2 != 0) add_step(sums, rows + words - 1, pitch, weights + (words - 1) * WIDTH);
+        if (OF_LEVELS && m + ROWS <= count && (panel + 1) * WIDTH <= columns) {
+          store_whole_tile(sums, y, at, panel * WIDTH, columns, &epilogue);
+          continue;
+        }
         T spilled TABLE(ROWS, VECTORS);
         EACH_SUM (r, v) spilled[r][v] = CONVERT(float, sums[r][v]);
         store_tile(spilled, y, first + m, min((long)ROWS, count - m), panel * WIDTH, columns, &epilogue);
