@@ -11,6 +11,9 @@ if folder := os.environ.get("OCLGRIND_LOG_FOLDER"):
 # Stock Paddle says this on each import where ccache is missing, and tests read what their scripts print.
 os.environ["PYTHONWARNINGS"] = "ignore:No ccache found"
 
+# Workers have a core each, on which NumPy's idle threads would spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 pytest.register_assert_rewrite("harness")
 
 import paddle  # noqa: E402

@@ -1,5 +1,6 @@
 #include "device/driver/quirks.h"
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "device/driver/builtins.cl.h"
 #include "device/settings.h"
 
 namespace paddle_opencl {
@@ -58,6 +60,7 @@ Quirks quirks_of(cl_platform_id platform, cl_device_id device) {
   Quirks quirks{.wakes_slowly = driver == kPocl && is_cpu,
                 .reads_on_one_core = driver == kPocl && is_cpu,
                 .lacks_locks = driver == kOclgrind,
+                .scans_all_buffers = driver == kOclgrind,
                 .compiles_one_at_a_time = driver == kPocl,
                 .takes_host_assembly = driver == kPocl && is_cpu,
                 .fits_any_group = driver.starts_with(kIntelDriver) || driver == kRocm || driver == kNvidia,
@@ -97,7 +100,12 @@ CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform) {
           .incomplete_libclc = driver == kRusticl && !old_mesa,
           .bit_vectors = driver == kOclgrind,
           .false_no_inline = old_mesa || driver == kOclgrind,
+          .slow_header = driver == kPocl,
           .false_limits = old_mesa};
+}
+
+std::string with_short_header(std::string_view source) {
+  return fmt::format("{}#line 1\n{}", source::builtins, source);
 }
 
 std::string CompilerQuirks::options() const {

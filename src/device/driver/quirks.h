@@ -14,6 +14,7 @@ struct Quirks {
   bool wakes_slowly = false;            // waking its threads costs more than most kernels do
   bool reads_on_one_core = false;       // and makes no copy of the host memory that a buffer is given
   bool lacks_locks = false;             // two threads must not call it at once
+  bool scans_all_buffers = false;       // after each launch, so a large one that is kept would slow them all
   bool compiles_one_at_a_time = false;  // in each process
   bool takes_host_assembly = false;     // its kernels may have the instructions of this processor
   bool fits_any_group = false;          // its compiler gives a kernel as few registers as its work-group needs
@@ -41,11 +42,16 @@ struct CompilerQuirks {
   bool incomplete_libclc = false;
   bool bit_vectors = false;
   bool false_no_inline = false;
+  bool slow_header = false;   // see builtins.cl
   bool false_limits = false;  // it runs work-groups that its own figures for a kernel would refuse
 
   // For clBuildProgram.
   std::string options() const;
 };
+
+// A source and its options, with builtins.cl in place of the driver's own header.
+std::string with_short_header(std::string_view source);
+inline constexpr const char* kShortHeaderOption = " -D_OPENCL_H_";
 
 // May build a program to find out.
 CompilerQuirks compiler_quirks_of(cl_context context, cl_platform_id platform);

@@ -10,7 +10,8 @@ constexpr int64_t kLarge = 256 << 10;
 }  // namespace
 
 bool Staging::goes_pinned(int64_t bytes) const {
-  return bytes >= kLarge && queue_.device().info().kind == DeviceKind::kDiscreteGpu;
+  const DeviceInfo& device = queue_.device().info();
+  return bytes >= kLarge && device.kind == DeviceKind::kDiscreteGpu && !device.quirks.scans_all_buffers;
 }
 
 void Staging::upload(Location to, const void* from, int64_t bytes) {

@@ -26,7 +26,7 @@ namespace paddle_opencl {
 namespace {
 
 // A process takes a while to start, and much memory to keep.
-constexpr std::chrono::seconds kCompilerIdleLife{5};
+constexpr std::chrono::seconds kCompilerIdleLife{12};
 
 bool transfer(auto* bytes, size_t count, auto call) {
   while (count > 0) {

@@ -35,7 +35,17 @@ cl_kernel kernel_from(Device& device, const ProgramCache::Binary& binary, const 
   return lasting_kernel(program, name);
 }
 
-std::string source_options_for(Device& device) { return options_for(device) + device.compiler_quirks().options(); }
+// What the driver's compiler is given.
+struct Unit {
+  Source source;
+  std::string options;
+};
+
+Unit unit_for(Device& device, const Source& source, bool short_header) {
+  const std::string options = options_for(device) + device.compiler_quirks().options();
+  if (!short_header) return {source, options};
+  return {{source.kernel_name, with_short_header(source.text)}, options + kShortHeaderOption};
+}
 
 ProgramCache& cache() {
   static auto* programs = new ProgramCache(ProgramCache::default_folder());
@@ -55,13 +65,14 @@ std::unique_lock<std::mutex> lock_compiler(const Device& device) {
   return takes_turns ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
 }
 
-cl::Program compile(Device& device, const Source& source) {
-  const std::string options = source_options_for(device);
+cl::Program compile(Device& device, const Source& source, bool short_header) {
+  const Unit unit = unit_for(device, source, short_header);
   cl_int status = CL_SUCCESS;
-  const cl::Program program(device.context(), source.text, false, &status);
+  cl::Program program(device.context(), unit.source.text, false, &status);
   device.health().check_call(status, "create a program");
-  status = build_from_source(program(), device.info().id, options.c_str());
+  status = build_from_source(program(), device.info().id, unit.options.c_str());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
+    if (short_header) return compile(device, source, false);  // an older clang keeps more in its own
     throw BuildError(fmt::format("{} could not build the program '{}':\n{}", device.info().name, source.kernel_name,
                                  program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(cl::Device(device.info().id, true))));
   }
@@ -151,7 +162,7 @@ void Kernel::build() {
   }
   if (!crash_.empty()) return;
   const auto compiling = lock_compiler(device_);
-  const cl::Program program = compile(device_, source_);
+  const cl::Program program = compile(device_, source_, device_.compiler_quirks().slow_header);
   for (const auto& binary : program.getInfo<CL_PROGRAM_BINARIES>()) store(cache_key(), binary);
   cl_int status = CL_SUCCESS;
   cl_kernel kernel = lasting_kernel(program, name(), &status);
@@ -167,7 +178,8 @@ void Kernel::compile_ahead() {
 void Kernel::compile_apart_locked() {
   if (!crash_.empty()) return;
   const auto compiling = lock_compiler(device_);
-  Compiled compiled = compile_apart(device_.info(), source_, source_options_for(device_));
+  const Unit unit = unit_for(device_, source_, device_.compiler_quirks().slow_header);
+  Compiled compiled = compile_apart(device_.info(), unit.source, unit.options);
   if (!compiled.crash.empty()) {
     crash_ = std::move(compiled.crash);
     fit_ = {.launchable = false, .crash = crash_};
