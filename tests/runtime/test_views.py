@@ -150,3 +150,18 @@ def test_a_view_on_the_host_takes_a_copy_from_the_device():
     x = paddle.zeros([2, 2]).cpu()
     x[:, 1].copy_(paddle.eye(2)[:, 0])
     assert x.tolist() == [[0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(("given", "wanted"), [("uint8", "int32"), ("int64", "int16"), ("int32", "float32")])
+def test_a_slice_viewed_as_another_dtype_keeps_its_place(given, wanted):
+    array = np.arange(64).astype(given).reshape(4, 16)
+    tensor = paddle.to_tensor(array)
+    view, expected = tensor[2:, 8:].view(wanted), array[2:, 8:].view(wanted)
+    assert view.tolist() == expected.tolist()
+    view[-1] = expected[-1] = 3
+    assert tensor.tolist() == array.tolist()
+
+
+def test_a_slice_cannot_be_viewed_between_the_elements_of_a_wider_dtype():
+    with pytest.raises(ValueError, match="starts at byte 2"):
+        paddle.zeros([8], "uint8")[2:6].view("int32")

@@ -72,12 +72,29 @@ def set_value(original: Function, tensor: Any, value: Any) -> Any:
     return original(tensor, beside(tensor, value))
 
 
+def view_dtype(original: Function, tensor: Any, dtype: Any) -> Any:
+    """Paddle scales a view's offset as it does its strides, though the offset counts bytes."""
+    if not is_stored_here(tensor) or not tensor.offset:
+        return original(tensor, dtype)
+    from_start = original(paddle._C_ops.as_strided(tensor.detach(), tensor.shape, tensor.strides, 0), dtype)
+    if from_start.element_size() == tensor.element_size():
+        return original(tensor, dtype)
+    if tensor.offset % from_start.element_size():
+        raise ValueError(
+            f"[view] a tensor that starts at byte {tensor.offset} of its storage cannot be {from_start.dtype}"
+        )
+    if not tensor.stop_gradient and paddle.is_grad_enabled():
+        return original(tensor.clone(), dtype)
+    return paddle._C_ops.as_strided(from_start, from_start.shape, from_start.strides, tensor.offset)
+
+
 def apply() -> None:
     _native.library_path()  # now, as the default to_static would trace the search and fail
     wraps(paddle.Tensor, "numpy")(numpy)
     wraps(paddle.Tensor, "apply_")(write_through)
     wraps(paddle.Tensor, "copy_")(copy)
     wraps(paddle.Tensor, "set_value")(set_value)
+    wraps(paddle._C_ops, "view_dtype")(view_dtype)
     for name in ("Initializer", "Dirac", "Orthogonal"):  # the last two have a call of their own
         wraps(getattr(paddle.nn.initializer, name), "__call__")(initialize)
     wraps_everywhere(paddle.nn.init.eye_)(write_through)
