@@ -460,3 +460,19 @@ def test_a_graph_can_be_drawn(tmp_path):
     x = paddle.ones([3])
     captured(lambda: x.exp().sum())[0].print_to_dot_files(str(tmp_path))
     assert "0 -> 1" in next(tmp_path.iterdir()).read_text()
+
+
+def test_a_graph_may_end_while_it_is_profiled():
+    script = """
+        from paddle.device.cuda.graphs import CUDAGraph
+        x = paddle.ones([4])
+        with paddle.profiler.Profiler(on_trace_ready=lambda _: print("traced")):
+            graph = CUDAGraph()
+            graph.capture_begin()
+            y = x + x
+            graph.capture_end()
+            graph.replay()
+            assert y.tolist() == [2] * 4
+            graph.reset()
+    """
+    assert run_script(script, MALLOC_PERTURB_=85).stdout == "traced\n"

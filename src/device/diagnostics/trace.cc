@@ -17,6 +17,7 @@ struct Entry {
   Activity activity;
   cl::Event event;
   int operation;
+  cl::Kernel kernel;  // which may be a recording's own, and end with it
 };
 
 struct Log {
@@ -48,7 +49,7 @@ std::vector<Activity> take_trace() {
   }
   const auto names = operations();
   std::vector<Activity> trace;
-  for (auto& [activity, event, operation] : entries) {
+  for (auto& [activity, event, operation, kernel] : entries) {
     if (event() != nullptr && event.wait() != CL_SUCCESS) continue;
     cl_ulong queued = 0;
     if (event() != nullptr && event.getProfilingInfo(CL_PROFILING_COMMAND_QUEUED, &queued) == CL_SUCCESS) {
@@ -57,9 +58,9 @@ std::vector<Activity> take_trace() {
       activity.started = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_START>());
       activity.ended = shift + static_cast<int64_t>(event.getProfilingInfo<CL_PROFILING_COMMAND_END>());
     }
-    if (activity.kernel != nullptr) {
+    if (kernel() != nullptr) {
       activity.name = fmt::format("{}/{}", operation < 0 ? "opencl" : names.at(operation)->name,
-                                  cl::Kernel(activity.kernel, true).getInfo<CL_KERNEL_FUNCTION_NAME>());
+                                  kernel.getInfo<CL_KERNEL_FUNCTION_NAME>());
     }
     trace.push_back(std::move(activity));
   }
@@ -76,7 +77,8 @@ Traced::~Traced() {
   activity_.returned = now();
   activity_.thread = gettid();
   const std::scoped_lock lock(log().mutex);
-  log().entries.push_back({std::move(activity_), cl::Event(event_), OperationScope::current_id()});
+  const cl::Kernel kernel(activity_.kernel, true);
+  log().entries.push_back({std::move(activity_), cl::Event(event_), OperationScope::current_id(), kernel});
 }
 
 void Traced::share(cl_event event) {
