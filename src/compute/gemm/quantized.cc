@@ -26,12 +26,19 @@ View every_other(const View& view, int first) { return view.sliced(2, first, vie
 
 }  // namespace
 
+void choose_scales(const Target& target, const View& weights, int axis, int bits, const View& scales) {
+  if (bits == 8) {
+    reduce(target, "w => top = MAX(fabs(w)); divided(top, 127)", {weights}, only_axis(axis), {.per_row = {scales}});
+  } else {
+    reduce(target, formulas::int4_scale{.weight = weights}, only_axis(axis), {.scale = scales});
+  }
+}
+
 void quantize(const Target& target, const View& weights, const Quantized& to) {
   by_groups(to, weights, [&](const View& from, const View& values, const View& scales) {
-    reduce(target, "w, limit => top = MAX(fabs(w)); divided(top, limit)", {from, to.bits == 8 ? 127 : 7}, only_axis(1),
-           {.per_row = {scales}});
+    choose_scales(target, from, 1, to.bits, scales);
     if (to.bits == 8) {
-      map(target, "w, scale => clip(round(divided(w, scale)), -127, 127)", {from, scales}, {values});
+      map(target, formulas::int8_level{.weight = from, .scale = scales}, {.level = values});
     } else {
       map(target,
           formulas::pack_int4{.low = every_other(from, 0),

@@ -17,7 +17,8 @@ struct Quantized {
   int64_t depth() const { return values.shape[1]; }
 };
 
-// Each scale takes its weights' largest size to 127, or to 7.
+// One for each row along `axis`. It takes the largest size to 127, or with 4 bits the extreme to about -8.
+void choose_scales(const Target& target, const View& weights, int axis, int bits, const View& scales);
 void quantize(const Target& target, const View& weights, const Quantized& to);
 void dequantize(const Target& target, const Quantized& from, const View& weights);
 

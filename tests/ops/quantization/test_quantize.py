@@ -85,10 +85,16 @@ def test_weights_round_to_the_nearest_level_and_come_back(bits, group, dtype):
     algorithm, exact = f"weight_only_int{bits}", weights.astype("float64")
     packed, scales = quant.weight_quantize(to_tensor(weights), algorithm, 80, group)
     largest = np.maximum.reduceat(np.abs(exact), np.arange(0, 192, group if group > 0 else 192))
-    assert_close(scales, largest.reshape(scales.shape) / (2 ** (bits - 1) - 1))
-    steps = to_numpy(scales).astype("float64")
+    plain_steps, steps = largest.reshape(scales.shape) / (2 ** (bits - 1) - 1), to_numpy(scales).astype("float64")
     restored = unpacked(packed.numpy(), steps, bits, group)
-    assert np.all(np.abs(restored - exact) <= 0.501 * unpacked(np.ones((32, 192), "int8"), steps, 8, group))
+    step, plain_step = (unpacked(np.ones((32, 192), "int8"), each, 8, group) for each in (steps, plain_steps))
+    ends = np.sort([step * -(2 ** (bits - 1)), step * (2 ** (bits - 1) - 1)], 0)
+    assert np.all(np.abs(restored - exact.clip(*ends)) <= 0.501 * np.abs(step))
+    if bits == 8:
+        assert_close(scales, plain_steps)
+    else:
+        plain = np.rint(exact / np.maximum(plain_step, 1e-30)) * plain_step
+        assert np.square(restored - exact).sum() < 0.8 * np.square(plain - exact).sum()
     assert_close(quant.weight_dequantize(packed, scales, algorithm, dtype, group), restored)
 
 
