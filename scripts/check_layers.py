@@ -6,13 +6,14 @@ touches what Paddle does not mean for others.
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Optional
 
 COMPUTE = """core formula map copy epilogue reduce autotune units normalization quantization scan sort index ranking
-    sparse random moe fft window depthwise pooling resize gemm linalg convolution attention sequence detection graph
-    loss optimizer tuner"""
+    sparse random moe fft window depthwise pooling resize gemm linalg convolution attention decoder sequence detection
+    graph loss optimizer tuner"""
 # Only the plugin stands on Paddle's headers. The loader includes nothing of ours, so that it always opens.
 ORDER = ["loader", "device", "compiler", *(f"compute/{name}" for name in COMPUTE.split()), "paddle", "plugin"]
 
@@ -55,6 +56,9 @@ def private_symbols(text: str) -> Problems:
 
 
 def problems(source: Path) -> Iterator[str]:
+    for name, count in Counter(each.name for each in source.rglob("*.cl")).items():
+        if count > 1:  # the linker would keep one of them
+            yield f"{name}: {count} files would be embedded under this name"
     for file in sorted(each for each in source.rglob("*") if each.is_file()):
         name, text = file.relative_to(source).as_posix(), file.read_text()
         if (layer := layer_of(name)) is None:

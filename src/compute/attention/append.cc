@@ -55,14 +55,15 @@ void append(const Target& target, const PagedCache& cache, const Append& form) {
                       .features = x.shape[2],
                       .page_size = cache.keys.shape[2],
                       .prefix = form.prefix,
+                      .group = form.grouped ? x.shape[1] / cache.keys.shape[1] - 2 : 0,
                       .piece = config.cpu_style() ? width : config.width};
   params.pieces = ceil_div(width, params.piece);
   if (const Output& rotary = form.rotary) {
     require(x.shape[2] % 2 == 0, "cannot rotate {} features in pairs", x.shape[2]);
     params.cosines = rotary->element_offset();
     params.sines = rotary->at(0, 1).element_offset();
-    params.angle_batch = rotary->strides[1];
-    params.angle_position = rotary->strides[2];
+    (form.by_token ? params.angle_token : params.angle_batch) = rotary->strides[1];
+    params.angle_position = form.by_token ? 0 : rotary->strides[2];
     params.angle_step = rotary->strides[3];
   }
   Arguments arguments;

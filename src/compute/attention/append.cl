@@ -70,10 +70,14 @@ KERNEL append(global const Stored* x, global Stored_out* rotated, global long* o
     if (!cached && p.rotated < 0) continue;
     const long key_head = head - p.query_heads - (is_value ? p.key_heads : 0);
     const long in_pool = ((page * p.key_heads + key_head) * p.page_size + in_page) * size;
-    global const Stored* from = x + p.x + row * size;
+    const int group = p.group;
+    const Index source = group == 0             ? head
+                         : head < p.query_heads ? head + (int)head / group * 2
+                                                : key_head * (group + 2) + group + is_value;
+    global const Stored* from = x + p.x + (token * heads + source) * size;
     global Stored_out* to =
         !cached ? rotated + p.rotated + row * size : (is_value ? values + p.values : keys + p.keys) + in_pool;
-    const long angles = entry * p.angle_batch + (position - p.prefix) * p.angle_position;
+    const long angles = entry * p.angle_batch + token * p.angle_token + (position - p.prefix) * p.angle_position;
 #define COSINES(feature) load_angles(rotary + p.cosines + angles, p.angle_step, feature, count)
 #define SINES(feature) load_angles(rotary + p.sines + angles, p.angle_step, feature, count)
     ROLLED

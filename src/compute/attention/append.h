@@ -32,8 +32,10 @@ struct Append {
   Output rotary;            // [cosines and sines, batch, positions, pairs or features]
   bool neighbours = false;  // whether those are the pairs, or else a feature of each half
   int64_t prefix = 0;       // positions of the cache that `rotary` does not count
+  bool by_token = false;    // whether `rotary` has an entry of the batch for each token, and one position
+  bool grouped = false;     // whether x has each head of k and v behind the heads of q that share them
   bool stores = true;       // keys and values in the cache, or else in `rotated`
-  Output rotated;           // of x's shape
+  Output rotated;           // of x's shape, and never grouped
   Output owners;            // int64 [tokens]: the sequence of each, or -1
 };
 

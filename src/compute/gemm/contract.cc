@@ -9,6 +9,14 @@
 namespace paddle_opencl::compute {
 namespace {
 
+void without_terms(const Target& target, const View& c, Scaling scaling) {
+  if (scaling.beta == 0) {
+    zero(target, c);
+  } else {
+    map(target, "c, beta => beta * c", {c.parts(), scaling.beta}, {c.parts()});
+  }
+}
+
 void contract_complex(const Target& target, const View& a, const View& b, const View& c, Scaling scaling) {
   const Temporary parts = target.temporary(math_type(c.dtype), {4, c.size()});
   const auto part = [&](int i) { return parts.at(0, i).reshaped(c.shape); };
@@ -51,11 +59,7 @@ void contract(const Target& target, const View& a, const View& b, const View& c,
   require(a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == working_type(a.dtype)),
           "cannot multiply {} and {} into {}", info(a.dtype).name, info(b.dtype).name, info(c.dtype).name);
   if (a.empty() || b.empty() || c.empty()) {
-    if (scaling.beta == 0) {
-      zero(target, c);
-    } else {
-      map(target, "c, beta => beta * c", {c.parts(), scaling.beta}, {c.parts()});
-    }
+    without_terms(target, c, scaling);
   } else if (is_complex(c.dtype)) {
     contract_complex(target, a, b, c, scaling);
   } else if (overlap(a, c) || overlap(b, c)) {
@@ -67,16 +71,13 @@ void contract(const Target& target, const View& a, const View& b, const View& c,
   }
 }
 
-void contract(const Target& target, const View& a, const Quantized& weights, const View& c) {
+void contract(const Target& target, const View& a, const Quantized& weights, const View& c, Scaling scaling) {
   require(a.shape[1] == weights.depth(), "x has {} features, but the weight has {}", a.shape[1], weights.depth());
-  if (a.empty() || c.empty()) {
-    zero(target, c);
-    return;
-  }
+  if (a.empty() || c.empty()) return without_terms(target, c, scaling);
   View outline = weights.values;
   outline.shape = {1, weights.depth(), weights.columns()};
   outline.strides = {0, 1, weights.depth()};
-  gemm::multiply(target, a.unsqueezed(2), outline, c.unsqueezed(1), {.quantized = &weights});
+  gemm::multiply(target, a.unsqueezed(2), outline, c.unsqueezed(1), {.scaling = scaling, .quantized = &weights});
 }
 
 }  // namespace paddle_opencl::compute

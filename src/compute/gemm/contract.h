@@ -19,6 +19,6 @@ struct Scaling {
 void contract(const Target& target, const View& a, const View& b, const View& c, Scaling scaling = {});
 
 // c [m, n] = a [m, k] times the weights, which are unpacked as they are read.
-void contract(const Target& target, const View& a, const Quantized& weights, const View& c);
+void contract(const Target& target, const View& a, const Quantized& weights, const View& c, Scaling scaling = {});
 
 }  // namespace paddle_opencl::compute
