@@ -1,0 +1,1 @@
+"""The decoder behind `paddle_opencl.llm` and the adapters of `generate()`."""
