@@ -8,7 +8,7 @@ import paddle
 from paddle.incubate.nn.functional import block_multihead_attention, masked_multihead_attention
 from paddle.nn import functional
 
-import paddle_opencl  # noqa: F401
+from paddle_opencl.llm import Decoder, Request
 from serving import Job, serve
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
@@ -53,15 +53,17 @@ def paged_decoding(ours: bool) -> Job:
 
 
 def eight_requests(ours: bool) -> Job:
-    """16 tokens of SmolLM2 for each of eight prompts through examples/serve.py, at once beside one after another."""
+    """16 tokens of SmolLM2 for each of eight prompts, at once beside one after another."""
     import chat
-    import serve as example
 
-    paddle.set_grad_enabled(False)
-    model = chat.load(chat.MODEL, "float32")[1]
-    model.config["eos_token_id"] = None
-    server = example.Server(model, 8 if ours else 1, 16)
-    return lambda: list(server.serve([example.Request(list(range(100, 104 + i)), 16) for i in range(8)]))
+    decoder = Decoder(chat.Chat(chat.MODEL).folder, batch=8 if ours else 1)
+
+    def job() -> object:
+        for i in range(8):
+            decoder.add(Request(range(100, 104 + i), 16, stop_tokens=()))
+        return list(decoder.run())
+
+    return job
 
 
 JOBS: dict[str, Callable[[bool], Job]] = {

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import paddle
 from paddle import nn
@@ -12,8 +11,6 @@ from paddle.device.cuda.graphs import CUDAGraph
 import models
 import paddle_opencl  # noqa: F401
 from serving import THREADS, Job, serve
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
 
 def replayed(step: Callable[[], paddle.Tensor]) -> Callable[[], paddle.Tensor]:
@@ -48,19 +45,6 @@ def tiny_ops_replayed(ours: bool) -> Job:
     return lambda: run().numpy()
 
 
-def llm_replayed(ours: bool) -> Job:
-    """32 greedy tokens of SmolLM2 through examples/chat.py."""
-    if not ours:
-        return models.prepare("llm_generate", "cpu")
-    import chat
-
-    paddle.set_grad_enabled(False)
-    model = chat.load(chat.MODEL, "float32")[1]
-    model.config["eos_token_id"] = None
-    decoder = chat.Decoder(model, 52, 0, 0.9)
-    return lambda: list(decoder.answer(list(range(100, 120))))
-
-
 def static_if(ours: bool, model: nn.Layer) -> nn.Layer:
     return paddle.jit.to_static(model, full_graph=True) if ours else model
 
@@ -74,8 +58,7 @@ def bert_static(ours: bool) -> Job:
 
 
 JOBS: dict[str, Callable[[bool], Job]] = {
-    each.__name__: each
-    for each in (narrow_step_replayed, tiny_ops_replayed, llm_replayed, mobilenetv3_static, bert_static)
+    each.__name__: each for each in (narrow_step_replayed, tiny_ops_replayed, mobilenetv3_static, bert_static)
 }
 
 if __name__ == "__main__":

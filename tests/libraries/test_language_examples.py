@@ -119,7 +119,7 @@ def test_the_command_line_trains(model, tmp_path):
 
 def test_requests_in_a_batch_get_the_tokens_that_each_gets_alone(model, tmp_path):
     common = f"--model={model}", "--tokens=20"
-    together = run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--pages=14").stdout
+    together = run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--capacity=224").stdout
     assert together == run(tmp_path, sys.executable, EXAMPLES / "serve.py", *common, "--batch=1").stdout
     unpaged = run(tmp_path, sys.executable, EXAMPLES / "chat.py", "Name a fruit.", *common, "--temperature=0").stdout
     assert len(unpaged) > 20
