@@ -1,3 +1,3 @@
-"""What `to_static` and eager layers fuse. Remove a name before a function first runs to turn that off."""
+"""What `to_static`, eager layers and `generate()` fuse. Remove a name before a function first runs to turn that off."""
 
-fusions: set[str] = {"attention", "batch_norm", "elementwise", "linear"}
+fusions: set[str] = {"attention", "batch_norm", "elementwise", "generate", "linear"}

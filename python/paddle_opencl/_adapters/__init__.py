@@ -67,12 +67,18 @@ PADDLES_OWN = [
     "to_static",
     "under_run",  # last, so that it sees who calls
 ]
+DOCUMENT_MODELS = "paddlex.inference.models.doc_vlm"
 ADAPTERS = [
     *(Adapter(file, "paddle", "paddlepaddle", ">=3.2.2,<=3.3.1") for file in PADDLES_OWN),
     Adapter("paddleformers", "paddleformers.cli.cli", "paddleformers", "==1.2.*"),
+    Adapter("paddleformers_generate", "paddleformers.generation.utils", "paddleformers", "==1.2.*"),
+    Adapter("paddleformers_loading", "paddleformers.transformers.model_utils", "paddleformers", "==1.2.*"),
     Adapter("ernie", "paddleformers.nn.moe.utils", "paddleformers", "==1.2.*"),
     Adapter("paddleocr", "paddleocr._common_args", "paddleocr", "==3.7.*"),
     Adapter("paddlex", "paddlex", "paddlex", "==3.7.*"),
+    Adapter("paddlex_blocks", f"{DOCUMENT_MODELS}.predictor", "paddlex", "==3.7.*"),
+    Adapter("paddlex_generate", f"{DOCUMENT_MODELS}.modeling.paddleocr_vl", "paddlex", "==3.7.*"),
+    Adapter("paddlex_vision", f"{DOCUMENT_MODELS}.modeling.paddleocr_vl", "paddlex", "==3.7.*"),
     Adapter("rapidocr", "rapidocr.inference_engine.paddle.device_config", "rapidocr", "==3.10.*"),
 ]
 

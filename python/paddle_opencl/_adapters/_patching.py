@@ -126,3 +126,13 @@ def refuses(owner: Any, name: str, error: Exception, applies: Callable[..., bool
         if applies(*args, **kwargs):
             raise type(error)(*error.args)
         return original(*args, **kwargs)
+
+
+class StandIn:
+    """An object, but for some attributes. A library's methods can run on it while other threads use the object."""
+
+    def __init__(self, original: Any, /, **attributes: Any) -> None:
+        vars(self).update(attributes, _stands_for=original)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stands_for, name)
