@@ -19,6 +19,7 @@ import torch_rows
 from serving import SHAPES, THREADS, Job, serve
 
 PROGRAMS = (".json", ".pdmodel")
+NEW_TOKENS = 32
 
 
 def predictor_job(program: Path, inputs: list[np.ndarray], new_ir: bool = True, precision: str = "Float32") -> Job:
@@ -143,8 +144,8 @@ def encoder_training(wrap: Callable[[nn.Layer], nn.Layer] = lambda layer: layer)
     return training(lambda: layers[2](layers[1](layers[0](words), mask)[:, 0]), words[:, 0] % 4, optimizer)
 
 
-def generation() -> Job:
-    """32 greedy tokens through PaddleFormers. Its fused norm has no CPU kernel."""
+def language_model() -> nn.Layer:
+    """SmolLM2 in PaddleFormers, whose fused norm has no CPU kernel."""
     from huggingface_hub import snapshot_download
     from paddleformers.utils import downloader
 
@@ -159,10 +160,13 @@ def generation() -> Job:
     )
     model.config.fuse_rms_norm = paddle.get_device() != "cpu"
     model.eval()
-    prompt = paddle.arange(100, 120)[None]
-    return lambda: model.generate(
-        prompt, max_new_tokens=32, min_length=64, decode_strategy="greedy_search", use_cache=True
-    )[0].numpy()
+    return model
+
+
+def generation(model: nn.Layer, prompt_length: int = 20) -> Job:
+    prompt = paddle.arange(100, 100 + prompt_length)[None]
+    lengths = {"max_new_tokens": NEW_TOKENS, "min_length": prompt_length + NEW_TOKENS + 1}
+    return lambda: model.generate(prompt, **lengths, decode_strategy="greedy_search", use_cache=True)[0].numpy()
 
 
 def tiny_chain() -> Callable[[], paddle.Tensor]:
@@ -315,7 +319,7 @@ JOBS: dict[str, Callable[[], Job]] = {
     "wgan_gp_train": critic_training,
     "message_passing": message_passing,
     "nms": suppression,
-    "llm_generate": generation,
+    "llm_generate": lambda: generation(language_model()),
     "tiny_ops": tiny_ops,
 }
 

@@ -14,11 +14,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import documents
+import random_models
 import torch_rows
 from serving import SHAPES
 
 FOLDER = Path(__file__).resolve().parent
-ROUNDS = 9
+ROUNDS, FEW_ROUNDS = 9, 3
 TORCH_TARGETS = {"gemm": 0.85, "gemm_float16": 0.35, "attention": 0.6} | dict.fromkeys(
     ["add", "cast", "tril", "sum_rows", "sum_columns", "softmax", "layer_norm", "transpose"], 0.9
 )
@@ -37,7 +39,7 @@ MODEL_TARGETS: dict[str, dict[str, float]] = {
     "encoder_train": {"cpu": 4},
     **{name: {"cpu": 1.5} for name in ("pinn_train", "wgan_gp_train", "message_passing")},
     "nms": {"cpu": 1},
-    "llm_generate": {"cpu": 2},
+    "llm_generate": {"cpu": 4},
     "tiny_ops": {"cpu": 0.4},
 }
 # For each predictor and precision of ours, the rivals with theirs, and the target against each.
@@ -58,10 +60,19 @@ LANGUAGE_TARGETS = {
 STEP_TARGETS = {
     "narrow_step_replayed": ("eager", 2),
     "tiny_ops_replayed": ("cpu", 1),
-    "llm_replayed": ("cpu", 3),
     "mobilenetv3_static": ("eager", 1.2),
     "bert_static": ("eager", 1.2),
 }
+# Of llama.py: the shapes of models, and the targets beside llama.cpp.
+LLAMAS = {
+    "135m": random_models.llama(576, 1536, 30, 9, 3, 49152),
+    "300m": random_models.llama(1024, 3072, 18, 16, 2, 103424),
+    "1b": random_models.llama(2048, 8192, 16, 32, 8, 128256),
+}
+LLAMA_TARGETS = {"prompt": 1.3, "generate": 1.0}
+PERPLEXITY_TARGET = 0.98  # llama.cpp's over ours
+PAGE_TARGET = 4
+GENERATE_MEMORY_TARGET = 1.2
 # Whole processes with empty caches: the models that each runs once, and the target against the CPU.
 FIRST_RUNS = {"ocr_page_first_run": (["ocr_det", "ocr_rec"], 0.45), "resnet18_first_run": (["resnet18_train"], 1)}
 EXPORTED_TARGET = 1.3
@@ -267,6 +278,63 @@ def time_beside_torch(only: str, device: str, python: str) -> list[Row]:
     return rows
 
 
+def time_llama(shape: str, precisions: list[str]) -> list[Row]:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        random_models.write_decoder(Path(folder), LLAMAS[shape], "float16")
+        for precision in precisions:
+            ours, rival = (Worker("llama.py", folder, side, precision) for side in ("ours", "rival"))
+            pairs = [(ours.seconds(), rival.seconds()) for _ in range(2 * (1 + FEW_ROUNDS))][2:]
+            for turn, (work, target) in enumerate(LLAMA_TARGETS.items()):
+                label = f"llama_{shape}_{precision}_{work} / llama.cpp"
+                rows.append((label, report(label, pairs[turn::2], target), target))
+            ours.close()
+            rival.close()
+    return rows
+
+
+def rate_perplexity() -> None:
+    """Of SmolLM2, over the first tokens of our licence."""
+    sys.path.append(str(FOLDER.parent / "examples"))
+    import chat
+
+    model = chat.Chat(chat.MODEL)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("config.json", "model.safetensors"):
+            Path(folder, name).symlink_to(model.folder / name)
+        tokens = model.tokenizer.encode((FOLDER.parent / "LICENSE").read_text()).ids[: chat.RATED_TOKENS]
+        (text := Path(folder, "tokens.json")).write_text(json.dumps(tokens))
+        for precision in ("int8", "int4"):
+            commands = (
+                [sys.executable, FOLDER / "llama.py", folder, side, precision, text] for side in ("ours", "rival")
+            )
+            ours, theirs = (float(subprocess.check_output(each, stderr=subprocess.DEVNULL)) for each in commands)
+            label = f"perplexity_{precision} / llama.cpp"
+            print(f"{label:44}{ours:11.3f}{theirs:11.3f}{verdict(theirs / ours, PERPLEXITY_TARGET)}")
+
+
+def rate_generate_memory() -> None:
+    """The first process fills the program cache."""
+    for _ in range(2):
+        output = subprocess.check_output([sys.executable, FOLDER / "generate_memory.py"], stderr=subprocess.DEVNULL)
+    peak, least = map(int, output.split()[-2:])
+    note = f"{'meets' if peak <= GENERATE_MEMORY_TARGET * least else 'MISSES'} {GENERATE_MEMORY_TARGET}"
+    sizes = "".join(f"{each / 1e6:8.0f} MB" for each in (peak, least))
+    print(f"{'generate_memory / weights and cache':44}{sizes}{'':20}{peak / least:6.2f}  {note}")
+
+
+def time_page() -> Row:
+    """The CPU takes minutes, so it has a single round."""
+    with tempfile.TemporaryDirectory() as folder:
+        documents.write_model(Path(folder))
+        ours, rival = (Worker("documents.py", folder, device) for device in ("opencl", "cpu"))
+        ours.seconds()
+        label, pairs = "ocr_vl_page / cpu", [(ours.seconds(), rival.seconds())]
+        ours.close()
+        rival.close()
+    return label, report(label, pairs, PAGE_TARGET, f"{ours.peak / rival.peak:6.2f}"), PAGE_TARGET
+
+
 def time_all_reduce() -> Row:
     launcher = [sys.executable, "-m", "paddle.distributed.launch", "--host=127.0.0.1", "--ips=127.0.0.1"]
     with tempfile.TemporaryDirectory() as folder:
@@ -303,6 +371,14 @@ def main() -> None:
         rows += [time_bfloat16_training(name, target)] if re.search(options.only, f"{name}_bfloat16") else []
     for script, pairs in (("language.py", LANGUAGE_TARGETS), ("steps.py", STEP_TARGETS)):
         rows += [time_pair(script, name, *rest) for name, rest in pairs.items() if re.search(options.only, name)]
+    for shape in LLAMAS:
+        precisions = [each for each in ("bfloat16", "int8", "int4") if re.search(options.only, f"llama_{shape}_{each}")]
+        rows += time_llama(shape, precisions) if precisions else []
+    if re.search(options.only, "perplexity"):
+        rate_perplexity()
+    if re.search(options.only, "generate_memory"):
+        rate_generate_memory()
+    rows += [time_page()] if re.search(options.only, "ocr_vl_page") else []
     rows += [time_first_run(name, *rest) for name, rest in FIRST_RUNS.items() if re.search(options.only, name)]
     torch_python = options.cpu_torch if torch_device == "cpu" else sys.executable
     rows += time_beside_torch(options.only, torch_device, torch_python) if torch_device else []
