@@ -29,10 +29,9 @@ STEPS = {
     "yolo_predictor": Budget(180, 0.32, waits=4),
     "detector_predictor": Budget(90, 0.36, waits=3),
     "recogniser_predictor": Budget(58, 0.21, waits=17),
-    "token_float16": Budget(170, 0.085, waits=1),
-    "token_int4_replayed": Budget(170, 0.085, waits=1),
-    "token_fused_norms": Budget(170, 0.085, waits=1),
-    "prompt_int4": Budget(280, 1.15, waits=1),
+    "token_bfloat16": Budget(170, 0.085, waits=1),
+    "token_int4": Budget(170, 0.085, waits=1),
+    "prompt_int4": Budget(190, 1.15, waits=1),
     "yolo_boxes": Budget(106, 0.175, waits=2),
     "read_back": Budget(2, waits=1),
     "upload": Budget(2, waits=2),
@@ -64,10 +63,7 @@ STEPS = {
 SHORT_STEPS: dict[str, dict[str, dict[str, Any]]] = {
     "resnet50_amp_static": {"iris-xe": {"gigabytes": 10.7}},
     "resnet50_predictor": {"arc-b": {"launches": 88}},
-    **{
-        name: {target: {"launches": launches} for target in ("arc-b", "iris-xe")}
-        for name, launches in [("token_float16", 209), ("token_int4_replayed", 209), ("token_fused_norms", 177)]
-    },
+    **{name: {each: {"launches": 182} for each in ("arc-b", "iris-xe")} for name in ("token_bfloat16", "token_int4")},
 }
 
 MOST_COST_OF_A_ROW = 1.3

@@ -14,17 +14,17 @@ from typing import Any
 
 import paddle
 from paddle import Tensor, linalg, nn
-from paddle.device.cuda.graphs import CUDAGraph
-from paddle.incubate.nn import functional as fused
-from paddle.nn import functional, quant
-from paddle.nn.functional.flash_attention import flash_attention
+from paddle.nn import functional
 from paddle.vision import models
 from paddle.vision import ops as vision
 
 from costs import networks
 from paddle_opencl import _native
+from paddle_opencl._llm import scheduler
+from paddle_opencl._llm.reader import Reader, in_a_row
+from paddle_opencl.llm import Request
 from vendors.stand_in import blocking_calls
-from vendors.workloads import in_int8, predictor_of
+from vendors.workloads import in_int8, llama_model, predictor_of
 
 # That of a single op returns the least bytes that it must move.
 Job = Callable[[], object]
@@ -86,53 +86,21 @@ class Recurrent(nn.LSTM):  # type: ignore[misc]
         return super().forward(x)[0]
 
 
-def llama(bits: int, tokens: int = 1, replayed: bool = False, adds_in_norm: bool = False) -> Job:
-    """Of a billion weights, with 32 heads over 8, 128,256 words and 2,048 cached positions."""
-    layers, width, inner, size, words = 16, 2048, 8192, 64, 128256
+def llama(bits: int, tokens: int = 1) -> Job:
+    """A pass of the decoder, with a billion weights. A single token has 2,000 before it."""
+    batching = scheduler.Scheduler(Reader(llama_model(bits, layers=16)), 1)
 
-    def linear(inputs: int, outputs: int) -> Callable[[Tensor], Tensor]:
-        if bits == 16:
-            return partial(paddle.matmul, y=half(outputs, inputs), transpose_y=True)
-        packed, scales = tensor(outputs * bits // 8, inputs, dtype="int8"), half(inputs // 64, outputs)
-        return lambda x: quant.weight_only_linear(x, packed, None, scales, f"int{bits}", group_size=64)
+    def read_prompt(length: int, most_tokens: int) -> None:
+        request = Request([0] * length, temperature=0.6, top_p=0.9)
+        batching.waiting.append(scheduler.Job(request, (), most_tokens, in_a_row(0, length)))
+        batching.step()
 
-    shapes = (width, 48 * size), (32 * size, width), (width, 2 * inner), (inner, width)
-    blocks = [([linear(*each) for each in shapes], half(2, 1, 8, 2048, size)) for _ in range(layers)]
-    head, table, gain, top_p = linear(width, words), half(words, width), half(width), tensor(1)
-    ids, position, rotation, angles = longs(tokens), ints(1), tensor(2, 1, 1, 1, size), tensor(tokens, size)
-
-    def attend(qkv: Tensor, cache: Tensor) -> Tensor:
-        if tokens == 1:
-            options = {"sequence_lengths": position, "rotary_tensor": rotation, "rotary_emb_dims": 1}
-            return fused.masked_multihead_attention(qkv, cache, **options)[0]
-        q, k, v = qkv.reshape([1, tokens, -1, size]).split([32, 8, 8], 2)
-        q, k, _ = fused.fused_rotary_position_embedding(q, k, sin=angles, cos=angles)
-        return flash_attention(q, k, v, causal=True)[0].reshape([tokens, -1])
-
-    def add_and_norm(x: Tensor, change: Tensor | None) -> tuple[Tensor, Tensor]:
-        if change is not None and adds_in_norm:
-            normed, x, *_ = fused.fused_rms_norm(change, gain, None, 1e-5, 1, residual=x)
-            return x, normed
-        x = x if change is None else x + change
-        return x, functional.rms_norm(x, [width], gain)[0]
-
-    def step() -> Tensor:
-        x, change = functional.embedding(ids, table), None
-        for (to_heads, from_heads, widen, narrow), cache in blocks:
-            x, normed = add_and_norm(x, change)
-            x, normed = add_and_norm(x, from_heads(attend(to_heads(normed), cache)))
-            change = narrow(functional.swiglu(widen(normed)))
-        scores = head(add_and_norm(x, change)[1][-1:]).astype("float32")
-        return paddle.tensor.top_p_sampling(functional.softmax(scores / 0.6), top_p)[1]
-
-    if not replayed:
-        return lambda: step().numpy()
-    step()
-    graph = CUDAGraph()
-    graph.capture_begin()
-    token = step()
-    graph.capture_end()
-    return lambda: (graph.replay(), token.numpy(), step)  # `step` keeps the weights alive
+    if tokens > 1:
+        return partial(read_prompt, tokens, 1)
+    read_prompt(2000, 48)
+    for _ in range(8):  # until its step is replayed
+        batching.step()
+    return batching.step
 
 
 def yolo_boxes() -> Job:
@@ -194,9 +162,8 @@ STEPS: dict[str, Callable[[], Job]] = {
     "yolo_predictor": lambda: predictor_of(networks.Yolo(), 1, 3, 640, 640),
     "detector_predictor": lambda: predictor_of(networks.TextDetector(), 1, 3, 736, 960),
     "recogniser_predictor": lambda: predictor_of(networks.TextRecogniser(), 6, 3, 48, 320),
-    "token_float16": partial(llama, 16),
-    "token_int4_replayed": partial(llama, 4, replayed=True),
-    "token_fused_norms": partial(llama, 4, replayed=True, adds_in_norm=True),
+    "token_bfloat16": partial(llama, 16),
+    "token_int4": partial(llama, 4),
     "prompt_int4": partial(llama, 4, 512),
     "yolo_boxes": yolo_boxes,
     "read_back": read_back,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import paddle
 from paddle import linalg, nn
 from paddle.incubate.nn import functional as fused
@@ -17,6 +18,9 @@ from paddle.vision import ops as vision
 from paddle.vision.models.resnet import BottleneckBlock
 
 from paddle_opencl import ops
+from paddle_opencl._llm import cache
+from paddle_opencl._llm.model import Layer, Matrices, Model, Norm, Rotary
+from paddle_opencl._llm.reader import Piece, Reader, in_a_row
 from vendors.stand_in import name_workload
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -127,6 +131,33 @@ def decode(weights: str, rows: int) -> None:
             paddle.matmul(x, paddle.empty([outputs, inputs], weights), transpose_y=True)
 
 
+def llama_model(bits: int, layers: int) -> Model:
+    """With the layers of Llama 3.2 1B, which have 32 heads over 8."""
+    width, inner, size, words = 2048, 8192, 64, 128256
+    shapes = (48 * size, width), (width, 32 * size), (2 * inner, width), (width, inner)
+    norm = Norm(paddle.empty([width]), 1e-5)
+
+    def linear(shape: tuple[int, int]) -> Matrices:
+        return Matrices.packed(paddle.empty(shape, "bfloat16"), None, bits)
+
+    def layer() -> Layer:
+        to_heads, from_heads, widen, narrow = map(linear, shapes)
+        return Layer(norm, to_heads, from_heads, norm, widen, narrow)
+
+    embed = partial(functional.embedding, weight=paddle.empty([words, width], "bfloat16"))
+    head, rotary = linear((words, width)), Rotary(np.ones(size // 2), neighbours=False)
+    return Model(embed, [layer() for _ in range(layers)], norm, head, rotary, 8, paddle.bfloat16)
+
+
+def decoder() -> None:
+    """A prompt, and the token after it."""
+    for bits in 4, 8, 16:
+        reader, sequence = Reader(llama_model(bits, layers=1)), cache.Sequence()
+        reader.reserve(sequence, 257)
+        for count in 256, 1:
+            reader.read([Piece(sequence, in_a_row(sequence.length, count))], paddle.empty([count, 2048]))
+
+
 def products() -> None:
     """With its gradients, a product takes its operands each way round."""
     for side, dtype in (4096, "float32"), (1000, "float32"), (511, "float32"), *((4096, each) for each in NARROW):
@@ -196,10 +227,10 @@ def sampling() -> None:
     chances = paddle.empty([8, 128000])
     paddle.tensor.top_p_sampling(chances, paddle.empty([8]), k=50, return_top=True)
     paddle.tensor.top_p_sampling(chances[:1], paddle.empty([1]))
-    qkv, cache = paddle.empty([1, 48 * 64], "float16"), paddle.empty([2, 1, 8, 2048, 64], "float16")
+    qkv, past = paddle.empty([1, 48 * 64], "float16"), paddle.empty([2, 1, 8, 2048, 64], "float16")
     step = {"sequence_lengths": paddle.empty([1], "int32"), "rotary_tensor": paddle.empty([2, 1, 1, 1, 64])}
     for halves in False, True:
-        fused.masked_multihead_attention(qkv, cache, **step, rotary_emb_dims=1, use_neox_rotary_style=halves)
+        fused.masked_multihead_attention(qkv, past, **step, rotary_emb_dims=1, use_neox_rotary_style=halves)
     functional.gather_tree(*[paddle.empty([64, 8, 4], "int64")] * 2)
     x = paddle.empty([2, 4, 512, 64])
     functional.sparse_attention(x, x, x, paddle.empty([2, 4, 513], "int32"), paddle.empty([2, 4, 8192], "int32"))
@@ -328,6 +359,7 @@ WORKLOADS: dict[str, Callable[[], None]] = {
             narrow_predictors,
             small_net,
             fused_step,
+            decoder,
             *ENGINES,
             *ATTENTION,
             *SCIENCE,
