@@ -185,6 +185,7 @@ def test_a_bad_request_is_refused(plain, request_, message):
     [
         ({"model_type": "gpt2"}, "type 'gpt2'"),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
+        ({"quantization_config": {"quant_method": "fp8"}}, "quantised already"),
         ({"rope_scaling": {"rope_type": "dynamic"}}, "type 'dynamic'"),
         ({"num_hidden_layers": 3}, "No safetensors file .* has model.layers.2"),
         ({"intermediate_size": 64}, r"gate_proj.weight has \[64, 64\] floats, but it is .*\[96, 64\]"),

@@ -88,6 +88,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{folder} has a model of type {kind!r}, but the decoder reads {list(ROTATES_NEIGHBOURS)}")
     if (activation := config.get("hidden_act", "silu")) != "silu":
         raise ValueError(f"{folder} has the activation {activation!r}, but the decoder knows only silu")
+    if config.get("quantization_config"):
+        raise ValueError(f"{folder} is quantised already. Take the original weights, and choose a precision")
     return config
 
 
