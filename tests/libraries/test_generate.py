@@ -1,5 +1,6 @@
 """PaddleFormers' `generate()` with the decoder, beside its own eager layers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,6 +10,7 @@ from paddleformers.generation import LogitsProcessorList
 from paddleformers.utils import downloader
 
 import paddle_opencl
+from models import language_model
 from paddle_opencl.llm import Decoder, Request
 from random_models import llama, write_decoder
 
@@ -192,3 +194,18 @@ def test_loading_leaves_no_free_blocks(tmp_path):
     paddle.device.empty_cache()
     assert paddle.device.memory_reserved() == reserved
     assert type(model).__name__ == "LlamaForCausalLM"
+
+
+def test_threads_generate_side_by_side(model):
+    def tokens(row):
+        return generated(model, WORDS[row % 3, None], decode_strategy="greedy_search")[0]
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(tokens, range(12))) == list(map(tokens, range(3))) * 4
+
+
+@pytest.mark.full
+def test_smollm2_gives_eager_tokens_alone_and_padded():
+    model, words = language_model(), 100 + 37 * WORDS
+    same_as_eager(model, words=words[:1], decode_strategy="greedy_search", max_new_tokens=48)
+    same_as_eager(model, words=words, attention_mask=MASK, decode_strategy="greedy_search", max_new_tokens=24)
