@@ -18,19 +18,42 @@ def llama(width: int, inner: int, layers: int, heads: int, key_heads: int, vocab
     return {"model_type": "llama", **sizes, **attention, **others, **more}
 
 
+def mixture(experts: int, inner: int, per_token: int, shared: int) -> Config:
+    """The settings of ERNIE-4.5's experts, which follow one dense layer."""
+    counts = {"moe_num_experts": experts, "moe_k": per_token, "moe_num_shared_experts": shared}
+    layers = {"moe_layer_start_index": 1, "num_nextn_predict_layers": 0}
+    return {"model_type": "ernie4_5_moe", "moe_intermediate_size": inner, **counts, **layers}
+
+
 def decoder_shapes(config: Config) -> Shapes:
     width, inner, words = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
     queries, keys = (config[f"num_{each}_heads"] * config["head_dim"] for each in ("attention", "key_value"))
-    attention = {"q": (queries, width), "k": (keys, width), "v": (keys, width), "o": (width, queries)}
-    feed_forward = {"gate": (inner, width), "up": (inner, width), "down": (width, inner)}
-    layer: Shapes = {"input_layernorm.weight": (width,), "post_attention_layernorm.weight": (width,)}
-    for part, matrices, bias in (("self_attn", attention, "attention_bias"), ("mlp", feed_forward, "mlp_bias")):
-        layer |= {f"{part}.{name}_proj.weight": shape for name, shape in matrices.items()}
-        if config.get(bias):
-            layer |= {f"{part}.{name}_proj.bias": shape[:1] for name, shape in matrices.items()}
-    shapes = {
-        f"model.layers.{i}.{name}": each for i in range(config["num_hidden_layers"]) for name, each in layer.items()
-    }
+    attention: Shapes = {"q": (queries, width), "k": (keys, width), "v": (keys, width), "o": (width, queries)}
+
+    def linear(part: str, matrices: Shapes, bias: str) -> Shapes:
+        biases = {f"{part}.{name}_proj.bias": shape[:1] for name, shape in matrices.items() if config.get(bias)}
+        return {f"{part}.{name}_proj.weight": shape for name, shape in matrices.items()} | biases
+
+    def feed_forward(part: str, size: int) -> Shapes:
+        return linear(part, {"gate": (size, width), "up": (size, width), "down": (width, size)}, "mlp_bias")
+
+    def experts(count: int, size: int, shared: int) -> Shapes:
+        shapes: Shapes = {"mlp.gate.weight": (count, width), "mlp.moe_statics.e_score_correction_bias": (1, count)}
+        for i in range(count):
+            shapes |= feed_forward(f"mlp.experts.{i}", size)
+        return shapes | (feed_forward("mlp.shared_experts", shared * size) if shared else {})
+
+    shapes: Shapes = {}
+    for i in range(config["num_hidden_layers"]):
+        layer: Shapes = {"input_layernorm.weight": (width,), "post_attention_layernorm.weight": (width,)}
+        layer |= linear("self_attn", attention, "attention_bias")
+        if "moe_k" in config and i >= config["moe_layer_start_index"]:
+            layer |= experts(
+                *(config[f"moe_{each}"] for each in ("num_experts", "intermediate_size", "num_shared_experts"))
+            )
+        else:
+            layer |= feed_forward("mlp", inner)
+        shapes |= {f"model.layers.{i}.{name}": each for name, each in layer.items()}
     shapes |= {"model.embed_tokens.weight": (words, width), "model.norm.weight": (width,)}
     return shapes | ({} if config["tie_word_embeddings"] else {"lm_head.weight": (words, width)})
 

@@ -19,7 +19,7 @@ from paddle.vision.models.resnet import BottleneckBlock
 
 from paddle_opencl import ops
 from paddle_opencl._llm import cache
-from paddle_opencl._llm.model import Layer, Matrices, Model, Norm, Rotary
+from paddle_opencl._llm.model import FeedForward, Layer, Matrices, Model, Norm, Rotary
 from paddle_opencl._llm.reader import Piece, Reader, in_a_row
 from vendors.stand_in import name_workload
 
@@ -142,7 +142,7 @@ def llama_model(bits: int, layers: int) -> Model:
 
     def layer() -> Layer:
         to_heads, from_heads, widen, narrow = map(linear, shapes)
-        return Layer(norm, to_heads, from_heads, norm, widen, narrow)
+        return Layer(norm, to_heads, from_heads, norm, FeedForward(widen, narrow))
 
     embed = partial(functional.embedding, weight=paddle.empty([words, width], "bfloat16"))
     head, rotary = linear((words, width)), Rotary(np.ones(size // 2), neighbours=False)

@@ -14,8 +14,9 @@ import paddle
 
 from paddle_opencl._adapters._patching import is_current
 from paddle_opencl._llm import cache, checkpoint
+from paddle_opencl._llm.model import uploaded
 from paddle_opencl._llm.reader import MOST_TOKENS, Piece, Reader, in_a_row
-from paddle_opencl._llm.scheduler import Job, Request, Scheduler, uploaded
+from paddle_opencl._llm.scheduler import Job, Request, Scheduler
 
 __all__ = ["Decoder", "Request"]
 

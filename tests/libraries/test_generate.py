@@ -12,7 +12,7 @@ from paddleformers.utils import downloader
 import paddle_opencl
 from models import language_model
 from paddle_opencl.llm import Decoder, Request
-from random_models import llama, write_decoder
+from random_models import llama, mixture, write_decoder
 
 downloader.DOWNLOAD_CHECK = True  # or it would send a usage report
 SCALED = {"factor": 4.0, "original_max_position_embeddings": 512}
@@ -23,18 +23,20 @@ FORMS = {
     "llama3": {"rope_scaling": {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **SCALED}},
     "yarn": {"rope_scaling": {"rope_type": "yarn", **SCALED}},
     "ernie": {"model_type": "ernie4_5"},
+    "experts": mixture(8, 32, 3, shared=2),
+    "sigmoid_experts": mixture(4, 32, 2, shared=0) | {"scoring_func": "sigmoid", "moe_norm_gate_logits": False},
 }
 WORDS = np.random.default_rng(0).integers(3, 96, (3, 40))
 MASK = (np.arange(40) >= np.array([[0], [39], [17]])).astype("int64")
 
 
 def load(folder, form="llama", dtype="float32"):
-    from paddleformers.transformers import Ernie4_5ForCausalLM, LlamaForCausalLM
+    from paddleformers.transformers import Ernie4_5_MoeForCausalLM, Ernie4_5ForCausalLM, LlamaForCausalLM
 
     settings = {"tie_word_embeddings": False, "pad_token_id": 0, "eos_token_id": 2} | FORMS[form]
     write_decoder(folder, llama(64, 96, 2, 4, 2, 96, **settings))
-    kind = Ernie4_5ForCausalLM if form == "ernie" else LlamaForCausalLM
-    return kind.from_pretrained(
+    kinds = {"ernie4_5": Ernie4_5ForCausalLM, "ernie4_5_moe": Ernie4_5_MoeForCausalLM}
+    return kinds.get(settings.get("model_type"), LlamaForCausalLM).from_pretrained(
         str(folder), dtype=dtype, convert_from_hf=True, load_checkpoint_format="flex_checkpoint"
     )
 
@@ -209,3 +211,9 @@ def test_smollm2_gives_eager_tokens_alone_and_padded():
     model, words = language_model(), 100 + 37 * WORDS
     same_as_eager(model, words=words[:1], decode_strategy="greedy_search", max_new_tokens=48)
     same_as_eager(model, words=words, attention_mask=MASK, decode_strategy="greedy_search", max_new_tokens=24)
+
+
+def test_it_steps_aside_for_experts_that_drop_tokens(tmp_path):
+    model = load(tmp_path, "experts")
+    model.model.layers[1].mlp.gate.cap = [4, 4, 4]
+    same_as_eager(model, takes_over=False)

@@ -8,7 +8,7 @@ def scores_of(config, weights, tokens):
     w = {name: each.astype("float64") for name, each in weights.items()}
     size, count = config["head_dim"], len(tokens)
     angles = np.arange(count)[:, None, None] * config["rope_theta"] ** (-np.arange(0, size, 2) / size)
-    is_ernie = config["model_type"] == "ernie4_5"
+    is_ernie = config["model_type"].startswith("ernie")
     first, second = (
         (np.s_[..., ::2], np.s_[..., 1::2]) if is_ernie else (np.s_[..., : size // 2], np.s_[..., size // 2 :])
     )
@@ -23,6 +23,17 @@ def scores_of(config, weights, tokens):
         pairs = (x[first] + 1j * x[second]) * np.exp(1j * angles)
         return np.concatenate([pairs.real, pairs.imag], -1)
 
+    def feed_forward(x, name):
+        gate = linear(x, f"{name}.gate")
+        return linear(gate / (1 + np.exp(-gate)) * linear(x, f"{name}.up"), f"{name}.down")
+
+    def experts(x, name):
+        scores = np.exp(x @ w[f"{name}.gate.weight"].T)
+        ranked = scores / scores.sum(-1, keepdims=True) + w[f"{name}.moe_statics.e_score_correction_bias"]
+        shares = scores * (ranked >= np.sort(ranked)[:, -config["moe_k"], None])
+        mixed = sum(share[:, None] * feed_forward(x, f"{name}.experts.{i}") for i, share in enumerate(shares.T))
+        return mixed / shares.sum(-1, keepdims=True) + feed_forward(x, f"{name}.shared_experts")
+
     x = w["model.embed_tokens.weight"][tokens]
     for layer in (f"model.layers.{i}" for i in range(config["num_hidden_layers"])):
         normed = norm(x, f"{layer}.input_layernorm")
@@ -31,10 +42,8 @@ def scores_of(config, weights, tokens):
         chances = np.tril(np.exp(rotated(q).swapaxes(0, 1) @ k.transpose(1, 2, 0) / np.sqrt(size)))
         mixed = chances / chances.sum(-1, keepdims=True) @ v.swapaxes(0, 1)
         x = x + linear(mixed.swapaxes(0, 1).reshape(count, -1), f"{layer}.self_attn.o")
-        gate, value = (
-            linear(norm(x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp.{name}") for name in ("gate", "up")
-        )
-        x = x + linear(gate / (1 + np.exp(-gate)) * value, f"{layer}.mlp.down")
+        mlp = experts if f"{layer}.mlp.gate.weight" in w else feed_forward
+        x = x + mlp(norm(x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp")
     return norm(x, "model.norm") @ w.get("lm_head.weight", w["model.embed_tokens.weight"]).T
 
 

@@ -13,7 +13,7 @@ from llm.reference import is_greedy, scores_of
 from paddle_opencl._llm import cache
 from paddle_opencl._llm.reader import Piece, in_a_row
 from paddle_opencl.llm import Decoder, Request
-from random_models import llama, write_decoder
+from random_models import llama, mixture, write_decoder
 
 BIASES = {"attention_bias": True, "mlp_bias": True}
 PLAIN = llama(64, 96, 2, 4, 2, 128, tie_word_embeddings=False)
@@ -21,6 +21,7 @@ FORMS = {
     "plain": PLAIN,
     "biases": llama(64, 96, 2, 4, 4, 128, **BIASES),
     "ernie": llama(64, 96, 2, 4, 1, 128, model_type="ernie4_5", head_dim=32, tie_word_embeddings=False),
+    "experts": llama(64, 96, 3, 4, 2, 128, **mixture(8, 32, 3, shared=2)),
     "odd_sizes": llama(48, 80, 2, 4, 2, 102, **BIASES),
 }
 
@@ -185,6 +186,7 @@ def test_a_bad_request_is_refused(plain, request_, message):
     [
         ({"model_type": "gpt2"}, "type 'gpt2'"),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
+        ({"moe_group_experts": True}, "another way to choose experts"),
         ({"quantization_config": {"quant_method": "fp8"}}, "quantised already"),
         ({"rope_scaling": {"rope_type": "dynamic"}}, "type 'dynamic'"),
         ({"num_hidden_layers": 3}, "No safetensors file .* has model.layers.2"),

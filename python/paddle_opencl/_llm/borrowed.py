@@ -9,7 +9,7 @@ import paddle
 from paddle import nn
 
 from paddle_opencl._adapters._patching import is_current
-from paddle_opencl._llm.model import Functions, Layer, Matrices, Model, Norm, Rotary
+from paddle_opencl._llm.model import Experts, FeedForward, Functions, Layer, Matrices, Model, Norm, Rotary
 
 FORMERS = "paddleformers.transformers"
 OCR_VL = "paddlex.inference.models.doc_vlm.modeling.paddleocr_vl"
@@ -20,10 +20,14 @@ KNOWN = {
     "paddle.nn.layer.container": "LayerList",
     "paddleformers.nn.lm_head": "LMHead",
     "paddleformers.nn.mlp": "MLP",
+    "paddleformers.nn.moe.moe_block": "MoEStatics",
+    "paddleformers.nn.moe.topk_gate": "TopKGate",
     "paddleformers.nn.norm": "RMSNorm",
     f"{FORMERS}.llama.modeling": "LlamaForCausalLM LlamaModel LlamaDecoderLayer LLamaAttention LlamaRotaryEmbedding",
     f"{FORMERS}.ernie4_5.modeling": """Ernie4_5ForCausalLM Ernie4_5Model Ernie4_5DecoderLayer Ernie4_5Attention
         Ernie4_5RotaryEmbedding""",
+    f"{FORMERS}.ernie4_5_moe.modeling": """Ernie4_5_MoeForCausalLM Ernie4_5_MoeModel Ernie4_5_MoeDecoderLayer
+        Ernie4_5_MoeMLP Ernie4_5_MoeSparseMoeBlock Ernie4_5_MoeRotaryEmbedding""",
     f"{OCR_VL}._paddleocr_vl": "PaddleOCRVLForConditionalGeneration",
     f"{OCR_VL}._ernie": """Ernie4_5Model Ernie4_5DecoderLayer Ernie4_5Attention Ernie4_5MLP RMSNorm FusedDropoutImpl
         KeyeRotaryEmbedding""",
@@ -32,6 +36,7 @@ KNOWN_CLASSES = {f"{module}.{name}" for module, names in KNOWN.items() for name 
 REPLACED_METHODS = {"forward", "prepare_inputs_for_generation", "update_model_kwargs_for_generation"}
 # Settings of a config that change the arithmetic if they are on, or on while the model trains.
 OTHER_ARITHMETIC = "apply_rope_fusion", "sequence_parallel", "sliding_window", "use_fused_head_and_loss_fn"
+OTHER_ROUTING = "moe_all_to_all_dropout", "moe_dropout_prob", "moe_group_experts", "moe_use_token_type_bias"
 DROPOUTS = "attention_dropout", "attention_dropout_prob", "attention_probs_dropout_prob", "hidden_dropout_prob"
 DTYPES = paddle.float32, paddle.bfloat16, paddle.float16
 LARGEST_HEAD = 576
@@ -60,6 +65,17 @@ def is_stock(layer: Any) -> bool:
     )
 
 
+def routes_plainly(block: Any) -> bool:
+    """Whether all its experts are here, and have room for every token."""
+    return (
+        not any(getattr(block.config, each, None) for each in OTHER_ROUTING)
+        and not (block.training and block.config.num_nextn_predict_layers)
+        and block.world_size == 1
+        and not block.multimodal_experts
+        and min(block.gate.cap) >= len(block.experts)
+    )
+
+
 def is_known(model: Any) -> bool:
     if not (is_stock(model) and hasattr(model, "lm_head")):
         return False
@@ -72,6 +88,7 @@ def is_known(model: Any) -> bool:
     place = paddle.framework._current_expected_place()
     return (
         not any(getattr(config, each, None) for each in settings)
+        and all(routes_plainly(each) for each in layers if hasattr(each, "experts"))
         and getattr(config, "_attn_implementation", "eager") in ("eager", "sdpa")
         and rotary.rope_type in ("default", "linear", "llama3", "yarn")
         and 2 * len(rotary.inv_freq) == head_size <= LARGEST_HEAD
@@ -95,14 +112,29 @@ def norm(layer: Any) -> Norm:
     return Norm(layer.weight, layer.variance_epsilon)
 
 
+def feed_forward(mlp: Any) -> FeedForward:
+    return FeedForward(joined(mlp, "up_gate_proj", "gate_proj", "up_proj"), linear(mlp.down_proj))
+
+
+def experts(block: Any) -> Experts:
+    return Experts(
+        Matrices([block.gate.weight.astype("float32")]),
+        block.gate.act,
+        block.moe_statics.e_score_correction_bias if block.use_correction_bias else 0.0,
+        block.k,
+        block.gate.norm_gate_logits,
+        [feed_forward(each) for each in block.experts],
+        None if block.shared_experts is None else feed_forward(block.shared_experts),
+    )
+
+
 def layer_of(block: Any) -> Layer:
     return Layer(
         norm(block.input_layernorm),
         joined(block.self_attn, "qkv_proj", "q_proj", "k_proj", "v_proj"),
         linear(block.self_attn.o_proj),
         norm(block.post_attention_layernorm),
-        joined(block.mlp, "up_gate_proj", "gate_proj", "up_proj"),
-        linear(block.mlp.down_proj),
+        experts(block.mlp) if hasattr(block.mlp, "experts") else feed_forward(block.mlp),
     )
 
 

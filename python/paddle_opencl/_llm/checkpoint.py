@@ -14,10 +14,11 @@ import paddle
 from paddle import Tensor
 from safetensors import safe_open
 
-from paddle_opencl._llm.model import Layer, Matrices, Model, Norm, Rotary
+from paddle_opencl._llm.model import Experts, FeedForward, Layer, Matrices, Model, Norm, Rotary
 
 BITS = {"float32": 32, "bfloat16": 16, "int8": 8, "int4": 4}
-ROTATES_NEIGHBOURS = {"llama": False, "ernie4_5": True}
+ROTATES_NEIGHBOURS = {"llama": False, "ernie4_5": True, "ernie4_5_moe": True}
+SCORINGS = {"softmax": paddle.nn.functional.softmax, "sigmoid": paddle.nn.functional.sigmoid}
 
 
 class Checkpoint(NamedTuple):
@@ -81,6 +82,24 @@ class Weights:
         ]
         return Matrices.packed(weights, paddle.concat(biases) if biases else None, self.bits, gated)
 
+    def feed_forward(self, name: str, width: int, inner: int) -> FeedForward:
+        widen = self.linear({f"{name}.{each}_proj": inner for each in ("gate", "up")}, width, gated=True)
+        return FeedForward(widen, self.linear({f"{name}.down_proj": width}, inner))
+
+    def experts(self, name: str, config: dict[str, Any]) -> Experts:
+        """The router stays float32, as a small error there picks another expert."""
+        width, inner, count = config["hidden_size"], config["moe_intermediate_size"], config["moe_num_experts"]
+        preferences, shared = f"{name}.moe_statics.e_score_correction_bias", config.get("moe_num_shared_experts", 2)
+        return Experts(
+            Matrices([self.tensor(f"{name}.gate.weight", [count, width]).astype("float32")], transposed=True),
+            SCORINGS[config.get("scoring_func", "softmax")],
+            self.tensor(preferences, [1, count]).astype("float32") if preferences in self.files else 0.0,
+            config["moe_k"],
+            config.get("moe_norm_gate_logits", True),
+            [self.feed_forward(f"{name}.experts.{i}", width, inner) for i in range(count)],
+            self.feed_forward(f"{name}.shared_experts", width, shared * inner) if shared else None,
+        )
+
 
 def read_config(folder: Path) -> dict[str, Any]:
     config: dict[str, Any] = {"max_position_embeddings": 2048} | json.loads((folder / "config.json").read_bytes())
@@ -88,6 +107,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{folder} has a model of type {kind!r}, but the decoder reads {list(ROTATES_NEIGHBOURS)}")
     if (activation := config.get("hidden_act", "silu")) != "silu":
         raise ValueError(f"{folder} has the activation {activation!r}, but the decoder knows only silu")
+    if config.get("moe_group_experts") or config.get("scoring_func", "softmax") not in SCORINGS:
+        raise ValueError(f"{folder} has another way to choose experts than the highest of softmax or sigmoid")
     if config.get("quantization_config"):
         raise ValueError(f"{folder} is quantised already. Take the original weights, and choose a precision")
     return config
@@ -118,8 +139,9 @@ def load(folder: Path, precision: str) -> Checkpoint:
             weights.linear({f"{name}.self_attn.{each}_proj": count * size for each, count in counts.items()}, width),
             weights.linear({f"{name}.self_attn.o_proj": width}, heads * size),
             norm(f"{name}.post_attention_layernorm"),
-            weights.linear({f"{name}.mlp.{each}_proj": inner for each in ("gate", "up")}, width, gated=True),
-            weights.linear({f"{name}.mlp.down_proj": width}, inner),
+            weights.experts(f"{name}.mlp", config)
+            if f"{name}.mlp.gate.weight" in weights.files
+            else weights.feed_forward(f"{name}.mlp", width, inner),
         )
 
     table = weights.tensor("model.embed_tokens.weight", [words, width])

@@ -12,6 +12,11 @@ from paddle import Tensor
 Function = Callable[[Tensor], Tensor]
 
 
+def uploaded(integers: Sequence[int] | np.ndarray) -> Tensor:
+    """Unlike `to_tensor`, this neither waits for the device nor leaks a list."""
+    return paddle.assign(np.array(integers, "int64"))
+
+
 class Norm(NamedTuple):
     gains: Tensor
     epsilon: float
@@ -62,13 +67,46 @@ class Functions(NamedTuple):
         return y.astype("float32") if onto is None else onto + y.astype("float32")
 
 
+class FeedForward(NamedTuple):
+    widen: Matrices | Functions  # gates and values
+    narrow: Matrices | Functions
+
+    def __call__(self, x: Tensor, norm: Norm, onto: Tensor | None = None) -> Tensor:
+        return self.narrow(self.widen(x, norm, gated=True), onto=onto)
+
+
+class Experts(NamedTuple):
+    """ERNIE-4.5's mixture. Each expert has buffers of its own, so the host must read back which ones to launch."""
+
+    router: Matrices
+    scoring: Function
+    preferences: Tensor | float  # which sway the choice, but not the shares
+    per_token: int
+    normalises: bool  # whether a token's shares add up to 1
+    routed: Sequence[FeedForward]
+    shared: FeedForward | None
+
+    def __call__(self, x: Tensor, norm: Norm, onto: Tensor) -> Tensor:
+        scores = self.scoring(self.router(x, norm))
+        chosen = (scores + self.preferences).topk(self.per_token)[1]
+        shares = paddle.index_sample(scores, chosen)
+        if self.normalises:
+            shares /= shares.sum(-1, keepdim=True).clip(1e-12)
+        choices = chosen.numpy().ravel()
+        order, (experts, counts) = choices.argsort(kind="stable"), np.unique(choices, return_counts=True)
+        inputs = paddle.gather(x, uploaded(order // self.per_token)).split(counts.tolist())
+        results = paddle.concat([self.routed[expert](rows, norm) for expert, rows in zip(experts, inputs)])
+        by_token = paddle.gather(results, uploaded(order.argsort())).reshape([*shares.shape, -1])
+        mixed = (by_token * shares.unsqueeze(-1)).sum(1)
+        return (onto if self.shared is None else self.shared(x, norm, onto)) + mixed
+
+
 class Layer(NamedTuple):
     attention_norm: Norm
     to_heads: Matrices | Functions  # queries, keys and values
     from_heads: Matrices | Functions
     feed_forward_norm: Norm
-    widen: Matrices | Functions  # gates and values
-    narrow: Matrices | Functions
+    feed_forward: FeedForward | Experts
 
 
 class Rotary(NamedTuple):
@@ -95,3 +133,7 @@ class Model(NamedTuple):
     key_heads: int
     cache_type: paddle.dtype
     grouped: bool = False  # whether each head of keys and of values lies behind the queries that share them
+
+    @property
+    def reads_back(self) -> bool:
+        return any(isinstance(each.feed_forward, Experts) for each in self.layers)

@@ -127,7 +127,7 @@ class Reader:
         step.tables.set(pieces, self.model)
         paddle.assign(x.astype("float32"), step.x)
         scores = step.replayed(lambda: self.forward(step.x, shape, step.tables, every_token))
-        if shape.longest == 1:
+        if shape.longest == 1 and not self.model.reads_back:
             self.steps = dict([*self.steps.items(), (shape, step)][-MOST_RECORDINGS:])
         for sequence, positions in pieces:
             sequence.length += len(positions)
@@ -144,7 +144,7 @@ class Reader:
                 "opencl_decoder_attend", heads, pool, *tensors, *form, layer.from_heads.reads_float32
             )
             x = layer.from_heads(mixed, onto=x)
-            x = layer.narrow(layer.widen(x, layer.feed_forward_norm, gated=True), onto=x)
+            x = layer.feed_forward(x, layer.feed_forward_norm, onto=x)
         return model.head(x if every_token or shape.longest == 1 else paddle.gather(x, tables.lasts), model.norm)
 
 

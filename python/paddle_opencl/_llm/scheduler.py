@@ -12,6 +12,7 @@ import paddle
 from paddle import Tensor
 
 from paddle_opencl._llm import cache
+from paddle_opencl._llm.model import uploaded
 from paddle_opencl._llm.reader import MOST_TOKENS, Piece, Reader, in_a_row
 
 
@@ -134,8 +135,3 @@ class Scheduler:
                 x[first : first + len(piece.positions)] = job.embeddings[span]
             first += len(piece.positions)
         return x
-
-
-def uploaded(tokens: list[int]) -> Tensor:
-    """Unlike `to_tensor`, this neither waits for the device nor leaks a list."""
-    return paddle.assign(np.array(tokens, "int64"))
