@@ -5,6 +5,8 @@ import paddle
 import pytest
 from paddleformers.utils import downloader
 
+import paddle_opencl
+
 downloader.DOWNLOAD_CHECK = True  # or it would send a usage report
 pytestmark = pytest.mark.full
 PATCH = 90  # the token that stands for a part of the picture
@@ -40,8 +42,7 @@ def vision_model(**settings):
     from paddleformers.transformers import Ernie4_5_VLConfig, Ernie4_5_VLMoeForConditionalGeneration
 
     config = Ernie4_5_VLConfig(
-        **SIZES,
-        **settings,
+        **SIZES | settings,
         moe_num_experts=[4, 4],
         moe_intermediate_size=[32, 16],
         moe_multimodal_dispatch_use_allgather="v2-alltoall-unpad-text",
@@ -109,3 +110,34 @@ def test_a_model_learns_a_sentence_and_generates_it(make):
     }
     tokens, _ = model.eval().generate(**prompt, max_new_tokens=4, decode_strategy="greedy_search", use_cache=True)
     assert tokens.tolist() == inputs["input_ids"][:, 8:].tolist()
+
+
+@pytest.mark.parametrize("settings", [{}, {"tie_word_embeddings": True, "num_key_value_heads": 1}])
+@pytest.mark.parametrize("most_tokens", [512, 3])
+def test_the_decoder_answers_pictures_with_eager_tokens(settings, most_tokens, monkeypatch):
+    paddle.seed(0)
+    monkeypatch.setattr("paddle_opencl._llm.reader.MOST_TOKENS", most_tokens)
+    model, inputs = vision_model(num_hidden_layers=3, **settings)
+    model.eval()
+    statics = model.model.layers[1].mlp.moe_statics
+    statics.e_score_correction_bias.set_value(paddle.randn([2, 4]) * 0.1)
+    inputs["token_type_ids"] = inputs["token_type_ids"][:, :-1]
+    inputs["position_ids"][0, 2:6] = 2 + paddle.to_tensor([[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1]])
+    inputs["position_ids"][0, 6:] -= 2
+    inputs = {name: paddle.concat([each, each]) for name, each in inputs.items()}
+    inputs["input_ids"][1, 6:] = 7
+
+    def answer():
+        before = paddle_opencl.stats()["launches"].get("opencl_decoder_attend", 0)
+        tokens, scores = model.generate(**inputs, max_new_tokens=8, min_new_tokens=8, decode_strategy="greedy_search")
+        return (
+            tokens.tolist(),
+            scores.numpy(),
+            paddle_opencl.stats()["launches"].get("opencl_decoder_attend", 0) > before,
+        )
+
+    tokens, scores, decodes = answer()
+    monkeypatch.setattr("paddle_opencl._adapters._generation.fusions", set())
+    expected, expected_scores, decodes_when_off = answer()
+    assert (tokens, decodes, decodes_when_off) == (expected, True, False)
+    np.testing.assert_allclose(scores, expected_scores, 1e-4, 1e-5)

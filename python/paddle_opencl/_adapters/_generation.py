@@ -16,7 +16,7 @@ from paddle_opencl._fusions import fusions
 from paddle_opencl._llm.borrowed import borrow
 from paddle_opencl._llm.cache import Sequence, pages_for
 from paddle_opencl._llm.model import Model
-from paddle_opencl._llm.reader import Piece, Reader
+from paddle_opencl._llm.reader import NO_PICTURES, Piece, Reader
 
 FIRST_ROOM = 128  # tokens of each answer, for which the cache has pages from the start
 
@@ -25,6 +25,7 @@ class Prompts(NamedTuple):
     embeddings: Tensor  # end to end, without padding
     positions: list[np.ndarray]  # of each, as [tokens, 3]
     following: np.ndarray  # the position of each answer's first token
+    in_pictures: np.ndarray = NO_PICTURES  # end to end too
 
 
 def decoder_for(model: Any, input_ids: Tensor, options: dict[str, Any], known: set[str]) -> Model | None:
@@ -55,14 +56,15 @@ class Decoding(StandIn):
         return options
 
     def __call__(self, input_ids: Tensor) -> Tensor:
-        x, positions, following = self.prompts
+        x, positions, following, in_pictures = self.prompts
         if self.calls > 0:
-            x = self.reader.model.embed(input_ids[:, -1])
+            x, in_pictures = self.reader.model.embed(input_ids[:, -1]), NO_PICTURES
             positions = [np.full((1, 3), each + self.calls - 1) for each in following]
         self.calls += 1
         pieces = list(map(Piece, self.sequences, positions))
         for sequence, new in pieces:
             if not self.reader.reserve(sequence, length := sequence.length + len(new)):
                 raise MemoryError(f"The cache cannot grow to hold {len(pieces)} sequences of {length} tokens")
+        scores = self.reader.read(pieces, x, in_pictures=in_pictures)
         # A copy, as the loop and its processors may keep the scores or change them.
-        return self.reader.read(pieces, x).astype(paddle.get_default_dtype()).clone().unsqueeze(1)
+        return scores.astype(paddle.get_default_dtype()).clone().unsqueeze(1)

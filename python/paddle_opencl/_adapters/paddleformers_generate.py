@@ -13,6 +13,9 @@ from paddle_opencl._adapters._patching import Function, wraps
 from paddle_opencl._llm.model import Model
 
 KNOWN_OPTIONS = {"attention_mask", "position_ids", "use_cache"}
+# ERNIE-4.5-VL's attention is not causal once it has a mask.
+PICTURES = {"images", "image_position_ids", "image_attention_mask", "image_type_ids", "grid_thw"}
+KNOWN_WITH_PICTURES = PICTURES | {"position_ids", "token_type_ids", "use_cache"}
 
 
 def prompts_of(decoder: Model, input_ids: Tensor, options: dict[str, Any]) -> Prompts | None:
@@ -30,6 +33,26 @@ def prompts_of(decoder: Model, input_ids: Tensor, options: dict[str, Any]) -> Pr
     return Prompts(decoder.embed(tokens), rows, positions[:, -1] + 1)
 
 
+def prompts_with_pictures(model: Any, input_ids: Tensor, options: dict[str, Any]) -> Prompts | None:
+    """Of ERNIE-4.5-VL. Nothing unless each ends in text, as an answer takes the type of the last token."""
+    types, positions = options.get("token_type_ids"), options.get("position_ids")
+    if types is None or positions is None or (types.shape, positions.shape) != (input_ids.shape, [*input_ids.shape, 3]):
+        return None
+    in_pictures, coordinates = types.numpy() != 0, positions.numpy()
+    if in_pictures[:, -1].any():
+        return None
+    x = model.model.embed_tokens(input_ids)
+    if (images := options.get("images")) is not None:
+        grid = options["grid_thw"][options["grid_thw"] > 0].reshape([-1, 3])  # without its padding
+        features = model.vision_forward(
+            images, options.get("image_position_ids"), options.get("image_attention_mask"), grid
+        )
+        x = model.vision_mapping_forward(
+            types, types, input_ids, None, features, x, options.get("image_type_ids"), grid
+        )
+    return Prompts(x.flatten(0, 1), list(coordinates), coordinates.max((1, 2)) + 1, in_pictures.ravel())
+
+
 def search(
     original: Function,
     model: Any,
@@ -39,12 +62,17 @@ def search(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    decoder = decoder_for(model, input_ids, kwargs, KNOWN_OPTIONS) if max_length is not None else None
-    if decoder is None or (prompts := prompts_of(decoder, input_ids, kwargs)) is None:
-        return original(model, input_ids, logits_processors, max_length, *args, **kwargs)
-    with paddle.no_grad():
-        decoding = Decoding(model, decoder, prompts, max_length - input_ids.shape[1])
-        return original(decoding, input_ids, logits_processors, max_length, *args, **kwargs)
+    sees = hasattr(model, "vision_mapping_forward")
+    decoder = decoder_for(model, input_ids, kwargs, KNOWN_WITH_PICTURES if sees else KNOWN_OPTIONS)
+    if decoder is not None and max_length is not None:
+        with paddle.no_grad():
+            prompts = (
+                prompts_with_pictures(model, input_ids, kwargs) if sees else prompts_of(decoder, input_ids, kwargs)
+            )
+            if prompts is not None:
+                decoding = Decoding(model, decoder, prompts, max_length - input_ids.shape[1])
+                return original(decoding, input_ids, logits_processors, max_length, *args, **kwargs)
+    return original(model, input_ids, logits_processors, max_length, *args, **kwargs)
 
 
 def apply() -> None:

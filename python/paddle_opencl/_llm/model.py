@@ -107,6 +107,7 @@ class Layer(NamedTuple):
     from_heads: Matrices | Functions
     feed_forward_norm: Norm
     feed_forward: FeedForward | Experts
+    for_pictures: Experts | None = None  # in its place, for their tokens
 
 
 class Rotary(NamedTuple):
@@ -115,12 +116,11 @@ class Rotary(NamedTuple):
     frequencies: np.ndarray  # of each pair of features
     neighbours: bool  # whether those are the pairs, or else a feature of each half
     gain: float = 1.0
-    sections: Sequence[int] = ()  # how many pairs follow each coordinate; without them, all follow the first
+    coordinates: Sequence[int] = (0,)  # which one each pair follows
 
     def table(self, positions: np.ndarray) -> np.ndarray:
         """[cosines and sines, tokens, pairs] for positions [tokens, 3]."""
-        coordinates = np.repeat(np.arange(len(self.sections)) % 3, self.sections) if self.sections else [0]
-        angles = positions[:, coordinates] * self.frequencies.astype("float64")
+        angles = positions[:, list(self.coordinates)] * self.frequencies.astype("float64")
         return np.stack([self.gain * np.cos(angles), self.gain * np.sin(angles)])
 
 

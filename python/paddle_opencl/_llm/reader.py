@@ -10,12 +10,14 @@ import paddle
 from paddle import Tensor
 
 from paddle_opencl._llm.cache import Cache, Sequence
+from paddle_opencl._llm.modalities import Modalities
 from paddle_opencl._llm.model import Model
 from paddle_opencl._llm.recording import Replayed
 
 MOST_TOKENS = 512  # in one pass, which bounds its memory
 MOST_RECORDINGS = 8
 LEAST_TABLE_WIDTH = 8
+NO_PICTURES = np.zeros(0, bool)
 
 
 class Piece(NamedTuple):
@@ -55,8 +57,7 @@ class Tables:
         ]
         self.record = np.zeros((), [("", dtype, tuple(sizes)) for dtype, sizes in layout])
         self.bytes = paddle.empty([self.record.nbytes], "uint8")
-        with paddle.base.framework._dygraph_place_guard(paddle.CPUPlace()):
-            self.on_host = paddle.empty(self.bytes.shape, "uint8")
+        self.on_host = paddle._C_ops.empty(self.bytes.shape, paddle.uint8, paddle.CPUPlace())
         sizes = [self.record[name].nbytes for name in self.record.dtype.names or ()]
         self.lasts, self.sequences, self.spans, self.pages, self.rotary = (
             self.bytes[end - size : end].view(dtype).reshape(dims)
@@ -102,10 +103,13 @@ class Reader:
             self.cache.take(sequence, length)
         return fits
 
-    def read(self, pieces: list[Piece], x: Tensor, every_token: bool = False) -> Tensor:
-        """The float32 scores of what follows each piece, until the next call. x has their embeddings end to end."""
+    def read(
+        self, pieces: list[Piece], x: Tensor, every_token: bool = False, in_pictures: np.ndarray = NO_PICTURES
+    ) -> Tensor:
+        """The float32 scores of what follows each piece, until the next call. x has their embeddings end to end, and
+        `in_pictures` may mark those that take the experts for pictures."""
         if x.shape[0] <= MOST_TOKENS:
-            return self.run(pieces, x, every_token)
+            return self.run(pieces, x, every_token, in_pictures)
         ends = list(accumulate(len(each.positions) for each in pieces))
         scores = []
         for start in range(0, ends[-1], MOST_TOKENS):
@@ -115,25 +119,27 @@ class Reader:
                 for (sequence, positions), end in zip(pieces, ends)
                 if start < end < stop + len(positions)
             ]
-            found = self.run(parts, x[start:stop], every_token)
+            found = self.run(parts, x[start:stop], every_token, in_pictures[start:stop])
             scores.append(found if every_token else found[: sum(start < end <= stop for end in ends)].clone())
         return paddle.concat(scores)
 
-    def run(self, pieces: list[Piece], x: Tensor, every_token: bool) -> Tensor:
-        shape = Shape.of(pieces)
+    def run(self, pieces: list[Piece], x: Tensor, every_token: bool, in_pictures: np.ndarray) -> Tensor:
+        shape, modalities = Shape.of(pieces), Modalities(in_pictures) if in_pictures.any() else None
         step = self.steps.pop(shape, None) or Step(
             paddle.empty(x.shape, "float32"), Tables(shape, len(self.model.rotary.frequencies)), Replayed()
         )
         step.tables.set(pieces, self.model)
         paddle.assign(x.astype("float32"), step.x)
-        scores = step.replayed(lambda: self.forward(step.x, shape, step.tables, every_token))
+        scores = step.replayed(lambda: self.forward(step.x, shape, step.tables, every_token, modalities))
         if shape.longest == 1 and not self.model.reads_back:
             self.steps = dict([*self.steps.items(), (shape, step)][-MOST_RECORDINGS:])
         for sequence, positions in pieces:
             sequence.length += len(positions)
         return scores
 
-    def forward(self, x: Tensor, shape: Shape, tables: Tables, every_token: bool) -> Tensor:
+    def forward(
+        self, x: Tensor, shape: Shape, tables: Tables, every_token: bool, modalities: Modalities | None
+    ) -> Tensor:
         """x stays float32 through the layers, as its few huge features would swallow the rest."""
         model = self.model
         tensors = tables.pages, tables.sequences, tables.spans, tables.rotary
@@ -144,7 +150,10 @@ class Reader:
                 "opencl_decoder_attend", heads, pool, *tensors, *form, layer.from_heads.reads_float32
             )
             x = layer.from_heads(mixed, onto=x)
-            x = layer.feed_forward(x, layer.feed_forward_norm, onto=x)
+            if modalities is None or layer.for_pictures is None:
+                x = layer.feed_forward(x, layer.feed_forward_norm, onto=x)
+            else:
+                modalities.feed_forward(layer, x)
         return model.head(x if every_token or shape.longest == 1 else paddle.gather(x, tables.lasts), model.norm)
 
 
