@@ -191,11 +191,17 @@ def test_a_zero_leaves_the_powers_of_its_neighbours_alone():
 
 @pytest.mark.parametrize(
     ("function", "exact", "reach", "units"),
-    [(paddle.exp, np.exp, 87, 3), (paddle.erf, special.erf, 5, 3 if has_cpu_style else 16)],
+    [
+        (paddle.exp, np.exp, 87, 3),
+        (paddle.erf, special.erf, 5, 3 if has_cpu_style else 16),
+        (paddle.erfinv, special.erfinv, 0.999999, 3 if has_cpu_style else 16),
+    ],
 )
 def test_exp_and_erf_keep_their_last_places(function, exact, reach, units):
     """The GPU style calls the driver's erf, which OpenCL allows to be 16 units off."""
-    x = np.concatenate([np.linspace(-reach, reach, 200_001), np.geomspace(1e-30, 1, 1001)]).astype("float32")
+    x = np.concatenate([np.linspace(-reach, reach, 200_001), np.geomspace(1e-30, min(reach, 1), 1001)]).astype(
+        "float32"
+    )
     expected = exact(x.astype("float64"))
     errors = abs(function(paddle.to_tensor(x)).numpy() - expected) / np.spacing(abs(expected).astype("float32"))
     assert errors.max() <= units

@@ -62,7 +62,11 @@ INLINE T special_erfinv(T x) {
   T y = sqrt(larger(sqrt(square(middle) - logarithm / C(0.147)) - middle, C(0)));
   ROLLED
   for (int i = 0; i < (DOUBLE ? 3 : 2); ++i) {
+#if CPU_STYLE  // where our quick erfc would cost five units in the last place
+    const T excess = where(size < C(0.5), erf(y) - size, (1 - size) - erfc(y));
+#else
     const T excess = where(size < C(0.5), error_function(y) - size, (1 - size) - complementary_erf(y));
+#endif
     const T step = excess * exp(square(y)) * C(0.886226925452758014);
     y -= step / (1 + y * step);
   }
