@@ -10,7 +10,7 @@ from paddle import Tensor
 
 from paddle_opencl._adapters._generation import Decoding, Prompts, decoder_for
 from paddle_opencl._adapters._patching import Function, wraps
-from paddle_opencl._llm.model import Model
+from paddle_opencl._llm.model import Model, uploaded
 
 KNOWN_OPTIONS = {"attention_mask", "position_ids", "use_cache"}
 # ERNIE-4.5-VL's attention is not causal once it has a mask.
@@ -28,7 +28,7 @@ def prompts_of(decoder: Model, input_ids: Tensor, options: dict[str, Any]) -> Pr
     if not (is_token[:, -1].all() and (is_token | (marks == 0)).all()):
         return None
     positions = is_token.cumsum(1) - 1 if given is None else given.numpy()
-    tokens = paddle.gather(input_ids.flatten(), paddle.to_tensor(np.flatnonzero(is_token)))
+    tokens = paddle.gather(input_ids.flatten(), uploaded(np.flatnonzero(is_token)))
     rows = [row[kept, None].repeat(3, 1) for row, kept in zip(positions, is_token)]
     return Prompts(decoder.embed(tokens), rows, positions[:, -1] + 1)
 

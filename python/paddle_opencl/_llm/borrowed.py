@@ -10,6 +10,7 @@ import paddle
 from paddle import nn
 
 from paddle_opencl._adapters._patching import is_current
+from paddle_opencl._adapters.attention import LARGEST_HEAD
 from paddle_opencl._llm.model import Experts, FeedForward, Functions, Layer, Matrices, Model, Norm, Rotary
 
 FORMERS = "paddleformers.transformers"
@@ -48,7 +49,6 @@ OTHER_ARITHMETIC = "apply_rope_fusion", "sequence_parallel", "sliding_window", "
 OTHER_ROUTING = "moe_all_to_all_dropout", "moe_dropout_prob", "moe_group_experts", "moe_use_token_type_bias"
 DROPOUTS = "attention_dropout", "attention_dropout_prob", "attention_probs_dropout_prob", "hidden_dropout_prob"
 DTYPES = paddle.float32, paddle.bfloat16, paddle.float16
-LARGEST_HEAD = 576
 
 
 def class_name(layer: object) -> str:

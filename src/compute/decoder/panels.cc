@@ -2,6 +2,7 @@
 
 #include "compute/copy/cast.h"
 #include "compute/core/claims.h"
+#include "compute/core/outline.cl.h"
 #include "compute/decoder/project.cl.h"
 #include "compute/decoder/project_params.cl.h"
 #include "compute/formula/library/maths.cl.h"
@@ -79,14 +80,14 @@ void project_by_panels(const Target& target, const Projection& form, const Panel
   const int64_t pitch = PANEL_SIDE / dots.terms + (weights.bits() <= 8 ? 2 : 0);
   const Temporary tiles =
       target.temporary(DType::kUInt32, {tile_count > 1 ? tile_count : items, depth / PANEL_SIDE, tile, pitch});
-  const LayerProgram program{
-      {.kernel = "project_by_panels",
-       .texts = {&source::maths, &source::claims_params, &source::claims, &source::project_params, &source::project},
-       .config = config_for(device, DType::kFloat32),
-       .input = DType::kFloat32,
-       .output = DType::kFloat32,
-       .macros = {{"ROWS", tile}, {"WEIGHT_BITS", weights.bits()}}},
-      dots};
+  const LayerProgram program{{.kernel = "project_by_panels",
+                              .texts = {&source::maths, &source::claims_params, &source::claims, &source::outline,
+                                        &source::project_params, &source::project},
+                              .config = config_for(device, DType::kFloat32),
+                              .input = DType::kFloat32,
+                              .output = DType::kFloat32,
+                              .macros = {{"ROWS", tile}, {"WEIGHT_BITS", weights.bits()}}},
+                             dots};
   const auto launch = [&](int64_t work, int64_t tasks, int64_t workers) {
     Arguments arguments;
     arguments.read(x.range()).read(gains.range()).read(weights.words.range()).read(terms.range());

@@ -108,9 +108,13 @@ INLINE void store_row(global float* y, global const Stored* bias, long row, long
   MOVE_OUT(global, S, y + W, p->adds ? second + MOVE_IN(global, S, y + W) : second);
 }
 
-OUTLINE void run_item(long item, global const Stored* x, global const Stored* gains, global const uint* all_weights,
-                      global const Stored* bias, global float* y, global uint* tiles,
-                      ProjectParams p CLAIMS_PARAMETERS) {
+#define PARAMETERS                                                                                               \
+  global const Stored *x, global const Stored *gains, global const uint *all_weights, global const Stored *bias, \
+      global float *y, global uint *tiles, ProjectParams p CLAIMS_PARAMETERS
+#define ARGUMENTS x, gains, all_weights, bias, y, tiles, p CLAIMS_ARGUMENTS
+
+OUTLINED(KERNEL, project_by_panels, PARAMETERS, ARGUMENTS) {
+  const long item = launch_group();
   const long blocks = p.depth / PANEL_SIDE, tile_size = blocks * ROWS * PITCH, panel_size = blocks * BLOCK_VECTORS * W;
   const long tile_count = (p.rows + ROWS - 1) / ROWS, vectors_per_turn = (BLOCK_VECTORS + tile_count - 1) / tile_count;
   tiles += p.tiles;
@@ -141,10 +145,4 @@ OUTLINE void run_item(long item, global const Stored* x, global const Stored* ga
         store_row(y, bias, tile * ROWS + r, task, spilled[r][0], spilled[r][1], &p);
     }
   }
-}
-
-KERNEL project_by_panels(global const Stored* x, global const Stored* gains, global const uint* weights,
-                         global const Stored* bias, global float* y, global uint* tiles,
-                         ProjectParams p CLAIMS_PARAMETERS) {
-  run_item(item_id(), x, gains, weights, bias, y, tiles, p CLAIMS_ARGUMENTS);
 }
